@@ -1,0 +1,1 @@
+"""The gateway, and all logic that runs on a reading."""

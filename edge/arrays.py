@@ -1,0 +1,22 @@
+"""Array types, and growth of the tables that hold one row per machine."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+Table = TypeVar("Table", bound=NDArray[Any])
+
+
+def grown(table: Table, rows: int, fill: float = 0) -> Table:
+    """The table with room for `rows`. It grows by half, so a growing fleet costs linear time."""
+    if rows <= len(table):
+        return table
+    larger = np.full_like(table, fill, shape=(max(rows, len(table) * 3 // 2), *table.shape[1:]))
+    larger[: len(table)] = table
+    return larger

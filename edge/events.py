@@ -1,0 +1,67 @@
+"""What people report about a machine: failures, repairs and inspections."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from edge.clock import Clock
+
+Kind = Literal["failure", "repair", "inspection", "withdraw"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+FIELDS = ("kind", "time", "id", "end", "fault_found", "note", "alert")
+MAX_TEXT = 4096
+
+_YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+    machine: str
+    kind: Kind
+    time: float | None = None  # only `withdraw` has none
+    id: str | None = None
+    end: float | None = None  # readings up to here are downtime
+    fault_found: bool | None = None
+    note: str | None = None
+    alert: str | None = None
+    lap: int | None = None  # which run of a restarting counter, where the history shows it
+
+    @property
+    def key(self) -> str:
+        """Reports with one key replace each other, so sending one twice counts it once."""
+        return self.id or f"{self.kind}@{self.time!r}"
+
+
+def parse_event(machine: str, fields: Mapping[str, Any], clock: Clock) -> Event:
+    """An event from a payload, a row or flags. Raises ValueError, naming the field at fault."""
+    given = {name: value for name, value in fields.items() if value is not None and value != ""}
+    kind = next((k for k in KINDS if k == str(given.get("kind")).strip().lower()), None)
+    if kind is None:
+        raise ValueError(f"kind is {given.get('kind')!r:.60}; use one of {', '.join(KINDS)}")
+    needed = "id" if kind == "withdraw" else "time"
+    if needed not in given:
+        raise ValueError(f"an event of kind {kind} needs `{needed}`")
+    time, end = (clock.parse(given[name]) if name in given else None for name in ("time", "end"))
+    if time is not None and end is not None and end < time:
+        raise ValueError(f"end ({given['end']}) is before time ({given['time']})")
+    found = _YES_NO.get(str(given.get("fault_found")).strip().lower())
+    if found is None and "fault_found" in given:
+        raise ValueError(f"fault_found is {given['fault_found']!r:.60}; use true or false")
+    id_, note, alert = (_text(name, given.get(name)) for name in ("id", "note", "alert"))
+    return Event(machine, kind, time, id_, end, found, note, alert)
+
+
+def event_fields(event: Event, clock: Clock) -> dict[str, Any]:
+    """The inverse of `parse_event`: the fields that are set, as a payload or a row holds them."""
+    fields = {name: value for name in FIELDS if (value := getattr(event, name)) is not None}
+    return fields | {name: clock.show(fields[name]) for name in ("time", "end") if name in fields}
+
+
+def _text(name: str, value: object) -> str | None:
+    if value is None:
+        return None
+    # A work-order number may come as a JSON number.
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"{name} is longer than {MAX_TEXT} characters")
+    return text.encode(errors="replace").decode()

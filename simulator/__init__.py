@@ -1,0 +1,1 @@
+"""A synthetic plant, and replay of recorded history."""

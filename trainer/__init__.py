@@ -1,0 +1,1 @@
+"""Turns recorded history into a model file, scores and a scorecard."""
