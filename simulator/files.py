@@ -1,0 +1,81 @@
+"""A plant as two CSV files, ready to train on."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.arrays import Floats
+from edge.clock import Clock
+from edge.errors import UserError
+from edge.events import event_fields
+from simulator.plant import Plant
+from simulator.sensors import SENSORS
+
+# A row of ASCII per cell. Zero bytes pad the rows to one width, and are dropped on writing.
+Cells = NDArray[np.uint8]
+
+_WALL = Clock(wall=True)
+_EVENT_COLUMNS = ("machine", "time", "kind", "id", "end", "fault_found", "note")
+
+
+def write_plant(plant: Plant, folder: Path) -> tuple[int, int]:
+    """Writes readings.csv and events.csv, and returns how many rows each has."""
+    # Drafts first, so an interrupted run cannot leave half a history that looks whole.
+    readings, events = drafts = folder / "readings.csv.part", folder / "events.csv.part"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            counts = _write_readings(plant, readings), _write_events(plant, events)
+            for draft in drafts:
+                draft.replace(draft.with_suffix(""))
+        finally:
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"cannot write to {folder}: {error.strerror}; give --out a writable folder with room"
+        ) from error
+    return counts
+
+
+def _write_events(plant: Plant, path: Path) -> int:
+    events = plant.events()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, _EVENT_COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        for event in events:
+            found = {True: "true", False: "false", None: ""}[event.fault_found]
+            row = event_fields(event, _WALL) | {"machine": event.machine, "fault_found": found}
+            writer.writerow(row)
+    return len(events)
+
+
+def _write_readings(plant: Plant, path: Path) -> int:
+    names, rows = _texts(plant.names), 0
+    with path.open("wb") as file:
+        file.write(",".join(["machine", "time", *SENSORS]).encode() + b"\n")
+        for chunk in plant.readings():
+            stamps, moment = np.unique(chunk.time, return_inverse=True)
+            times = _texts([f",{stamp}" for stamp in _WALL.show_all(stamps)])
+            numbers = (
+                _numbers(column, sensor.decimals)
+                for column, sensor in zip(chunk.values.T, SENSORS.values(), strict=True)
+            )
+            ends = np.full((len(chunk), 1), ord("\n"), np.uint8)
+            lines = np.hstack([names[chunk.machine], times[moment], *numbers, ends])
+            file.write(lines.tobytes().replace(b"\0", b""))
+            rows += len(chunk)
+    return rows
+
+
+def _texts(texts: list[str]) -> Cells:
+    return np.array(texts, dtype=np.bytes_).view(np.uint8).reshape(len(texts), -1)
+
+
+def _numbers(values: Floats, decimals: int) -> Cells:
+    """Cells with their leading comma. A sensor has few distinct values: format each once."""
+    distinct, place = np.unique(values, return_inverse=True)
+    texts = [f",{value:.{decimals}f}".removesuffix("nan") for value in distinct.tolist()]
+    return _texts(texts)[place]
