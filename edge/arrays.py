@@ -1,6 +1,6 @@
 """Array types, and growth of the tables that hold one row per machine."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,4 +19,4 @@ def grown(table: Table, rows: int, fill: float = 0) -> Table:
         return table
     larger = np.full_like(table, fill, shape=(max(rows, len(table) * 3 // 2), *table.shape[1:]))
     larger[: len(table)] = table
-    return larger
+    return cast(Table, larger)

@@ -2,8 +2,12 @@
 
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +43,12 @@ class Duration:
         return f"{self.amount / _UNIT_S[unit]:.3g}{unit}"
 
 
+class Stamps(NamedTuple):
+    time: Floats
+    repeated: dict[int, float]  # rows in the hour when clocks go back, and their second meaning
+    zoneless: int
+
+
 @dataclass(frozen=True, slots=True)
 class Clock:
     """Inside, a stamp is a float: epoch seconds to the microsecond, or the counter as sent."""
@@ -60,19 +70,29 @@ class Clock:
         seconds: Floats = np.round(valid * np.array([1e6, 1e3, 1.0, 1e-3])[unit]) / 1e6
         return seconds
 
-    def candidates(self, stamp: object) -> tuple[float, float]:
-        """The first and last moment that a stamp can mean. They differ when clocks go back."""
+    def parse_all(self, stamps: Sequence[Any]) -> Stamps:
+        """Numbers and text alike; NaN for what is neither a stamp nor a number in range."""
         try:
-            first = last = float(self.from_numbers(np.array([float(str(stamp))]))[0])
-        except ValueError:
-            first, last = self._from_text(str(stamp))
-        if math.isnan(first):
-            wanted = "ISO 8601 or an epoch" if self.wall else "a number, as the clock is a counter"
-            raise ValueError(f"time {stamp!r:.60} is not {wanted}")
-        return first, last
+            # The usual batch is all zoned ISO 8601, or all numbers.
+            if isinstance(stamps[0], str) and self.wall:
+                moments = list(map(datetime.fromisoformat, stamps))
+                if all(map(attrgetter("tzinfo"), moments)):
+                    return Stamps(_in_range(list(map(datetime.timestamp, moments))), {}, 0)
+            elif set(map(type, stamps)) == {float}:
+                return Stamps(self.from_numbers(np.array(stamps)), {}, 0)
+        except (TypeError, ValueError):
+            pass
+        return self._parse_each(stamps)
 
     def parse(self, stamp: object) -> float:
-        return self.candidates(stamp)[0]
+        time = float(self.parse_all([stamp]).time[0])
+        if math.isnan(time):
+            raise ValueError(self.complaint(stamp))
+        return time
+
+    def complaint(self, stamp: object) -> str:
+        wanted = "ISO 8601 or an epoch" if self.wall else "a number, and the clock is a counter"
+        return f"time {stamp!r:.60} is not {wanted}"
 
     def show(self, stamp: float) -> str | float:
         return self.show_all(np.array([stamp]))[0]
@@ -85,14 +105,24 @@ class Clock:
         texts = np.datetime_as_string(moments, timezone="UTC").tolist()
         return [text.replace(".000000Z", "Z") for text in texts]
 
-    def _from_text(self, text: str) -> tuple[float, float]:
-        try:
-            moment = datetime.fromisoformat(text.strip().upper())
-            zoned = moment.replace(tzinfo=moment.tzinfo or self.zone)
-            first, last = zoned.timestamp(), zoned.replace(fold=1).timestamp()
-        except (ValueError, OverflowError):
-            return math.nan, math.nan
-        if not self.wall or abs(first) >= _LAST_EPOCH_S:
-            return math.nan, math.nan
-        # In the hour that spring skips, the second fold is the earlier one and means nothing.
-        return first, max(first, last)
+    def _parse_each(self, stamps: Sequence[Any]) -> Stamps:
+        numbers, dated = [math.nan] * len(stamps), [math.nan] * len(stamps)
+        repeated, zoneless = {}, 0
+        for row, text in enumerate(map(str, stamps)):
+            with suppress(ValueError):
+                numbers[row] = float(text)
+                continue
+            with suppress(ValueError, OverflowError):
+                moment = datetime.fromisoformat(text.strip().upper() if self.wall else "")
+                zoneless += moment.tzinfo is None
+                moment = moment.replace(tzinfo=moment.tzinfo or self.zone)
+                dated[row] = moment.timestamp()
+                if (again := moment.replace(fold=1).timestamp()) > dated[row]:
+                    repeated[row] = again
+        time = np.fmax(self.from_numbers(np.array(numbers)), _in_range(dated))
+        return Stamps(time, repeated, zoneless)
+
+
+def _in_range(epochs: list[float]) -> Floats:
+    time = np.array(epochs)
+    return np.where(np.abs(time) < _LAST_EPOCH_S, time, np.nan)

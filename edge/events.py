@@ -29,7 +29,16 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def key(self) -> str:
         """Reports with one key replace each other, so sending one twice counts it once."""
-        return self.id or f"{self.kind}@{self.time!r}"
+        return self.id or f"{self.kind}@{self.lap}:{self.time!r}"
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """A gateway's answer to an event that carries a `ref`, sent once the event is on disk."""
+
+    ref: str
+    gateway: str
+    machine: str
+    problem: str | None  # none means taken, for a machine that this gateway knows
 
 
 def parse_event(machine: str, fields: Mapping[str, Any], clock: Clock) -> Event:

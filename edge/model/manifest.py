@@ -1,0 +1,64 @@
+"""What a model file says about itself, in its ONNX metadata."""
+
+import msgspec
+
+from edge.clock import Clock
+from edge.engine.alarm import Rule
+from edge.engine.timeline import Pace
+from edge.errors import UserError
+from edge.model.features import Recipe
+
+FORMAT = 1
+METADATA_KEY = "forewarn"
+
+
+class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The roles of a history's columns, each by name or by position from 1."""
+
+    machine: str | None = None
+    time: str | None = None
+    context: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+    def over(self, defaults: "Columns") -> "Columns":
+        return Columns(
+            self.machine or defaults.machine,
+            self.time or defaults.time,
+            self.context or defaults.context,
+            self.ignore or defaults.ignore,
+        )
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    columns: Columns
+    units: dict[str, str] = {}
+    pace: Pace
+    life_unit: str
+    max_life: float  # in clock units
+    rule: Rule
+    features: Recipe
+    held_out: dict[str, float | None] = {}
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.pace.wall)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def parse_manifest(metadata: dict[str, str]) -> Manifest:
+    if METADATA_KEY not in metadata:
+        raise UserError("it has no Forewarn manifest; make a model with `forewarn train`")
+    try:
+        written_in = msgspec.json.decode(metadata[METADATA_KEY], type=_Header).format
+        if written_in > FORMAT:
+            raise UserError(
+                f"it is in model format {written_in}, and this release reads up to {FORMAT}; "
+                "upgrade Forewarn"
+            )
+        return msgspec.json.decode(metadata[METADATA_KEY], type=Manifest)
+    except msgspec.DecodeError as error:
+        raise UserError(f"its manifest is damaged ({error}); copy or train it again") from None

@@ -1,0 +1,1 @@
+"""How often the alerts were right, judged by the events that people report."""
