@@ -1,0 +1,132 @@
+"""Sorts a batch of messages into readings, events and rejects. A bad one costs no good one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from edge.clock import Clock
+from edge.config import Config
+from edge.decode.columns import Assembler, Expected, Fields
+from edge.decode.documents import parse_document
+from edge.decode.rejects import Cause, Refused, Reject
+from edge.events import Event, parse_event
+from edge.mqtt import topics
+from edge.mqtt.inbox import Withheld
+from edge.readings import Readings
+
+_Flat = dict[str, float | str | bool | None]
+_decode_flat: Callable[[Any], Any] = msgspec.json.Decoder(_Flat | list[_Flat]).decode
+_MAX_REF_CHARS = 100
+
+
+class Report(NamedTuple):
+    machine: str
+    ref: str | None  # the sender wants a receipt that quotes this
+    event: Event | None
+    problem: str | None = None
+
+
+class Decoder:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        expected: Expected,
+        on_reject: Callable[[Reject], None],
+        fallbacks: Counter[str],
+    ) -> None:
+        self._config, self._clock = config, clock
+        self._on_reject, self._fallbacks = on_reject, fallbacks
+        self._assembler = Assembler(clock, config.limits.signals, expected, self.refuse, fallbacks)
+        self._machines: dict[bytes, str] = {}  # by topic of readings
+
+    def decode(
+        self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
+    ) -> tuple[Iterator[Readings], list[Report]]:
+        machines: list[str] = []
+        rows: list[Fields] = []
+        reports: list[Report] = []
+        known = self._machines
+        # The only Python that runs per message. Anything unusual falls to `_examine`.
+        for topic, payload in zip(heard_on, payloads, strict=True):
+            try:
+                machine, row = known[topic], _decode_flat(payload)
+            except (KeyError, TypeError, ValueError, msgspec.DecodeError):
+                row = None
+            if type(row) is dict:
+                machines.append(machine)
+                rows.append(row)
+            elif row:
+                machines += [machine] * len(row)
+                rows += row
+            else:
+                try:
+                    self._examine(topic, payload, machines, rows, reports)
+                except Refused as refused:
+                    shown = payload if isinstance(payload, bytes) else b""
+                    self._on_reject(Reject.of(topic, shown, refused.cause, refused.detail))
+        return self._assembler.assemble(machines, rows, now), reports
+
+    def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
+        """Reports one item of a message, which has been parsed already."""
+        patterns = self._config.topics
+        pattern = patterns.events if cause is Cause.BAD_EVENT else patterns.reading_patterns[0]
+        topic = topics.fill(pattern, machine=machine).encode()
+        self._on_reject(Reject.of(topic, msgspec.json.encode(fields), cause, detail))
+
+    def _examine(
+        self,
+        topic: bytes,
+        payload: bytes | Withheld,
+        machines: list[str],
+        rows: list[Fields],
+        reports: list[Report],
+    ) -> None:
+        if payload is Withheld.RETAINED:
+            self._fallbacks["retained"] += 1
+            return
+        machine, is_event = self._route(topic)
+        if payload is Withheld.TOO_LARGE:
+            limit = self._config.limits.payload_bytes
+            raise Refused(Cause.TOO_LARGE, f"over limits.payload_bytes ({limit})")
+        for item in parse_document(payload):
+            if not isinstance(item, dict):
+                detail = "expected an object, or an array of objects"
+                self._on_reject(Reject.of(topic, payload, Cause.NOT_AN_OBJECT, detail))
+            elif is_event:
+                reports.append(self._report(machine, item))
+            else:
+                machines.append(machine)
+                rows.append(item)
+
+    def _report(self, machine: str, fields: Fields) -> Report:
+        ref = None if fields.get("ref") is None else str(fields["ref"])[:_MAX_REF_CHARS]
+        try:
+            return Report(machine, ref, parse_event(machine, fields, self._clock))
+        except ValueError as error:
+            self.refuse(machine, fields, Cause.BAD_EVENT, str(error))
+            return Report(machine, ref, None, str(error))
+
+    def _route(self, topic: bytes) -> tuple[str, bool]:
+        if machine := self._machines.get(topic):
+            return machine, False
+        patterns = self._config.topics
+        for pattern in (*patterns.reading_patterns, patterns.events):
+            try:
+                machine = topics.machine_in(pattern, topic.decode())
+            except UnicodeDecodeError:
+                raise Refused(Cause.BAD_TOPIC, "the machine id is not UTF-8") from None
+            if machine is None:
+                continue
+            if not 0 < len(machine) <= topics.MAX_ID_CHARS:
+                detail = f"a machine id has 1 to {topics.MAX_ID_CHARS} characters"
+                raise Refused(Cause.BAD_TOPIC, detail)
+            is_event = pattern == patterns.events
+            if not is_event and len(topic) < 4 * topics.MAX_ID_CHARS:
+                if len(self._machines) >= 2 * self._config.limits.machines:
+                    self._machines.clear()
+                self._machines[topic] = machine
+            return machine, is_event
+        raise Refused(Cause.BAD_TOPIC, "it fits no configured topic")

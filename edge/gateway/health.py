@@ -1,0 +1,86 @@
+"""Each machine's latest risk and status, published within a budget for the whole fleet."""
+
+import math
+import time
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from edge.alerts import FAILURE_RISK
+from edge.arrays import Ints, grown
+from edge.config import Config
+from edge.lives import track_of
+from edge.model.risk import remaining_life
+from edge.mqtt import topics
+from edge.mqtt.connection import Connection, Message
+from edge.store.durable import DurableEngine
+
+_ROUND_S = 0.25
+
+
+class Health:
+    def __init__(self, config: Config, durable: DurableEngine) -> None:
+        self._config, self._durable = config, durable
+        self._stale = np.empty(0, bool)
+        self._sent_at = np.empty(0)
+        self._round_at = -math.inf
+
+    def touch(self, machines: Ints, urgent: bool = False) -> None:
+        """Notes that there is news of these. A change of status goes to the head of the line."""
+        known = len(self._durable.engine.state.fleet)
+        self._stale = grown(self._stale, known)
+        self._sent_at = grown(self._sent_at, known, -np.inf)
+        self._stale[machines] = True
+        if urgent:
+            self._sent_at[machines] = -np.inf
+
+    def publish(self, connection: Connection) -> None:
+        now, settings = time.monotonic(), self._config.health
+        if now - self._round_at < max(_ROUND_S, 1 / max(settings.per_second, 1)):
+            return
+        budget = int(min(now - self._round_at, 1.0) * settings.per_second)
+        self._round_at = now
+        due = np.flatnonzero(self._stale & (self._sent_at <= now - settings.every_s))
+        if len(due) > budget:
+            due = due[np.argpartition(self._sent_at[due], budget)[:budget]]
+        for machine, report in zip(due.tolist(), self._reports(due), strict=True):
+            if not connection.has_room:
+                break
+            if report:
+                topic = topics.fill(self._config.topics.health, machine=report["machine"])
+                connection.send(Message(topic, msgspec.json.encode(report), retain=True), None)
+            self._stale[machine], self._sent_at[machine] = False, now
+
+    def _reports(self, machines: Ints) -> list[dict[str, Any] | None]:
+        """None for a machine that has been reported on, but has sent no reading."""
+        if not len(machines):
+            return []
+        engine, model = self._durable.engine, self._durable.model
+        board, timeline = engine.state.boards[FAILURE_RISK], engine.state.timeline
+        heard = np.isfinite(timeline.clock[machines])
+        clock = np.where(heard, timeline.clock[machines], 0)
+        place = engine.scorecard.lives.locate(track_of(machines, timeline.lap[machines]), clock)
+        down = (clock <= place.born) | (place.ends <= clock + engine.pace.slack)
+        reports: list[dict[str, Any] | None] = []
+        for row, stamp in enumerate(model.manifest.clock.show_all(clock)):
+            machine = int(machines[row])
+            risk = float(board.score[machine])
+            if machine in board.open:
+                status = "alert"
+            elif down[row] or board.alarm.firing[machine]:
+                status = "down"  # firing with no alert open: its life is reported over
+            else:
+                status = "unknown" if math.isnan(risk) else "ok"
+            scored = status != "down" and not math.isnan(risk)
+            life = remaining_life(board.life[machine], model.manifest) if scored else None
+            report = {
+                "machine": engine.state.fleet.names[machine],
+                "time": stamp,
+                "status": status,
+                "risk": round(risk, 6) if scored else None,
+                "remaining_life": life,
+                "model": model.id,
+            }
+            reports.append(report if heard[row] else None)
+        return reports

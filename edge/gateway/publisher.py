@@ -1,0 +1,122 @@
+"""Everything that the gateway publishes, in order of importance. None of it precedes its commit."""
+
+import time
+from collections import deque
+from importlib.metadata import version
+
+import msgspec
+import numpy as np
+
+from edge.alerts import FAILURE_RISK, Alert
+from edge.config import Config
+from edge.decode.rejects import Reject
+from edge.engine.engine import Step
+from edge.events import Receipt
+from edge.gateway.health import Health
+from edge.mqtt import topics
+from edge.mqtt.connection import Message
+from edge.mqtt.link import Link
+from edge.mqtt.outbox import Outbox
+from edge.store.durable import DurableEngine
+
+_MAX_ALERTS, _MAX_NOTICES, _MAX_SCORE_BATCHES = 200_000, 20_000, 500
+_SCORES_PER_MESSAGE = 1500  # about 100 kB, which every broker takes
+_REJECTS_PER_SECOND, _REJECTS_AT_ONCE = 10, 100
+_VERSION = version("forewarn")
+
+
+def status_message(config: Config, status: str, model: str | None) -> Message:
+    payload = {"name": config.name, "status": status, "version": _VERSION, "model": model}
+    topic = topics.fill(config.topics.gateway, name=config.name)
+    return Message(topic, msgspec.json.encode(payload), retain=True)
+
+
+class Publisher:
+    def __init__(self, config: Config, link: Link, durable: DurableEngine) -> None:
+        self._config, self._link, self._durable = config, link, durable
+        self.health = Health(config, durable)
+        self.queues = {
+            "alerts": Outbox(link, _MAX_ALERTS, durable.dequeue),
+            "notices": Outbox(link, _MAX_NOTICES, retry_denied=False),
+            "scores": Outbox(link, _MAX_SCORE_BATCHES, retry_denied=False),
+        }
+        self._uncommitted: deque[tuple[str, Message]] = deque()
+        self._allowance, self._allowed_at = float(_REJECTS_AT_ONCE), time.monotonic()
+        for message in durable.queued():
+            self.queues["alerts"].add(message)
+
+    @property
+    def sending(self) -> bool:
+        return any(queue.sending for queue in self.queues.values())
+
+    def prepare(self, step: Step) -> None:
+        for alert in step.alerts:
+            self._uncommitted.append(("alerts", self._durable.queue(*self._address(alert))))
+        self.health.touch(step.settled.rows.machine)
+        self.news_of([alert.machine for alert in step.alerts])
+        if self._config.scores:
+            self._prepare_scores(step)
+
+    def news_of(self, names: list[str]) -> None:
+        if names:
+            numbers = np.array([self._durable.engine.state.fleet.number(name) for name in names])
+            self.health.touch(numbers[numbers >= 0], urgent=True)
+
+    def prepare_receipt(self, machine: str, ref: str, problem: str | None) -> None:
+        topic = topics.fill(self._config.topics.receipts, machine=machine)
+        receipt = msgspec.json.encode(Receipt(ref, self._config.name, machine, problem))
+        self._uncommitted.append(("notices", Message(topic, receipt)))
+
+    def reject(self, reject: Reject) -> None:
+        now = time.monotonic()
+        earned = (now - self._allowed_at) * _REJECTS_PER_SECOND
+        self._allowance, self._allowed_at = min(self._allowance + earned, _REJECTS_AT_ONCE), now
+        if self._allowance >= 1:
+            self._allowance -= 1
+            message = Message(self._config.topics.rejects, msgspec.json.encode(reject))
+            self.queues["notices"].add(message)
+
+    def status(self, status: str) -> None:
+        self.queues["notices"].add(status_message(self._config, status, self._durable.model.id))
+
+    def greet(self, resumed: bool) -> None:
+        """On each connection. A broker that lost our session has lost retained messages too."""
+        self.status("online")
+        state = self._durable.engine.state
+        self.health.touch(np.arange(len(state.fleet)))
+        if not resumed:
+            for alert in (a for board in state.boards.values() for a in board.open.values()):
+                self._uncommitted.append(("alerts", Message(*self._address(alert), retain=True)))
+
+    def release(self) -> None:
+        """After a commit."""
+        while self._uncommitted:
+            queue, message = self._uncommitted.popleft()
+            self.queues[queue].add(message)
+
+    def pump(self, with_health: bool) -> None:
+        # Each queue takes all the room there is before the next gets any.
+        for queue in self.queues.values():
+            queue.pump()
+        if with_health and self._link.connection and self._link.connection.has_room:
+            self.health.publish(self._link.connection)
+
+    def _address(self, alert: Alert) -> tuple[str, bytes]:
+        topic = topics.fill(self._config.topics.alerts, machine=alert.machine, kind=alert.kind)
+        return topic, msgspec.json.encode(alert)
+
+    def _prepare_scores(self, step: Step) -> None:
+        rows, evidence = step.settled.rows, step.evidence[FAILURE_RISK]
+        names, clock = self._durable.engine.state.fleet.names, self._durable.model.manifest.clock
+        risk = step.spread(evidence.score)
+        life = risk * np.nan if evidence.life is None else step.spread(evidence.life[:, 0])
+        for start in range(0, len(rows), _SCORES_PER_MESSAGE):
+            part = slice(start, start + _SCORES_PER_MESSAGE)
+            batch = {
+                "machine": [names[machine] for machine in rows.machine[part].tolist()],
+                "time": clock.show_all(rows.time[part]),
+                "risk": risk[part].round(7).tolist(),
+                "remaining_life": life[part].round(5).tolist(),
+            }
+            message = Message(self._config.topics.scores, msgspec.json.encode(batch))
+            self._uncommitted.append(("scores", message))

@@ -1,0 +1,70 @@
+"""Starts a gateway: checks everything, recovers the state, and runs until it is told to stop."""
+
+import gc
+import logging
+import os
+import signal
+import time
+from pathlib import Path
+
+from edge.config import Config
+from edge.errors import UserError
+from edge.gateway.gateway import Gateway
+from edge.gateway.http import serving_http
+from edge.gateway.publisher import status_message
+from edge.gateway.reload import ModelFile, adopt, setup_for
+from edge.gateway.vitals import Vitals
+from edge.model.runtime import load_model
+from edge.mqtt import topics
+from edge.mqtt.connection import Session
+from edge.mqtt.link import Link
+from edge.store.database import open_for_gateway, refusing_damage
+from edge.store.durable import DurableEngine
+
+_SWAP_BEFORE_CONNECTING_S = 1.0
+
+log = logging.getLogger("forewarn")
+
+
+def serve(config: Config) -> None:
+    if config.model is None:
+        raise UserError("no model is given; pass --model, or set `model` in the config")
+    model_file = ModelFile(config.model)
+    signal.signal(signal.SIGHUP, lambda *_: setattr(model_file, "requested", True))
+    model = load_model(config.model)
+    setup, vitals = setup_for(model, config), Vitals()
+    patterns = *config.topics.reading_patterns, config.topics.events
+    filters = list(dict.fromkeys(map(topics.subscription, patterns)))
+    will = status_message(config, "offline", model.id)
+    session = Session("", filters, True, will, config.limits.payload_bytes)
+    link = Link(config.broker, session, vitals.trouble)
+    folder = config.state or _default_folder(config, model.manifest.pace.wall)
+
+    with open_for_gateway(folder) as db, refusing_damage(folder):
+        durable = DurableEngine(db, config.recording, setup)
+        adopt(model, config, durable)
+        # A long recording is gone through later, while the model before this one keeps scoring.
+        deadline = time.monotonic() + _SWAP_BEFORE_CONNECTING_S
+        while durable.swapping and time.monotonic() < deadline:
+            durable.advance_swap()
+        session.client_id = config.broker.client_id or durable.client_id()
+        session.known_filters = durable.filters()
+        gateway = Gateway(config, link, durable, model_file, vitals)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: setattr(gateway, "stopping", True))
+        with serving_http(gateway) as url:
+            log.info("serving model %s; state in %s; metrics at %s/metrics", model.id, folder, url)
+            # A batch makes thousands of objects and no cycles; sweeping at every 700 is waste.
+            gc.freeze()
+            gc.set_threshold(100_000)
+            gateway.run()
+    log.info("stopped, with %d readings committed", vitals.readings)
+
+
+def _default_folder(config: Config, wall: bool) -> Path:
+    """State belongs with one broker's session and one kind of clock, so a trial run against
+    another never mixes with it."""
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    broker = config.broker.addresses[0]
+    name = f"{config.name}-{broker.host}-{broker.port}{'' if wall else '-counter'}"
+    return home / "forewarn" / topics.escape(name)

@@ -1,0 +1,135 @@
+"""A paho client that receives in bulk. This is the one place that uses paho's private names.
+
+Stock paho makes several system calls and objects for each message. This reads the socket in large
+pieces, peels off the PUBLISH packets, and hands every other packet to paho as if it came from the
+socket. paho keeps connecting, TLS, keepalive and publishing.
+"""
+
+import time
+from typing import Any
+
+from paho.mqtt.client import PUBACK, Client, MQTTv5
+
+from edge.mqtt.inbox import Inbox, Withheld
+
+_READ_BYTES = 1 << 18
+_TURN_BYTES = 1 << 20  # then the caller gets a turn, however fast messages come
+_HEADER_BYTES = 1 << 17  # room for the longest topic, and for properties
+_ACK = bytes([PUBACK, 2])
+
+
+class BulkClient(Client):
+    def __init__(self, inbox: Inbox, max_payload: int, **options: Any) -> None:
+        super().__init__(**options)
+        self._inbox, self._max_payload = inbox, max_payload
+        self._unparsed = b""
+        self._to_skip = 0  # what is still to come of an oversized packet
+        self._for_paho: bytes | None = b""  # None once the stream has ended
+
+    def receive(self) -> None:
+        """Reads until the socket would block."""
+        pieces, size, ended = [], 0, False
+        while size < _TURN_BYTES and not ended:
+            try:
+                pieces.append(super()._sock_recv(_READ_BYTES))
+            except BlockingIOError:
+                break
+            except OSError:
+                pieces.append(b"")
+            size += len(pieces[-1])
+            ended = not pieces[-1]
+        if size:
+            self._last_bytes_received = time.monotonic()
+            self._inbox.size += size
+            ended |= not self.feed(b"".join(pieces))
+        if ended and self.socket():
+            self._for_paho = None
+            self.loop_read()
+
+    def has_buffered(self) -> bool:
+        """TLS may hold decrypted bytes that polling the socket does not show."""
+        return bool(getattr(self.socket(), "pending", int)())
+
+    def tcp_socket(self) -> Any:
+        """What lies under a WebSocket, too."""
+        return getattr(self.socket(), "_socket", self.socket())
+
+    def acknowledge(self, packet_ids: list[bytes]) -> None:
+        if packet_ids:
+            self._packet_queue(PUBACK, _ACK + _ACK.join(packet_ids), 0, 1)
+
+    def feed(self, received: bytes) -> bool:
+        """Takes the next bytes of the stream. False if it is malformed."""
+        skipped = min(self._to_skip, len(received))
+        self._to_skip -= skipped
+        data = self._unparsed + received[skipped:]
+        inbox, limit, v5 = self._inbox, self._max_payload, self.protocol == MQTTv5
+        topics, payloads, packet_ids = inbox.topics, inbox.payloads, inbox.packet_ids
+        size, at = len(data), 0
+        try:
+            while at < size:
+                header, length, body = data[at], data[at + 1], at + 2
+                if length > 127:
+                    if (high := data[body]) < 128:
+                        length, body = length - 128 + (high << 7), body + 1
+                    else:
+                        length, body = _varint(data, at + 1)
+                end = body + length
+                if end > size and size - body <= limit + _HEADER_BYTES:
+                    break
+                qos_bits = header & 0xF6
+                if qos_bits != 0x32 and qos_bits != 0x30:
+                    # We subscribe at QoS 1, so no broker may send a higher one.
+                    if header >> 4 == 3 or end > size:
+                        return False
+                    self._hand_over(data[at:end])
+                    at = end
+                    if not self.socket():
+                        break
+                    continue
+                topic_end = body + 2 + (data[body] << 8 | data[body + 1])
+                id_end = start = topic_end + (header & 2)
+                if v5:
+                    start = sum(_varint(data, start)) if data[start] else start + 1
+                if start > end:
+                    return False
+                topics.append(data[body + 2 : topic_end])
+                packet_ids.append(data[topic_end:id_end])
+                if header & 1:
+                    payloads.append(Withheld.RETAINED)
+                elif end - start > limit or end > size:
+                    payloads.append(Withheld.TOO_LARGE)
+                else:
+                    payloads.append(data[start:end])
+                at = end
+        except IndexError:
+            # Either a fixed header is split across reads, or a whole packet overruns itself.
+            if size - at > 4:
+                return False
+        except ValueError:
+            return False
+        self._to_skip += max(at - size, 0)
+        self._unparsed = data[at:]
+        return True
+
+    def _hand_over(self, packet: bytes) -> None:
+        self._for_paho = packet
+        self.loop_read()
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if self._for_paho is None:
+            return b""
+        piece, self._for_paho = self._for_paho[:bufsize], self._for_paho[bufsize:]
+        if not piece:
+            raise BlockingIOError
+        return piece
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
+    value = 0
+    for place in range(4):
+        value |= (data[at + place] & 127) << 7 * place
+        if data[at + place] < 128:
+            return value, at + place + 1
+    raise ValueError("a length of more than four bytes")

@@ -1,0 +1,74 @@
+"""A queue of messages that must arrive, each topic's in order, through drops and denials."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from edge.mqtt.connection import Delivery, Message
+from edge.mqtt.link import Link, Trouble
+
+_RETRY_DENIED_S = 5.0
+
+
+class Outbox:
+    def __init__(
+        self,
+        link: Link,
+        limit: int,
+        on_gone: Callable[[Message], None] = lambda message: None,
+        retry_denied: bool = True,
+    ) -> None:
+        """Past `limit` the oldest message is dropped. `on_gone` hears of each one that leaves."""
+        self._link, self._limit, self._on_gone = link, limit, on_gone
+        self._retry_denied = retry_denied
+        self._waiting: deque[Message] = deque()
+        self._flying = 0
+        self._denied: deque[Message] = deque()
+        self._denied_topics: set[str] = set()
+        self._retry_at = 0.0
+        self.dropped = 0
+
+    def __len__(self) -> int:
+        return len(self._waiting) + self._flying + len(self._denied)
+
+    @property
+    def sending(self) -> bool:
+        return bool(self._waiting or self._flying)
+
+    def add(self, message: Message) -> None:
+        self._waiting.append(message)
+        if len(self) > self._limit:
+            self.dropped += 1
+            self._on_gone((self._denied or self._waiting).popleft())
+
+    def pump(self) -> None:
+        if self._denied and time.monotonic() >= self._retry_at:
+            if self._flying:
+                return
+            self._waiting.extendleft(reversed(self._denied))
+            self._denied.clear()
+            self._denied_topics.clear()
+        connection = self._link.connection
+        while self._waiting and connection and connection.has_room:
+            self._flying += 1
+            connection.send(self._waiting.popleft(), self._on_delivery)
+
+    def _on_delivery(self, message: Message, delivery: Delivery) -> None:
+        self._flying -= 1
+        if delivery is Delivery.UNKNOWN:
+            self._waiting.appendleft(message)
+            return
+        denied = delivery is Delivery.DENIED
+        # What followed a denied message goes again too, so the last word on its topic is right.
+        if self._retry_denied and (denied or message.topic in self._denied_topics):
+            self._denied.append(message)
+            self._denied_topics.add(message.topic)
+        else:
+            self._on_gone(message)
+        if denied:
+            if time.monotonic() >= self._retry_at:
+                self._retry_at = time.monotonic() + _RETRY_DENIED_S
+            self._link.on_trouble(
+                Trouble.PUBLISH_DENIED,
+                f"the broker denied publishing to {message.topic!r}; check its access rules",
+            )

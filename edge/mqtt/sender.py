@@ -1,0 +1,66 @@
+"""A client for commands that publish and then exit. Its calls block, and fail with the cause."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from edge.config import Broker
+from edge.errors import UserError
+from edge.mqtt.connection import Message, Session
+from edge.mqtt.link import Link, Trouble
+from edge.mqtt.outbox import Outbox
+
+_CONNECT_S = 5.0
+_OUTAGE_S = 60.0
+_QUEUED = 200
+_FINAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
+
+
+class Sender:
+    def __init__(self, broker: Broker, filters: Sequence[str] = ()) -> None:
+        # Never the configured client id, which is the gateway's.
+        session = Session(f"forewarn-{secrets.token_hex(7)}", filters)
+        self._link = Link(broker, session, self._on_trouble)
+        self._outbox = Outbox(self._link, limit=2 * _QUEUED)
+        self._trouble, self._final = "the broker does not answer", False
+        self.inbox = self._link.inbox
+
+    def __enter__(self) -> Self:
+        self._require(lambda: self._link.subscribed, _CONNECT_S)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._link.close()
+
+    def send(self, topic: str, payload: bytes) -> None:
+        self._outbox.add(Message(topic, payload))
+        if len(self._outbox) >= _QUEUED:
+            self._require(lambda: len(self._outbox) < _QUEUED // 2, _OUTAGE_S)
+
+    def flush(self) -> None:
+        """Returns once the broker has confirmed everything."""
+        self._require(lambda: not self._outbox, _OUTAGE_S)
+
+    def acknowledge(self) -> None:
+        self._link.acknowledge(len(self.inbox))
+
+    def wait(self, seconds: float, until: Callable[[], bool] = bool) -> bool:
+        """Keeps the connection going for that long, or until the condition holds."""
+        deadline = time.monotonic() + seconds
+        while not until():
+            left_s = deadline - time.monotonic()
+            if self._final:
+                raise UserError(self._trouble)
+            if left_s <= 0:
+                return False
+            self._outbox.pump()
+            self._link.poll(min(left_s, 0.1))
+        return True
+
+    def _require(self, condition: Callable[[], bool], seconds: float) -> None:
+        if not self.wait(seconds, condition):
+            raise UserError(self._trouble)
+
+    def _on_trouble(self, trouble: Trouble, explanation: str) -> None:
+        self._trouble, self._final = explanation, trouble in _FINAL

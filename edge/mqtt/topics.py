@@ -1,0 +1,60 @@
+"""Topic patterns, and machine ids inside topics."""
+
+import re
+from urllib.parse import quote, unquote
+
+MAX_ID_CHARS = 256
+
+# What would change a topic's shape, and what makes a broker drop the connection.
+_NONCHARACTERS = "".join(chr(plane << 16 | low) for plane in range(17) for low in (0xFFFE, 0xFFFF))
+_FORBIDDEN = f"\x00-\x1f\x7f-\x9f\ufdd0-\ufdef{_NONCHARACTERS}"
+_UNSAFE = re.compile(f"[/+#%{_FORBIDDEN}]")
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+def escape(text: str) -> str:
+    """Any text as one topic level."""
+    return _UNSAFE.sub(lambda match: quote(match[0], safe=""), text)
+
+
+def fill(pattern: str, **fields: str) -> str:
+    return _FIELD.sub(lambda match: escape(fields[match[1]]), pattern)
+
+
+def subscription(pattern: str) -> str:
+    return _FIELD.sub("+", pattern)
+
+
+def machine_in(pattern: str, topic: str) -> str | None:
+    """The id that the topic holds, if it fits the pattern."""
+    levels, wanted = topic.split("/"), pattern.split("/")
+    if not overlap(pattern, topic):
+        return None
+    return unquote(levels[wanted.index("{machine}")], errors="strict")
+
+
+def overlap(pattern: str, other: str) -> bool:
+    """Whether some topic fits both. `other` may be a topic."""
+    ours, theirs = subscription(pattern).split("/"), other.split("/")
+    if ours[-1] == "#":
+        ours, theirs = ours[:-1], theirs[: len(ours) - 1]
+    return len(ours) == len(theirs) and all(
+        "+" in (one, two) or one == two for one, two in zip(ours, theirs, strict=True)
+    )
+
+
+def check_pattern(key: str, pattern: str, fields: tuple[str, ...], wildcards: bool = False) -> None:
+    levels = pattern.split("/")
+    needed = [f"{{{field}}}" for field in fields]
+    if any(levels.count(field) != 1 for field in needed):
+        raise ValueError(f"{key} is {pattern!r}; it needs {' and '.join(needed)}, as whole levels")
+    if pattern.startswith("$share/"):
+        raise ValueError(
+            f"{key} is {pattern!r}; a shared subscription would scatter one machine's readings "
+            "over several gateways, so give each its own topics"
+        )
+    for place, level in enumerate(levels, 1):
+        wildcard = wildcards and (level == "+" or (level == "#" and place == len(levels)))
+        plain = not re.search(f"[+#{{}}{_FORBIDDEN}]", level)
+        if not pattern or not (plain or wildcard or level in needed):
+            raise ValueError(f"{key} is {pattern!r}; {level!r} cannot be a level of it")

@@ -1,0 +1,57 @@
+"""Engine objects as bytes: MessagePack, with arrays as an extension, behind a checksum."""
+
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+T = TypeVar("T")
+
+_DENSE, _SPARSE = 1, 2
+
+
+class Damaged(Exception):
+    pass
+
+
+def pack(value: object) -> bytearray:
+    packed = bytearray()
+    _encoder.encode_into(value, packed, 4)
+    packed[:4] = zlib.crc32(memoryview(packed)[4:]).to_bytes(4)
+    return packed
+
+
+def unpack(packed: bytes | bytearray, kind: type[T]) -> T:
+    body = memoryview(packed)[4:]
+    if zlib.crc32(body).to_bytes(4) != packed[:4]:
+        raise Damaged("a checksum does not match")
+    try:
+        return msgspec.msgpack.decode(body, type=kind, ext_hook=_array, dec_hook=lambda _, a: a)
+    except msgspec.DecodeError as error:
+        raise Damaged(str(error)) from None
+
+
+def _extension(array: Any) -> msgspec.msgpack.Ext:
+    head = array.dtype.str, array.shape
+    if array.ndim == 2 and array.dtype == np.float64:
+        # Machines with different signals make wide batches that are nearly all missing.
+        present = ~np.isnan(array)
+        if 2 * np.count_nonzero(present) < array.size:
+            parts = np.packbits(present).data, array[present].data
+            return msgspec.msgpack.Ext(_SPARSE, msgspec.msgpack.encode((*head, *parts)))
+    return msgspec.msgpack.Ext(_DENSE, msgspec.msgpack.encode((*head, array.ravel().data)))
+
+
+def _array(code: int, data: memoryview) -> Any:
+    dtype, shape, *parts = msgspec.msgpack.decode(data)
+    values = np.frombuffer(parts[-1], dtype)
+    if code == _DENSE:
+        return values.reshape(shape).copy()
+    array = np.full(shape, np.nan)
+    present = np.unpackbits(np.frombuffer(parts[0], np.uint8), count=array.size)
+    array[present.reshape(shape) > 0] = values
+    return array
+
+
+_encoder = msgspec.msgpack.Encoder(enc_hook=_extension)

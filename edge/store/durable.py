@@ -1,0 +1,219 @@
+"""An engine whose state survives a crash: a snapshot, and a journal of the steps since.
+
+The engine is deterministic, so recovery is replaying the journal. Its alerts are not sent again
+from there: each went into the outbox in the same transaction as the input that caused it.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge.config import Recording as Retention
+from edge.engine.alarm import Rule
+from edge.engine.engine import Engine, Step
+from edge.engine.memory import Memory, present_life
+from edge.engine.state import State
+from edge.events import Event
+from edge.model.risk import FailureRisk
+from edge.model.runtime import Model
+from edge.mqtt.connection import Message
+from edge.readings import Readings
+from edge.store.codec import Damaged, pack, unpack
+from edge.store.database import WAL_BYTES
+from edge.store.recording import Recording
+
+# A snapshot is taken when any of these is reached. The first two bound the time to restart.
+_JOURNAL_BLOCKS = 3000
+_JOURNAL_BYTES = 24 << 20
+_JOURNAL_AGE_S = 3600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All that a step's result depends on, besides the state and the input."""
+
+    model: bytes
+    rule: Rule
+    max_machines: int
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    setup: Setup
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    now: float
+    readings: Readings
+    events: list[Event]
+
+
+@dataclass(slots=True)
+class _Swap:
+    setup: Setup
+    model: Model
+    detector: FailureRisk
+    memory: Memory
+    chunk_id: int = 0
+
+
+@dataclass(slots=True)
+class _Unsaved:
+    blocks: list[bytearray] = field(default_factory=list)
+    alerts: list[Message] = field(default_factory=list)
+    delivered: list[int] = field(default_factory=list)
+    filters: set[str] = field(default_factory=set)
+    snapshot: bool = False
+
+
+class DurableEngine:
+    def __init__(
+        self, db: sqlite3.Connection, retention: Retention, first_setup: Setup | None = None
+    ) -> None:
+        """Recovers what is stored. `first_setup` is used only if nothing is."""
+        self._db, self._retention = db, retention
+        self.recording = Recording(db)
+        self._unsaved = _Unsaved()
+        self._swap: _Swap | None = None
+        self._journal_blocks = self._journal_bytes = 0
+        self._snapshot_at = 0.0
+        self._last_alert: int = db.execute("SELECT ifnull(max(id), 0) FROM outbox").fetchone()[0]
+        if stored := db.execute("SELECT state FROM snapshot").fetchone():
+            snapshot = unpack(stored[0], Snapshot)
+            self._start(snapshot.setup, Model(snapshot.setup.model), snapshot.state)
+        elif first_setup:
+            self._start(first_setup, Model(first_setup.model), None)
+        else:
+            raise Damaged("it holds no snapshot")
+        for number, packed in db.execute("SELECT id, block FROM journal ORDER BY id"):
+            if number != self._journal_blocks + 1 or not stored:
+                raise Damaged("part of its journal is missing")
+            block = unpack(packed, Block)
+            self._apply(block.readings, block.events, block.now)
+            self._journal_blocks, self._journal_bytes = number, self._journal_bytes + len(packed)
+        self._unsaved.snapshot = not stored
+
+    def step(self, readings: Readings, events: list[Event], now: float) -> Step:
+        step = self._apply(readings, events, now)
+        self._unsaved.blocks.append(pack(Block(now, step.accepted, events)))
+        return step
+
+    def queue(self, topic: str, payload: bytes) -> Message:
+        """Puts an alert in the stored outbox, with the next commit."""
+        self._last_alert += 1
+        self._unsaved.alerts.append(Message(topic, payload, retain=True, id=self._last_alert))
+        return self._unsaved.alerts[-1]
+
+    def dequeue(self, message: Message) -> None:
+        self._unsaved.delivered.append(message.id)
+
+    def queued(self) -> list[Message]:
+        stored = self._db.execute("SELECT topic, payload, id FROM outbox ORDER BY id")
+        return [Message(topic, payload, True, id_) for topic, payload, id_ in stored]
+
+    def client_id(self) -> str:
+        return str(self._db.execute("SELECT client_id FROM session").fetchone()[0])
+
+    def filters(self) -> set[str]:
+        """Every topic filter that the session has ever subscribed to."""
+        return {found for (found,) in self._db.execute("SELECT filter FROM filters")}
+
+    def note_filters(self, filters: Sequence[str]) -> None:
+        self._unsaved.filters.update(filters)
+
+    def commit(self, now: float, snapshot: bool = False) -> None:
+        """Saves everything since the last commit, or raises and can be called again."""
+        unsaved, db = self._unsaved, self._db
+        self._snapshot_at = self._snapshot_at or now
+        size = self._journal_bytes + sum(map(len, unsaved.blocks))
+        count = self._journal_blocks + len(unsaved.blocks)
+        snapshot = (
+            (snapshot and count > 0)
+            or unsaved.snapshot
+            or count >= _JOURNAL_BLOCKS
+            or size >= min(_JOURNAL_BYTES, self._max_bytes // 16)
+            or abs(now - self._snapshot_at) >= _JOURNAL_AGE_S
+        )
+        if not (snapshot or unsaved.blocks or unsaved.delivered or unsaved.filters):
+            return
+        with db:
+            if snapshot:
+                self._write_snapshot(now)
+            else:
+                numbered = enumerate(unsaved.blocks, self._journal_blocks + 1)
+                db.executemany("INSERT INTO journal VALUES (?, ?)", numbered)
+            alerts = [(alert.id, alert.topic, alert.payload) for alert in unsaved.alerts]
+            db.executemany("INSERT INTO outbox VALUES (?, ?, ?)", alerts)
+            db.executemany("DELETE FROM outbox WHERE id = ?", zip(unsaved.delivered))
+            db.executemany("INSERT OR IGNORE INTO filters VALUES (?)", zip(unsaved.filters))
+        self._unsaved = _Unsaved()
+        self._journal_blocks, self._journal_bytes = (0, 0) if snapshot else (count, size)
+        if snapshot:
+            self._snapshot_at = now
+            self.recording.written()
+
+    def change_setup(self, setup: Setup) -> None:
+        """A new model takes over once `advance_swap` has brought it up to date."""
+        self._swap = None
+        if setup.model != self.setup.model:
+            model = Model(setup.model)
+            detector = FailureRisk(model, setup.rule)
+            self._swap = _Swap(setup, model, detector, Memory.blank([detector]))
+        elif setup != self.setup:
+            self._start(setup, self.model, self.engine.state)
+
+    @property
+    def swapping(self) -> bool:
+        return self._swap is not None
+
+    def advance_swap(self) -> None:
+        """Shows the new model one more chunk of the recording, while the old one scores on."""
+        if not (swap := self._swap):
+            return
+        state, lives = self.engine.state, self.engine.scorecard.lives
+        chunk = self.recording.chunk_after(swap.chunk_id)
+        swap.chunk_id, rows = chunk or (swap.chunk_id, self.recording.open_rows())
+        swap.memory.grow(len(state.fleet))
+        swap.memory.relive(rows, [swap.detector], state.timeline, lives)
+        if chunk:
+            return
+        state.memory, self._swap = swap.memory, None
+        state.clear_scorecard()
+        self._start(swap.setup, swap.model, state)
+        # A report that came meanwhile may have moved the start of a life.
+        machines = np.arange(len(state.fleet))
+        life = present_life(machines, state.timeline, lives)
+        moved = (state.memory.life[machines] != life).any(axis=1)
+        self.engine.rebuild(machines[moved & np.isfinite(state.timeline.clock[machines])])
+
+    @property
+    def _max_bytes(self) -> int:
+        return self._retention.max_size_mb * 1_000_000
+
+    def _start(self, setup: Setup, model: Model, state: State | None) -> None:
+        self.setup, self.model = setup, model
+        detectors, pace = [FailureRisk(model, setup.rule)], model.manifest.pace
+        self.engine = Engine(detectors, pace, state, self.recording.recall, setup.max_machines)
+        self._unsaved.snapshot = True  # a journal is only ever replayed under its own setup
+
+    def _apply(self, readings: Readings, events: list[Event], now: float) -> Step:
+        step = self.engine.step(readings, events, now)
+        self.recording.append(step.settled.rows, now)
+        return step
+
+    def _write_snapshot(self, now: float) -> None:
+        packed = pack(Snapshot(self.setup, self.engine.state))
+        self._db.execute("DELETE FROM journal")
+        self._db.execute("DELETE FROM snapshot")
+        self._db.execute("INSERT INTO snapshot VALUES (?)", [packed])
+        self.recording.write()
+        # Room for the next journal, and for the next snapshot's passage through the WAL.
+        journal = min(_JOURNAL_BYTES, self._max_bytes // 16)
+        reserve = WAL_BYTES + 2 * len(packed) + 4 * journal
+        self.recording.prune(self._max_bytes - reserve, now - self._retention.max_age_days * 86_400)
+        if self._db.execute("PRAGMA freelist_count").fetchone()[0] * 8192 > reserve:
+            self._db.execute("PRAGMA incremental_vacuum").fetchall()  # the cap has been lowered
