@@ -1,0 +1,74 @@
+"""The `forewarn` command."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from edge.errors import UserError
+from forewarn.commands import demo, event, export, publish, score, serve, train
+
+_EXTRAS = {"amqtt": "demo"} | dict.fromkeys(
+    ("duckdb", "jinja2", "matplotlib", "onnx", "scipy", "sklearn", "threadpoolctl"), "train"
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    publish.simulate,
+    publish.replay,
+    train.train,
+    score.score,
+    score.evaluate,
+    serve.serve,
+    event.event,
+    export.export,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"forewarn {version('forewarn')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _forewarn(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Tells a plant which machine is about to fail, and how often it has been right."""
+
+
+def main() -> None:
+    # The gateway is one thread, and an idle pool of BLAS threads spins.
+    if "serve" in sys.argv[1:2]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("forewarn")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="forewarn")
+    except UserError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
+            raise
+        _fail(f"this needs {error.name}; in Forewarn's folder, run: pip install '.[{extra}]'")
+
+
+def _fail(message: str) -> None:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edge.errors import UserError
+from forewarn.commands.options import ConfigFile
+
+
+def export(
+    out: Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")],
+    state: Annotated[
+        Path | None, Option("--state", metavar="DIR", help="A gateway's state folder.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write what a gateway has recorded: readings, events, and alerts with their outcomes."""
+    from edge.config import load_config
+    from trainer.export import export_state
+
+    folder = load_config(config, state=state).state
+    if folder is None:
+        raise UserError("give --state: the folder that `serve` names when it starts")
+    for name, rows in export_state(folder, out).items():
+        print(f"Wrote {rows:,} rows to {out / name}.")

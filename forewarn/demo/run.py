@@ -1,0 +1,93 @@
+"""Trains on one simulated plant, then runs another, faster than life, through a real gateway."""
+
+import signal
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+from typer import echo
+
+from edge.config import load_config
+from edge.mqtt.sender import Sender
+from forewarn.demo.broker import broker_command
+from forewarn.demo.children import Child, forewarn, free_port, listening, running
+from forewarn.demo.view import View
+
+_PAST_PLANT = "--machines", 60, "--days", 120, "--interval", "1h", "--seed", 1
+_LIVE_PLANT = "--machines", 30, "--interval", "1h", "--seed", 2
+_DAYS_PER_SECOND = 1.0
+
+
+def run_demo(seconds: float, config_file: Path | None) -> None:
+    settings = load_config(config_file)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="forewarn-demo-")))
+
+        def start(name: str, command: list[object]) -> Child:
+            return stack.enter_context(running(command, folder / f"{name}.log"))
+
+        port = free_port()
+        url, (name, command) = f"mqtt://127.0.0.1:{port}", broker_command(port, folder)
+        broker = start("broker", command)
+        echo("Training on four months of a simulated plant...")
+        model = _train(folder)
+        broker.await_start(lambda: listening(port))
+
+        # Of the user's config only the alert settings apply: the demo stays off their broker.
+        config, alerts = folder / "demo.toml", msgspec.structs.asdict(settings.alerts)
+        lines = [f"alerts.{key} = {value!r}" for key, value in alerts.items() if value is not None]
+        lines += ["broker.protocol = '3.1.1'"] * (name == "amqtt")
+        config.write_text("\n".join(lines))
+        common = "--config", config, "--broker", url
+        listen = f"127.0.0.1:{free_port(settings.listen_address[1])}"
+        serve = "--model", model, "--state", folder / "state", "--listen", listen
+        gateway, view = (
+            start("gateway", forewarn("serve", *common, *serve)),
+            View(f"http://{listen}"),
+        )
+        gateway.await_start(view.is_ready)
+        echo(f"Broker: {name} at {url}. Metrics: http://{listen}/metrics")
+        echo(f"Running another plant, a day each second, for {seconds:g} s. Ctrl-C stops it.\n")
+
+        filters = "forewarn/alerts/#", "forewarn/events/#"
+        listener = stack.enter_context(Sender(load_config(config, url).broker, filters))
+        pace = "--days", seconds * _DAYS_PER_SECOND, "--speed", 86_400 * _DAYS_PER_SECOND
+        plant = start("plant", forewarn("simulate", *common, *_LIVE_PLANT, *pace))
+        with suppress(KeyboardInterrupt):
+            _watch(listener, view, [broker, gateway, plant], time.monotonic() + seconds + 1)
+        echo()
+        view.show_scorecard(always=True)
+
+
+def _train(folder: Path) -> Path:
+    model = folder / "model.onnx"
+    labels = (
+        "--events",
+        folder / "events.csv",
+        "--horizon",
+        "24h",
+        "--context",
+        "load,speed,ambient",
+    )
+    for name, command in {
+        "simulator": forewarn("simulate", "--out", folder, *_PAST_PLANT),
+        "trainer": forewarn("train", folder / "readings.csv", *labels, "--out", model),
+    }.items():
+        with running(command, folder / f"{name}.log") as child:
+            child.process.wait()
+            child.check()
+    return model
+
+
+def _watch(listener: Sender, view: View, children: list[Child], deadline: float) -> None:
+    while time.monotonic() < deadline:
+        listener.wait(0.5)
+        view.show_messages(listener.inbox)
+        listener.acknowledge()
+        for child in children:
+            child.check()
+        view.show_scorecard()

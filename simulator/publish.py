@@ -1,0 +1,117 @@
+"""Publishes readings over MQTT as a plant would, with each event in its place among them."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.clock import Clock
+from edge.config import Config
+from edge.events import Event, event_fields
+from edge.lives import track_of
+from edge.mqtt import topics
+from edge.mqtt.sender import Sender
+from edge.readings import Readings
+from simulator.plant import Plant
+
+_ROWS_AT_ONCE = 4096
+
+# Readings, or one event, with the time since the start at which each is due.
+Item = tuple[Readings | Event, Floats]
+
+
+def plant_stream(plant: Plant) -> Iterator[Item]:
+    events = plant.events()
+    times, sent = np.array([event.time for event in events]), 0
+    for readings in plant.readings():
+        # At equal stamps readings come first, and the next chunk may hold more of them.
+        due = int(np.searchsorted(times, readings.time[-1]))
+        yield from _merged(
+            readings, readings.time - plant.start, events[sent:due], times[sent:due] - plant.start
+        )
+        sent = due
+    for event in events[sent:]:
+        yield event, np.zeros(1)
+
+
+def history_stream(
+    readings: Readings, laps: Ints, events: Sequence[Event], clock: Clock
+) -> Iterator[Item]:
+    """`readings` are by machine, lap and time. Machines on counters all start together."""
+    step = np.diff(readings.time, prepend=readings.time[:1])
+    first = np.diff(readings.machine, prepend=-1) != 0
+    if clock.wall:
+        elapsed = readings.time - readings.time.min()
+    else:
+        total = np.cumsum(np.where(first, 0, np.where(np.diff(laps, prepend=0) > 0, 1, step)))
+        elapsed = total - np.maximum.accumulate(np.where(first, total, 0))
+    number = {name: machine for machine, name in enumerate(readings.names)}
+    rows = track_of(readings.machine, laps)
+    by_track = np.argsort(rows, kind="stable")
+    keys = (rows + 1j * readings.time)[by_track]
+    due = []
+    for event in events:
+        track, stamp = track_of(number[event.machine], event.lap or 0), event.time or math.inf
+        lap_start, lap_end = np.searchsorted(keys.real, [track, track + 1])
+        stamp = min(stamp, 2.0**60)
+        after = int(np.searchsorted(keys, complex(track, stamp), "right"))
+        before = by_track[max(after - 1, lap_start)]
+        wait = stamp - readings.time[before]
+        # A lap's last event goes before the next lap begins, whatever its stamp.
+        restarts = before + 1 < len(laps) and laps[before + 1] > laps[before] and after == lap_end
+        due.append(elapsed[before] + (0 if restarts else wait))
+    order, event_order = np.argsort(elapsed, kind="stable"), np.argsort(due, kind="stable")
+    # An event after the last reading is not waited for.
+    due_sorted = np.minimum(np.array(due)[event_order], elapsed.max())
+    return _merged(
+        readings.take(order), elapsed[order], [events[i] for i in event_order], due_sorted
+    )
+
+
+def publish(stream: Iterable[Item], clock: Clock, config: Config, speed: float) -> tuple[int, int]:
+    """`speed` is clock units a second. Returns how many readings and events the broker took."""
+    counts = [0, 0]
+    pattern = config.topics.reading_patterns[0].replace("+", "_").replace("#", "_")
+    with Sender(config.broker) as sender:
+        start = time.monotonic()
+        for item, elapsed in stream:
+            is_event = isinstance(item, Event)
+            for (machine, fields), due in zip(
+                _payloads(item, clock), elapsed.tolist(), strict=True
+            ):
+                if (wait_s := start + due / speed - time.monotonic()) > 0.002:
+                    sender.wait(wait_s)
+                topic = topics.fill(config.topics.events if is_event else pattern, machine=machine)
+                sender.send(topic, msgspec.json.encode(fields))
+            counts[is_event] += len(elapsed)
+            if is_event:
+                sender.flush()  # MQTT keeps order only within a topic
+        sender.flush()
+    return counts[0], counts[1]
+
+
+def _merged(
+    readings: Readings, elapsed: Floats, events: Sequence[Event], due: Floats
+) -> Iterator[Item]:
+    start = 0
+    for event, moment in zip([*events, None], [*due.tolist(), math.inf], strict=True):
+        stop = int(np.searchsorted(elapsed, moment, "right"))
+        for first in range(start, stop, _ROWS_AT_ONCE):
+            rows = slice(first, min(first + _ROWS_AT_ONCE, stop))
+            yield readings.take(rows), elapsed[rows]
+        if event:
+            yield event, np.array([moment])
+        start = stop
+
+
+def _payloads(item: Readings | Event, clock: Clock) -> Iterator[tuple[str, dict[str, object]]]:
+    if isinstance(item, Event):
+        yield item.machine, event_fields(item, clock)
+        return
+    rows = zip(item.machine.tolist(), clock.show_all(item.time), item.values.tolist(), strict=True)
+    for machine, stamp, values in rows:
+        # msgspec writes NaN as null. The stamp goes last, so that no signal can take its key.
+        yield item.names[machine], dict(zip(item.signals, values, strict=True)) | {"time": stamp}

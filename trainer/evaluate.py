@@ -1,0 +1,108 @@
+"""`evaluate`: the scorecard that the gateway would show after a history."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.arrays import Flags, Floats
+from edge.clock import Clock, Duration
+from edge.engine.engine import Engine
+from edge.errors import UserError
+from edge.scorecard import readings
+from edge.scorecard.alerts import Verdict
+from edge.scorecard.scorecard import precision, recall
+from trainer.csv_out import as_text, writing_csv
+from trainer.history.history import History
+from trainer.playback import play
+
+Results = dict[str, dict[str, Any]]
+
+
+def evaluate(engine: Engine, history: History, kind: str) -> Results:
+    if kind not in engine.watches:
+        raise UserError(f"--kind is {kind!r}; this model raises {', '.join(engine.watches)}")
+    # Every stamp is kept, so that these counts are exact at any size.
+    tally = engine.state.marks[kind].tally
+    tally.room = len(history.readings)
+    scores = np.concatenate(
+        [step.evidence[kind].score for step in play(engine, history, "scoring")]
+    )
+    labels = engine.scorecard.labels(tally.track[: tally.size], tally.time[: tally.size])
+    settled = labels <= readings.POSITIVE
+    leads = [v.lead for _, v in verdicts(engine, kind) if v.lead is not None]
+
+    results: Results = {
+        level: counts | {"precision": precision(counts), "recall": recall(counts)}
+        for level, counts in engine.scorecard.totals(kind).items()
+    }
+    lead = statistics.median(leads) / history.clock.life_unit if leads else None
+    results["alert"]["median_lead"] = lead
+    results["reading"]["average_precision"] = average_precision(
+        scores[~np.isnan(scores)][settled], labels[settled] == readings.POSITIVE
+    )
+    return results
+
+
+def average_precision(scores: Floats, positive: Flags) -> float | None:
+    """The precision at each positive's score, averaged. Equal scores stand or fall together."""
+    if not positive.any():
+        return None
+    everything, positives = np.sort(scores), np.sort(scores[positive])
+    flagged = len(everything) - np.searchsorted(everything, positives)
+    return float(np.mean((len(positives) - np.searchsorted(positives, positives)) / flagged))
+
+
+def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
+    for machine in sorted(engine.state.ledgers):
+        for grades in engine.scorecard.grades(kind, machine):
+            yield from ((machine, verdict) for verdict in grades.verdicts)
+
+
+def write_alerts(engine: Engine, path: Path) -> int:
+    """Each episode and its outcome. One raised within another's window is `merged` into it."""
+    clock, rows = Clock(engine.pace.wall), []
+    for kind in engine.watches:
+        for machine, verdict in verdicts(engine, kind):
+            lead = verdict.lead and verdict.lead / clock.life_unit
+            false = verdict.earlier + (verdict.outcome == "false")
+            graded = [(verdict.episode, verdict.outcome, lead, false)]
+            for episode, *outcome in graded + [(e, "merged", None, 0) for e in verdict.covered]:
+                cleared = episode.cleared
+                if cleared is None and machine not in engine.state.boards[kind].open:
+                    cleared = verdict.end  # by the end of its life
+                times = clock.show(episode.raised), None if cleared is None else clock.show(cleared)
+                name = as_text(engine.state.fleet.names[machine])
+                rows.append((episode.id, name, kind, *times, *outcome))
+    header = "id", "machine", "kind", "raised", "cleared", "outcome", "lead", "false_windows"
+    with writing_csv(path, header) as writer:
+        writer.writerows(rows)
+    return len(rows)
+
+
+def summary(results: Results, clock: Clock) -> str:
+    alert, reading = results["alert"], results["reading"]
+    lead, area = alert["median_lead"], reading["average_precision"]
+    lead_text = "none" if lead is None else Duration(lead * clock.life_unit, clock.wall)
+    return "\n".join(
+        [
+            f"Alerts    {_ratios(alert)}, median lead {lead_text}",
+            f"          {_counts(alert)}",
+            f"Readings  {_ratios(reading)}, average precision {_ratio(area)}",
+            f"          {_counts(reading)}",
+        ]
+    )
+
+
+def _ratios(level: dict[str, Any]) -> str:
+    return f"precision {_ratio(level['precision'])}, recall {_ratio(level['recall'])}"
+
+
+def _ratio(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def _counts(level: dict[str, Any]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in level.items() if type(count) is int)

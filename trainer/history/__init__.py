@@ -1,0 +1,1 @@
+"""Reads recorded readings and events from files."""

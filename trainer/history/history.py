@@ -1,0 +1,48 @@
+"""A recorded history, ready for the engine."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.clock import Clock
+from edge.errors import UserError
+from edge.events import Event
+from edge.model.manifest import Columns
+from edge.readings import Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """Where the failures are written down. At most one is set."""
+
+    events: Path | None = None
+    failure_column: str | None = None
+    run_to_failure: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.events) + bool(self.failure_column) + self.run_to_failure > 1:
+            raise UserError("give only one of --events, --failure-column and --run-to-failure")
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.failure_column or self.run_to_failure)
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    readings: Readings  # by machine, then lap, then time
+    laps: Ints  # per reading: how often its machine's counter had restarted
+    events: list[Event]  # each with its lap
+    clock: Clock
+    columns: Columns  # the roles, by name
+
+    @property
+    def interval(self) -> float:
+        """The usual step between one machine's readings."""
+        return usual_step(self.readings.machine, self.readings.time)
+
+
+def usual_step(machine: Ints, time: Floats) -> float:
+    steps = np.diff(time)[np.diff(machine) == 0]
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0

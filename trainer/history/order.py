@@ -1,0 +1,34 @@
+"""Puts rows in the order that their machines produced them."""
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.engine.timeline import Pace
+from edge.errors import UserError
+from trainer.history.history import usual_step
+
+
+def time_order(names: list[str], machine: Ints, time: Floats, wall: bool) -> tuple[Ints, Ints]:
+    """The order of the rows, and each one's lap in that order. Equal stamps keep theirs."""
+    laps = np.zeros(len(time), np.int64)
+    order = np.lexsort((time, machine))
+    if wall:
+        return order, laps
+    # Only the order in the file can show that a counter restarted.
+    pace = Pace(False, np.inf, usual_step(machine[order], time[order]))
+    as_written = np.argsort(machine, kind="stable")
+    for rows in np.split(as_written, np.flatnonzero(np.diff(machine[as_written])) + 1):
+        stamps = time[rows]
+        falls = pace.falls(stamps[:-1], stamps[1:], 0)
+        if not falls.any() or len(np.unique(stamps)) == len(stamps):
+            continue  # with no stamp twice, it is one run written out of order
+        if falls.mean() < 0.2:
+            rises = np.append((stamps[1:-1] < stamps[2:]) & (stamps[2:] < stamps[:-2]), False)
+            laps[rows[1:]] = np.cumsum(falls & rises)
+        elif len(np.unique(stamps)) < 0.9 * len(stamps):
+            raise UserError(
+                f"the rows of machine {names[machine[rows[0]]]!r} are out of order and its counter "
+                "repeats, so its lives cannot be told apart; sort the file as it was recorded"
+            )
+    order = np.lexsort((time, laps, machine))
+    return order, laps[order]

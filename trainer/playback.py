@@ -1,0 +1,44 @@
+"""Steps the gateway's engine through a history."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from edge.config import Config
+from edge.engine.engine import Engine, Step
+from edge.errors import UserError
+from edge.model.risk import FailureRisk
+from edge.model.runtime import Model
+from trainer.history.history import History
+from trainer.progress import Progress
+
+_CELLS_PER_STEP = 100_000
+
+log = logging.getLogger("forewarn")
+
+
+def engine_for(model: Model, history: History, config: Config) -> Engine:
+    """The engine that `serve` would run with this model and config."""
+    wanted = model.manifest.features.signals
+    if absent := [name for name in wanted if name not in history.readings.signals]:
+        if len(absent) == len(wanted):
+            raise UserError(f"the history has none of the model's signals: {', '.join(wanted)}")
+        log.warning("the history lacks the model's %s; scoring without", ", ".join(absent))
+    return Engine([FailureRisk(model, config.alerts.rule(model.manifest))], model.manifest.pace)
+
+
+def play(engine: Engine, history: History, task: str) -> Iterator[Step]:
+    """Machines keep the history's numbers. Events go first, each to take effect at its stamp."""
+    readings, now = history.readings, time.time()
+    progress, rows = Progress(task, len(readings)), _CELLS_PER_STEP // len(readings.signals) + 1
+    duplicates = 0
+    for start in range(0, len(readings), rows):
+        batch = readings.take(slice(start, start + rows))
+        step = engine.step(batch, [] if start else history.events, now)
+        for refusal in filter(None, step.refusals):
+            log.warning("an event is left out: %s", refusal)
+        duplicates += step.duplicates
+        progress.advance(len(batch))
+        yield step
+    if duplicates:
+        log.info("%d rows repeat an earlier one exactly, and count once", duplicates)

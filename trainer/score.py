@@ -1,0 +1,64 @@
+"""`score`: a history's risk, remaining life and open alerts, one row per reading."""
+
+from pathlib import Path
+
+import numpy as np
+
+from edge.alerts import FAILURE_RISK
+from edge.arrays import Floats
+from edge.engine.engine import Engine, Step
+from edge.engine.rows import Rows
+from trainer.csv_out import as_text, cells, writing_csv
+from trainer.history.history import History
+from trainer.playback import play
+
+_HEADER = (
+    *("machine", "time", "risk"),
+    *("remaining_life", "remaining_life_low", "remaining_life_high", "alerts"),
+)
+
+
+def write_scores(engine: Engine, history: History, path: Path) -> int:
+    names = [as_text(name) for name in history.readings.names]
+    written = 0
+    with writing_csv(path, _HEADER) as writer:
+        for step in play(engine, history, "scoring"):
+            rows, scores, alerts = step.settled.rows, _scores(step), _open_kinds(step)
+            # A machine's very last stamp may be in doubt, with no next reading to settle it.
+            held = _held_for_good(engine, step, history)
+            machine = np.append(rows.machine, held.machine)
+            order = np.argsort(machine, kind="stable")
+            scores = np.vstack([scores, np.full((len(held), 4), np.nan)])[order]
+            writer.writerows(
+                zip(
+                    map(names.__getitem__, machine[order].tolist()),
+                    history.clock.show_all(np.append(rows.time, held.time)[order]),
+                    *map(cells, scores.T),
+                    np.append(alerts, [""] * len(held))[order].tolist(),
+                    strict=True,
+                )
+            )
+            written += len(machine)
+    return written
+
+
+def _scores(step: Step) -> Floats:
+    evidence = step.evidence[FAILURE_RISK]
+    life = np.full((len(evidence.score), 3), np.nan) if evidence.life is None else evidence.life
+    return step.spread(np.column_stack([evidence.score.round(7), life.round(5)]))
+
+
+def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
+    kinds = np.full(len(step.running), "", object)
+    for kind, firing in step.firing.items():
+        rows = np.flatnonzero(step.running)[firing]
+        kinds[rows] = [f"{others} {kind}".lstrip() for others in kinds[rows]]
+    return kinds
+
+
+def _held_for_good(engine: Engine, step: Step, history: History) -> Rows:
+    held, readings = engine.state.timeline.held, history.readings
+    last = np.searchsorted(readings.machine, held.machine, "right") - 1
+    return held.take(
+        np.isin(held.machine, step.accepted.machine) & (readings.time[last] == held.time)
+    )
