@@ -1,0 +1,26 @@
+# Each target makes its own environment in .venv; only Python 3.11+ and make are needed.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/has-demo
+	$(BIN)/forewarn demo $(ARGS)
+
+test: .venv/has-dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Forewarn needs Python 3.11 or later; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@
+
+.PRECIOUS: .venv/has-%

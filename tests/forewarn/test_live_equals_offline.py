@@ -1,0 +1,50 @@
+import csv
+
+import pytest
+
+from tests.rig.gateway import Gateway, Prometheus, outcomes_of
+from tests.rig.programs import forewarn, until
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client, tmp_path):
+    history = plant.readings, "--events", plant.events
+    forewarn("score", plant.model, *history, "--out", tmp_path / "scores.csv")
+    listed = "--alerts", tmp_path / "alerts.csv"
+    expected = outcomes_of(forewarn("evaluate", plant.model, *history, "--json", *listed).stdout)
+    offline, episodes = rows_of(tmp_path / "scores.csv"), rows_of(tmp_path / "alerts.csv")
+    assert expected["alert"]["true"] >= 3
+
+    with (
+        Gateway(tmp_path, plant.model, broker.url, "--scores") as gateway,
+        Prometheus(tmp_path, gateway.address) as prometheus,
+    ):
+        forewarn("replay", *history, "--broker", broker.url)
+        gateway.await_readings(len(offline))
+        gateway.until(lambda: gateway.outcomes() == expected)
+        alert = expected["alert"]
+        for ratio, wrong in (("precision", "false"), ("recall", "missed")):
+            share = pytest.approx([alert["true"] / (alert["true"] + alert[wrong])])
+            query = f'forewarn_{ratio}_ratio{{level="alert",kind="failure_risk"}}'
+            until(lambda query=query, share=share: prometheus.query(query) == share, query)
+        assert gateway.stop() == 0
+        assert "WARNING" not in gateway.log and "ERROR" not in gateway.log
+
+    until(lambda: client.on("forewarn/gateways/+")[-1]["status"] == "offline")
+    live = {
+        (machine, time): scores
+        for batch in client.on("forewarn/scores")
+        for machine, time, *scores in zip(*batch.values(), strict=True)
+    }
+    assert len(live) == len(offline)
+    for row in offline:
+        scores = [float(row[name]) if row[name] else None for name in ("risk", "remaining_life")]
+        assert live[row["machine"], row["time"]] == pytest.approx(scores, abs=1e-4)
+    alerts = client.on("forewarn/alerts/+/failure_risk")
+    for state in ("raised", "cleared"):
+        published = sorted((a["id"], a["time"]) for a in alerts if a["state"] == state)
+        assert published == sorted((e["id"], e[state]) for e in episodes if e[state])
