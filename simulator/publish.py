@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.clock import Clock
-from edge.config import Config
+from edge.config.config import Config
 from edge.events import Event, event_fields
 from edge.lives import track_of
 from edge.mqtt import topics

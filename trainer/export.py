@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from edge.clock import Clock
-from edge.config import Recording
+from edge.config.config import Recording
 from edge.events import FIELDS, event_fields
 from edge.readings import align
 from edge.store.database import open_to_read

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 
-from edge.config import Config
+from edge.config.config import Config
 from edge.engine.engine import Engine, Step
 from edge.errors import UserError
 from edge.model.risk import FailureRisk

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from edge.clock import Clock
-from edge.config import Config
+from edge.config.config import Config
 from edge.decode.columns import Assembler, Expected, Fields
 from edge.decode.documents import parse_document
 from edge.decode.rejects import Cause, Refused, Reject

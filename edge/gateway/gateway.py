@@ -20,7 +20,7 @@ import numpy as np
 
 from edge.alerts import FAILURE_RISK
 from edge.clock import Clock
-from edge.config import Config
+from edge.config.config import Config
 from edge.decode.decoder import Decoder, Report
 from edge.decode.rejects import Cause, Reject
 from edge.engine.engine import Step

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.alerts import FAILURE_RISK
 from edge.arrays import Ints, grown
-from edge.config import Config
+from edge.config.config import Config
 from edge.lives import track_of
 from edge.model.risk import remaining_life
 from edge.mqtt import topics

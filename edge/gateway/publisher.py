@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from edge.alerts import FAILURE_RISK, Alert
-from edge.config import Config
+from edge.config.config import Config
 from edge.decode.rejects import Reject
 from edge.engine.engine import Step
 from edge.events import Receipt

@@ -4,7 +4,7 @@ import logging
 import time
 from pathlib import Path
 
-from edge.config import Config
+from edge.config.config import Config
 from edge.errors import UserError
 from edge.gateway.vitals import Vitals
 from edge.model.runtime import Model, load_model

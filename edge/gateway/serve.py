@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-from edge.config import Config
+from edge.config.config import Config
 from edge.errors import UserError
 from edge.gateway.gateway import Gateway
 from edge.gateway.http import serving_http

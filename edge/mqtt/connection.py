@@ -14,7 +14,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edge.config import Broker
+from edge.config.broker import Broker
 from edge.mqtt.address import Address
 from edge.mqtt.bulk import BulkClient
 from edge.mqtt.credentials import Credentials

@@ -4,7 +4,7 @@ import os
 import ssl
 from dataclasses import dataclass, field
 
-from edge.config import Broker
+from edge.config.broker import Broker
 from edge.errors import UserError
 
 PASSWORD_VARIABLE = "FOREWARN_PASSWORD"

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from paho.mqtt.client import WebsocketConnectionError
 
-from edge.config import Broker
+from edge.config.broker import Broker
 from edge.mqtt.address import Address
 from edge.mqtt.connection import Connection, Session
 from edge.mqtt.credentials import load_credentials

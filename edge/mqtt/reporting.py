@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from edge.config import Config
+from edge.config.config import Config
 from edge.events import Receipt
 from edge.mqtt import topics
 from edge.mqtt.sender import Sender

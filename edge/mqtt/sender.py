@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from edge.config import Broker
+from edge.config.broker import Broker
 from edge.errors import UserError
 from edge.mqtt.connection import Message, Session
 from edge.mqtt.link import Link, Trouble

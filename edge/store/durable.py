@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.config import Recording as Retention
+from edge.config.config import Recording as Retention
 from edge.engine.alarm import Rule
 from edge.engine.engine import Engine, Step
 from edge.engine.memory import Memory, present_life

@@ -36,7 +36,7 @@ def event(
 ) -> None:
     """Report a failure, repair or inspection to the gateway."""
     from edge.clock import Clock
-    from edge.config import load_config
+    from edge.config.load import load_config
     from edge.events import parse_event
     from edge.mqtt.reporting import report
 

@@ -15,7 +15,7 @@ def export(
     config: ConfigFile = None,
 ) -> None:
     """Write what a gateway has recorded: readings, events, and alerts with their outcomes."""
-    from edge.config import load_config
+    from edge.config.load import load_config
     from trainer.export import export_state
 
     folder = load_config(config, state=state).state

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,9 +12,10 @@ from typer import Argument, Option
 from forewarn.commands.options import ConfigFile
 
 if TYPE_CHECKING:
-    from edge.config import Config
+    from edge.config.config import Config
     from edge.model.manifest import Manifest
     from trainer.history.history import History, Labels
+    from trainer.history.table import Table
 
 
 def _column(flag: str, text: str, metavar: str = "COL") -> Any:
@@ -41,7 +42,7 @@ class Source:
 
     @cached_property
     def config(self) -> "Config":
-        from edge.config import load_config
+        from edge.config.load import load_config
 
         return load_config(self.config_file)
 
@@ -55,19 +56,26 @@ class Source:
     def files(self) -> list[Path]:
         return [*self.paths, *filter(None, [self.events, self.config_file])]
 
+    def table(self) -> "Table":
+        """The cells as they are, for rows that have no machine and no clock."""
+        from trainer.history.table import Table
+
+        return Table(self.paths)
+
     def load(self, wall: bool | None = None, model: "Manifest | None" = None) -> "History":
         from edge.model.manifest import Columns
         from trainer.history.load import load_history
 
         flags = Columns(self.machine, self.time, _names(self.context), _names(self.ignore))
-        return load_history(
+        history = load_history(
             self.paths,
-            flags.over(self.config.columns),
+            flags.over(self.config.history.columns),
             self.labels,
             model.pace.wall if model else wall,
             self.config.zone,
             model.columns if model else Columns(),
         )
+        return replace(history, units=self.config.history.units)
 
 
 def reads_history(command: Callable[..., None]) -> Callable[..., None]:

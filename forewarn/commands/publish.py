@@ -23,7 +23,7 @@ def simulate(
 ) -> None:
     """Run a synthetic plant, into files or onto a broker."""
     from edge.clock import Clock
-    from edge.config import load_config
+    from edge.config.load import load_config
     from simulator.files import write_plant
     from simulator.plant import Plant
     from simulator.publish import plant_stream, publish
@@ -44,7 +44,7 @@ def simulate(
 @reads_history
 def replay(source: Source, broker: BrokerUrl = None, speed: Speed = "max") -> None:
     """Publish a recorded history, with its events in order."""
-    from edge.config import load_config
+    from edge.config.load import load_config
     from simulator.publish import history_stream, publish
 
     config, factor = load_config(source.config_file, broker), options.speed(speed)

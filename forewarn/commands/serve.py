@@ -20,7 +20,7 @@ def serve(
     scores: Annotated[bool, Option("--scores", help="Publish every reading's result.")] = False,
 ) -> None:
     """Run the gateway: score live readings, raise alerts, and grade them."""
-    from edge.config import load_config
+    from edge.config.load import load_config
     from edge.gateway import serve as gateway
 
     for handler in logging.getLogger("forewarn").handlers:

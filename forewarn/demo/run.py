@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from typer import echo
 
-from edge.config import load_config
+from edge.config.load import load_config
 from edge.mqtt.sender import Sender
 from forewarn.demo.broker import broker_command
 from forewarn.demo.children import Child, forewarn, free_port, listening, running

@@ -1,6 +1,6 @@
 """A recorded history, ready for the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ class History:
     events: list[Event]  # each with its lap
     clock: Clock
     columns: Columns  # the roles, by name
+    units: dict[str, str] = field(default_factory=dict)  # by signal, where known
 
     @property
     def interval(self) -> float:

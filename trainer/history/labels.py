@@ -12,6 +12,7 @@ from edge.clock import Clock
 from edge.errors import UserError
 from edge.events import FIELDS, Event, parse_event
 from edge.readings import Readings
+from trainer.csv_out import from_text
 from trainer.history.table import Table
 
 log = logging.getLogger("forewarn")
@@ -30,8 +31,12 @@ def read_event_rows(
         )
     return [
         (
-            row[machine] or "",
-            {field: cell for field, name in found.items() if name and (cell := row[name])},
+            from_text(row[machine] or ""),
+            {
+                field: from_text(cell)
+                for field, name in found.items()
+                if name and (cell := row[name])
+            },
         )
         for row in table.records()
     ]

@@ -13,6 +13,7 @@ from edge.errors import UserError
 from edge.events import Event
 from edge.model.manifest import Columns
 from edge.readings import Readings
+from trainer.csv_out import from_text
 from trainer.history.history import History, Labels
 from trainer.history.labels import final_failures, listed_events, marked_failures
 from trainer.history.order import time_order
@@ -53,6 +54,7 @@ def load_history(
         if roles.machine
         else ([paths[0].stem], np.zeros(len(table), np.int64))
     )
+    names = list(map(from_text, names))
     if "" in names:
         row = int(np.argmax(machine == 0)) + 1
         raise UserError(f"{table.name}: reading {row} has no {roles.machine}")

@@ -1,0 +1,1 @@
+"""The TOML config. It is read once, into frozen objects that check themselves."""

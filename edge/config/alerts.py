@@ -1,0 +1,46 @@
+"""`[alerts]`: thresholds and delays."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from msgspec import Meta
+
+from edge.clock import Duration
+from edge.config.section import Section
+from edge.engine.alarm import Rule
+from edge.errors import UserError
+from edge.model.manifest import Manifest
+
+Probability = Annotated[float, Meta(gt=0, le=1)]
+
+
+class Alerts(Section, frozen=True):
+    """Overrides of what the model chose in training."""
+
+    raise_at: Probability | None = None
+    clear_at: Probability | None = None
+    raise_after: str | float | None = None
+    clear_after: str | float | None = None
+
+    def __post_init__(self) -> None:
+        self._delays()
+
+    def rule(self, manifest: Manifest) -> Rule:
+        trained, wall = manifest.rule, manifest.pace.wall
+        raise_at = self.raise_at or trained.raise_at
+        clear_at = self.clear_at or trained.clear_at * raise_at / trained.raise_at
+        if clear_at >= raise_at:
+            raise UserError(
+                f"alerts.clear_at is {clear_at:g}; set it below alerts.raise_at ({raise_at:g}) "
+                "so that alerts cannot flap"
+            )
+        for key, delay in self._delays().items():
+            if delay.amount and delay.wall != wall:
+                remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
+                raise UserError(f"alerts.{key} is {delay}, but the model's clock is {remedy}")
+        delays = {key: delay.amount for key, delay in self._delays().items()}
+        return replace(trained, raise_at=raise_at, clear_at=clear_at, **delays)
+
+    def _delays(self) -> dict[str, Duration]:
+        given = {"raise_after": self.raise_after, "clear_after": self.clear_after}
+        return {key: Duration.parse(text) for key, text in given.items() if text is not None}

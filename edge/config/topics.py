@@ -1,0 +1,39 @@
+"""`[topics]`: what is heard and published where."""
+
+from edge.config.section import Section, several
+from edge.mqtt import topics
+
+
+class Topics(Section, frozen=True):
+    readings: str | tuple[str, ...] = "sensors/{machine}"
+    events: str = "forewarn/events/{machine}"
+    receipts: str = "forewarn/receipts/{machine}"
+    alerts: str = "forewarn/alerts/{machine}/{kind}"
+    health: str = "forewarn/health/{machine}"
+    scores: str = "forewarn/scores"
+    gateway: str = "forewarn/gateways/{name}"
+    rejects: str = "forewarn/rejects"
+
+    def __post_init__(self) -> None:
+        if not self.readings:
+            raise ValueError("readings is empty; name at least one topic")
+        for pattern in self.reading_patterns:
+            topics.check_pattern("readings", pattern, ("machine",), wildcards=True)
+        for key, fields in _TOPIC_FIELDS.items():
+            topics.check_pattern(key, getattr(self, key), fields)
+            ours = topics.subscription(getattr(self, key))
+            for heard in (*self.reading_patterns, *([] if key == "events" else [self.events])):
+                if topics.overlap(heard, ours):
+                    raise ValueError(f"{key} ({ours}) overlaps {heard}, which is listened to")
+
+    @property
+    def reading_patterns(self) -> tuple[str, ...]:
+        return several(self.readings)
+
+
+_TOPIC_FIELDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("events", "receipts", "health"), ("machine",)),
+    **dict.fromkeys(("scores", "rejects"), ()),
+    "alerts": ("machine", "kind"),
+    "gateway": ("name",),
+}
