@@ -95,7 +95,7 @@ class Clock:
         return f"time {stamp!r:.60} is not {wanted}"
 
     def show(self, stamp: float) -> str | float:
-        return self.show_all(np.array([stamp]))[0]
+        return self.show_all(np.array([stamp], float))[0]
 
     def show_all(self, stamps: Floats) -> list[str | float]:
         """Stamps as we publish them: ISO 8601 in UTC, or the counter."""

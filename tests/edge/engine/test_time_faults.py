@@ -1,0 +1,101 @@
+import math
+
+import numpy as np
+import pytest
+
+from edge.engine import duplicates
+from edge.engine.duplicates import Duplicates
+from tests.rig.engine import NOW, Bench
+
+YEAR = 365 * 86_400
+
+
+def ages(stamps, one_by_one, **options):
+    """What each stamp became: its number within its life, or None if it was not scored."""
+    bench = Bench(**options)
+    rows = [("m", stamp, n / 1000) for n, stamp in enumerate(stamps)]
+    for batch in [[row] for row in rows] if one_by_one else [rows]:
+        bench.step(batch)
+    assert bench.engine.state.readings == len(stamps)
+    return [age for _, age in bench.ages]
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+@pytest.mark.parametrize(
+    ("seconds", "expected"),
+    [
+        pytest.param([-9, -7, -8, -6], [1, 2, None, 3], id="late"),
+        pytest.param([-3, -900, -899, -898, -2], [1, None, None, None, 2], id="backfill"),
+        pytest.param([-9, -9, -8], [1, 2, 3], id="equal stamps"),
+        pytest.param([-9, YEAR, -8, -7], [1, None, 2, 3], id="one from next year"),
+        pytest.param([-9, 3600, -8, -7], [1, None, 2, 3], id="one an hour ahead"),
+        pytest.param([-9, -NOW, -8], [1, None, 2], id="one from 1970"),
+        pytest.param([YEAR, -9, -8, -7], [1, 1, 2, 3], id="the first is from next year"),
+        pytest.param([-NOW, -9, -8, -7], [1, 1, 2, 3], id="the first is from 1970"),
+        pytest.param([-YEAR, -1], [1, 2], id="back after a year"),
+        pytest.param([-2 * YEAR, -YEAR, 1 - 2 * YEAR], [1, None, 2], id="a leap in old data"),
+        pytest.param([-2 * YEAR, -YEAR, 1 - YEAR], [1, 2, 3], id="a gap in old data"),
+        pytest.param([0, 600, 1200, 1800], [1, 2, 3, 4], id="faster than life"),
+    ],
+)
+def test_wall_stamps(seconds, expected, one_by_one):
+    stamps = [NOW + second for second in seconds]
+    assert ages(stamps, one_by_one, wall=True, horizon=86_400, interval=600) == expected
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        pytest.param([90, 91, 1, 2, 3], [1, 2, 1, 2, 3], id="restart"),
+        pytest.param([90, 91, 0, 92], [1, 2, None, 3], id="one zero"),
+        pytest.param([90, 94, 91, 92, 95], [1, 2, None, None, 3], id="reordered"),
+        pytest.param([90, 1e9, 91], [1, None, 2], id="one spike"),
+        pytest.param([90, 5000, 5001], [1, 2, 3], id="a gap"),
+    ],
+)
+def test_counters(counts, expected, one_by_one):
+    assert ages(counts, one_by_one) == expected
+
+
+def test_a_report_can_follow_the_restart_of_its_counter():
+    bench = Bench()
+    bench.send(range(80, 91), 0.9)
+    bench.send([1, 2, 3])
+    assert (bench.said, bench.totals()) == ([("raised", 80), ("cleared", 90)], {"unverified": 1})
+    bench.report("failure", 90)
+    assert bench.totals() == {"true": 1}
+
+
+def test_readings_sent_again_across_a_restart_are_duplicates():
+    bench, stamps = Bench(), [88, 89, 90, 1, 2]
+    bench.send(stamps)
+    assert bench.send([*stamps, 3, 3]).duplicates == 6
+    assert bench.ages[-1] == (3, 3)
+
+
+def test_readings_with_no_stamp_take_the_time_of_arrival_and_are_never_duplicates():
+    bench = Bench(wall=True)
+    bench.send([math.nan, math.nan])
+    assert bench.ages == [(NOW, 1), (NOW, 2)]
+
+
+def test_a_duplicate_is_known_whatever_other_columns_its_batch_has():
+    seen, machine, time = Duplicates(), np.zeros(1, np.int64), np.ones(1)
+    seen.grow(1)
+    assert not seen.find(machine, time, ("a", "b"), np.array([[1.0, 2.0]]))
+    assert seen.find(machine, time, ("b", "c", "a"), np.array([[2.0, np.nan, 1.0]]))
+    assert not seen.find(machine, time, ("a", "b"), np.array([[2.0, 1.0]]))
+
+
+def test_the_stated_number_of_readings_is_remembered_and_not_many_more():
+    seen, size = Duplicates(), 10_000
+    seen.grow(1)
+
+    def repeats(start):
+        time = np.arange(start, start + size, dtype=float)
+        return seen.find(np.zeros(size, np.int64), time, ("a",), np.ones((size, 1))).sum()
+
+    assert sum(repeats(start) for start in range(0, 700_000, size)) == 0
+    assert repeats(700_000 - duplicates.REMEMBERED) == size
+    assert repeats(0) == 0
