@@ -10,6 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from forewarn.demo.children import free_port
 from tests.rig.programs import Server, command, find
 
+# Every reading raises an alert at once, whatever the model makes of it.
+HAIR_TRIGGER = "[alerts]\nraise_at = 1e-300\nraise_after = 0"
+
 _open = build_opener(ProxyHandler({})).open
 
 

@@ -4,13 +4,12 @@ import json
 import random
 
 START = 1_767_571_200  # 2026-01-05
-SIGNALS = dict(
-    temperature=60, vibration=2.5, current=40, pressure=5, speed=1480, load=75, ambient=20
-)  # noqa: C408
+SIGNALS = {"temperature": 60, "vibration": 2.5, "current": 40, "pressure": 5}
+CONTEXT = {"speed": 1480, "load": 75, "ambient": 20}
 
 
 def reading(tick, **changes):
-    return {"time": START + 600 * tick, **SIGNALS, **changes}
+    return {"time": START + 600 * tick, **SIGNALS, **CONTEXT, **changes}
 
 
 def good_messages(count, machines=10, first=0):
