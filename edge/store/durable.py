@@ -8,12 +8,11 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from edge.config.config import Recording as Retention
 from edge.engine.alarm import Rule
 from edge.engine.engine import Engine, Step
-from edge.engine.memory import Memory, present_life
+from edge.engine.fleet import NO_ROOM
+from edge.engine.memory import Memory
 from edge.engine.state import State
 from edge.events import Event
 from edge.model.risk import FailureRisk
@@ -59,6 +58,7 @@ class _Swap:
     detector: FailureRisk
     memory: Memory
     chunk_id: int = 0
+    reported: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True)
@@ -99,6 +99,8 @@ class DurableEngine:
 
     def step(self, readings: Readings, events: list[Event], now: float) -> Step:
         step = self._apply(readings, events, now)
+        if self._swap:
+            self._swap.reported.update(event.machine for event in events)
         self._unsaved.blocks.append(pack(Block(now, step.accepted, events)))
         return step
 
@@ -185,10 +187,8 @@ class DurableEngine:
         state.clear_scorecard()
         self._start(swap.setup, swap.model, state)
         # A report that came meanwhile may have moved the start of a life.
-        machines = np.arange(len(state.fleet))
-        life = present_life(machines, state.timeline, lives)
-        moved = (state.memory.life[machines] != life).any(axis=1)
-        self.engine.rebuild(machines[moved & np.isfinite(state.timeline.clock[machines])])
+        reported = self.engine.enrol(sorted(swap.reported))
+        self.engine.rebuild(reported[reported != NO_ROOM])
 
     @property
     def _max_bytes(self) -> int:
