@@ -42,6 +42,11 @@ def write_scores(engine: Engine, history: History, path: Path) -> int:
     return written
 
 
+def scores_of(engine: Engine, history: History) -> Floats:
+    """Per reading: risk, then remaining life's estimate, low and high."""
+    return np.vstack([_scores(step) for step in play(engine, history, "scoring")])
+
+
 def _scores(step: Step) -> Floats:
     evidence = step.evidence[FAILURE_RISK]
     life = np.full((len(evidence.score), 3), np.nan) if evidence.life is None else evidence.life

@@ -7,6 +7,7 @@ from edge.engine.alarm import Rule
 from edge.engine.timeline import Pace
 from edge.errors import UserError
 from edge.model.features import Recipe
+from edge.model.table import TableRecipe
 
 FORMAT = 1
 METADATA_KEY = "forewarn"
@@ -38,6 +39,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     max_life: float  # in clock units
     rule: Rule
     features: Recipe
+    ranges: dict[str, tuple[float, float]] = {}  # each signal's robust low and high in training
+    network: str = ""  # in words
     held_out: dict[str, float | None] = {}
 
     @property
@@ -45,20 +48,34 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return Clock(self.pace.wall)
 
 
+class TableManifest(msgspec.Struct, frozen=True, kw_only=True):
+    """Of a model of independent rows, which has no machines and no clock."""
+
+    format: int = FORMAT
+    independent_rows: bool = True
+    threshold: float
+    features: TableRecipe
+    network: str = ""
+    held_out: dict[str, float | None] = {}
+
+
 class _Header(msgspec.Struct):
     format: int
+    independent_rows: bool = False
 
 
-def parse_manifest(metadata: dict[str, str]) -> Manifest:
+def parse_manifest(metadata: dict[str, str]) -> Manifest | TableManifest:
     if METADATA_KEY not in metadata:
         raise UserError("it has no Forewarn manifest; make a model with `forewarn train`")
     try:
-        written_in = msgspec.json.decode(metadata[METADATA_KEY], type=_Header).format
-        if written_in > FORMAT:
+        header = msgspec.json.decode(metadata[METADATA_KEY], type=_Header)
+        if header.format > FORMAT:
             raise UserError(
-                f"it is in model format {written_in}, and this release reads up to {FORMAT}; "
+                f"it is in model format {header.format}, and this release reads up to {FORMAT}; "
                 "upgrade Forewarn"
             )
+        if header.independent_rows:
+            return msgspec.json.decode(metadata[METADATA_KEY], type=TableManifest)
         return msgspec.json.decode(metadata[METADATA_KEY], type=Manifest)
     except msgspec.DecodeError as error:
         raise UserError(f"its manifest is damaged ({error}); copy or train it again") from None

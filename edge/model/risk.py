@@ -2,7 +2,7 @@
 
 import math
 
-from edge.alerts import FAILURE_RISK, RemainingLife
+from edge.alerts import FAILURE_RISK, Reason, RemainingLife
 from edge.arrays import Floats, Ints
 from edge.clock import Duration
 from edge.engine.alarm import Rule
@@ -10,7 +10,9 @@ from edge.engine.detector import Evidence, Explanation
 from edge.engine.rows import Rows
 from edge.engine.runs import Runs
 from edge.model.manifest import Manifest
+from edge.model.reasons import in_words, reasons
 from edge.model.runtime import Model
+from edge.readings import align
 
 _AT_CAP = 0.95  # of --max-life; a fitted network comes near its cap without touching it
 
@@ -32,16 +34,16 @@ class FailureRisk:
         self._model.features.update(rows, runs, memory)
 
     def explain(self, rows: Rows, evidence: Evidence, which: Ints) -> list[Explanation]:
+        assert evidence.inputs is not None
         manifest = self._model.manifest
-        horizon = Duration(manifest.pace.horizon, manifest.pace.wall)
-        return [
-            Explanation(
-                f"{evidence.score[row]:.0%} risk of failure within {horizon}.",
-                [],
-                None if evidence.life is None else remaining_life(evidence.life[row], manifest),
-            )
-            for row in which
-        ]
+        values = align(rows.values[which], rows.signals, manifest.features.signals)
+        found = reasons(self._model, values, evidence.inputs[which])
+        explanations = []
+        for row, causes in zip(which, found, strict=True):
+            life = None if evidence.life is None else remaining_life(evidence.life[row], manifest)
+            text = _sentence(float(evidence.score[row]), causes, life, manifest)
+            explanations.append(Explanation(text, causes, life))
+        return explanations
 
 
 def remaining_life(life: Floats, manifest: Manifest) -> RemainingLife | None:
@@ -51,3 +53,21 @@ def remaining_life(life: Floats, manifest: Manifest) -> RemainingLife | None:
         return None
     cap = manifest.max_life / manifest.clock.life_unit
     return RemainingLife(estimate, low, high, manifest.life_unit, estimate >= _AT_CAP * cap)
+
+
+def _sentence(
+    risk: float, causes: list[Reason], life: RemainingLife | None, manifest: Manifest
+) -> str:
+    horizon = Duration(manifest.pace.horizon, manifest.pace.wall)
+    unit = "" if horizon.wall else f" ({manifest.life_unit})"
+    because = " and ".join(map(in_words, causes[:2]))
+    text = f"{min(risk, 0.99):.0%} risk of failure within {horizon}{unit}, as {because}"
+    if life is None:
+        return f"{text}."
+    estimate, low, high = (
+        Duration(round(amount, 0 if amount >= 10 else 1) * manifest.clock.life_unit, horizon.wall)
+        for amount in (life.estimate, life.low, life.high)
+    )
+    if life.at_cap:
+        return f"{text}; remaining life is {estimate} or more, the furthest that the model sees."
+    return f"{text}; remaining life is about {estimate} ({low} to {high})."

@@ -32,4 +32,4 @@ def train(
             "say where the failures are: --events, --failure-column or --run-to-failure"
         )
     protect(source.files, out)
-    print(trainer.train(source.load(wall=settings.horizon.wall), settings, out))
+    print(trainer.train(source.load(wall=duration("--horizon", horizon).wall), settings, out))

@@ -1,0 +1,117 @@
+"""Grades held-out risks as alerts, with the gateway's own alarm and scorecard, and picks a rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from edge.arrays import Floats, Ints, Singles
+from edge.engine.alarm import Alarm, Rule
+from edge.engine.runs import Runs
+from edge.scorecard.alerts import OUTCOMES, Episode, grade
+from edge.scorecard.scorecard import Counts
+from trainer.fit.lives import Life
+from trainer.fit.settings import Settings
+
+MONTH_S = 30.44 * 86_400
+_FALSE, _MISSED = map(OUTCOMES.index, ("false", "missed"))
+_RAISE_AFTER = (0.0, 1 / 24)  # horizons
+_CLEAR_AFTER = 0.25
+_HIGHEST = 0.98
+_LEVEL_STEP = 1 / 3  # in log odds
+_SMOOTHING = (0.25, 0.5, 0.25)  # the best of many noisy costs is partly luck; its neighbours' less
+_ROWS_PER_BLOCK = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class Graded:
+    rule: Rule
+    outcomes: Ints  # a row per life, in the order of OUTCOMES
+    leads: list[float]
+    episodes: dict[int, list[Episode]]  # by life
+
+    @property
+    def counts(self) -> Counts:
+        return dict(zip(OUTCOMES, self.outcomes.sum(axis=0).tolist(), strict=True))
+
+    def costs(self, miss_cost: float) -> Floats:
+        """By life."""
+        return self.outcomes[:, _FALSE] + float(miss_cost) * self.outcomes[:, _MISSED]
+
+
+class Grader:
+    """Risks are given for every reading, life after life."""
+
+    def __init__(self, lives: Sequence[Life], horizon: float, settings: Settings) -> None:
+        self._lives, self._horizon, self._settings = lives, horizon, settings
+        self._time = np.concatenate([life.time for life in lives])
+        self.starts = np.cumsum([0] + [len(life.time) for life in lives])
+        self.watched = float(sum(life.time[-1] - life.time[0] for life in lives))
+        self._blocks = [
+            (
+                part,
+                Runs(np.searchsorted(self.starts, np.arange(part.start, part.stop), "right") - 1),
+            )
+            for start in range(0, len(self._time), _ROWS_PER_BLOCK)
+            for part in [slice(start, min(start + _ROWS_PER_BLOCK, len(self._time)))]
+        ]
+
+    def tune(self, risk: Singles, base_rate: float) -> Graded:
+        """The rule that costs least, or that catches most within the allowance of false alerts."""
+        lowest = logit(np.clip(2 * base_rate, 1e-6, 0.05)) // _LEVEL_STEP
+        levels = expit(np.arange(logit(_HIGHEST) // _LEVEL_STEP, lowest - 1, -1) * _LEVEL_STEP)
+        tried = [self._descend(risk, levels, delay * self._horizon) for delay in _RAISE_AFTER]
+        return min(tried, key=lambda best: best[0])[1]
+
+    def loss(self, graded: Graded) -> float:
+        if (rate := self._settings.false_alerts_per_month) is None:
+            return float(graded.costs(self._settings.miss_cost).sum())
+        counts = graded.counts
+        excess = max(counts["false"] - rate * self.watched / MONTH_S, 0)
+        # Any excess outweighs every miss, and a miss outweighs every false alert allowed.
+        over = len(self._lives) + 1 + excess if excess else 0
+        return over + counts["missed"] + counts["false"] / (counts["false"] + 1)
+
+    def grade(self, risk: Singles, rule: Rule) -> Graded:
+        episodes = self._episodes(risk, rule)
+        outcomes, leads = np.zeros((len(self._lives), len(OUTCOMES)), np.int64), []
+        outcomes[:, _MISSED] = [life.failed for life in self._lives]
+        for number, raised in episodes.items():
+            life = self._lives[number]
+            endings = [life.ending] if life.ending else []
+            grades = grade(raised, endings, life.inspections, life.time[-1], self._horizon)
+            outcomes[number] = grades.counts()
+            leads += [verdict.lead for verdict in grades.verdicts if verdict.lead is not None]
+        return Graded(rule, outcomes, leads, episodes)
+
+    def _descend(self, risk: Singles, levels: Floats, delay: float) -> tuple[float, Graded]:
+        tried: list[Graded] = []
+        losses: list[float] = []
+        for level in levels.tolist():
+            tried.append(
+                self.grade(risk, Rule(level, level / 2, delay, _CLEAR_AFTER * self._horizon))
+            )
+            losses.append(self.loss(tried[-1]))
+            if tried[-1].counts["false"] > 2 * min(losses) + 10 and losses[-1] > min(losses):
+                break  # lower levels only add false alerts
+        smooth = np.array(losses)
+        if self._settings.false_alerts_per_month is None:
+            smooth = np.convolve(np.pad(smooth, 1, "edge"), _SMOOTHING, "valid")
+        # Among levels that do equally well, the one nearest to even odds.
+        best = np.argmin(smooth + 1e-6 * np.abs(levels[: len(smooth)] - 0.5))
+        return float(smooth[best]), tried[best]
+
+    def _episodes(self, risk: Singles, rule: Rule) -> dict[int, list[Episode]]:
+        alarm, episodes = Alarm(), dict[int, list[Episode]]()
+        alarm.grow(len(self._lives))
+        for part, runs in self._blocks:
+            time = self._time[part]
+            changes = alarm.advance(runs, time, risk[part].astype(float), rule)
+            for row in np.flatnonzero(changes.raised | changes.cleared).tolist():
+                raised = episodes.setdefault(int(runs.machine[row]), [])
+                if changes.raised[row]:
+                    raised.append(Episode("", 0, float(time[row])))
+                else:
+                    raised[-1].cleared = float(time[row])
+        return episodes

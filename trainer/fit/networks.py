@@ -1,0 +1,140 @@
+"""Small networks: fitted by scikit-learn in rounds of our own, and held as plain weights."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+from edge.arrays import Flags, Floats, Ints, Singles
+
+ROUNDS = 20
+_BATCH = 256
+_WATCHED_ROWS = 1000
+
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "relu": lambda sums: np.maximum(sums, 0),
+    "tanh": np.tanh,
+    "logistic": expit,
+    "identity": lambda sums: sums,
+    "step": lambda sums: (sums > 0).astype(sums.dtype),  # has no gradient, so cannot be fitted
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    layers: Sequence[tuple[Any, Any]]  # weights and biases; the last gives one plain sum
+    activation: str = "identity"
+    losses: list[tuple[float, float]] = field(default_factory=list)  # by round: fitted, held out
+
+    @property
+    def width(self) -> int:
+        """It reads this many of the inputs, from the first."""
+        return len(self.layers[0][0])
+
+    def __call__(self, inputs: Singles) -> Floats:
+        values = inputs[:, : self.width]
+        for weights, biases in self.layers[:-1]:
+            values = ACTIVATIONS[self.activation](values @ weights + biases)
+        weights, biases = self.layers[-1]
+        return np.asarray((values @ weights + biases)[:, 0], float)
+
+
+def neuron(weights: Floats, bias: float = 0.0) -> Network:
+    return Network([(weights[:, None].astype(np.float32), np.array([bias], np.float32))])
+
+
+def held_out(networks: Sequence[Network], inputs: Singles, folds: Ints) -> Floats:
+    """Each row's output from the network that never saw its fold."""
+    outputs = np.empty(len(inputs))
+    for fold, network in enumerate(networks):
+        outputs[folds == fold] = network(inputs[folds == fold])
+    return outputs
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    hidden: tuple[int, ...]
+    activation: str
+    penalty: float
+    samples: int  # rows shown in all
+    rate: float = 3e-3
+    blur: Floats | None = None  # noise for the first inputs, so that they cannot name the machine
+
+    def __str__(self) -> str:
+        return f"an MLP ({', '.join(map(str, self.hidden))}; {self.activation})"
+
+
+def fit_network(
+    plan: Plan,
+    inputs: Singles,
+    targets: Flags | Singles,
+    rows: Ints,
+    unseen: Ints,
+    rng: np.random.Generator,
+    weights: Floats | None = None,
+) -> Network:
+    """Cross-entropy for flags, squared error for numbers. `unseen` rows are only watched."""
+    classifies = targets.dtype == bool
+    mlp = (MLPClassifier if classifies else MLPRegressor)(
+        hidden_layer_sizes=plan.hidden,
+        activation=plan.activation,
+        alpha=plan.penalty,
+        batch_size=_BATCH,
+        learning_rate_init=plan.rate,
+        shuffle=False,
+        random_state=int(rng.integers(2**31)),
+    )
+    options = {"classes": [False, True]} if classifies else {}
+    odds = None if weights is None else weights / weights[rows].mean()
+    watched = [rng.choice(part, _WATCHED_ROWS) for part in (rows, unseen if len(unseen) else rows)]
+    losses = []
+    for done in range(1, ROUNDS + 1):
+        drawn = rng.choice(rows, _BATCH * max(plan.samples // (ROUNDS * _BATCH), 4))
+        batch = inputs[drawn]
+        if plan.blur is not None:
+            noise = rng.standard_normal((len(drawn), len(plan.blur)), np.float32)
+            batch[:, : len(plan.blur)] += plan.blur * noise
+        emphasis = None if odds is None else odds[drawn].astype(np.float32)
+        with _interruptible():
+            mlp.partial_fit(batch, targets[drawn], sample_weight=emphasis, **options)
+        # Adam has no public schedule, and a rate that falls to zero is worth several networks.
+        mlp._optimizer.learning_rate_init = plan.rate * (1 - done / ROUNDS)
+        network = Network(list(zip(mlp.coefs_, mlp.intercepts_, strict=True)), plan.activation)
+        fitted, held = (_loss(network(inputs[part]), targets[part]) for part in watched)
+        losses.append((fitted, held))
+    return Network(network.layers, plan.activation, losses)
+
+
+def fit_neuron(inputs: Singles, positive: Flags, freedom: float) -> Network:
+    """Logistic regression, which is a single neuron solved exactly."""
+    if positive.all() or not positive.any():
+        return neuron(np.zeros(inputs.shape[1]), 1.0 if positive.any() else -1.0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = LogisticRegression(C=freedom, max_iter=200).fit(inputs, positive)
+    return neuron(fitted.coef_[0], fitted.intercept_[0])
+
+
+def _loss(outputs: Floats, targets: Flags | Singles) -> float:
+    if targets.dtype == bool:
+        return float(np.logaddexp(0, np.where(targets, -outputs, outputs)).mean())
+    return float(np.mean((outputs - targets) ** 2))
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """scikit-learn turns Ctrl-C into a warning, and would hand back half a model."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training interrupted")
+        try:
+            yield
+        except UserWarning as warning:
+            if isinstance(warning.__context__, KeyboardInterrupt):
+                raise warning.__context__ from None
+            raise

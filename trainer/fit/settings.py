@@ -1,0 +1,24 @@
+"""What the user may choose about a model."""
+
+from dataclasses import dataclass
+
+from edge.clock import Duration
+
+FOLDS = 5
+MIN_FAILURES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    horizon: Duration | None = None  # independent rows have none
+    max_life: Duration | None = None
+    seed: int = 0
+    hidden: tuple[int, ...] | None = None  # empty for a single neuron
+    activation: str | None = None
+    miss_cost: float = 10.0  # in false alerts
+    false_alerts_per_month: float | None = None  # for each machine; replaces the cost
+
+    @property
+    def chooses_network(self) -> bool:
+        """Whether it is left to validation."""
+        return self.hidden is None and self.activation is None

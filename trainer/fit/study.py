@@ -1,0 +1,68 @@
+"""A history made ready for fitting: its lives and folds, features, and rows drawn from them."""
+
+import numpy as np
+
+from edge.errors import UserError
+from edge.model.features import Features
+from trainer.fit import examples
+from trainer.fit.contenders import Jury
+from trainer.fit.fitted import Scaling
+from trainer.fit.lives import deal, lives_of, require_failures
+from trainer.fit.recipe import fit_recipe
+from trainer.fit.scales import ordinary_range
+from trainer.fit.settings import Settings
+from trainer.fit.survey import refuse_countdowns, survey
+from trainer.history.history import History
+
+_DEFAULT_CAP = 4  # horizons
+
+
+class Study:
+    def __init__(self, history: History, settings: Settings, rng: np.random.Generator) -> None:
+        assert settings.horizon
+        self.history, self.settings, self.horizon = history, settings, settings.horizon.amount
+        cap = settings.max_life.amount / self.horizon if settings.max_life else _DEFAULT_CAP
+        self.max_life = settings.max_life.amount if settings.max_life else cap * self.horizon
+        self.cap = cap  # in horizons
+        self.lives = lives = lives_of(history)
+        self.folds, self.split_by = deal(lives, self.horizon, rng)
+
+        given = history.readings.signals
+        context = [name for name in given if name in history.columns.context]
+        if len(context) == len(given):
+            raise UserError("every signal is named in --context; leave out those that show wear")
+        signals = [*context, *(name for name in given if name not in context)]
+        self.order = np.array([given.index(name) for name in signals])
+        sample = survey(lives, self.order, self.horizon, self.max_life)
+        refuse_countdowns(sample, lives, signals)
+        low, high = ordinary_range(sample)
+        self.ranges = {name: (float(low[n]), float(high[n])) for n, name in enumerate(signals)}
+        recipe, by_fold = fit_recipe(sample, signals, len(context), self.horizon, self.folds)
+        self.features, self.blind = Features(recipe), [Features(each) for each in by_fold]
+
+        own = [self.blind[fold] for fold in self.folds]
+        judged = examples.unaltered(lives, own, self.order, cap, rng)
+        self.judged = judged = judged.take(judged.known)
+        self._require_both_kinds()
+        by_life = np.split(judged.row, np.searchsorted(judged.life, np.arange(1, len(lives))))
+        values = [life.values[rows] for life, rows in zip(lives, by_life, strict=True)]
+        self.judged_values = np.concatenate(values)[:, self.order]
+
+        self.examples = examples.altered(lives, self.features, self.order, cap, rng)
+        self.scaling = Scaling.of(self.examples.inputs)
+        self.trends = self.scaling(self.examples.inputs)[:, self.features.trends].copy()
+
+    def jury(self) -> Jury:
+        judged = self.judged
+        inputs, fold = self.scaling(judged.inputs), self.folds[judged.life]
+        return Jury(inputs, judged.positive, judged.weight, fold, judged.life)
+
+    def _require_both_kinds(self) -> None:
+        positive, life = self.judged.positive, self.judged.life
+        what = "failures with running readings in the horizon before them"
+        require_failures(len(np.unique(life[positive])), what)
+        if len(np.unique(self.folds[life[~positive]])) < 2:
+            raise UserError(
+                f"nearly every reading is within {self.settings.horizon} of a failure, so there "
+                "is no healthy running to learn from; give a shorter --horizon"
+            )
