@@ -1,4 +1,4 @@
-"""Installs the committed tree as users do, and times the demo's first alert outside the checkout."""
+"""Installs the committed tree as users do, and times the demo outside the checkout."""
 
 import os
 import shutil

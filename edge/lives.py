@@ -22,6 +22,10 @@ def track_of(machine: Index, lap: Index) -> Index:
     return lap * MAX_MACHINES + machine
 
 
+def machine_of(track: Ints) -> Ints:
+    return track & (MAX_MACHINES - 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Ending:
     time: float

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.arrays import Flags, Floats, Ints, grown
-from edge.lives import MAX_MACHINES, Place
+from edge.lives import MAX_MACHINES, Place, machine_of, track_of
 
 OUTCOMES = ("tp", "fp", "fn", "tn", "pending")
 NEGATIVE, POSITIVE, PENDING, LEFT_OUT = range(4)
 
-_BUDGET = 600_000  # entries, of 24 bytes each
+_BUDGET = 200_000  # entries; compacting more would keep the gateway from its socket too long
+_SLICE = 8192
 _RECENT_HORIZONS = 1.5
 
 Labeller = Callable[[Ints, Floats], Ints]
@@ -70,41 +71,56 @@ class Tally:
 
     def counts(self, labeller: Labeller) -> list[int]:
         """In the order of OUTCOMES."""
-        labels = labeller(self.track[: self.size], self.time[: self.size])
-        table = (self.frozen + _table(labels, self.votes[: self.size])).tolist()
+        table = (self.frozen + _table(self._labels(labeller), self.votes[: self.size])).tolist()
         (tn, fp), (fn, tp) = table[NEGATIVE], table[POSITIVE]
         return [tp, fp, fn, tn, sum(table[PENDING])]
 
     def compact(self, labeller: Labeller, clock: Floats, lap: Ints, horizon: float) -> None:
         """Merges neighbours that share a label, which changes no count until more is reported."""
-        order = np.argsort(self.track[: self.size], kind="stable")
-        track, time = self.track[order], self.time[order]
-        votes = self.votes.take(order, axis=0)
-        labels = labeller(track, time)
-        laps, machine = np.divmod(track, MAX_MACHINES)
+        self._keep(np.argsort(self.track[: self.size], kind="stable"))
+        track, time, labels = (
+            self.track[: self.size],
+            self.time[: self.size],
+            self._labels(labeller),
+        )
+        machine = machine_of(track)
         age = (clock[machine] - time) / horizon
-        behind = lap[machine] - laps
         # The lap before this one can still get a late report; those before it cannot.
-        age[behind > 0] = np.where(behind[behind > 0] > 1, np.inf, _RECENT_HORIZONS)
+        behind = track_of(np.arange(len(lap)), lap)[machine] - track
+        age[behind > 0], age[behind > MAX_MACHINES] = _RECENT_HORIZONS, np.inf
+        recent = age <= _RECENT_HORIZONS
         differs = (track[1:] != track[:-1]) | (labels[1:] != labels[:-1])
-        for self.grain in range(self.grain, len(_GRAINS)):  # noqa: B020
+        while True:
             grain = _GRAINS[self.grain]
-            width = horizon * np.where(age <= _RECENT_HORIZONS, grain.recent, grain.older)
-            bucket = np.floor(
-                np.divide(time, width, out=np.arange(len(time), dtype=float), where=width > 0)
-            )
-            old = age > grain.frozen_after
+            # A width of nothing would divide by zero; this one parts any two stamps that differ.
+            width = np.where(recent, horizon * grain.recent or 1e-7, horizon * grain.older or 1e-7)
+            bucket, old = np.floor(time / width), age > grain.frozen_after
             edges = differs | (bucket[1:] != bucket[:-1]) | (old[1:] != old[:-1])
             starts = np.flatnonzero(np.append(True, edges))
             kept = ~old[starts]
-            if kept.sum() <= _BUDGET // 2:
+            if kept.sum() <= _BUDGET // 2 or grain is _GRAINS[-1]:
                 break
-        middles = (starts + np.append(starts[1:], len(time)) - 1) // 2
-        merged = np.add.reduceat(votes, starts, dtype=np.uint32)
+            self.grain += 1
+        ends = np.append(starts[1:], self.size) - 1
+        running = np.cumsum(self.votes[: self.size], axis=0, dtype=np.uint32).take(ends, axis=0)
+        merged = np.diff(running, axis=0, prepend=np.zeros((1, 2), np.uint32))
         self.frozen += _table(labels[starts[~kept]], merged[~kept])
-        self.size = int(kept.sum())
-        self.track, self.time, self.votes = track[middles[kept]], time[middles[kept]], merged[kept]
+        self._keep(((starts + ends) // 2)[kept])
+        self.votes[: self.size] = merged.compress(kept, axis=0)
         self.room = max(_BUDGET, 2 * self.size)
+
+    def _labels(self, labeller: Labeller) -> Ints:
+        # In slices, whose intermediate arrays stay in cache.
+        labels = np.empty(self.size, np.int64)
+        for start in range(0, self.size, _SLICE):
+            part = slice(start, min(start + _SLICE, self.size))
+            labels[part] = labeller(self.track[part], self.time[part])
+        return labels
+
+    def _keep(self, entries: Ints) -> None:
+        self.size = len(entries)
+        for column in (self.track, self.time, self.votes):
+            column[: self.size] = column.take(entries, axis=0)
 
 
 def _table(labels: Ints, votes: NDArray[np.uint32]) -> Ints:

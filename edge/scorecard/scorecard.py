@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.arrays import Flags, Floats, Ints, grown
 from edge.engine.timeline import Timeline
-from edge.lives import MAX_MACHINES, Lives, track_of
+from edge.lives import Lives, machine_of, track_of
 from edge.scorecard import alerts, readings
 from edge.scorecard.ledger import Ledger
 
@@ -105,7 +105,7 @@ class Scorecard:
             )
 
     def labels(self, track: Ints, time: Floats) -> Ints:
-        clock = self._timeline.clock[track % MAX_MACHINES]
+        clock = self._timeline.clock[machine_of(track)]
         return readings.label(self.lives.locate(track, time), time, clock, self.horizon)
 
     def totals(self, kind: str) -> dict[str, Counts]:
