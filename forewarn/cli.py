@@ -1,5 +1,6 @@
 """The `forewarn` command."""
 
+import io
 import logging
 import os
 import sys
@@ -8,10 +9,14 @@ from typing import Annotated
 import typer
 
 from edge.errors import UserError
-from forewarn.commands import demo, event, export, publish, score, serve, train
+from forewarn.commands import demo, event, export, inspect, publish, score, serve, train
 
 _EXTRAS = {"amqtt": "demo"} | dict.fromkeys(
-    ("duckdb", "jinja2", "matplotlib", "onnx", "scipy", "sklearn", "threadpoolctl"), "train"
+    (
+        *("duckdb", "jinja2", "matplotlib", "onnx", "python_calamine"),
+        *("scipy", "sklearn", "threadpoolctl"),
+    ),
+    "train",
 )
 
 app = typer.Typer(
@@ -25,6 +30,7 @@ for command in (
     demo.demo,
     publish.simulate,
     publish.replay,
+    inspect.inspect,
     train.train,
     score.score,
     score.evaluate,
@@ -56,6 +62,9 @@ def main() -> None:
     # The gateway is one thread, and an idle pool of BLAS threads spins.
     if "serve" in sys.argv[1:2]:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A name that the terminal cannot show is no reason to fail.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("forewarn")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -1,7 +1,54 @@
 """`[history]`: how files of readings and events are understood."""
 
+import io
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
 from edge.config.section import Section
 from edge.model.manifest import Columns
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+def _check_encoding(name: str | None) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name or "utf-8")
+    except LookupError:
+        raise ValueError(f"encoding is {name!r}; use a name such as cp1252 or utf-16") from None
+
+
+class EventList(Section, frozen=True):
+    """`[history.events]`: a maintenance system's names for columns, and its words for kinds."""
+
+    machine: str | None = None
+    time: str | None = None
+    kind: str | None = None
+    id: str | None = None
+    end: str | None = None
+    fault_found: str | None = None
+    note: str | None = None
+    alert: str | None = None
+
+    failure: tuple[str, ...] = ()
+    repair: tuple[str, ...] = ()
+    inspection: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    default_kind: Literal["failure", "repair", "inspection", "ignore"] | None = None
+
+    # Where the list is not saved as the readings are.
+    encoding: str | None = None
+    sheet: str | None = None
+    date_order: DateOrder | None = None
+    time_format: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_encoding(self.encoding)
+        kinds = self.failure, self.repair, self.inspection, self.ignore
+        words = [word for kind in kinds for word in {text.strip().casefold() for text in kind}]
+        if twice := [word for word in words if words.count(word) > 1]:
+            raise ValueError(f"{twice[0]!r} is listed under two kinds; keep one")
 
 
 class HistoryConfig(Section, frozen=True):
@@ -9,7 +56,30 @@ class HistoryConfig(Section, frozen=True):
     time: str | None = None
     context: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    units: dict[str, str] = {}
+    machine_name: str | None = None
+    units: dict[str, str] = msgspec.field(default_factory=dict)
+
+    tag: str | None = None
+    value: str | None = None
+    tags: Path | None = None
+    tag_pattern: str | None = None
+
+    missing: tuple[float, ...] = ()
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    date_order: DateOrder | None = None
+    time_format: str | None = None
+
+    events: EventList = EventList()
+
+    def __post_init__(self) -> None:
+        _check_encoding(self.encoding)
+        pattern = self.tag_pattern
+        if pattern and not pattern.count("{machine}") == pattern.count("{signal}") == 1:
+            raise ValueError(
+                f"the tag pattern is {pattern!r}; it needs {{machine}} and {{signal}}, once each"
+            )
 
     @property
     def columns(self) -> Columns:

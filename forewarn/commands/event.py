@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edge.errors import UserError
+from forewarn.commands.history import DateOrder, Encoding, with_flags
 from forewarn.commands.options import BrokerUrl, ConfigFile
 
 _SHOWN = 20
@@ -31,6 +32,8 @@ def event(
     file: Annotated[
         Path | None, Option("--file", metavar="CSV", help="Many events: machine,time,kind.")
     ] = None,
+    encoding: Encoding = None,
+    date_order: DateOrder = None,
     broker: BrokerUrl = None,
     config: ConfigFile = None,
 ) -> None:
@@ -42,9 +45,11 @@ def event(
 
     settings, wall = load_config(config, broker), Clock(wall=True)
     if file and not machine:
-        from trainer.history.labels import read_event_rows
+        from trainer.history.event_list import read_event_rows
 
-        events = read_event_rows(file)
+        events = read_event_rows(
+            file, with_flags(settings, encoding=encoding, date_order=date_order)
+        )
     elif machine and kind and not file:
         at, end = (str(wall.show(time.time())) if t == "now" else t for t in (at, end))
         fields = {"kind": kind, "time": at, "id": id_, "end": end}

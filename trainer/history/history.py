@@ -11,6 +11,8 @@ from edge.errors import UserError
 from edge.events import Event
 from edge.model.manifest import Columns
 from edge.readings import Readings
+from trainer.history.omissions import Omission
+from trainer.history.signals import Extent
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,15 @@ class Labels:
 
 
 @dataclass(frozen=True, slots=True)
+class Account:
+    """How the files were understood."""
+
+    roles: dict[str, str] = field(default_factory=dict)  # what was taken as what
+    extents: dict[str, Extent] = field(default_factory=dict)  # of each signal's values as written
+    left_out: list[Omission] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
 class History:
     readings: Readings  # by machine, then lap, then time
     laps: Ints  # per reading: how often its machine's counter had restarted
@@ -37,6 +48,7 @@ class History:
     clock: Clock
     columns: Columns  # the roles, by name
     units: dict[str, str] = field(default_factory=dict)  # by signal, where known
+    account: Account = field(default_factory=Account)
 
     @property
     def interval(self) -> float:

@@ -2,62 +2,76 @@
 
 import logging
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
-from edge.arrays import Flags, Ints
+from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock
+from edge.config.config import Config
 from edge.errors import UserError
-from edge.events import FIELDS, Event, parse_event
+from edge.events import Event, parse_event
 from edge.readings import Readings
-from trainer.csv_out import from_text
+from trainer.history.event_list import event_rows, kind_words
+from trainer.history.names import fold, some
 from trainer.history.table import Table
+
+_UNSET = {"", "-", "none", "ok", "normal", "healthy", "n", "f", "n/a", "na", "nan", "null"}
+_SET = {"failure", "failed", "broken", "x", "y", "t"}
+_STOPPED_BELOW = 0.1  # of a signal's usual level
+_RECENT_ROWS = 5000
 
 log = logging.getLogger("forewarn")
 
 
-def read_event_rows(
-    path: Path, machine_column: str = "machine"
-) -> list[tuple[str, dict[str, str]]]:
-    """Each row's machine, and its other fields as written."""
-    table = Table([path])
-    found = {field: table.find(field) for field in FIELDS}
-    machine = table.find("machine") or table.find(machine_column)
-    if not (machine and found["time"] and found["kind"]):
-        raise UserError(
-            f"{path} needs the columns machine, time and kind; it has {', '.join(table.columns)}"
-        )
-    return [
-        (
-            from_text(row[machine] or ""),
-            {
-                field: from_text(cell)
-                for field, name in found.items()
-                if name and (cell := row[name])
-            },
-        )
-        for row in table.records()
-    ]
-
-
 def listed_events(
-    path: Path, machine_column: str, readings: Readings, laps: Ints, clock: Clock
+    table: Table, config: Config, column: str | None, readings: Readings, laps: Ints, clock: Clock
 ) -> list[Event]:
+    """`column` is what the history calls its machines."""
+    names = readings.names
+    rows = event_rows(table, config, column, names[0] if len(names) == 1 else None)
+    known = {fold(name): name for name in names} | {name: name for name in names}
     events: dict[str, list[Event]] = defaultdict(list)
-    for number, (machine, fields) in enumerate(read_event_rows(path, machine_column), 1):
+    seen: set[Event] = set()
+    for row, (written, fields) in rows.items():
+        machine = known.get(written) or known.get(fold(written))
         try:
-            events[machine].append(parse_event(machine, fields, clock))
+            event = parse_event(machine or written, fields, clock)
         except ValueError as error:
-            raise UserError(f"{path}, event {number}: {error}") from None
-    if strangers := sorted(events.keys() - set(readings.names)):
-        count = sum(len(events.pop(name)) for name in strangers)
-        log.warning("%d events are left out: no readings of %s", count, repr(strangers)[1:-1])
+            table.omit(row, "not a valid event", str(error))
+            continue
+        if clock.wall and ":" not in fields.get("time", ":"):
+            table.omit(row, "a counter, where the readings have dates", fields["time"])
+        elif not machine:
+            table.omit(row, f"no readings of machine {written!r}", "")
+        elif event in seen and not laps.any():  # in another lap it would be another event
+            table.omit(row, "repeats an earlier event", machine)
+        else:
+            events[machine].append(event)
+            seen.add(event)
     lap_ends: dict[str, list[float]] = defaultdict(list)
-    for row in np.flatnonzero(_last_of_lap(readings, laps)):
-        lap_ends[readings.names[readings.machine[row]]].append(float(readings.time[row]))
+    for last in np.flatnonzero(_last_of_lap(readings, laps)):
+        lap_ends[names[readings.machine[last]]].append(float(readings.time[last]))
     return [event for name in events for event in _in_laps(events[name], lap_ends[name])]
+
+
+def failure_marks(table: Table, column: str, config: Config) -> Flags:
+    """The rows where a column is set: to a number other than zero, or a word for a failure."""
+    numbers = table.numbers(column)
+    words, codes = table.distinct(f"if({table.number(column)} IS NULL, {table.text(column)}, '')")
+    kinds = dict.fromkeys(_UNSET, "ignore") | dict.fromkeys(_SET, "failure")
+    kinds |= kind_words(config.history.events)
+    meant = [kinds.get(fold(word), config.history.events.default_kind) for word in words]
+    unknown = np.array([kind is None for kind in meant])[codes]
+    if unknown.sum() > (numbers != 0).sum() - np.isnan(numbers).sum():
+        raise UserError(
+            f"{table.place(int(np.argmax(unknown)))}: {column} holds "
+            f"{some(repr(word) for word, kind in zip(words, meant, strict=True) if not kind)}; "
+            "in the config, under [history.events], list each word as a failure or ignore"
+        )
+    table.omissions.add(unknown, "neither set nor unset", table.text(column), column)
+    marks: Flags = np.array([kind == "failure" for kind in meant])[codes]
+    return marks | (np.abs(numbers) > 0)
 
 
 def marked_failures(broken: Flags, readings: Readings, laps: Ints) -> list[Event]:
@@ -79,9 +93,34 @@ def marked_failures(broken: Flags, readings: Readings, laps: Ints) -> list[Event
 
 
 def final_failures(readings: Readings, laps: Ints) -> list[Event]:
-    events = marked_failures(_last_of_lap(readings, laps), readings, laps)
-    log.info("--run-to-failure: assuming %d failures, each at a last row", len(events))
-    return events
+    """One at each lap's last running row. What a stopped machine logs after it is downtime."""
+    broken = _last_of_lap(readings, laps)
+    stops = np.flatnonzero(broken) + 1
+    for start, stop in zip(np.append(0, stops[:-1]), stops, strict=True):
+        stopped = _rows_stopped(readings.values[max(start, stop - _RECENT_ROWS) : stop])
+        broken[stop - 1 - stopped : stop] = True
+    log.info("--run-to-failure: assuming %d failures, each at a last running row", len(stops))
+    if after := broken.sum() - len(stops):
+        log.info("%d later rows read as if the machine had stopped, and are downtime", after)
+    return marked_failures(broken, readings, laps)
+
+
+def _rows_stopped(values: Floats) -> int:
+    """How many last rows are empty, or follow a sudden fall of many signals to about zero."""
+    size = np.abs(np.nan_to_num(values))
+    low, usual = np.quantile(size[: len(size) // 2 + 1], [0.25, 0.5], axis=0)
+    steady = low > usual / 2  # a signal that swings about zero says nothing by being there
+    if not steady.any():
+        return 0
+    level = np.abs(values[:, steady]) / usual[steady]
+    down = (level < _STOPPED_BELOW).sum(axis=1) >= 0.4 * np.isfinite(level).sum(axis=1)
+    count = int(np.argmin(down[::-1]))
+    if not count:
+        return 0
+    fallen = level[-count] < _STOPPED_BELOW
+    # What wears down to zero was nearly there a row earlier.
+    gradual = fallen.any() and (level[-count - 1, fallen] < 3 * _STOPPED_BELOW).all()
+    return 0 if gradual else count
 
 
 def _last_of_lap(readings: Readings, laps: Ints) -> Flags:

@@ -1,128 +1,108 @@
-"""From files to a History: which column is what, which clock it runs on, and its labels."""
+"""From a table to a History: its readings under the names that the model knows, and its labels."""
 
 import logging
 from collections.abc import Sequence
-from datetime import UTC, tzinfo
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
-from edge.arrays import Floats
-from edge.clock import Clock
+from edge.arrays import Flags
+from edge.config.config import Config
 from edge.errors import UserError
 from edge.events import Event
 from edge.model.manifest import Columns
 from edge.readings import Readings
-from trainer.csv_out import from_text
-from trainer.history.history import History, Labels
-from trainer.history.labels import final_failures, listed_events, marked_failures
-from trainer.history.order import time_order
+from trainer.history import labels as labelling
+from trainer.history.history import Account, History, Labels
+from trainer.history.names import fold, some
+from trainer.history.reader import Reader
+from trainer.history.signals import Extent, extent_of
 from trainer.history.table import Table
 
-_FIRST_LIKELY_EPOCH = 6e8  # 1989
+_ROLES = "machine", "time", "tags", "quality", "signals", "context", "no numbers", "ignored"
 
 log = logging.getLogger("forewarn")
 
 
 def load_history(
-    paths: Sequence[Path],
-    columns: Columns,
+    table: Table,
+    config: Config,
     labels: Labels,
+    event_list: Table | None = None,
     wall: bool | None = None,
-    zone: tzinfo = UTC,
     remembered: Columns = Columns(),  # noqa: B008 (frozen)
+    expected: Sequence[str] = (),
 ) -> History:
-    """`wall` is the clock that the caller needs, if any. `remembered` roles are a model's: they
-    apply where no flag is given and the column exists."""
-    table = Table(paths)
+    """`wall` is the clock that the caller needs, if any. The last two are a model's."""
     if not len(table):
-        raise UserError(f"{table.name} has no readings")
-    roles = _roles(table, columns, remembered)
-    assert roles.time
-    failure = labels.failure_column and table.require(labels.failure_column, "--failure-column")
-    taken = {roles.machine, roles.time, failure, *roles.ignore}
-    cells = {name: table.numbers(name) for name in table.columns if name not in taken}
-    signals = tuple(
-        name for name in cells if 2 * np.isfinite(cells[name]).sum() > table.filled(name)
-    )
-    if not signals:
-        raise UserError(f"{table.name} has no numeric column to take as a signal")
-    if text := [name for name in roles.context if name not in signals]:
-        raise UserError(f"--context names {', '.join(text)}, which is not a numeric signal")
-    names, machine = (
-        table.categories(roles.machine)
-        if roles.machine
-        else ([paths[0].stem], np.zeros(len(table), np.int64))
-    )
-    names = list(map(from_text, names))
-    if "" in names:
-        row = int(np.argmax(machine == 0)) + 1
-        raise UserError(f"{table.name}: reading {row} has no {roles.machine}")
-    clock, time = _stamps(table, roles.time, wall, zone)
-    order, laps = time_order(names, machine, time, clock.wall)
-    values = np.column_stack([cells.pop(name)[order] for name in signals])
-    readings = Readings(names, machine[order], time[order], signals, values)
-    _describe(roles, clock, readings, not_numeric=list(cells))
+        table.omissions.warn()
+        raise UserError(f"{table.name} has no readings, only a header")
+    failure = labels.failure_column and table.find(labels.failure_column)
+    reader = Reader(table, failure, wall, remembered, expected)
+    readings, laps, rows, clock = reader.read(config.zone)
+    readings = _tidied(readings, expected)
+    marks = labelling.failure_marks(table, failure, config)[rows] if failure else None
+    del rows
+    if labels.failure_column and not failure:
+        readings, marks = _failure_tag(readings, labels.failure_column, table)
+    extents = {name: extent_of(readings.values[:, n]) for n, name in enumerate(readings.signals)}
 
     events: list[Event] = []
-    if labels.events:
-        events = listed_events(labels.events, roles.machine or "", readings, laps, clock)
-    elif failure:
-        events = marked_failures(np.nan_to_num(table.numbers(failure))[order] != 0, readings, laps)
+    if event_list is not None:
+        events = labelling.listed_events(event_list, config, reader.machine, readings, laps, clock)
+    elif marks is not None:
+        events = labelling.marked_failures(marks, readings, laps)
     elif labels.run_to_failure:
-        events = final_failures(readings, laps)
-    return History(readings, laps, events, clock, roles)
+        events = labelling.final_failures(readings, laps)
 
-
-def _roles(table: Table, given: Columns, remembered: Columns) -> Columns:
-    def one(flag: str, column: str | None, *defaults: str | None) -> str | None:
-        known = (table.find(name) for name in defaults if name)
-        return table.require(column, flag) if column else next(filter(None, known), None)
-
-    def several(flag: str, columns: tuple[str, ...], defaults: tuple[str, ...]) -> tuple[str, ...]:
-        asked = tuple(table.require(column, flag) for column in columns)
-        return asked or tuple(filter(None, map(table.find, defaults)))
-
-    return Columns(
-        one("--machine", given.machine, remembered.machine, "machine"),
-        one("--time", given.time, remembered.time, "time") or table.require("time", "--time"),
-        several("--context", given.context, remembered.context),
-        several("--ignore", given.ignore, remembered.ignore),
-    )
-
-
-def _stamps(table: Table, column: str, wall: bool | None, zone: tzinfo) -> tuple[Clock, Floats]:
-    texts, codes = table.categories(column)
-    numbers = Clock(wall=False).parse_all(texts).time
-    dated = 2 * np.isnan(numbers).sum() > len(texts)
-    epochs = not dated and np.nanmedian(numbers) >= _FIRST_LIKELY_EPOCH
-    if dated and wall is False:
+    signal = {fold(name): name for name in readings.signals}
+    asked = [table.find(name) or name for name in table.settings.context]
+    if absent := [name for name in asked if fold(name) not in signal]:
         raise UserError(
-            f"column {column!r} holds dates, but the horizon is a bare number, which means a "
-            "counter; give it a unit, such as --horizon 24h"
+            f"--context names {some(absent)}, which is not a numeric signal; the signals are "
+            f"{some(readings.signals, 40)}"
         )
-    if wall and not (dated or epochs):
-        raise UserError(
-            f"column {column!r} holds a counter, but the horizon is in wall time; give a bare "
-            "number in the column's own units, such as --horizon 30"
-        )
-    clock = Clock(bool(dated or epochs) if wall is None else wall, zone)
-    time = clock.parse_all(texts).time[codes]
-    if np.isnan(time).any():
-        row = int(np.argmax(np.isnan(time)))
-        raise UserError(f"{table.name}, reading {row + 1}: {clock.complaint(texts[codes[row]])}")
-    return clock, time
+    context = tuple(signal[fold(n)] for n in asked or remembered.context if fold(n) in signal)
+    columns = Columns(reader.machine, ",".join(reader.time), context, reader.ignore)
+    units = reader.units | config.history.units
+    units = {signal[fold(name)]: unit for name, unit in units.items() if fold(name) in signal}
 
-
-def _describe(roles: Columns, clock: Clock, readings: Readings, not_numeric: list[str]) -> None:
-    lines = {
-        "machine": roles.machine or f"none, so all rows are of {readings.names[0]!r}",
-        "time": f"{roles.time} ({'wall clock' if clock.wall else 'a counter'})",
-        "signals": ", ".join(name for name in readings.signals if name not in roles.context),
-        "context": ", ".join(roles.context),
-        "ignored": ", ".join([*roles.ignore, *(f"{name} (not numeric)" for name in not_numeric)]),
-    }
+    taken = reader.taken | {"context": ", ".join(context)}
+    taken["signals"] = some((name for name in readings.signals if name not in context), 100)
+    roles = {role: taken[role] for role in _ROLES if taken.get(role)}
     log.info("%s readings of %d machines", f"{len(readings):,}", len(readings.names))
-    for role, text in lines.items():
-        if text:
-            log.info("  %-8s %s", f"{role}:", text)
+    for role, text in roles.items():
+        log.info("  %-8s %s", f"{role}:", text)
+    left_out = [o for t in (table, event_list) if t is not None for o in t.omissions.warn()]
+    warn_of_placeholders(extents)
+    account = Account(roles, extents, left_out)
+    return History(readings, laps, events, clock, columns, units, account)
+
+
+def warn_of_placeholders(extents: dict[str, Extent]) -> None:
+    for number in sorted({number for e in extents.values() for number in e.placeholders}):
+        where = some((name for name, e in extents.items() if number in e.placeholders), 4)
+        log.warning(
+            "%.15g in %s looks like a placeholder for no value; if so, give --missing %.15g",
+            *(number, where, number),
+        )
+
+
+def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings, Flags]:
+    """In a long table the failures are a tag among the others, and no signal."""
+    is_it = np.array([fold(signal) == fold(name) for signal in readings.signals])
+    if not is_it.any():
+        table.require(name, "--failure-column")
+    signals = tuple(signal for signal in readings.signals if fold(signal) != fold(name))
+    marks = np.abs(readings.values[:, np.argmax(is_it)]) > 0
+    return replace(readings, signals=signals, values=readings.values[:, ~is_it]), marks
+
+
+def _tidied(readings: Readings, expected: Sequence[str]) -> Readings:
+    """Without machines that have no rows, and with signals spelt as expected."""
+    spelling = {fold(name): name for name in expected}
+    signals = tuple(spelling.get(fold(name), name) for name in readings.signals)
+    present = np.bincount(readings.machine, minlength=len(readings.names)) > 0
+    names = [name for name, there in zip(readings.names, present, strict=True) if there]
+    machine = readings.machine if present.all() else (np.cumsum(present) - 1)[readings.machine]
+    return replace(readings, names=names, machine=machine, signals=signals)

@@ -1,6 +1,13 @@
-"""Files as one table of text cells, read by DuckDB."""
+"""Files as one table of text cells, held by DuckDB."""
 
-from collections.abc import Sequence
+import csv
+import re
+import shutil
+import tempfile
+import unicodedata
+import weakref
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,69 +15,197 @@ import duckdb
 import numpy as np
 
 from edge.arrays import Floats, Ints
+from edge.config.history import HistoryConfig
 from edge.errors import UserError
+from trainer.csv_out import from_text
+from trainer.history import choice, files, numbers, sql
+from trainer.history.names import fold, some
+from trainer.history.omissions import Omissions
+from trainer.history.parts import Opener, Part
 
 
 class Table:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.name = ", ".join(map(str, paths))
-        for path in paths:
-            if not path.is_file():
-                raise UserError(f"{path} is not a file")
-        self._db = duckdb.connect(config={"autoinstall_known_extensions": False})
+    """Several files are joined by column name. Rows keep the order in which they were written."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        settings: HistoryConfig | None = None,
+        fit: choice.Fit = choice.as_readings,
+        others: Collection[Path] = (),
+    ) -> None:
+        """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
+        self.name, self.settings = some(map(str, paths), 3), settings or HistoryConfig()
+        self.parts: list[Part] = []
+        self.units: dict[str, str] = {}
+        self.unnamed: set[str] = set()  # columns that their header skips
+        self._cells: dict[str, str] = {}
+        self._numeric: dict[str, bool] = {}
+        scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
+        self.db = sql.connect(scratch)
+        self.close = weakref.finalize(self, _discard, self.db, scratch)
+        opener, place = Opener(self.db, scratch, self.settings), self.name
         try:
-            self._db.execute(
-                "CREATE TABLE cells AS FROM read_csv(?, all_varchar = true, header = true,"
-                " union_by_name = true)",
-                [[str(path) for path in paths]],
-            )
-        except duckdb.Error as error:
-            raise UserError(f"cannot read {self.name}: {error}") from None
-        self.columns = self._db.table("cells").columns
+            for path in dict.fromkeys(paths):
+                found: list[Part] = []
+                for file in files.files_of(path, others):
+                    place = str(file)
+                    found += opener.parts(file)
+                self.parts += choice.choose(found, fit)
+            self.omissions = Omissions(self.db, list(map(str, self.parts)))
+            self.db.execute("CREATE TABLE cells (part INT, line BIGINT, flaw TEXT)")
+            for number, part in enumerate(self.parts):
+                place = str(part)
+                self._append(number, part)
+        except (duckdb.Error, csv.Error, OSError) as error:
+            reason = str(error).partition("\n")[0].replace(str(scratch), "...")
+            raise UserError(f"cannot read {place}: {reason}") from None
+        self.columns = list(self._cells)
+        if not self.columns:
+            raise UserError(f"{self.name} is empty")
+        for copy in scratch.glob("*.part"):
+            copy.unlink()
+        self._drop_flawed()
 
     def __len__(self) -> int:
-        return int(self._select("count(*)")[0])
+        return int(self.select("count(*)")[0])
 
     def find(self, column: str) -> str | None:
         """By name, in any letter case, or by position from 1."""
-        by_name = {name.strip().casefold(): name for name in self.columns}
+        by_name = {fold(name): name for name in self.columns}
         by_place = {str(place): name for place, name in enumerate(self.columns, 1)}
-        return (by_place | by_name).get(column.strip().casefold())
+        return (by_place | by_name).get(fold(column))
 
     def require(self, column: str, flag: str) -> str:
         if found := self.find(column):
             return found
         raise UserError(
             f"{self.name} has no column {column!r}; give {flag} a position from 1, "
-            f"or one of: {', '.join(self.columns)}"
+            f"or one of: {some(self.columns, 40)}"
         )
 
-    def numbers(self, column: str) -> Floats:
-        """NaN for a cell that is not a finite number."""
-        cell = _quoted(column)
-        number = f"coalesce(try_cast({cell} AS DOUBLE), try_cast({cell} AS BOOLEAN)::INT, 'nan')"
-        values = self._select(number)
-        return np.where(np.isfinite(values), values, np.nan)
+    def text(self, column: str) -> str:
+        """SQL for a column's cells, NULL where empty."""
+        return sql.trimmed(self._cells[column])
+
+    def number(self, column: str) -> str:
+        """SQL for a column's numbers, NULL where there is none."""
+        return numbers.number_sql(self._cells[column], self._comma_parts[column])
+
+    def numbers(self, column: str, placeholders: bool = False) -> Floats:
+        """NaN for a cell that is not a finite number, and for `placeholders` unless asked."""
+        values: Floats = self.select(f"coalesce({self.number(column)}, 'nan')")
+        values[
+            np.isinf(values) | np.isin(values, () if placeholders else self.settings.missing)
+        ] = np.nan
+        return values
 
     def filled(self, column: str) -> int:
-        return int(self._select(f"count({_quoted(column)})")[0])
+        return int(self.select(f"count({self.text(column)})")[0])
+
+    def is_numeric(self, column: str) -> bool:
+        """Also true of a sensor that mostly says `Bad`, but not of remarks with a number or two."""
+        if column not in self._numeric:
+            cells = f"(SELECT {self.number(column)} AS n, {self.text(column)} AS text FROM cells)"
+            tests = (
+                "2 * count(n) > count(text)",
+                "approx_count_distinct(n) > approx_count_distinct(text) FILTER (n IS NULL)",
+            )
+            self._numeric[column] = any(self.select(test, cells)[0] for test in tests)
+        return self._numeric[column]
+
+    def sample(self, column: str) -> list[str]:
+        """Some of the first cells that are filled."""
+        query = f"SELECT {self.text(column)} AS text FROM cells WHERE text IS NOT NULL LIMIT 2000"
+        found = self.db.sql(query).fetchall()
+        return [text for (text,) in found[:: len(found) // 50 | 1]]
+
+    def texts(self, column: str | None) -> list[str]:
+        """Every cell, for small tables. Those of no column are empty."""
+        texts, codes = self.categories(column) if column else ([""], np.zeros(len(self), int))
+        return [texts[code] for code in codes]
 
     def categories(self, column: str) -> tuple[list[str], Ints]:
         """The distinct texts in order, and each row's index among them."""
-        text = f"coalesce({_quoted(column)}, '')"
-        self._db.execute(
-            f"CREATE OR REPLACE TYPE label AS ENUM (SELECT DISTINCT {text} FROM cells ORDER BY 1)"
-        )
-        texts = self._db.execute("SELECT unnest(enum_range(NULL::label))").fetchall()
-        return [text for (text,) in texts], self._select(f"enum_code({text}::label)::BIGINT")
+        texts, codes = self.distinct(self.text(column))
+        plain = [from_text(unicodedata.normalize("NFC", text)) for text in texts]
+        place = {text: code for code, text in enumerate(sorted(set(plain)))}
+        return list(place), np.array([place[text] for text in plain], np.int64)[codes]
 
-    def records(self) -> list[dict[str, str | None]]:
-        rows = self._db.table("cells").fetchall()
-        return [dict(zip(self.columns, row, strict=True)) for row in rows]
+    def distinct(self, expression: str, source: str = "cells") -> tuple[list[str], Ints]:
+        text = f"coalesce({expression}, '')"
+        labels = f"SELECT DISTINCT {text} FROM {source} ORDER BY 1"
+        self.db.execute(f"CREATE OR REPLACE TYPE label AS ENUM ({labels})")
+        texts = self.db.execute("SELECT unnest(enum_range(NULL::label))").fetchall()
+        codes = self.select(f"enum_code(({text})::label)", source)
+        return [text for (text,) in texts], codes.astype(np.int64)
 
-    def _select(self, expression: str) -> Any:
-        return self._db.execute(f"SELECT {expression} AS it FROM cells").fetchnumpy()["it"]
+    def select(self, expression: str, source: str = "cells") -> Any:
+        return self.db.execute(f"SELECT {expression} AS it FROM {source}").fetchnumpy()["it"]
+
+    def place(self, row: int) -> str:
+        part, line = self._origin(row)
+        return f"{self.parts[part]}, line {line}"
+
+    def cite(self, row: int, expression: str) -> str:
+        text = self.select(f"coalesce({expression}, '')", f"cells WHERE rowid = {row}")[0]
+        return f"{self.place(row)}: {text!r}"
+
+    def omit(self, row: int, reason: str, text: str) -> None:
+        self.omissions.add_line(*self._origin(row), reason, text)
+
+    def _origin(self, row: int) -> tuple[int, int]:
+        part, line = self.db.sql(f"SELECT part, line FROM cells WHERE rowid = {row}").fetchall()[0]
+        return part, line
+
+    @cached_property
+    def _comma_parts(self) -> dict[str, set[int]]:
+        sources = list(map(str, self.parts))
+        return numbers.comma_parts(self.db, self._cells, sources, self.settings.decimal)
+
+    def _append(self, number: int, part: Part) -> None:
+        layout, known = part.layout, {fold(name): name for name in self._cells}
+        if not layout.header:
+            return
+        columns: list[str] = []
+        for place, written in enumerate(layout.header):
+            title = from_text(unicodedata.normalize("NFC", " ".join(written.split())))
+            name = title or f"column{place + 1}"
+            if fold(name) in map(fold, columns):
+                name = f"{name} ({place + 1})"
+            columns.append(name := known.get(fold(name), name))
+            if name not in self._cells:
+                self._cells[name] = f"c{len(self._cells)}"
+                self.db.execute(f"ALTER TABLE cells ADD {self._cells[name]} TEXT")
+            if layout.header_line and not title:
+                self.unnamed.add(name)
+            in_title = re.findall(r"(?:\[(.+)\]| \((\D.*)\))$", title)
+            unit = "".join(layout.units[place : place + 1]).strip("()[]")
+            if unit := unit or "".join(*in_title or [""]):
+                self.units[name] = unit
+        values = ", ".join(f"v{place}" for place in range(len(columns)))
+        self.db.execute(f"""
+            INSERT INTO cells (part, line, flaw, {", ".join(map(self._cells.__getitem__, columns))})
+            SELECT {number}, line, flaw, {values} FROM ({part.query})
+            WHERE v0 >= '!' OR flaw IS NOT NULL OR trim(concat({values}), ' \t\xa0') <> ''""")
+        for line, text in part.broken.items():
+            self.omissions.add_line(number, line, "a quote is never closed", text)
+
+    def _drop_flawed(self) -> None:
+        flawed = np.flatnonzero(self.select("flaw IS NOT NULL"))
+        if 2 * len(flawed) > len(self):
+            place, flaw = self.place(flawed[0]), self.select("max(flaw)")[0]
+            raise UserError(
+                f"{place}, and most others: {flaw}; see that the header names every column, and "
+                "that a cell with the separator in it, such as 1,5, is in quotes"
+            )
+        if len(flawed):
+            row = f"concat_ws(' ', {', '.join(self._cells.values())})"
+            self.omissions.add_where("flaw IS NOT NULL", "flaw", f"trim({row})")
+            # Not a DELETE, after which `rowid` would no longer count the rows.
+            self.db.execute("CREATE OR REPLACE TABLE cells AS FROM cells WHERE flaw IS NULL")
 
 
-def _quoted(column: str) -> str:
-    return '"' + column.replace('"', '""') + '"'
+def _discard(db: sql.Database, scratch: Path) -> None:
+    db.close()
+    shutil.rmtree(scratch, ignore_errors=True)

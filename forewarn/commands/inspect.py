@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edge.errors import UserError
+from forewarn.commands.history import Source, reads_history
+from forewarn.commands.options import AsJson, BrokerUrl
+
+
+@reads_history
+def inspect(
+    source: Source,
+    as_json: AsJson = False,
+    left_out: Annotated[
+        Path | None, Option("--left-out", metavar="CSV", help="List every row and cell left out.")
+    ] = None,
+    label_column: Annotated[
+        str | None, Option("--label-column", metavar="COL", help="Labels of independent rows.")
+    ] = None,
+    broker: BrokerUrl = None,
+    seconds: Annotated[
+        float, Option("--seconds", metavar="N", min=0.1, help="How long to listen to the broker.")
+    ] = 10,
+    model_file: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Read the data as this model would.")
+    ] = None,
+) -> None:
+    """Show how files, or a broker's messages, are understood."""
+    if bool(source.paths) == bool(broker or (source.config_file and not source.paths)):
+        raise UserError("give either files of readings, or --broker URL")
+    if not source.paths:
+        raise UserError("listening to a broker is not available")
+
+    from trainer import inspect as inspection
+    from trainer.history.time_column import NoTimeError
+    from trainer.output import protect
+
+    protect(source.files, left_out)
+    table, events = source.table(), source.event_list()
+    try:
+        if label_column:
+            report = inspection.describe_rows(table, label_column)
+        else:
+            report = inspection.describe(source.read(table, events))
+    except NoTimeError:
+        if source.labels:
+            raise
+        report = inspection.describe_rows(table)
+    if left_out:
+        inspection.write_left_out([table] if events is None else [table, events], left_out)
+    print(json.dumps(report, indent=2) if as_json else inspection.summary(report))

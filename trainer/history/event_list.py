@@ -1,0 +1,158 @@
+"""An event list as a maintenance system exports it, in the fields and words of our own."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from edge.clock import Clock
+from edge.config.config import Config
+from edge.config.history import EventList
+from edge.errors import UserError
+from edge.events import KINDS
+from trainer.history import choice, names
+from trainer.history.date_order import DAY_S
+from trainer.history.stamps import read_stamps, stamp_text
+from trainer.history.table import Table
+from trainer.history.time_column import time_columns
+
+_USUAL = {
+    "kind": (*names.KIND, "type"),
+    "id": ("id",),
+    "end": ("end", "endtime", "enddate"),
+    "fault_found": ("faultfound",),
+    "note": ("note", "notes", "description", "comment", "comments"),
+    "alert": ("alert",),
+}
+_INSTANT_S = 1e-6
+
+log = logging.getLogger("forewarn")
+
+Row = tuple[str, dict[str, str]]
+
+
+def kind_words(listed: EventList) -> dict[str, str]:
+    """The kind that each folded word stands for, or `ignore`."""
+    kinds = "failure", "repair", "inspection", "ignore"
+    ours: dict[str, str] = {kind: kind for kind in KINDS}
+    return ours | {names.fold(word): kind for kind in kinds for word in getattr(listed, kind)}
+
+
+def open_events(path: Path, config: Config) -> Table:
+    history, listed = config.history, config.history.events
+    settings = replace(
+        history,
+        encoding=listed.encoding or history.encoding,
+        sheet=listed.sheet,
+        date_order=listed.date_order or history.date_order,
+        time_format=listed.time_format,
+    )
+    return Table([path], settings, choice.as_events)
+
+
+def read_event_rows(path: Path, config: Config | None = None) -> list[Row]:
+    """Each row's machine and fields, for a list that must be taken whole or not at all."""
+    config = config or Config()
+    table = open_events(path, config)
+    rows = event_rows(table, config)
+    if faults := table.omissions.summary():
+        raise UserError(f"{path} has {'; '.join(map(str, faults))}; mend or remove them")
+    return list(rows.values())
+
+
+def event_rows(
+    table: Table, config: Config, machine_column: str | None = None, only_machine: str | None = None
+) -> dict[int, Row]:
+    """By row of the table. The history's `machine_column` or `only_machine` fill in if need be."""
+    listed = config.history.events
+    found = {field: _column(table, listed, field, usual) for field, usual in _USUAL.items()}
+    machine = _column(table, listed, "machine", names.MACHINE)
+    if not machine and machine_column and any(part.layout.header_line for part in table.parts):
+        machine = table.find(machine_column)
+    lacks = {"machine": machine or only_machine, "kind": found["kind"] or listed.default_kind}
+    if field := next((field for field, there in lacks.items() if not there), None):
+        raise UserError(
+            f"{table.name} has no column for the {field}; in the config, under [history.events], "
+            f"set {field} to one of: {names.some(table.columns, 40)}"
+            + ' (or set default_kind = "failure")'
+            * (field == "kind")
+        )
+    skip = [name for name in (machine, *found.values()) if name]
+    time = time_columns(table, listed.time, "time in [history.events]", skip)
+    taken = {"machine": machine, "time": " and ".join(time), **found}
+    roles = (name if name == role else f"{name} as {role}" for role, name in taken.items() if name)
+    log.info("the event list's columns: %s", ", ".join(roles))
+    if not len(table):
+        return {}
+
+    cells = {field: table.texts(name) for field, name in found.items()}
+    cells["kind"] = _kinds(table, cells["kind"], listed)
+    machines = table.texts(machine) if machine else [only_machine or ""] * len(table)
+    end = [name for name in [found["end"]] if name and table.filled(name)]
+    if end and len(time) == 2:
+        end = list(time_columns(table, end[0], skip=time))
+    cells["time"], day_end = _moments(table, list(time), config)
+    written = cells["end"]
+    ends = _moments(table, end, config)[1] if end else written
+    cells["end"] = [
+        until or (last if last != first else "")
+        for until, first, last in zip(ends, cells["time"], day_end, strict=True)
+    ]
+    kind = np.array(cells["kind"])
+    kept = kind != "ignore"
+    for bad, reason, text in [
+        (np.equal(machines, ""), "no machine", "NULL"),
+        (kind == "", "no kind", "NULL"),
+        (
+            np.equal(cells["time"], "") & (kind != "withdraw"),
+            "no readable time",
+            stamp_text(table, time),
+        ),
+    ]:
+        table.omissions.add(bad & kept, reason, text)
+        kept &= ~bad
+    if end:
+        unread = np.not_equal(written, "") & np.equal(ends, "") & kept
+        table.omissions.add(unread, "no readable time", stamp_text(table, end), end[0])
+    return {
+        row: (machines[row], {field: texts[row] for field, texts in cells.items() if texts[row]})
+        for row in np.flatnonzero(kept).tolist()
+    }
+
+
+def _column(table: Table, listed: EventList, field: str, usual: tuple[str, ...]) -> str | None:
+    if given := getattr(listed, field):
+        return table.require(given, f"{field} in [history.events]")
+    return names.usual(table.columns, usual)
+
+
+def _kinds(table: Table, written: list[str], listed: EventList) -> list[str]:
+    words = kind_words(listed)
+    kinds = [words.get(names.fold(word), listed.default_kind or "") for word in written]
+    # To guess that a word means no failure would teach the model that the machine was healthy.
+    if unknown := [row for row, word in enumerate(written) if word and not kinds[row]]:
+        raise UserError(
+            f"{table.place(unknown[0])}: not a kind of event: "
+            f"{names.some(dict.fromkeys(repr(written[row]) for row in unknown))}; in the config, "
+            "under [history.events], list each word as a failure, repair, inspection or ignore, "
+            f'such as failure = ["{written[unknown[0]]}"]'
+        )
+    if ignored := kinds.count("ignore"):
+        log.info("%d events are of a kind that the config ignores", ignored)
+    return kinds
+
+
+def _moments(table: Table, columns: list[str], config: Config) -> tuple[list[str], list[str]]:
+    """Each stamp's first and last instant. They differ for a date alone, which takes in that whole
+    day: downtime starts after an event's time, and runs up to and including its end."""
+    stamps = read_stamps(table, columns)
+    first = last = stamps.in_zone(config.zone)
+    if stamps.whole_day is not None:
+        midnight = stamps.in_zone(config.zone, shift_s=DAY_S)
+        first, last = (np.where(stamps.whole_day, t - _INSTANT_S, first) for t in (first, midnight))
+
+    def show(time: float) -> str:
+        return "" if np.isnan(time) else str(Clock(stamps.wall).show(time))
+
+    return list(map(show, first)), list(map(show, last))

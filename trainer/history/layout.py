@@ -1,0 +1,100 @@
+"""Finds the header among a table's first rows: titles may stand above it, and units below."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from trainer.history import names
+from trainer.history.dates import looks_dated
+
+_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
+_UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
+_USUAL = {*names.MACHINE, *names.TIME, *names.TAG, *names.VALUE, *names.KIND}
+_DATA = ("date", "number")
+_MOST_TITLE_ROWS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    header: list[str]  # one for each column; empty where it has no name
+    kinds: list[str]  # what each column mostly holds: date, number, text, or nothing
+    units: list[str]
+    header_line: int  # from 1; 0 if there is none
+    skip: int  # lines above the data
+
+
+def kind_of(cell: str) -> str:
+    if looks_dated(cell) or _TIME_OF_DAY.fullmatch(cell):
+        return "date"
+    return "number" if _NUMBER.fullmatch(cell) else "text" if cell else ""
+
+
+def find_layout(rows: list[list[str]]) -> Layout:
+    rows = [[cell.strip() for cell in row] for row in rows]
+    filled = [row for row in rows if any(row)]
+    body = filled[len(filled) // 2 :]
+    width = max(map(len, filled), default=0)
+    cells = [[kind_of(cell) for cell in row] + [""] * (width - len(row)) for row in rows]
+    below = [row for row in cells if any(row)][len(filled) // 2 :]
+    kinds = [_commonest([row[column] for row in below]) for column in range(width)]
+    data = [column for column, kind in enumerate(kinds) if kind in _DATA]
+
+    header = _header_row(rows, cells, kinds, data)
+    if header is None:
+        start = next((n for n, row in enumerate(cells) if _is_data(row, kinds, data)), 0)
+        width = Counter(map(len, body)).most_common(1)[0][0] if body else 0
+        return Layout([""] * width, kinds[:width], [], 0, start)
+
+    start, units = header + 1, list[str]()
+    while "number" in kinds and start < len(rows) and not {*cells[start]} & {*_DATA}:
+        units, start = units or (rows[start] if any(rows[start]) else []), start + 1
+    titles = rows[header]
+    named = [title for title in titles if title]
+    if header and len(set(named)) < len(named):
+        titles = _with_groups(titles, rows[header - 1])
+    return Layout(titles, kinds[: len(titles)], units, header + 1, start)
+
+
+def _commonest(kinds: list[str]) -> str:
+    counts = Counter(filter(None, kinds))
+    return max(("date", "number", "text"), key=counts.__getitem__) if counts else ""
+
+
+def _is_data(row: list[str], kinds: list[str], data: list[int]) -> bool:
+    return 2 * sum(row[column] == kinds[column] for column in data) > len(data)
+
+
+def _header_row(
+    rows: list[list[str]], cells: list[list[str]], kinds: list[str], data: list[int]
+) -> int | None:
+    """Of the rows with words where the columns hold data, the one that names most columns."""
+
+    def may_be(row: list[str]) -> bool:
+        words = [kinds[column] for column in data if row[column] == "text"]
+        return "date" not in row and any(row) and ("date" in words or 2 * len(words) >= len(data))
+
+    def merit(number: int) -> tuple[float, int]:
+        titles = {cell for cell, kind in zip(rows[number], kinds, strict=False) if cell and kind}
+        score = sum(
+            2 if names.bare(title) in _USUAL else 0.4 if _UNIT.fullmatch(title) else 1
+            for title in titles
+        )
+        # In a tie the lower row wins, as the upper is a title; but among words alone, the first.
+        return score, number if data else -number
+
+    regular = [bool(data) and all(row[c] == kinds[c] for c in data) for row in cells]
+    stop = next((n for n, two in enumerate(pairwise(regular)) if all(two)), _MOST_TITLE_ROWS)
+    candidates = [number for number, row in enumerate(cells[:stop]) if may_be(row)]
+    best = max(candidates, key=merit, default=None)
+    return None if best is None else rows.index(rows[best])
+
+
+def _with_groups(titles: list[str], above: list[str]) -> list[str]:
+    """Names that repeat are told apart by the row above, where each group is named once."""
+    group, joined = "", []
+    for column, title in enumerate(titles):
+        group = (above[column] if column < len(above) else "") or group
+        joined.append(f"{group}.{title}" if group and title and titles.count(title) > 1 else title)
+    return joined

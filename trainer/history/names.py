@@ -1,0 +1,42 @@
+"""What exports usually call their columns, and how names are compared."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MACHINE = (
+    *("machine", "machineid", "machinename", "machineno", "asset", "assetid", "assetname"),
+    *("assetnum", "equipment", "equipmentid", "equipmentname", "device", "deviceid", "devicename"),
+)
+TIME = ("time", "timestamp", "datetime", "ts", "date", "epoch", "cycle", "cycles")
+TAG = (
+    *("tag", "tagname", "tagid", "tagpath", "signal", "signalname", "field", "metric", "variable"),
+    *("parameter", "sensor", "sensorid", "sensorname", "channel", "point", "pointname", "entityid"),
+    *("item", "measurement", "key"),
+)
+VALUE = ("value", "val", "reading", "tagvalue", "numericvalue")
+UNIT = ("unit", "units", "uom", "engunits", "engineeringunits")
+QUALITY = ("quality", "opcquality", "status", "statuscode")
+KIND = ("kind", "eventtype", "event", "worktype", "ordertype", "workordertype", "maintenancetype")
+
+
+def fold(name: str) -> str:
+    """Equal for names that differ only in letter case, outer spaces or how accents are stored."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def bare(name: str) -> str:
+    """`Time Stamp (UTC)` and `_timestamp` are both `timestamp`."""
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", fold(name))
+
+
+def usual(columns: Iterable[str], names: Iterable[str]) -> str | None:
+    """The column that has the earliest of these names."""
+    by_name = {bare(column): column for column in reversed(list(columns))}
+    return next((by_name[name] for name in names if name in by_name), None)
+
+
+def some(texts: Iterable[str], most: int = 12) -> str:
+    """A list short enough for a message."""
+    found = list(texts)
+    return ", ".join(found[:most]) + f" and {len(found) - most:,} more" * (len(found) > most)

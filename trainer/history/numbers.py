@@ -1,0 +1,72 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, and true or false."""
+
+from edge.errors import UserError
+from trainer.history.sql import Database, trimmed
+
+_GROUPED = r"[1-9]\d{0,2}([%s '\x{2019}\x{a0}\x{202f}]\d{3})+"
+_WRITTEN = {
+    "point": rf"[-+]?({_GROUPED % ','}|\d*)(\.\d*)?([eE][-+]?\d+)?",
+    "comma": rf"[-+]?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
+}
+_EITHER = r"[-+]?[1-9]\d{0,2},\d{3}"
+
+
+def number_sql(cell: str, comma_parts: set[int]) -> str:
+    """NULL for a cell that is no number. Only 1,234 and 1.234 depend on the part's decimal mark."""
+    text = f"replace({trimmed(cell)}, '\u2212', '-')"
+    # DuckDB would take the id 1_2 for twelve.
+    plain = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END"
+    point, comma = _marked(text, "point"), _marked(text, "comma")
+    switch = f"""CASE WHEN lower({text}) IN ('true', 'yes', 'on') THEN 1
+        WHEN lower({text}) IN ('false', 'no', 'off') THEN 0 END"""
+    usual = f"coalesce({plain}, {point}, {comma}, {switch})"
+    if comma_parts:
+        quick = f"""CASE WHEN NOT contains({cell}, '.') AND NOT contains({cell}, '_')
+            THEN try_cast(replace({cell}, ',', '.') AS DOUBLE) END"""
+        usual = f"""CASE WHEN part IN {tuple(comma_parts)}
+            THEN coalesce({quick}, {comma}, {plain}, {switch}) ELSE {usual} END"""
+    return f"CASE WHEN {cell} <> '' THEN {usual} END"
+
+
+def comma_parts(
+    db: Database, cells: dict[str, str], sources: list[str], given: str | None
+) -> dict[str, set[int]]:
+    """By column, the parts that write decimal commas. Its own cells decide, or else the file's."""
+    if given:
+        return {name: set(range(len(sources)) if given == "comma" else ()) for name in cells}
+    found: dict[str, set[int]] = {name: set() for name in cells}
+    commas = " OR ".join(f"contains({cell}, ',')" for cell in cells.values())
+    if not db.sql(f"FROM cells WHERE {commas} LIMIT 1").fetchall():
+        return found
+    votes = {name: _votes(db, cell) for name, cell in cells.items()}
+    for part, source in enumerate(sources):
+        here = {name: by_part[part] for name, by_part in votes.items() if part in by_part}
+        of_file = sum(lead for lead, _ in here.values())
+        for name, (lead, doubtful) in here.items():
+            if (lead or of_file) > 0:
+                found[name].add(part)
+            elif doubtful and not (lead or of_file):
+                line, text = doubtful
+                raise UserError(
+                    f"{source}, line {line}: in {text!r} ({name}) the comma may mark decimals or "
+                    "thousands; give --decimal comma or --decimal point"
+                )
+    return found
+
+
+def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
+    """By part, how many more cells need a decimal comma than a point, and one that takes either."""
+    rows = db.sql(f"""
+        SELECT part, sum(regexp_full_match(text, $${_WRITTEN["comma"]}$$)::INT
+                         - regexp_full_match(text, $${_WRITTEN["point"]}$$)::INT),
+            min((line, text)) FILTER (regexp_full_match(text, '{_EITHER}'))
+        FROM (SELECT part, line, {trimmed(cell)} AS text FROM cells)
+        WHERE contains(text, ',') OR contains(text, '.') GROUP BY part""")
+    return {part: (lead, doubtful) for part, lead, doubtful in rows.fetchall()}
+
+
+def _marked(text: str, mark: str) -> str:
+    kept = "." if mark == "point" else ","
+    digits = f"replace(regexp_replace({text}, '[^-+0-9eE{kept}]', '', 'g'), ',', '.')"
+    return f"""CASE WHEN regexp_full_match({text}, $${_WRITTEN[mark]}$$)
+        THEN try_cast({digits} AS DOUBLE) END"""

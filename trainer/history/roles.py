@@ -1,0 +1,95 @@
+"""Which column tells the machines apart, and whether the table is long: time, tag and value."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.errors import UserError
+from trainer.history import names
+from trainer.history.table import Table
+
+_MANY_REPEATS = 0.2
+
+log = logging.getLogger("forewarn")
+
+
+@dataclass(frozen=True, slots=True)
+class Long:
+    tag: str
+    value: str
+    unit: str | None
+    quality: str | None
+
+
+def long_layout(table: Table, free: list[str], time: Floats, known: Collection[str]) -> Long | None:
+    """`free` columns have no role yet. `known` are the signals and tags expected, folded."""
+    settings = table.settings
+    tag = settings.tag and table.require(settings.tag, "--tag")
+    value = settings.value and table.require(settings.value, "--value")
+    unit, quality = names.usual(free, names.UNIT), names.usual(free, names.QUALITY)
+    rest = [name for name in free if name not in (tag, value, unit, quality) and table.sample(name)]
+    numeric = [name for name in rest if table.is_numeric(name)]
+    texts = [name for name in rest if name not in numeric]
+    value = value or names.usual(numeric, names.VALUE)
+    tag = tag or next(
+        (t for t in texts if any(names.fold(c) in known for c in table.sample(t))), ""
+    )
+    # Beside several signals, a column called `sensor` is a machine or a remark.
+    lone = numeric[0] if len(numeric) == 1 else None
+    tag = tag or names.usual(rest if value else texts, names.TAG)
+    if not tag and (settings.value or lone):
+        tag = next((t for t in texts if _takes_turns(table, t, time, surely=bool(value))), None)
+    value = value or lone
+    if tag and value:
+        return Long(tag, value, unit, quality)
+    if settings.tag or settings.value:
+        raise UserError(f"give both --tag and --value, from: {names.some(table.columns, 40)}")
+    return None
+
+
+def machine_column(table: Table, free: list[str], time: Floats, series: Ints) -> str | None:
+    """Where stamps repeat within a series, the column that accounts for it."""
+    repeats = _repeats(time, series)
+    if repeats < _MANY_REPEATS:
+        return None
+    most = int(np.unique(time[np.isfinite(time)], return_counts=True)[1].max())
+    found = {}
+    for column in free:
+        numeric = table.is_numeric(column)
+        limit = 2 * most if numeric else len(time) // 2
+        if table.select(f"count(DISTINCT {table.text(column)})")[0] <= limit:
+            ids, codes = table.categories(column)
+            if _repeats(time, series * len(ids) + codes) < repeats / 10:
+                found[column] = numeric
+    texts = [column for column, numeric in found.items() if not numeric]
+    if len(texts) == 1:
+        return texts[0]
+    if found:
+        raise UserError(
+            f"{table.name}: {repeats:.0%} of the stamps repeat, as if of several machines; give "
+            f"{' or '.join(f'--machine {column!r}' for column in found)}, or, if it is all one "
+            "machine, --machine-name NAME"
+        )
+    log.warning("%.0f%% of the stamps repeat; for several machines give --machine", 100 * repeats)
+    return None
+
+
+def _repeats(time: Floats, series: Ints) -> float:
+    order = np.lexsort((time, series))
+    return float(((np.diff(time[order]) == 0) & (np.diff(series[order]) == 0)).sum() / len(time))
+
+
+def _takes_turns(table: Table, column: str, time: Floats, surely: bool) -> bool:
+    """Tags alternate as time goes on, where a state or a remark stays. Unless the other column
+    is `surely` a value, they must share stamps too."""
+    tags, codes = table.categories(column)
+    if not 1 < len(tags) <= len(time) // 2 or table.filled(column) < 0.9 * len(time):
+        return False
+    order = np.lexsort((codes, time))
+    turns = np.diff(codes[order]) != 0
+    if not surely:
+        turns &= np.diff(time[order]) == 0
+    return bool(turns.mean() > _MANY_REPEATS)

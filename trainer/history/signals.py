@@ -1,0 +1,54 @@
+"""A column's numbers, with what was not a number put on record, and what they come to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Flags, Floats
+from trainer.history.table import Table
+
+_LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    count: int
+    min: float | None
+    max: float | None
+    placeholders: dict[float, int]  # numbers that seem to stand for none, and how often
+
+
+def read_signal(table: Table, column: str, wanted: Flags) -> Floats:
+    """Only `wanted` rows are reported on; the others were left out whole."""
+    values = table.numbers(column, placeholders=True)
+    text = table.text(column)
+    if (absent := np.isnan(values) & wanted).any():
+        absent &= table.select(f"({text}) IS NOT NULL")
+        table.omissions.add(absent, "not a number", text, column)
+    placeholders = np.isin(values, table.settings.missing)
+    table.omissions.add(placeholders & wanted, "named by --missing", text, column)
+    values[placeholders] = np.nan
+    return values
+
+
+def extent_of(values: Floats) -> Extent:
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return Extent(0, None, None, {})
+    low, high = float(values.min()), float(values.max())
+    found = {end: count for end in (low, high) if (count := _as_placeholder(values, end))}
+    return Extent(len(values), low, high, found)
+
+
+def _as_placeholder(values: Floats, end: float) -> int:
+    """How often an extreme occurs, if it is a whole or all nines, and far from all the rest."""
+    notorious = abs(end) in _LIMITS or set(f"{abs(end):g}") <= {"9", "."}
+    if abs(end) < 99 or not (notorious or end.is_integer()):
+        return 0
+    rest = values[values != end]
+    count = len(values) - len(rest)
+    if not len(rest) or not (notorious or (count > 2 and len(np.unique(rest[:5000])) > 5)):
+        return 0
+    low, high = np.quantile(rest[:: len(rest) // 100_000 + 1], [0.01, 0.99])
+    gap = np.abs(rest - end).min()
+    return count if gap > high - low or (end < 0 and gap > -end / 2) else 0

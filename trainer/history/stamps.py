@@ -1,0 +1,140 @@
+"""A time column, or a date and a time column, as epoch seconds or a counter."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from functools import partial
+
+import duckdb
+import numpy as np
+
+from edge.arrays import Flags, Floats, Ints
+from edge.clock import Clock
+from edge.errors import UserError
+from trainer.history import dates
+from trainer.history.date_order import DAY_S, read_days
+from trainer.history.names import bare
+from trainer.history.sql import literal
+from trainer.history.table import Table
+from trainer.history.zones import to_instants
+
+_FIRST_LIKELY_EPOCH = 6e8  # 1989
+_SERIAL_1970 = 25_569  # spreadsheets count days from 1899
+_LIKELY_SERIALS = 32_874, 54_789  # 1990 to 2050
+_YEARS_S = -5e9, 1e11
+_ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?"
+
+log = logging.getLogger("forewarn")
+
+
+@dataclass(frozen=True, slots=True)
+class Stamps:
+    written: Floats  # epoch seconds or the counter; NaN where unreadable
+    wall: bool
+    local: Flags | None = None  # rows that name no zone, and are held as if it were UTC
+    whole_day: Flags | None = None  # rows that give a date alone
+
+    def take(self, rows: Ints) -> "Stamps":
+        local = None if self.local is None else self.local[rows]
+        return Stamps(self.written[rows], self.wall, local)
+
+    def in_zone(self, zone: tzinfo, series: Ints | None = None, shift_s: float = 0) -> Floats:
+        time = self.written + shift_s
+        if self.local is not None and (rows := self.local & np.isfinite(time)).any():
+            time[rows], skipped = to_instants(
+                time[rows], zone, None if series is None else series[rows]
+            )
+            if skipped.any() and series is not None:
+                log.warning(
+                    "%d stamps fall in an hour that clocks in %s skip; is the timezone right?",
+                    *(skipped.sum(), zone),
+                )
+        return np.round(time * 1e6) / 1e6 if self.wall else time
+
+
+def stamp_text(table: Table, columns: Sequence[str]) -> str:
+    """SQL for the stamp as written."""
+    if len(columns) == 1:
+        return table.text(columns[0])
+    day, time = map(table.text, columns)
+    # A spreadsheet may pad the date with a midnight.
+    return f"concat_ws(' ', regexp_replace({day}, '[T ]0?0:00(:00)?$', ''), {time})"
+
+
+def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> Stamps:
+    """`wall` is the clock that the caller expects, which settles what numbers stand for."""
+    text, pattern = stamp_text(table, columns), table.settings.time_format
+    if pattern and pattern.lower() != "excel":
+        return _formatted(table, text, pattern)
+    sample = f"(SELECT upper({text}) AS text FROM cells WHERE text IS NOT NULL LIMIT 1000)"
+    if (
+        table.select(f"coalesce(avg(regexp_full_match(text, '{dates.COMPACT}')::INT), 0)", sample)[
+            0
+        ]
+        > 0.9
+    ):
+        spelt = rf"regexp_replace(upper({text}), '^{dates.COMPACT}$', '\1-\2-\3 \4:\5:\6\7')"
+        return _dated(table, f"rtrim(replace({spelt}, ':Z', 'Z'), ': ')")
+    numbers = table.select(f"coalesce({table.number(columns[0])}, 'nan')")
+    known = np.isfinite(numbers)
+    if not known.any() or 2 * known.sum() < table.filled(columns[0]):
+        return _dated(table, text)
+    usual = np.median(numbers[known])
+    named_so = any(word in bare(columns[0]) for word in ("date", "timestamp"))
+    if pattern or (
+        named_so and wall is not False and _LIKELY_SERIALS[0] < usual < _LIKELY_SERIALS[1]
+    ):
+        log.info("%s is read as a spreadsheet's day numbers", columns[0])
+        # A day number is exact to a millisecond at best, and is often saved with fewer digits.
+        seconds = np.round((numbers - _SERIAL_1970) * DAY_S, 1)
+        return Stamps(_in_range(seconds), True, known, numbers % 1 == 0)
+    clock = Clock(bool(usual >= _FIRST_LIKELY_EPOCH) and wall is not False)
+    if clock.wall:
+        numbers[numbers < _FIRST_LIKELY_EPOCH / 2] = np.nan
+    return Stamps(clock.from_numbers(numbers), clock.wall)
+
+
+def _formatted(table: Table, text: str, pattern: str) -> Stamps:
+    zoned, timed = "%z" in pattern.lower(), any(f"%{code}" in pattern for code in "HIcXT-")
+    try:
+        seconds = table.select(f"coalesce(epoch(try_strptime({text}, {literal(pattern)})), 'nan')")
+    except duckdb.Error as error:
+        raise UserError(f"--time-format is {pattern!r}: {error}") from None
+    rows = len(seconds)
+    return Stamps(_in_range(seconds), True, np.full(rows, not zoned), np.full(rows, not timed))
+
+
+def _dated(table: Table, text: str) -> Stamps:
+    # Nearly all large files are ISO 8601, which can be cut up without capturing groups.
+    table.db.execute(rf"""
+        CREATE OR REPLACE TABLE stamps AS
+        SELECT if(iso, text[:10], cut.day) AS day,
+            if(iso, ltrim(text[20:], '.0123456789'), cut.zone) AS zone,
+            CASE WHEN iso THEN epoch(try_cast(text[12 : length(text) - length(zone)] AS TIME))
+                WHEN cut.hour = '' THEN -1
+                WHEN cut.hour::INT <= if(cut.half = '', 24, 12) AND cut.minute::INT < 60 THEN
+                    3600 * if(cut.half = '', cut.hour::INT, cut.hour::INT % 12)
+                    + if(cut.half = 'PM', 43200, 0) + 60 * cut.minute::INT
+                    + coalesce(try_cast(replace(cut.second, ',', '.') AS DOUBLE), 0)
+            END AS seconds
+        FROM (
+            SELECT *, CASE WHEN NOT iso THEN regexp_extract(
+                upper(regexp_replace(text, '[\s\x{{a0}}\x{{202f}}]+', ' ', 'g')), '^{dates.STAMP}$',
+                ['day', 'hour', 'minute', 'second', 'half', 'zone']) END AS cut
+            FROM (SELECT {text} AS text, regexp_full_match(text, '{_ISO}') AS iso FROM cells))""")
+    seconds = table.select("coalesce(seconds, 'nan')", "stamps")
+    whole_day = seconds < 0
+    seconds[whole_day] = 0
+
+    order, cite = table.settings.date_order, partial(table.cite, expression=text)
+    days = read_days(*table.distinct("day", "stamps"), seconds, table.select("part"), order, cite)
+    zones, zone = table.distinct("zone", "stamps")
+    table.db.execute("DROP TABLE stamps")
+    seconds += days * DAY_S - np.array(list(map(dates.offset_s, zones)))[zone]
+    return Stamps(_in_range(seconds), True, np.array([not z for z in zones])[zone], whole_day)
+
+
+def _in_range(seconds: Floats) -> Floats:
+    seconds[~((seconds > _YEARS_S[0]) & (seconds < _YEARS_S[1]))] = np.nan
+    return seconds

@@ -1,0 +1,64 @@
+"""A historian's tags as machine, signal and unit: by a table, or by a pattern in their names."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from edge.config.history import HistoryConfig
+from edge.errors import UserError
+from trainer.history import choice, names
+from trainer.history.table import Table
+
+
+class Meaning(NamedTuple):
+    machine: str  # empty where the table of readings says
+    signal: str
+    unit: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Tags:
+    listed: dict[str, Meaning] = field(default_factory=dict)  # by folded tag
+    pattern: re.Pattern[str] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.listed or self.pattern)
+
+    def meaning(self, tag: str) -> Meaning | None:
+        """With neither table nor pattern, a tag is a signal's name."""
+        if not self:
+            return Meaning("", tag) if tag else None
+        match = self.pattern and self.pattern.fullmatch(tag)
+        return self.listed.get(names.fold(tag), Meaning(*match.group("m", "s")) if match else None)
+
+
+def read_tags(settings: HistoryConfig) -> Tags:
+    tags = Tags(_listed(settings) if settings.tags else {})
+    if not settings.tag_pattern:
+        return tags
+    pattern = re.escape(settings.tag_pattern).replace(r"\*", ".*?")
+    pattern = pattern.replace(r"\{machine\}", "(?P<m>.+?)").replace(r"\{signal\}", "(?P<s>.+)")
+    return replace(tags, pattern=re.compile(pattern))
+
+
+def _listed(settings: HistoryConfig) -> dict[str, Meaning]:
+    assert settings.tags
+    table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), choice.as_tags)
+    signal = names.usual(table.columns, ("signal", "signalname"))
+    tag = names.usual([name for name in table.columns if name != signal], (*names.TAG, "name"))
+    if not (tag and signal):
+        raise UserError(
+            f"the tag table {table.name} needs the columns tag and signal, and may have machine "
+            f"and unit; it has {names.some(table.columns)}"
+        )
+    machine, unit = (names.usual(table.columns, usual) for usual in (names.MACHINE, names.UNIT))
+    listed: dict[str, Meaning] = {}
+    rows = zip(*map(table.texts, (tag, machine, signal, unit)), strict=True)
+    for row, (name, *given) in enumerate(rows):
+        meaning = Meaning(*given)
+        if name and meaning.signal and listed.setdefault(names.fold(name), meaning) != meaning:
+            raise UserError(f"{table.place(row)}: {name!r} is listed again with another meaning")
+    if not listed:
+        raise UserError(f"the tag table {table.name} gives no tag a signal")
+    table.omissions.warn()
+    return listed

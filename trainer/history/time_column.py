@@ -1,0 +1,96 @@
+"""Finds the column that holds the time, or the two that hold the date and the time of day."""
+
+import math
+import re
+from collections.abc import Collection
+
+from edge.errors import UserError
+from trainer.history import dates, names
+from trainer.history.table import Table
+
+_TIME_OF_DAY = re.compile(
+    r"\d\d?(:\d\d[:.,\d]*|[.-]\d\d[.-]\d\d)(\s*[AP]M)?\s*(Z|[A-Z]{3,4}|[-+][\d:]+)?"
+)
+_NUMBER = re.compile(r"[-+]?[\d.,]+(E[-+]?\d+)?")
+_EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
+
+
+class NoTimeError(UserError):
+    """The rows may still be read one by one, with no clock."""
+
+
+def time_columns(
+    table: Table, given: str | None, flag: str = "--time", skip: Collection[str] = ()
+) -> tuple[str, ...]:
+    shapes = {name: shape_of(table, name) for name in table.columns if name not in skip}
+    if given and "," in given and not table.find(given):
+        day, _, time = given.partition(",")
+        return table.require(day, flag), table.require(time, flag)
+    column = table.require(given, flag) if given else _likeliest(table, shapes, flag)
+    shape = shapes.get(column)
+    if shape not in ("day", "time of day"):
+        return (column,)
+    place = table.columns.index(column)
+    others = [name for name, s in shapes.items() if {s, shape} == {"day", "time of day"}]
+    other = min(others, key=lambda name: abs(table.columns.index(name) - place - 0.1), default=None)
+    if other:
+        return (column, other) if shape == "day" else (other, column)
+    if shape == "time of day" and not table.settings.time_format:
+        raise UserError(
+            f"{table.name}: column {column!r} holds times of day with no date; add a column of "
+            "dates, or give --time-format, such as --time-format %H:%M:%S"
+        )
+    return (column,)
+
+
+def shape_of(table: Table, column: str) -> str:
+    """What most of its first cells are: a moment, day, time of day, epoch, number, or text."""
+    cells = [cell.upper() for cell in table.sample(column)]
+    # 18.05.00 might be a day, but not among the likes of 18.35.00.
+    clocks = [cell for cell in cells if _TIME_OF_DAY.fullmatch(cell)]
+    if 2 * len(clocks) > len(cells) and 5 * sum(map(_is_no_day, clocks)) > len(clocks):
+        return "time of day"
+    shapes = list(map(_shape, cells))
+    if "moment" in shapes:
+        shapes = ["moment" if shape == "day" else shape for shape in shapes]
+    return max(sorted(set(shapes)), key=shapes.count, default="empty")
+
+
+def _is_no_day(cell: str) -> bool:
+    days = (dates.day_number(cell, order) for order in dates.ORDERS[: 1 if "." in cell else 3])
+    return ":" in cell or all(map(math.isnan, days))
+
+
+def _shape(cell: str) -> str:
+    if stamp := re.fullmatch(dates.STAMP, cell):
+        midnight = not stamp[6] and re.search(r"[T ]0?0:00(:00)?$", cell)
+        return "moment" if stamp[2] and not midnight else "day"
+    return "epoch" if _EPOCH.fullmatch(cell) else "number" if _NUMBER.fullmatch(cell) else "text"
+
+
+def _likeliest(table: Table, shapes: dict[str, str], flag: str) -> str:
+    def having(*wanted: str) -> list[str]:
+        return [name for name, shape in shapes.items() if shape in wanted]
+
+    dated, plain = having("moment", "day"), table.find("time")
+    if len(dated) > 1 or plain:
+        # The bounds of a query, or the date of installation, are no clock.
+        changing = [name for name in dated if len(set(table.sample(name))) > 1]
+        dated = changing if changing or plain else dated
+    moments = [name for name in dated if shapes[name] == "moment"]
+    if plain and plain in shapes and not (shapes[plain] in ("number", "text") and moments):
+        return plain
+    if len(dated) == 1:
+        return dated[0]
+    if named := names.usual(dated or shapes, names.TIME):
+        return named
+    if dated:
+        raise UserError(
+            f"{table.name} has several columns of dates ({names.some(dated)}); name one with {flag}"
+        )
+    if len(epochs := having("epoch")) == 1 and re.search("time|date|stamp", epochs[0].lower()):
+        return epochs[0]
+    raise NoTimeError(
+        f"{table.name} has no column of dates; give {flag} the column with the time or a counter, "
+        f"by position from 1 or as one of: {names.some(table.columns, 40)}"
+    )
