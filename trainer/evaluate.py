@@ -13,7 +13,7 @@ from edge.engine.engine import Engine
 from edge.errors import UserError
 from edge.scorecard import readings
 from edge.scorecard.alerts import Verdict
-from edge.scorecard.scorecard import precision, recall
+from edge.scorecard.scorecard import Counts, precision, recall
 from trainer.csv_out import as_text, writing_csv
 from trainer.history.history import History
 from trainer.playback import play
@@ -34,16 +34,31 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     settled = labels <= readings.POSITIVE
     leads = [v.lead for _, v in verdicts(engine, kind) if v.lead is not None]
 
-    results: Results = {
-        level: counts | {"precision": precision(counts), "recall": recall(counts)}
-        for level, counts in engine.scorecard.totals(kind).items()
-    }
+    results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
     results["alert"]["median_lead"] = lead
     results["reading"]["average_precision"] = average_precision(
         scores[~np.isnan(scores)][settled], labels[settled] == readings.POSITIVE
     )
     return results
+
+
+def evaluate_rows(risk: Floats, labels: Floats, threshold: float) -> Results:
+    """Each independent row is its own alert, so the two levels agree."""
+    known = ~np.isnan(risk + labels)
+    risk, positive = risk[known], labels[known] == 1
+    tn, fp, fn, tp = np.bincount(2 * positive + (risk >= threshold), minlength=4).tolist()
+    alert = {"true": tp, "false": fp, "missed": fn, "unverified": 0, "pending": 0}
+    reading = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    area = average_precision(risk, positive)
+    return {
+        "alert": _with_ratios(alert) | {"median_lead": None},
+        "reading": _with_ratios(reading) | {"average_precision": area},
+    }
+
+
+def _with_ratios(counts: Counts) -> dict[str, Any]:
+    return {**counts, "precision": precision(counts), "recall": recall(counts)}
 
 
 def average_precision(scores: Floats, positive: Flags) -> float | None:

@@ -42,6 +42,14 @@ def write_scores(engine: Engine, history: History, path: Path) -> int:
     return written
 
 
+def write_row_scores(risk: Floats, threshold: float, path: Path) -> int:
+    """Independent rows, in the order given and numbered from 1."""
+    alerts = np.where(risk >= threshold, FAILURE_RISK, "").tolist()
+    with writing_csv(path, ("row", "risk", "alerts")) as writer:
+        writer.writerows(zip(range(1, len(risk) + 1), cells(risk.round(7)), alerts, strict=True))
+    return len(risk)
+
+
 def scores_of(engine: Engine, history: History) -> Floats:
     """Per reading: risk, then remaining life's estimate, low and high."""
     return np.vstack([_scores(step) for step in play(engine, history, "scoring")])

@@ -77,7 +77,7 @@ class Features:
         readings, own = self._complete(corrected, present, usable, early, runs, memory)
         along = self._project(readings, expected.regime)
         means = self._averages(along, step, age, usable, early, runs, memory)
-        runs.accumulate(1.0 - usable[:, None], readings.T, memory[:, self._held])
+        runs.accumulate(np.where(usable, 0.0, 1.0)[:, None], readings.T, memory[:, self._held])
 
         count = self.count
         features = np.empty((self.width, len(time)), np.float32)

@@ -7,6 +7,7 @@ from typer import Option
 from edge.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import AsJson, ModelFile
+from forewarn.commands.train import LabelColumn, check_labels
 
 
 @reads_history
@@ -16,15 +17,22 @@ def score(
     out: Annotated[Path, Option("--out", metavar="CSV", help="The file to write.")],
 ) -> None:
     """Write each reading's risk, remaining life and open alerts."""
-    from edge.model.runtime import load_model
+    from edge.model.runtime import TableModel, any_model, load
+    from trainer.fit.cells import values_for
     from trainer.output import protect
     from trainer.playback import engine_for
-    from trainer.score import write_scores
+    from trainer.score import write_row_scores, write_scores
 
     protect([model_file, *source.files], out)
-    model = load_model(model_file)
-    history = source.load(model=model.manifest)
-    rows = write_scores(engine_for(model, history, source.config), history, out)
+    model = load(model_file, any_model)
+    if isinstance(model, TableModel):
+        risk = model.risk(values_for(source.table(), model.manifest.features.inputs))
+        rows = write_row_scores(
+            risk, source.config.alerts.raise_at or model.manifest.threshold, out
+        )
+    else:
+        history = source.load(model=model.manifest)
+        rows = write_scores(engine_for(model, history, source.config), history, out)
     print(f"Wrote {rows:,} rows to {out}.")
 
 
@@ -37,22 +45,39 @@ def evaluate(
     alerts: Annotated[
         Path | None, Option("--alerts", metavar="CSV", help="List each episode and its outcome.")
     ] = None,
+    label_column: LabelColumn = None,
 ) -> None:
     """Grade a model's alerts on a history: precision, recall and lead time."""
-    from edge.model.runtime import load_model
+    from edge.alerts import FAILURE_RISK
+    from edge.clock import Clock
+    from edge.model.runtime import TableModel, any_model, load
     from trainer import evaluate as grading
+    from trainer.fit.cells import labels_of, values_for
     from trainer.output import protect
     from trainer.playback import engine_for
 
-    if not source.labels:
-        raise UserError(
-            "say where the failures are: --events, --failure-column or --run-to-failure"
-        )
+    check_labels(source, label_column)
     protect([model_file, *source.files], alerts)
-    model = load_model(model_file)
-    history = source.load(model=model.manifest)
-    engine = engine_for(model, history, source.config)
-    results = grading.evaluate(engine, history, kind)
-    if alerts:
-        grading.write_alerts(engine, alerts)
-    print(json.dumps(results, indent=2) if as_json else grading.summary(results, history.clock))
+    model = load(model_file, any_model)
+    if isinstance(model, TableModel):
+        if not label_column or alerts or kind != FAILURE_RISK:
+            raise UserError(
+                f"{model_file} is a model of independent rows: it is graded by --label-column, "
+                "and has no episodes for --alerts and no other --kind"
+            )
+        table, clock = source.table(), Clock(wall=False)
+        risk = model.risk(values_for(table, model.manifest.features.inputs))
+        threshold = source.config.alerts.raise_at or model.manifest.threshold
+        results = grading.evaluate_rows(risk, labels_of(table, label_column), threshold)
+    elif label_column:
+        raise UserError(
+            f"{model_file} follows machines over time, and --label-column is for independent "
+            "rows; give --events, --failure-column or --run-to-failure"
+        )
+    else:
+        history = source.load(model=model.manifest)
+        engine, clock = engine_for(model, history, source.config), history.clock
+        results = grading.evaluate(engine, history, kind)
+        if alerts:
+            grading.write_alerts(engine, alerts)
+    print(json.dumps(results, indent=2) if as_json else grading.summary(results, clock))

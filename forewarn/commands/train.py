@@ -1,5 +1,6 @@
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -7,29 +8,121 @@ from edge.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import Seed, duration
 
+if TYPE_CHECKING:
+    from trainer.fit.settings import Settings
+
+_ACTIVATIONS = {name: name for name in ("relu", "tanh", "logistic", "identity")}
+_ACTIVATIONS |= {"sigmoid": "logistic", "none": "identity"}
+_MOST_LAYERS, _MOST_NEURONS = 6, 512
+
+LabelColumn = Annotated[
+    str | None,
+    Option("--label-column", metavar="COL", help="Labels: independent rows, with no clock."),
+]
+
 
 @reads_history
 def train(
     source: Source,
     out: Annotated[Path, Option("--out", metavar="MODEL", help="The ONNX file to write.")],
     horizon: Annotated[
-        str, Option("--horizon", metavar="H", help="How far ahead to warn: 24h, or 30 counts.")
-    ],
+        str | None, Option("--horizon", metavar="H", help="How far ahead: 24h, or 30 counts.")
+    ] = None,
     max_life: Annotated[
         str | None, Option("--max-life", metavar="L", help="Cap on remaining life; 4H if unset.")
     ] = None,
+    miss_cost: Annotated[
+        float | None,
+        Option(
+            "--miss-cost", metavar="N", help="False alerts that one miss is worth; 10 if unset."
+        ),
+    ] = None,
+    false_alerts_per_month: Annotated[
+        float | None,
+        Option(metavar="N", help="Instead of a cost: the most that each machine may raise."),
+    ] = None,
+    hidden: Annotated[
+        str | None,
+        Option("--hidden", metavar="A,B|none", help="Layer sizes; if unset, validation chooses."),
+    ] = None,
+    activation: Annotated[
+        str | None, Option("--activation", metavar="F", help="relu, tanh, logistic or identity.")
+    ] = None,
     seed: Seed = 0,
+    label_column: LabelColumn = None,
 ) -> None:
-    """Train a model on a history and its failures."""
+    """Train a model on a history and its failures, and write a report beside it."""
+    from trainer.fit.settings import MISS_COST, Settings
+
+    check_labels(source, label_column)
+    if miss_cost is not None and false_alerts_per_month is not None:
+        raise UserError("give only one of --miss-cost and --false-alerts-per-month")
+    settings = Settings(
+        horizon=None if horizon is None else duration("--horizon", horizon),
+        max_life=None if max_life is None else duration("--max-life", max_life),
+        seed=seed,
+        hidden=None if hidden is None else _layers(hidden),
+        activation=None if activation is None else _activation(activation),
+        miss_cost=MISS_COST if miss_cost is None else miss_cost,
+        false_alerts_per_month=false_alerts_per_month,
+    )
+    _check(settings, independent=bool(label_column))
+
     from trainer import train as trainer
+    from trainer.fit.cells import read_cases
     from trainer.output import protect
 
-    settings = trainer.Settings(
-        duration("--horizon", horizon), duration("--max-life", max_life) if max_life else None, seed
-    )
-    if not source.labels:
-        raise UserError(
-            "say where the failures are: --events, --failure-column or --run-to-failure"
-        )
     protect(source.files, out)
-    print(trainer.train(source.load(wall=duration("--horizon", horizon).wall), settings, out))
+    protect(source.files, trainer.report_path(out))
+    if settings.horizon:
+        print(trainer.train(source.load(wall=settings.horizon.wall), settings, out))
+    elif label_column:
+        config = source.config.history
+        ignore = [name for name in source.ignore.split(",") if name.strip()] or config.ignore
+        cases = read_cases(source.table(), label_column, ignore, source.machine or config.machine)
+        print(trainer.train(cases, settings, out))
+
+
+def check_labels(source: Source, label_column: str | None) -> None:
+    flags = "--events, --failure-column, --run-to-failure or --label-column"
+    if source.labels and label_column:
+        raise UserError(f"give only one of {flags}")
+    if not (source.labels or label_column):
+        raise UserError(f"say where the failures are: {flags}")
+
+
+def _check(settings: "Settings", independent: bool) -> None:
+    horizon, max_life, rate = settings.horizon, settings.max_life, settings.false_alerts_per_month
+    if not 0 < settings.miss_cost < math.inf:
+        raise UserError(f"--miss-cost is {settings.miss_cost:g}; give a number above zero")
+    if rate is not None and not 0 <= rate < math.inf:
+        raise UserError(f"--false-alerts-per-month is {rate:g}; give zero or more")
+    if independent and (horizon or max_life):
+        raise UserError("--label-column is for rows with no clock; drop --horizon and --max-life")
+    if not (independent or horizon):
+        raise UserError("say how far ahead to warn: --horizon 24h, or --horizon 30 on a counter")
+    if rate is not None and not (horizon and horizon.wall):
+        raise UserError("--false-alerts-per-month needs a wall clock; use --miss-cost instead")
+    if horizon and max_life and (max_life.wall != horizon.wall or max_life.amount < horizon.amount):
+        raise UserError(
+            f"--max-life is {max_life}; it must be on the same clock as --horizon ({horizon}), "
+            "and no shorter"
+        )
+
+
+def _layers(text: str) -> tuple[int, ...]:
+    if text.strip().lower() == "none":
+        return ()
+    sizes = [int(size) if size.strip().isdecimal() else 0 for size in text.split(",")]
+    if len(sizes) > _MOST_LAYERS or not 0 < min(sizes) <= max(sizes) <= _MOST_NEURONS:
+        raise UserError(
+            f"--hidden is {text!r}; give up to {_MOST_LAYERS} layer sizes from 1 to "
+            f"{_MOST_NEURONS}, such as 64,32, or none for a single neuron"
+        )
+    return tuple(sizes)
+
+
+def _activation(text: str) -> str:
+    if not (name := _ACTIVATIONS.get(text.strip().lower())):
+        raise UserError(f"--activation is {text!r}; use one of {', '.join(_ACTIVATIONS)}")
+    return name

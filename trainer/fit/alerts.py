@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
 
 from edge.arrays import Floats, Ints, Singles
 from edge.engine.alarm import Alarm, Rule
 from edge.engine.runs import Runs
 from edge.scorecard.alerts import OUTCOMES, Episode, grade
 from edge.scorecard.scorecard import Counts
+from trainer.fit.levels import cheapest, levels_for
 from trainer.fit.lives import Life
 from trainer.fit.settings import Settings
 
@@ -18,9 +18,6 @@ MONTH_S = 30.44 * 86_400
 _FALSE, _MISSED = map(OUTCOMES.index, ("false", "missed"))
 _RAISE_AFTER = (0.0, 1 / 24)  # horizons
 _CLEAR_AFTER = 0.25
-_HIGHEST = 0.98
-_LEVEL_STEP = 1 / 3  # in log odds
-_SMOOTHING = (0.25, 0.5, 0.25)  # the best of many noisy costs is partly luck; its neighbours' less
 _ROWS_PER_BLOCK = 200_000
 
 
@@ -59,8 +56,7 @@ class Grader:
 
     def tune(self, risk: Singles, base_rate: float) -> Graded:
         """The rule that costs least, or that catches most within the allowance of false alerts."""
-        lowest = logit(np.clip(2 * base_rate, 1e-6, 0.05)) // _LEVEL_STEP
-        levels = expit(np.arange(logit(_HIGHEST) // _LEVEL_STEP, lowest - 1, -1) * _LEVEL_STEP)
+        levels = levels_for(base_rate)
         tried = [self._descend(risk, levels, delay * self._horizon) for delay in _RAISE_AFTER]
         return min(tried, key=lambda best: best[0])[1]
 
@@ -95,12 +91,8 @@ class Grader:
             losses.append(self.loss(tried[-1]))
             if tried[-1].counts["false"] > 2 * min(losses) + 10 and losses[-1] > min(losses):
                 break  # lower levels only add false alerts
-        smooth = np.array(losses)
-        if self._settings.false_alerts_per_month is None:
-            smooth = np.convolve(np.pad(smooth, 1, "edge"), _SMOOTHING, "valid")
-        # Among levels that do equally well, the one nearest to even odds.
-        best = np.argmin(smooth + 1e-6 * np.abs(levels[: len(smooth)] - 0.5))
-        return float(smooth[best]), tried[best]
+        best, loss = cheapest(levels, losses, self._settings.false_alerts_per_month is None)
+        return loss, tried[best]
 
     def _episodes(self, risk: Singles, rule: Rule) -> dict[int, list[Episode]]:
         alarm, episodes = Alarm(), dict[int, list[Episode]]()

@@ -6,6 +6,7 @@ from edge.clock import Duration
 
 FOLDS = 5
 MIN_FAILURES = 3
+MISS_COST = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +16,7 @@ class Settings:
     seed: int = 0
     hidden: tuple[int, ...] | None = None  # empty for a single neuron
     activation: str | None = None
-    miss_cost: float = 10.0  # in false alerts
+    miss_cost: float = MISS_COST  # in false alerts
     false_alerts_per_month: float | None = None  # for each machine; replaces the cost
 
     @property

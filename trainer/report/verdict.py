@@ -1,0 +1,108 @@
+"""The findings in plain words, with how sure they are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, gammaincinv
+
+from trainer.fit import measures
+from trainer.report.findings import Findings, Record
+
+_TAILS = np.array([0.05, 0.95])
+_LEAST_SKILL = 0.02  # of the way from guessing to perfect average precision
+_FEW_FAILURES = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    name: str
+    value: str
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    grade: str  # good, doubtful or bad
+    headline: str
+    figures: list[Figure]
+    sentences: list[str]
+
+
+def verdict_on(findings: Findings) -> Verdict:
+    jury, chosen = findings.jury, findings.chosen
+    draws = measures.resampled_precision(
+        chosen.contender.risk, jury.positive, jury.weight, jury.group
+    )
+    area, chance = draws.T
+    skilled = np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) > _LEAST_SKILL
+    low, high = np.quantile(area, _TAILS)
+    rivals = {"the best single threshold": findings.threshold}
+    if findings.single_neuron is not chosen:
+        rivals["a single neuron"] = findings.single_neuron
+    failures = chosen.true + chosen.missed
+    sentences = [
+        *findings.warnings,
+        *(_compare(chosen, rival, name) for name, rival in rivals.items()),
+        f"Its average precision is {chosen.contender.precision:.2f} (likely {low:.2f} to "
+        f'{high:.2f}), where guessing gives {jury.base_rate:.3f}. Saying "never fails" is '
+        f"{1 - jury.base_rate:.1%} accurate, and catches nothing.",
+    ]
+    if failures < _FEW_FAILURES:
+        sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
+    caught = f"caught {chosen.true:,} of {failures:,} failures, with {_false_alerts(chosen)}"
+    if not skilled:
+        grade, headline = "bad", "This model has no skill: it cannot be told from guessing."
+    elif chosen.cost >= findings.threshold.cost:
+        grade, headline = (
+            "doubtful",
+            f"This model is no better than a plain threshold: it {caught}.",
+        )
+    else:
+        grade, headline = "good", f"This model {caught}."
+    return Verdict(grade, headline, _figures(findings), sentences)
+
+
+def _figures(findings: Findings) -> list[Figure]:
+    chosen = findings.chosen
+    rate, rates = chosen.false / findings.exposure, gammaincinv(chosen.false + 0.5, _TAILS)
+    low, high = rates / findings.exposure * [bool(chosen.false), 1]
+    figures = [
+        _share("Failures caught (recall)", chosen.true, chosen.missed),
+        _share("Alerts that were right (precision)", chosen.true, chosen.false),
+        Figure(
+            f"False alerts per {findings.per}",
+            _rounded(rate),
+            f"likely {_rounded(low)} to {_rounded(high)}",
+        ),
+    ]
+    if findings.lead:
+        figures.append(Figure("Median lead time", str(findings.lead), "from alert to failure"))
+    return figures
+
+
+def _share(name: str, right: int, wrong: int) -> Figure:
+    if not right + wrong:
+        return Figure(name, "n/a", "no cases")
+    low, high = betaincinv(right + 0.5, wrong + 0.5, _TAILS)  # Jeffreys' interval
+    span = f"likely {low if right else 0:.0%} to {high if wrong else 1:.0%}"
+    return Figure(name, f"{right / (right + wrong):.0%}", f"{right:,} of {right + wrong:,}; {span}")
+
+
+def _compare(chosen: Record, rival: Record, name: str) -> str:
+    if rival.contender.name != name:
+        name += f" ({rival.contender.name})"
+    record = f"{name}, which caught {rival.true:,} with {_false_alerts(rival)}"
+    if chosen.cost >= rival.cost:
+        return f"It does not beat {record}."
+    saving = measures.redraws(len(chosen.costs)) @ (rival.costs - chosen.costs)
+    if np.quantile(saving, _TAILS[0]) > 0:
+        return f"It clearly beats {record}."
+    return f"It did better than {record}, but by a margin that may be luck."
+
+
+def _false_alerts(record: Record) -> str:
+    return f"{record.false:,} false alert{'s' * (record.false != 1)}"
+
+
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.2g}'):g}"
