@@ -82,10 +82,8 @@ def write_left_out(tables: Iterable[Table], path: Path) -> None:
 
 
 def summary(report: Report) -> str:
-    machines = f"{report['machines']:,} machine{'s' * (report['machines'] != 1)}"
-    lines = [
-        f"{report['readings']:,} readings of {machines}: {names.some(report['machine_names'])}"
-    ]
+    counts = (names.counted(report[f"{noun}s"], noun) for noun in ("reading", "machine"))
+    lines = [f"{' of '.join(counts)}: {names.some(report['machine_names'])}"]
     if "clock" in report:
         step = Duration(report["interval"], report["clock"] == "wall")
         lines.append(f"From {report['start']} to {report['end']}, usually every {step}")
@@ -141,17 +139,17 @@ def _findings(report: Report) -> Iterable[str]:
             yield f"{name} is constant at {signal['min']:.7g}"
         for number in signal["placeholders"]:
             yield f"{name}: {number:.15g} looks like a placeholder; give --missing {number:.15g}"
-        if stuck := signal.get("stuck"):
+        if (stuck := signal.get("stuck")) and stuck["value"] not in signal["placeholders"]:
             yield (
                 f"{name} is stuck at {stuck['value']:.7g} for {stuck['readings']:,} readings of "
                 f"{stuck['machine']}, from {stuck['start']} to {stuck['end']}"
             )
-    for key, text in {
-        "repeated_stamps": "readings have the stamp of the one before",
-        "restarts": "restarts of a counter, each a new life",
-        "gaps": f"gaps of over {_GAP_INTERVALS} usual steps; the longest:",
+    for key, (noun, text) in {
+        "repeated_stamps": ("reading", "with the stamp of the one before"),
+        "restarts": ("restart", "of a counter, each the start of a life"),
+        "gaps": ("gap", f"of over {_GAP_INTERVALS} usual steps; the longest:"),
     }.items():
         if report.get(key):
-            yield f"{report[key]:,} {text}"
+            yield f"{names.counted(report[key], noun)} {text}"
     for gap in report.get("longest_gaps", ()):
         yield f"  {gap['machine']}: {gap['start']} to {gap['end']}"

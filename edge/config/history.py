@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from edge.clock import Duration
 from edge.config.section import Section
 from edge.model.manifest import Columns
 
@@ -63,6 +64,7 @@ class HistoryConfig(Section, frozen=True):
     value: str | None = None
     tags: Path | None = None
     tag_pattern: str | None = None
+    max_age: str | float | None = None
 
     missing: tuple[float, ...] = ()
     encoding: str = "utf-8"
@@ -75,6 +77,7 @@ class HistoryConfig(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _check_encoding(self.encoding)
+        Duration.parse(self.max_age or 0)
         pattern = self.tag_pattern
         if pattern and not pattern.count("{machine}") == pattern.count("{signal}") == 1:
             raise ValueError(

@@ -28,7 +28,7 @@ DateOrder = Annotated[str | None, _flag("--date-order", "How to read 03/04/2026.
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd")}
 _PLAIN_FLAGS = (
     *("machine", "time", "machine_name", "tag", "value", "tags", "tag_pattern"),
-    *("encoding", "sheet", "time_format", *_CHOICES),
+    *("max_age", "encoding", "sheet", "time_format", *_CHOICES),
 )
 
 
@@ -59,6 +59,9 @@ class Source:
     tag_pattern: Annotated[
         str | None, _flag("--tag-pattern", "Such as '*.{machine}.{signal}'.", "TEXT")
     ] = None
+    max_age: Annotated[
+        str | None, _flag("--max-age", "How long a value stands in for later rows.", "DURATION")
+    ] = None
     missing: Annotated[
         list[str] | None, _flag("--missing", "Numbers that mean no value, such as -200.", "N,M")
     ] = None
@@ -67,7 +70,7 @@ class Source:
     decimal: Annotated[str | None, _flag("--decimal", "The decimal mark.", "point|comma")] = None
     date_order: DateOrder = None
     time_format: Annotated[
-        str | None, _flag("--time-format", "As for strptime, or excel.", "FORMAT")
+        str | None, _flag("--time-format", "As for strptime; or excel, or counter.", "FORMAT")
     ] = None
     config_file: ConfigFile = None
 

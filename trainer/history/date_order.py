@@ -67,8 +67,11 @@ def _possible(
         span = {
             order: np.nanmax(days[order][seen]) - np.nanmin(days[order][seen]) for order in orders
         }
-        if span.pop("ymd") >= min(span.values()):
+        as_ymd = span.pop("ymd")
+        if as_ymd >= min(span.values()):
             orders.remove("ymd")
+        elif as_ymd * 100 < min(span.values()):
+            orders = ["ymd"]
     if len(orders) > 1:
         return [o for o in orders if _runs_on(days[o][codes] * DAY_S + seconds)] or orders
     return orders

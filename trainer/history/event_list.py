@@ -62,7 +62,11 @@ def read_event_rows(path: Path, config: Config | None = None) -> list[Row]:
 
 
 def event_rows(
-    table: Table, config: Config, machine_column: str | None = None, only_machine: str | None = None
+    table: Table,
+    config: Config,
+    machine_column: str | None = None,
+    only_machine: str | None = None,
+    wall: bool | None = None,
 ) -> dict[int, Row]:
     """By row of the table. The history's `machine_column` or `only_machine` fill in if need be."""
     listed = config.history.events
@@ -92,9 +96,9 @@ def event_rows(
     end = [name for name in [found["end"]] if name and table.filled(name)]
     if end and len(time) == 2:
         end = list(time_columns(table, end[0], skip=time))
-    cells["time"], day_end = _moments(table, list(time), config)
+    cells["time"], day_end = _moments(table, list(time), config, wall)
     written = cells["end"]
-    ends = _moments(table, end, config)[1] if end else written
+    ends = _moments(table, end, config, wall)[1] if end else written
     cells["end"] = [
         until or (last if last != first else "")
         for until, first, last in zip(ends, cells["time"], day_end, strict=True)
@@ -143,10 +147,12 @@ def _kinds(table: Table, written: list[str], listed: EventList) -> list[str]:
     return kinds
 
 
-def _moments(table: Table, columns: list[str], config: Config) -> tuple[list[str], list[str]]:
+def _moments(
+    table: Table, columns: list[str], config: Config, wall: bool | None
+) -> tuple[list[str], list[str]]:
     """Each stamp's first and last instant. They differ for a date alone, which takes in that whole
     day: downtime starts after an event's time, and runs up to and including its end."""
-    stamps = read_stamps(table, columns)
+    stamps = read_stamps(table, columns, wall)
     first = last = stamps.in_zone(config.zone)
     if stamps.whole_day is not None:
         midnight = stamps.in_zone(config.zone, shift_s=DAY_S)

@@ -29,7 +29,7 @@ def listed_events(
 ) -> list[Event]:
     """`column` is what the history calls its machines."""
     names = readings.names
-    rows = event_rows(table, config, column, names[0] if len(names) == 1 else None)
+    rows = event_rows(table, config, column, names[0] if len(names) == 1 else None, clock.wall)
     known = {fold(name): name for name in names} | {name: name for name in names}
     events: dict[str, list[Event]] = defaultdict(list)
     seen: set[Event] = set()

@@ -1,6 +1,7 @@
 """From a table to a History: its readings under the names that the model knows, and its labels."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,12 +15,12 @@ from edge.model.manifest import Columns
 from edge.readings import Readings
 from trainer.history import labels as labelling
 from trainer.history.history import Account, History, Labels
-from trainer.history.names import fold, some
+from trainer.history.names import counted, fold, some
 from trainer.history.reader import Reader
-from trainer.history.signals import Extent, extent_of
+from trainer.history.signals import Extent
 from trainer.history.table import Table
 
-_ROLES = "machine", "time", "tags", "quality", "signals", "context", "no numbers", "ignored"
+_ROLES = "machine", "time", "tags", "quality", "signals", "context", "held", "no numbers", "ignored"
 
 log = logging.getLogger("forewarn")
 
@@ -39,18 +40,20 @@ def load_history(
         raise UserError(f"{table.name} has no readings, only a header")
     failure = labels.failure_column and table.find(labels.failure_column)
     reader = Reader(table, failure, wall, remembered, expected)
-    readings, laps, rows, clock = reader.read(config.zone)
-    readings = _tidied(readings, expected)
-    marks = labelling.failure_marks(table, failure, config)[rows] if failure else None
-    del rows
+    marks = (
+        labelling.failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
+    )
+    rows, clock = reader.read(config.zone, marks)
+    readings, laps, marks = _tidied(rows.readings, expected), rows.laps, rows.marks
+    extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
     if labels.failure_column and not failure:
         readings, marks = _failure_tag(readings, labels.failure_column, table)
-    extents = {name: extent_of(readings.values[:, n]) for n, name in enumerate(readings.signals)}
+        extents = {name: extents[name] for name in readings.signals}
 
     events: list[Event] = []
     if event_list is not None:
         events = labelling.listed_events(event_list, config, reader.machine, readings, laps, clock)
-    elif marks is not None:
+    elif labels.failure_column:
         events = labelling.marked_failures(marks, readings, laps)
     elif labels.run_to_failure:
         events = labelling.final_failures(readings, laps)
@@ -70,11 +73,14 @@ def load_history(
     taken = reader.taken | {"context": ", ".join(context)}
     taken["signals"] = some((name for name in readings.signals if name not in context), 100)
     roles = {role: taken[role] for role in _ROLES if taken.get(role)}
-    log.info("%s readings of %d machines", f"{len(readings):,}", len(readings.names))
+    log.info("%s of %s", counted(len(readings), "reading"), counted(len(readings.names), "machine"))
     for role, text in roles.items():
         log.info("  %-8s %s", f"{role}:", text)
     left_out = [o for t in (table, event_list) if t is not None for o in t.omissions.warn()]
     warn_of_placeholders(extents)
+    spellings = Counter(map(fold, readings.names))
+    if alike := [name for name in readings.names if spellings[fold(name)] > 1]:
+        log.warning("these count as different machines, but differ only in case: %s", some(alike))
     account = Account(roles, extents, left_out)
     return History(readings, laps, events, clock, columns, units, account)
 

@@ -21,8 +21,8 @@ KIND = ("kind", "eventtype", "event", "worktype", "ordertype", "workordertype", 
 
 
 def fold(name: str) -> str:
-    """Equal for names that differ only in letter case, outer spaces or how accents are stored."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """Equal for names that differ only in letter case, outer spaces or the form of a letter."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def bare(name: str) -> str:
@@ -40,3 +40,7 @@ def some(texts: Iterable[str], most: int = 12) -> str:
     """A list short enough for a message."""
     found = list(texts)
     return ", ".join(found[:most]) + f" and {len(found) - most:,} more" * (len(found) > most)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,23 +8,28 @@ _WRITTEN = {
     "point": rf"[-+]?({_GROUPED % ','}|\d*)(\.\d*)?([eE][-+]?\d+)?",
     "comma": rf"[-+]?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
 }
+_WIDE = "\u2212\uff0d\uff0e" + "".join(map(chr, range(0xFF10, 0xFF1A)))
 _EITHER = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
 def number_sql(cell: str, comma_parts: set[int]) -> str:
     """NULL for a cell that is no number. Only 1,234 and 1.234 depend on the part's decimal mark."""
-    text = f"replace({trimmed(cell)}, '\u2212', '-')"
+    text = f"translate({trimmed(cell)}, '{_WIDE}', '--.0123456789')"
     # DuckDB would take the id 1_2 for twelve.
     plain = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END"
     point, comma = _marked(text, "point"), _marked(text, "comma")
-    switch = f"""CASE WHEN lower({text}) IN ('true', 'yes', 'on') THEN 1
-        WHEN lower({text}) IN ('false', 'no', 'off') THEN 0 END"""
-    usual = f"coalesce({plain}, {point}, {comma}, {switch})"
+    word = f"lower(trim({cell}))"
+    switch = f"""CASE WHEN strlen({cell}) > 7 THEN NULL WHEN {word} IN ('true', 'yes', 'on') THEN 1
+        WHEN {word} IN ('false', 'no', 'off') THEN 0 END"""
+    wordless = f"NOT regexp_matches({cell}, '[a-df-zA-DF-Z:/]')"  # spares text the slow part
+    usual = f"""coalesce({plain},
+        CASE WHEN {wordless} THEN coalesce({point}, {comma}) ELSE {switch} END)"""
     if comma_parts:
         quick = f"""CASE WHEN NOT contains({cell}, '.') AND NOT contains({cell}, '_')
             THEN try_cast(replace({cell}, ',', '.') AS DOUBLE) END"""
         usual = f"""CASE WHEN part IN {tuple(comma_parts)}
-            THEN coalesce({quick}, {comma}, {plain}, {switch}) ELSE {usual} END"""
+            THEN coalesce({quick}, CASE WHEN {wordless} THEN coalesce({comma}, {plain}, {point})
+                ELSE {switch} END) ELSE {usual} END"""
     return f"CASE WHEN {cell} <> '' THEN {usual} END"
 
 

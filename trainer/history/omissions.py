@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Flags
-from trainer.history.names import some
+from trainer.history.names import counted, some
 from trainer.history.sql import Database, literal
 
 _EXAMPLES = 3
@@ -24,10 +24,10 @@ class Omission:
     examples: list[str]
 
     def __str__(self) -> str:
-        what = ("cell" if self.column else "row") + "s" * (self.count != 1)
+        what = counted(self.count, "cell" if self.column else "row")
         where = f" of {self.column}" if self.column else ""
         more = ", ..." * (self.count > len(self.examples))
-        return f"{self.count:,} {what}{where}: {self.reason} ({', '.join(self.examples)}{more})"
+        return f"{what}{where}: {self.reason} ({', '.join(self.examples)}{more})"
 
 
 class Omissions:

@@ -59,7 +59,7 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
     found = {}
     for column in free:
         numeric = table.is_numeric(column)
-        limit = 2 * most if numeric else len(time) // 2
+        limit = min(2 * most if numeric else len(time), len(time) // 2)
         if table.select(f"count(DISTINCT {table.text(column)})")[0] <= limit:
             ids, codes = table.categories(column)
             if _repeats(time, series * len(ids) + codes) < repeats / 10:

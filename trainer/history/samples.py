@@ -1,17 +1,17 @@
-"""Tables of tags, long or wide, as single values; and those values joined into readings."""
+"""Tables of tags, long or wide, as single values, each with its machine, signal and time."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import tzinfo
 
 import numpy as np
 
 from edge.arrays import Flags, Floats, Ints
 from edge.errors import UserError
-from edge.readings import Readings
 from trainer.history.names import fold, some
-from trainer.history.order import time_order
 from trainer.history.roles import Long
 from trainer.history.signals import read_signal
+from trainer.history.stamps import Stamps
 from trainer.history.table import Table
 from trainer.history.tags import Meaning, Tags
 
@@ -20,16 +20,24 @@ _OPC_GOOD = 192
 
 
 @dataclass(slots=True)
-class Samples:
+class Cells:
     row: Ints  # of the table
     tag: Ints  # an index into `meanings`
     value: Floats
     meanings: list[Meaning]
 
 
-def long_samples(
+@dataclass(frozen=True, slots=True)
+class Samples:
+    machines: list[str]
+    signals: tuple[str, ...]
+    columns: dict[str, np.ndarray]  # machine, signal, time, value and marked
+    wordy: list[str]  # signals left out, as they never hold a number
+
+
+def long_cells(
     table: Table, long: Long, tags: Tags, ignored: Collection[str], kept: Flags
-) -> Samples:
+) -> Cells:
     written, tag = table.categories(long.tag)
     meanings = [tags.meaning(text) for text in written]
     if not any(meanings):
@@ -54,58 +62,41 @@ def long_samples(
             *divmod(np.unique(tag * len(units) + unit), len(units)), strict=True
         ):
             known[code] = known[code]._replace(unit=known[code].unit or units[which])
-    return Samples(np.flatnonzero(kept), tag[kept], value[kept], known)
+    return Cells(np.flatnonzero(kept), tag[kept], value[kept], known)
 
 
-def wide_samples(table: Table, meanings: dict[str, Meaning], kept: Flags) -> Samples:
+def wide_cells(table: Table, meanings: dict[str, Meaning], kept: Flags) -> Cells:
     """For a table with a tag at the head of each column."""
-    rows = np.flatnonzero(kept)
-    values = np.concatenate([read_signal(table, column, kept)[rows] for column in meanings])
-    tag = np.repeat(np.arange(len(meanings)), len(rows))
+    rows = {column: np.flatnonzero(kept & table.said(column)) for column in meanings}
+    values = np.concatenate([read_signal(table, name, kept)[rows[name]] for name in meanings])
+    tag = np.repeat(np.arange(len(meanings)), list(map(len, rows.values())))
     united = [m._replace(unit=m.unit or table.units.get(c, "")) for c, m in meanings.items()]
-    return Samples(np.tile(rows, len(meanings)), tag, values, united)
+    return Cells(np.concatenate(list(rows.values())), tag, values, united)
 
 
-def pivot(
-    samples: Samples, machines: list[str], machine: Ints, time: Floats, wall: bool
-) -> tuple[Readings, Ints, Ints]:
-    """A reading for each machine and stamp, its lap, and a row of the table that is in it.
-    `machine` and `time` are by sample. A tag written twice at one stamp makes two readings."""
-    spelt: dict[str, str] = {}
-    numeric = np.bincount(samples.tag[np.isfinite(samples.value)], minlength=len(samples.meanings))
-    for code in np.flatnonzero(numeric):
-        spelt.setdefault(fold(samples.meanings[code].signal), samples.meanings[code].signal)
+def as_samples(
+    cells: Cells, machines: list[str], machine: Ints, stamps: Stamps, marks: Flags, zone: tzinfo
+) -> Samples:
+    """`machine`, `stamps` and `marks` are by row of the table. A tag's own machine wins."""
+    meanings, spelt = cells.meanings, dict[str, str]()
+    for code in np.unique(cells.tag[np.isfinite(cells.value)]):
+        spelt.setdefault(fold(meanings[code].signal), meanings[code].signal)
     place = {name: column for column, name in enumerate(sorted(spelt))}
-    # Tags that hold only words share one more column, which is dropped.
-    signal = np.array([place.get(fold(m.signal), len(place)) for m in samples.meanings])
-    signal, width = signal[samples.tag], len(place) + 1
-    names = [name for name in machines for _ in range(width)]
-    order, laps = time_order(names, machine * width + signal, time, wall)
-    order, laps = order[signal[order] < len(place)], laps[signal[order] < len(place)]
-    turn = _turns(_changes(order, machine, time, signal) | (np.diff(laps, prepend=-1) != 0))
-    by_reading = np.lexsort((turn, time[order], laps, machine[order]))
-    order, laps, turn = order[by_reading], laps[by_reading], turn[by_reading]
-    del by_reading
-    first = _changes(order, machine, time) | _changes(np.s_[:], laps, turn)
-    heads = order[first]
-    values = np.full((len(heads), len(place)), np.nan)
-    values[np.cumsum(first) - 1, signal[order]] = samples.value[order]
-    signals = tuple(spelt[name] for name in place)
-    readings = Readings(machines, machine[heads], time[heads], signals, values)
-    return readings, laps[first], samples.row[heads]
+    of_tag = np.array([place.get(fold(meaning.signal), -1) for meaning in meanings])
+    wordy = {meanings[code].signal for code in np.unique(cells.tag) if of_tag[code] < 0}
+    if wordy:
+        kept = of_tag[cells.tag] >= 0
+        cells = Cells(cells.row[kept], cells.tag[kept], cells.value[kept], meanings)
 
-
-def _changes(order: Ints | slice, *keys: Ints | Floats) -> Flags:
-    """Where any key differs from the row before."""
-    changed: Flags = np.logical_or.reduce([np.diff(key[order], prepend=-1) != 0 for key in keys])
-    changed[:1] = True
-    return changed
-
-
-def _turns(starts: Flags) -> Ints:
-    """Each row's place in its run, from 0."""
-    rows = np.arange(len(starts))
-    return rows - np.maximum.accumulate(rows * starts)
+    everyone = sorted({*machines, *(meaning.machine for meaning in meanings if meaning.machine)})
+    number = {name: place for place, name in enumerate(everyone)}
+    own = np.array([number[m.machine] if m.machine else -1 for m in meanings])[cells.tag]
+    machine = np.where(own < 0, np.array([number[n] for n in machines])[machine[cells.row]], own)
+    del own
+    time = stamps.take(cells.row).in_zone(zone, machine * len(meanings) + cells.tag)
+    columns = {"machine": machine, "signal": of_tag[cells.tag], "time": time}
+    columns |= {"value": cells.value, "marked": marks[cells.row]}
+    return Samples(everyone, tuple(spelt[name] for name in place), columns, sorted(wordy))
 
 
 def _bad_quality(table: Table, column: str) -> Flags:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Flags, Floats
+from edge.arrays import Flags, Floats, Ints
 from trainer.history.table import Table
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
@@ -23,8 +23,10 @@ def read_signal(table: Table, column: str, wanted: Flags) -> Floats:
     values = table.numbers(column, placeholders=True)
     text = table.text(column)
     if (absent := np.isnan(values) & wanted).any():
-        absent &= table.select(f"({text}) IS NOT NULL")
-        table.omissions.add(absent, "not a number", text, column)
+        table.omissions.add(absent & table.said(column), "not a number", text, column)
+        table.omissions.add(
+            absent & table.cut_short(column), "the row ends before it", "NULL", column
+        )
     placeholders = np.isin(values, table.settings.missing)
     table.omissions.add(placeholders & wanted, "named by --missing", text, column)
     values[placeholders] = np.nan
@@ -38,6 +40,12 @@ def extent_of(values: Floats) -> Extent:
     low, high = float(values.min()), float(values.max())
     found = {end: count for end in (low, high) if (count := _as_placeholder(values, end))}
     return Extent(len(values), low, high, found)
+
+
+def extents_by(signal: Ints, values: Floats, names: tuple[str, ...]) -> dict[str, Extent]:
+    ends = np.cumsum(np.bincount(signal, minlength=len(names)))
+    groups = np.split(values[np.argsort(signal, kind="stable")], ends[:-1])
+    return dict(zip(names, map(extent_of, groups), strict=True))
 
 
 def _as_placeholder(values: Floats, end: float) -> int:

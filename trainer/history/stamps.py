@@ -1,6 +1,7 @@
 """A time column, or a date and a time column, as epoch seconds or a counter."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -65,34 +66,38 @@ def stamp_text(table: Table, columns: Sequence[str]) -> str:
 def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> Stamps:
     """`wall` is the clock that the caller expects, which settles what numbers stand for."""
     text, pattern = stamp_text(table, columns), table.settings.time_format
-    if pattern and pattern.lower() != "excel":
+    if pattern and pattern not in ("excel", "counter"):
         return _formatted(table, text, pattern)
-    sample = f"(SELECT upper({text}) AS text FROM cells WHERE text IS NOT NULL LIMIT 1000)"
-    if (
-        table.select(f"coalesce(avg(regexp_full_match(text, '{dates.COMPACT}')::INT), 0)", sample)[
-            0
-        ]
-        > 0.9
-    ):
-        spelt = rf"regexp_replace(upper({text}), '^{dates.COMPACT}$', '\1-\2-\3 \4:\5:\6\7')"
+    cells = [] if pattern else table.sample(columns[0])
+    if sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in cells) > 0.9 * len(cells):
+        spelt = rf"regexp_replace({text}, '^{dates.COMPACT}$', '\1-\2-\3 \4:\5:\6\7')"
         return _dated(table, f"rtrim(replace({spelt}, ':Z', 'Z'), ': ')")
+    if len(columns) > 1 or 2 * sum(map(dates.looks_dated, cells)) > len(cells):
+        return _dated(table, text)
     numbers = table.select(f"coalesce({table.number(columns[0])}, 'nan')")
     known = np.isfinite(numbers)
-    if not known.any() or 2 * known.sum() < table.filled(columns[0]):
+    if not known.any():
         return _dated(table, text)
-    usual = np.median(numbers[known])
-    named_so = any(word in bare(columns[0]) for word in ("date", "timestamp"))
-    if pattern or (
-        named_so and wall is not False and _LIKELY_SERIALS[0] < usual < _LIKELY_SERIALS[1]
-    ):
-        log.info("%s is read as a spreadsheet's day numbers", columns[0])
+    wall = False if pattern == "counter" else wall
+    if pattern == "excel" or (wall is not False and _are_serials(columns[0], numbers[known])):
+        log.info(
+            "%s is read as a spreadsheet's day numbers; else give --time-format counter", *columns
+        )
         # A day number is exact to a millisecond at best, and is often saved with fewer digits.
         seconds = np.round((numbers - _SERIAL_1970) * DAY_S, 1)
         return Stamps(_in_range(seconds), True, known, numbers % 1 == 0)
-    clock = Clock(bool(usual >= _FIRST_LIKELY_EPOCH) and wall is not False)
+    clock = Clock(bool(np.median(numbers[known]) >= _FIRST_LIKELY_EPOCH) and wall is not False)
     if clock.wall:
         numbers[numbers < _FIRST_LIKELY_EPOCH / 2] = np.nan
     return Stamps(clock.from_numbers(numbers), clock.wall)
+
+
+def _are_serials(column: str, numbers: Floats) -> bool:
+    low, high = np.quantile(numbers, [0.01, 0.99])
+    if not _LIKELY_SERIALS[0] < low <= high < _LIKELY_SERIALS[1]:
+        return False
+    name = bare(column)
+    return "date" in name or "stamp" in name or ("time" in name and bool((numbers % 1).any()))
 
 
 def _formatted(table: Table, text: str, pattern: str) -> Stamps:

@@ -1,7 +1,6 @@
 """Files as one table of text cells, held by DuckDB."""
 
 import csv
-import re
 import shutil
 import tempfile
 import unicodedata
@@ -14,7 +13,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from edge.arrays import Floats, Ints
+from edge.arrays import Flags, Floats, Ints
 from edge.config.history import HistoryConfig
 from edge.errors import UserError
 from trainer.csv_out import from_text
@@ -22,6 +21,9 @@ from trainer.history import choice, files, numbers, sql
 from trainer.history.names import fold, some
 from trainer.history.omissions import Omissions
 from trainer.history.parts import Opener, Part
+from trainer.history.staging import Staging
+
+_FIRST_ROWS = 2000
 
 
 class Table:
@@ -37,13 +39,12 @@ class Table:
         """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
         self.name, self.settings = some(map(str, paths), 3), settings or HistoryConfig()
         self.parts: list[Part] = []
-        self.units: dict[str, str] = {}
-        self.unnamed: set[str] = set()  # columns that their header skips
-        self._cells: dict[str, str] = {}
         self._numeric: dict[str, bool] = {}
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
         self.db = sql.connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
+        staged = Staging(self.db)
+        self._cells, self.units, self.unnamed = staged.cells, staged.units, staged.unnamed
         opener, place = Opener(self.db, scratch, self.settings), self.name
         try:
             for path in dict.fromkeys(paths):
@@ -53,10 +54,11 @@ class Table:
                     found += opener.parts(file)
                 self.parts += choice.choose(found, fit)
             self.omissions = Omissions(self.db, list(map(str, self.parts)))
-            self.db.execute("CREATE TABLE cells (part INT, line BIGINT, flaw TEXT)")
             for number, part in enumerate(self.parts):
                 place = str(part)
-                self._append(number, part)
+                staged.append(number, part)
+                for line, text in part.broken.items():
+                    self.omissions.add_line(number, line, "a quote is never closed", text)
         except (duckdb.Error, csv.Error, OSError) as error:
             reason = str(error).partition("\n")[0].replace(str(scratch), "...")
             raise UserError(f"cannot read {place}: {reason}") from None
@@ -101,23 +103,37 @@ class Table:
         return values
 
     def filled(self, column: str) -> int:
-        return int(self.select(f"count({self.text(column)})")[0])
+        return int(self.said(column).sum())
+
+    def said(self, column: str) -> Flags:
+        """The rows whose cell is not empty."""
+        filled: Flags = self.select(f"({self.text(column)}) IS NOT NULL")
+        return filled
+
+    def cut_short(self, column: str) -> Flags:
+        """The rows that end before a column that other rows of their file have."""
+        cell = self._cells[column]
+        parts = f"SELECT DISTINCT part FROM cells WHERE {cell} IS NOT NULL"
+        having = tuple(self.select("part", f"({parts})").tolist()) or (-1,)
+        short: Flags = self.select(f"{cell} IS NULL AND part IN {having}")
+        return short
 
     def is_numeric(self, column: str) -> bool:
         """Also true of a sensor that mostly says `Bad`, but not of remarks with a number or two."""
+        cells = f"SELECT {self.number(column)} AS n, {self.text(column)} AS text FROM cells"
+        mostly = "2 * count(n) > count(text)"
+        varied = "approx_count_distinct(n) > approx_count_distinct(text) FILTER (n IS NULL)"
         if column not in self._numeric:
-            cells = f"(SELECT {self.number(column)} AS n, {self.text(column)} AS text FROM cells)"
-            tests = (
-                "2 * count(n) > count(text)",
-                "approx_count_distinct(n) > approx_count_distinct(text) FILTER (n IS NULL)",
+            self._numeric[column] = bool(
+                self.select(mostly, f"({cells} LIMIT {_FIRST_ROWS})")[0]
+                or self.select(f"{mostly} OR {varied}", f"({cells})")[0]
             )
-            self._numeric[column] = any(self.select(test, cells)[0] for test in tests)
         return self._numeric[column]
 
     def sample(self, column: str) -> list[str]:
         """Some of the first cells that are filled."""
-        query = f"SELECT {self.text(column)} AS text FROM cells WHERE text IS NOT NULL LIMIT 2000"
-        found = self.db.sql(query).fetchall()
+        query = f"SELECT {self.text(column)} AS text FROM cells WHERE text IS NOT NULL"
+        found = self.db.sql(f"{query} LIMIT {_FIRST_ROWS}").fetchall()
         return [text for (text,) in found[:: len(found) // 50 | 1]]
 
     def texts(self, column: str | None) -> list[str]:
@@ -162,34 +178,6 @@ class Table:
     def _comma_parts(self) -> dict[str, set[int]]:
         sources = list(map(str, self.parts))
         return numbers.comma_parts(self.db, self._cells, sources, self.settings.decimal)
-
-    def _append(self, number: int, part: Part) -> None:
-        layout, known = part.layout, {fold(name): name for name in self._cells}
-        if not layout.header:
-            return
-        columns: list[str] = []
-        for place, written in enumerate(layout.header):
-            title = from_text(unicodedata.normalize("NFC", " ".join(written.split())))
-            name = title or f"column{place + 1}"
-            if fold(name) in map(fold, columns):
-                name = f"{name} ({place + 1})"
-            columns.append(name := known.get(fold(name), name))
-            if name not in self._cells:
-                self._cells[name] = f"c{len(self._cells)}"
-                self.db.execute(f"ALTER TABLE cells ADD {self._cells[name]} TEXT")
-            if layout.header_line and not title:
-                self.unnamed.add(name)
-            in_title = re.findall(r"(?:\[(.+)\]| \((\D.*)\))$", title)
-            unit = "".join(layout.units[place : place + 1]).strip("()[]")
-            if unit := unit or "".join(*in_title or [""]):
-                self.units[name] = unit
-        values = ", ".join(f"v{place}" for place in range(len(columns)))
-        self.db.execute(f"""
-            INSERT INTO cells (part, line, flaw, {", ".join(map(self._cells.__getitem__, columns))})
-            SELECT {number}, line, flaw, {values} FROM ({part.query})
-            WHERE v0 >= '!' OR flaw IS NOT NULL OR trim(concat({values}), ' \t\xa0') <> ''""")
-        for line, text in part.broken.items():
-            self.omissions.add_line(number, line, "a quote is never closed", text)
 
     def _drop_flawed(self) -> None:
         flawed = np.flatnonzero(self.select("flaw IS NOT NULL"))

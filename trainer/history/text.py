@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from edge.errors import UserError
+from trainer.history.dates import looks_dated
 
 HEAD_LINES = 400
 _CHUNK = 1 << 20
@@ -47,7 +48,8 @@ def find_separator(lines: list[str]) -> str:
     filled = [line for line in lines if line.strip()]
     counts = {separator: agreeing(separator) for separator in _SEPARATORS}
     best = max(counts, key=counts.__getitem__)
-    return best if 4 * counts[best] > agreeing(" ") else " "
+    only_stamps = any(looks_dated(line.strip()) for line in filled[-1:])
+    return best if 4 * counts[best] > agreeing(" ") or only_stamps else " "
 
 
 def close_up(copy: Path) -> None:

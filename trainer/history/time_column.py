@@ -4,8 +4,11 @@ import math
 import re
 from collections.abc import Collection
 
+import numpy as np
+
 from edge.errors import UserError
 from trainer.history import dates, names
+from trainer.history.stamps import Stamps, read_stamps, stamp_text
 from trainer.history.table import Table
 
 _TIME_OF_DAY = re.compile(
@@ -41,6 +44,33 @@ def time_columns(
             "dates, or give --time-format, such as --time-format %H:%M:%S"
         )
     return (column,)
+
+
+def checked_stamps(table: Table, columns: tuple[str, ...], wall: bool | None) -> Stamps:
+    """A history's stamps, if they can be read and are on the clock that the caller needs."""
+    stamps, column = read_stamps(table, columns, wall), " and ".join(columns)
+    kept, text = np.isfinite(stamps.written), stamp_text(table, columns)
+    part = table.select("part")
+    lost = (2 * np.bincount(part, kept) < np.bincount(part))[part] & ~kept
+    if lost.any():
+        raise UserError(
+            f"{table.cite(int(np.argmax(lost)), text)} is no time, nor is most of {column!r} "
+            "there; name the column with --time, or its spelling with --time-format, such as "
+            "--time-format '%d.%m.%Y %H:%M'"
+        )
+    if wall is False and stamps.wall:
+        raise UserError(
+            f"column {column!r} holds dates, but the horizon is a bare number, which means a "
+            "counter; give it a unit, such as --horizon 24h"
+        )
+    if wall and not stamps.wall:
+        raise UserError(
+            f"column {column!r} holds a counter, but the horizon is in wall time; give a bare "
+            "number in the column's own units, such as --horizon 30 (or, for a spreadsheet's "
+            "day numbers, --time-format excel)"
+        )
+    table.omissions.add(~kept, "no readable time", text)
+    return stamps
 
 
 def shape_of(table: Table, column: str) -> str:

@@ -1,0 +1,184 @@
+"""Reading history files.
+
+`--data DIR` compares `inspect` on public files with a calculation that shares none of its code.
+`--scale` reports the peak memory of `inspect` and `score` on large files, wide and long.
+"""
+
+import argparse
+import csv
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+
+from tests.rig.programs import command, forewarn
+
+LIMIT_MB = 2000
+LEVELS = {"temperature": 45, "vibration": 2, "current": 30, "pressure": 4}
+LEVELS |= {"speed": 2000, "load": 55, "ambient": 20}
+
+
+def dated(column, pattern=None):
+    def stamp(row):
+        text = " ".join(row[name] for name in column.split(","))
+        moment = datetime.strptime(text, pattern) if pattern else datetime.fromisoformat(text)  # noqa: DTZ007
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+    return stamp
+
+
+def counter(column, unit=1):
+    return lambda row: float(row[column]) / unit
+
+
+# Files, the flags that `inspect` gets, and what the plain calculation must be told.
+CASES = [
+    ("ai4i2020.csv", [], {"stamp": None}),
+    ("nab_*.csv", [], {"stamp": dated("timestamp")}),
+    ("skab/*/*.csv", [], {"stamp": dated("datetime"), "separator": ";"}),
+    ("bearings/ims_*.csv", [], {"stamp": dated("")}),
+    (
+        "bearings/femto.csv",
+        ["--machine", "bearing", "--time", "elapsed_s"],
+        {"stamp": counter("elapsed_s"), "machine": "bearing", "skip": ["elapsed_s"]},
+    ),
+    (
+        "cmapss/t*.txt.gz",
+        ["--machine", "1", "--time", "2"],
+        {"stamp": counter("column2"), "machine": "column1", "skip": ["column2"], "separator": " "},
+    ),
+    (
+        "exports/campbell_toa5.csv",
+        [],
+        {"stamp": dated("Timestamp", "%d/%m/%Y %H:%M:%S%z"), "header": 1, "first": 4},
+    ),
+    (
+        "exports/european_*.csv",
+        [],
+        {"stamp": dated("Date,Time", "%d/%m/%Y %H.%M.%S"), "separator": ";"},
+    ),
+    ("exports/grafana_*.csv", [], {"stamp": counter("Time", 1000), "skip": ["Time"]}),
+    (
+        "exports/influxdb_*.csv",
+        [],
+        {"stamp": dated("_time"), "header": 3, "first": 4, "long": ("_field", "_value")},
+    ),
+    ("exports/pi_*.csv", [], {"stamp": dated("timestamp", "%m/%d/%Y %H:%M")}),
+]
+
+
+def calculate(path, stamp, separator=",", header=0, first=1, machine=None, skip=(), long=None):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        lines = list(csv.reader(file, delimiter=separator))
+    names = lines[header]
+    if separator == " ":
+        names, first = [f"column{n + 1}" for n in range(len(names))], 0
+    rows = [dict(zip(names, line, strict=True)) for line in lines[first:] if any(line)]
+    values = defaultdict(list)
+    for row in rows:
+        for name, cell in [(row[long[0]], row[long[1]])] if long else row.items():
+            if name not in (machine, *skip) and cell.lstrip("-")[:1].isdigit():
+                try:
+                    number = float(cell.replace(",", "."))
+                except ValueError:
+                    continue
+                values[name].append(number)
+    stamps = [stamp(row) for row in rows] if stamp else [None]
+    return {
+        "readings": len(rows),
+        "machines": len({row.get(machine) for row in rows}),
+        "signals": {name: (len(found), min(found), max(found)) for name, found in values.items()},
+        "start": min(stamps),
+        "end": max(stamps),
+    }
+
+
+def inspected(path, flags):
+    report = json.loads(forewarn("inspect", path, *flags, "--json").stdout)
+    signals = {name: (s["count"], s["min"], s["max"]) for name, s in report["signals"].items()}
+    for end in ("start", "end"):
+        if isinstance(report[end], str):
+            report[end] = datetime.fromisoformat(report[end]).timestamp()
+    return report | {"signals": signals}
+
+
+def compare(data):
+    agreed = []
+    for pattern, flags, told in CASES:
+        for path in sorted(data.glob(pattern)):
+            found, wanted = inspected(path, flags), calculate(path, **told)
+            wrong = [key for key in wanted if found[key] != wanted[key]]
+            agreed.append(not wrong)
+            verdict = f"DIFFERS in {', '.join(wrong)}" if wrong else "agrees"
+            print(f"{path.relative_to(data)} {' '.join(flags)}: {verdict}", flush=True)
+    print(f"{sum(agreed)} of {len(agreed)} files agree")
+    return bool(agreed) and all(agreed)
+
+
+def write_large(path, shape, rows):
+    """100 machines, a reading a minute. In `staggered`, each value has a stamp of its own."""
+    names, levels = list(LEVELS), list(LEVELS.values())
+    each = 1 if shape == "wide" else len(names)
+    late = f"i % {each}" if shape == "staggered" else 0
+    moment = f"TIMESTAMP '2024-01-01' + to_seconds(i // {100 * each} * 60 + {late})"
+    columns = [f"'pump-' || i // {each} % 100 AS machine", f"strftime({moment}, '%xT%XZ') AS time"]
+    if shape == "wide":
+        for name, level in LEVELS.items():
+            columns.append(f"round({level} * (1 + hash(i, '{name}') % 1000 / 1e4), 2) AS {name}")
+    else:
+        columns.append(f"{names}[i % {each} + 1] AS tag")
+        columns.append(f"round({levels}[i % {each} + 1] * (1 + hash(i) % 1000 / 1e4), 2) AS value")
+    with duckdb.connect(config={"threads": 1}) as db:
+        db.execute("SET enable_progress_bar = false")
+        db.sql(f"SELECT {', '.join(columns)} FROM range({rows}) AS t(i)").to_csv(str(path))
+
+
+def peak_mb(*arguments):
+    child = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    notes = child.stderr.read().decode()
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, notes
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def scale(folder, rows, shapes):
+    model, large, peaks = folder / "model.onnx", folder / "large.csv", []
+    forewarn("simulate", "--out", folder, "--days", 120, "--interval", "1h")
+    labels = "--events", folder / "events.csv", "--horizon", "24h"
+    forewarn("train", folder / "readings.csv", *labels, "--out", model)
+    for shape in shapes:
+        write_large(large, shape, rows)
+        for task in (["inspect", large], ["score", model, large, "--out", folder / "scores.csv"]):
+            began = time.monotonic()
+            peaks.append(peak_mb(*task))
+            rate = rows / (time.monotonic() - began)
+            print(
+                f"{task[0]}, {rows:,} {shape}: {peaks[-1]:,.0f} MB, {rate:,.0f} rows/s", flush=True
+            )
+    return max(peaks) <= LIMIT_MB
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--data", type=Path, metavar="DIR")
+    task.add_argument("--scale", action="store_true")
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--shapes", nargs="+", default=["wide", "long", "staggered"])
+    options = parser.parse_args()
+    if options.data:
+        return compare(options.data)
+    with tempfile.TemporaryDirectory() as folder:
+        return scale(Path(folder), options.rows, options.shapes)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,50 @@
+"""Gathers files into one DuckDB table, `cells`, matching their columns by name."""
+
+import re
+import unicodedata
+
+from trainer.csv_out import from_text
+from trainer.history.layout import Layout
+from trainer.history.names import fold
+from trainer.history.parts import Part
+from trainer.history.sql import Database
+
+_UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")
+
+
+class Staging:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.cells: dict[str, str] = {}  # each column's name in SQL, which is never the user's
+        self.units: dict[str, str] = {}
+        self.unnamed: set[str] = set()  # columns that their header skips
+        db.execute("CREATE TABLE cells (part INT, line BIGINT, flaw TEXT)")
+
+    def append(self, number: int, part: Part) -> None:
+        """Blank rows are passed over."""
+        if not (columns := self._columns(part.layout)):
+            return
+        values = ", ".join(f"v{place}" for place in range(len(columns)))
+        self._db.execute(f"""
+            INSERT INTO cells (part, line, flaw, {", ".join(self.cells[name] for name in columns)})
+            SELECT {number}, line, flaw, {values} FROM ({part.query})
+            WHERE v0 >= '!' OR flaw IS NOT NULL OR trim(concat({values}), ' \t\xa0') <> ''""")
+
+    def _columns(self, layout: Layout) -> list[str]:
+        known = {fold(name): name for name in self.cells}
+        columns: dict[str, str] = {}
+        for place, written in enumerate(layout.header, 1):
+            title = from_text(unicodedata.normalize("NFC", " ".join(written.split())))
+            name = title or f"column{place}"
+            while fold(name) in columns:
+                name = f"{name} ({place})"
+            columns[fold(name)] = name = known.get(fold(name), name)
+            if name not in self.cells:
+                self.cells[name] = f"c{len(self.cells)}"
+                self._db.execute(f"ALTER TABLE cells ADD {self.cells[name]} TEXT")
+            if layout.header_line and not title:
+                self.unnamed.add(name)
+            below = "".join(layout.units[place - 1 : place]).strip("()[]")
+            if unit := below or "".join(_UNIT_IN_TITLE.findall(title)):
+                self.units[name] = unit
+        return list(columns.values())
