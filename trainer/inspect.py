@@ -1,5 +1,6 @@
 """`inspect`: how a history was understood, and what in it deserves a second look."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -14,13 +15,14 @@ from edge.errors import UserError
 from trainer.csv_out import as_text, writing_csv
 from trainer.history import names
 from trainer.history.history import Account, History
-from trainer.history.load import warn_of_placeholders
-from trainer.history.signals import extent_of, read_signal
+from trainer.history.signals import read_all_signals, warn_of_placeholders
 from trainer.history.table import Table
 
 _GAP_INTERVALS = 5
 _STUCK_ROWS = 20
 _SHOWN = 5
+
+log = logging.getLogger("forewarn")
 
 Report = dict[str, Any]
 
@@ -60,16 +62,14 @@ def describe_rows(table: Table, label: str | None = None) -> Report:
     machine = table.require(given.machine, "--machine") if given.machine else table.find("machine")
     label = label and table.require(label, "--label-column")
     spoken = {machine, label, *(table.require(name, "--ignore") for name in given.ignore)}
-    signals = [name for name in table.columns if name not in spoken and table.is_numeric(name)]
-    if not signals:
+    if not (extents := read_all_signals(table, spoken)):
         raise UserError(f"{table.name} has no numeric column: {names.some(table.columns)}")
-    every_row = np.ones(len(table), bool)
-    extents = {name: extent_of(read_signal(table, name, every_row)) for name in signals}
     warn_of_placeholders(extents)
-    others = [name for name in table.columns if name not in (machine, label, *signals)]
+    others = [name for name in table.columns if name not in (machine, label, *extents)]
     roles = {"machine": machine, "time": "none, so the rows stand alone; --time names one"}
-    roles |= {"label": label, "signals": ", ".join(signals), "others": ", ".join(others)}
+    roles |= {"label": label, "signals": ", ".join(extents), "others": ", ".join(others)}
     account = Account({k: v for k, v in roles.items() if v}, extents, table.omissions.warn())
+    log.info("%s", "\n".join(f"  {role + ':':<8} {text}" for role, text in account.roles.items()))
     machines = table.categories(machine)[0] if machine else [table.parts[0].path.stem]
     return _outline(len(table), machines, account, table.units) | {"start": None, "end": None}
 

@@ -99,6 +99,14 @@ class Source:
 
     def table(self) -> "Table":
         """The cells as they are, for rows that have no machine and no clock."""
+        from trainer.history.signals import read_all_signals, warn_of_placeholders
+
+        table = self.cells()
+        warn_of_placeholders(read_all_signals(table, set(map(table.find, table.settings.ignore))))
+        table.omissions.warn()
+        return table
+
+    def cells(self) -> "Table":
         from trainer.history.table import Table
 
         if not self.paths:
@@ -111,7 +119,7 @@ class Source:
         return open_events(self.events, self.config) if self.events else None
 
     def load(self, wall: bool | None = None, model: "Manifest | None" = None) -> "History":
-        return self.read(self.table(), self.event_list(), wall, model)
+        return self.read(self.cells(), self.event_list(), wall, model)
 
     def read(
         self,

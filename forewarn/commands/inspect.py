@@ -7,6 +7,7 @@ from typer import Option
 from edge.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import AsJson, BrokerUrl
+from forewarn.commands.train import LabelColumn
 
 
 @reads_history
@@ -16,9 +17,7 @@ def inspect(
     left_out: Annotated[
         Path | None, Option("--left-out", metavar="CSV", help="List every row and cell left out.")
     ] = None,
-    label_column: Annotated[
-        str | None, Option("--label-column", metavar="COL", help="Labels of independent rows.")
-    ] = None,
+    label_column: LabelColumn = None,
     broker: BrokerUrl = None,
     seconds: Annotated[
         float, Option("--seconds", metavar="N", min=0.1, help="How long to listen to the broker.")
@@ -30,6 +29,9 @@ def inspect(
     """Show how files, or a broker's messages, are understood."""
     if bool(source.paths) == bool(broker or (source.config_file and not source.paths)):
         raise UserError("give either files of readings, or --broker URL")
+    from edge.model.runtime import load_model
+
+    model = load_model(model_file) if model_file else None
     if not source.paths:
         raise UserError("listening to a broker is not available")
 
@@ -37,13 +39,14 @@ def inspect(
     from trainer.history.time_column import NoTimeError
     from trainer.output import protect
 
-    protect(source.files, left_out)
-    table, events = source.table(), source.event_list()
+    protect([*source.files, *filter(None, [model_file])], left_out)
+    manifest = model.manifest if model else None
+    table, events = source.cells(), source.event_list()
     try:
         if label_column:
             report = inspection.describe_rows(table, label_column)
         else:
-            report = inspection.describe(source.read(table, events))
+            report = inspection.describe(source.read(table, events, model=manifest))
     except NoTimeError:
         if source.labels:
             raise

@@ -56,7 +56,7 @@ def test_everything_left_out_is_listed_as_text(export, tmp_path):
 
 def test_rows_with_no_clock_are_described_too(tmp_path):
     (tmp_path / "rows.csv").write_text("type,torque,failed\nL,40,0\nH,45.5,1\n")
-    report = describe_rows(Source([tmp_path / "rows.csv"]).table(), "failed")
+    report = describe_rows(Source([tmp_path / "rows.csv"]).cells(), "failed")
     assert (report["readings"], report["start"], list(report["signals"])) == (2, None, ["torque"])
     assert "45.5" in summary(report)
 

@@ -11,7 +11,9 @@ from trainer.history.dates import looks_dated
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
-_USUAL = {*names.MACHINE, *names.TIME, *names.TAG, *names.VALUE, *names.KIND}
+_USUAL = {*names.MACHINE, *names.TIME, *names.TAG, *names.VALUE, *names.KIND} - {
+    "ts"
+}  # also a unit
 _DATA = ("date", "number")
 _MOST_TITLE_ROWS = 200
 
@@ -23,6 +25,12 @@ class Layout:
     units: list[str]
     header_line: int  # from 1; 0 if there is none
     skip: int  # lines above the data
+
+    def __str__(self) -> str:
+        """Where the header is, unless that is the first line and the readings follow."""
+        header = f"line {self.header_line}" if self.header_line else "none"
+        usual = self.header_line == 1 and self.skip <= 1
+        return "" if usual else f"{header}; the readings begin on line {self.skip + 1}"
 
 
 def kind_of(cell: str) -> str:
@@ -48,7 +56,10 @@ def find_layout(rows: list[list[str]]) -> Layout:
         return Layout([""] * width, kinds[:width], [], 0, start)
 
     start, units = header + 1, list[str]()
+    words = {pair for row in body for pair in enumerate(row) if kind_of(pair[1]) == "text"}
     while "number" in kinds and start < len(rows) and not {*cells[start]} & {*_DATA}:
+        if start < len(rows) - len(body) and words & set(enumerate(rows[start])):
+            break  # it names a machine or a tag, so it is a bad reading
         units, start = units or (rows[start] if any(rows[start]) else []), start + 1
     titles = rows[header]
     named = [title for title in titles if title]
@@ -75,18 +86,19 @@ def _header_row(
         words = [kinds[column] for column in data if row[column] == "text"]
         return "date" not in row and any(row) and ("date" in words or 2 * len(words) >= len(data))
 
-    def merit(number: int) -> tuple[float, int]:
-        titles = {cell for cell, kind in zip(rows[number], kinds, strict=False) if cell and kind}
-        score = sum(
-            2 if names.bare(title) in _USUAL else 0.4 if _UNIT.fullmatch(title) else 1
-            for title in titles
-        )
+    def titles(number: int) -> list[str]:
+        return [cell for cell, kind in zip(rows[number], kinds, strict=False) if cell and kind]
+
+    def merit(number: int) -> tuple[bool, float, int]:
+        usual = any(names.bare(title) in _USUAL for title in titles(number))
+        score = sum(0.4 if _UNIT.fullmatch(title) else 1 for title in set(titles(number)))
         # In a tie the lower row wins, as the upper is a title; but among words alone, the first.
-        return score, number if data else -number
+        return usual and len(titles(number)) >= most, score + usual, number if data else -number
 
     regular = [bool(data) and all(row[c] == kinds[c] for c in data) for row in cells]
     stop = next((n for n, two in enumerate(pairwise(regular)) if all(two)), _MOST_TITLE_ROWS)
     candidates = [number for number, row in enumerate(cells[:stop]) if may_be(row)]
+    most = max((len(titles(number)) for number in candidates), default=0)
     best = max(candidates, key=merit, default=None)
     return None if best is None else rows.index(rows[best])
 

@@ -17,10 +17,13 @@ from trainer.history import labels as labelling
 from trainer.history.history import Account, History, Labels
 from trainer.history.names import counted, fold, some
 from trainer.history.reader import Reader
-from trainer.history.signals import Extent
+from trainer.history.signals import warn_of_placeholders
 from trainer.history.table import Table
 
-_ROLES = "machine", "time", "tags", "quality", "signals", "context", "held", "no numbers", "ignored"
+_ROLES = (
+    *("header", "machine", "time", "tags", "quality"),
+    *("signals", "context", "held", "no numbers", "ignored"),
+)
 
 log = logging.getLogger("forewarn")
 
@@ -83,15 +86,6 @@ def load_history(
         log.warning("these count as different machines, but differ only in case: %s", some(alike))
     account = Account(roles, extents, left_out)
     return History(readings, laps, events, clock, columns, units, account)
-
-
-def warn_of_placeholders(extents: dict[str, Extent]) -> None:
-    for number in sorted({number for e in extents.values() for number in e.placeholders}):
-        where = some((name for name, e in extents.items() if number in e.placeholders), 4)
-        log.warning(
-            "%.15g in %s looks like a placeholder for no value; if so, give --missing %.15g",
-            *(number, where, number),
-        )
 
 
 def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings, Flags]:

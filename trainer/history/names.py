@@ -11,10 +11,14 @@ MACHINE = (
 TIME = ("time", "timestamp", "datetime", "ts", "date", "epoch", "cycle", "cycles")
 TAG = (
     *("tag", "tagname", "tagid", "tagpath", "signal", "signalname", "field", "metric", "variable"),
-    *("parameter", "sensor", "sensorid", "sensorname", "channel", "point", "pointname", "entityid"),
-    *("item", "measurement", "key"),
+    *("parameter", "point", "pointname", "entityid"),
 )
-VALUE = ("value", "val", "reading", "tagvalue", "numericvalue")
+# Such a column tells signals apart only beside a plain `value`; else it may name machines.
+TAG_OR_MACHINE = ("sensor", "sensorid", "sensorname", "channel", "item", "measurement", "key")
+VALUE = (
+    *("value", "val", "reading", "tagvalue", "numericvalue", "v", "wert", "messwert", "valeur"),
+    *("valor", "valore", "waarde"),
+)
 UNIT = ("unit", "units", "uom", "engunits", "engineeringunits")
 QUALITY = ("quality", "opcquality", "status", "statuscode")
 KIND = ("kind", "eventtype", "event", "worktype", "ordertype", "workordertype", "maintenancetype")

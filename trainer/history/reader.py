@@ -16,7 +16,7 @@ from trainer.history.joining import Rows, join_long, join_wide
 from trainer.history.order import time_order
 from trainer.history.signals import Extent, extent_of, extents_by, read_signal
 from trainer.history.table import Table
-from trainer.history.tags import read_tags
+from trainer.history.tags import check_distinct, read_tags
 from trainer.history.time_column import checked_stamps, time_columns
 
 
@@ -73,6 +73,7 @@ class Reader:
         self.taken["time"] = f"{' and '.join(self.time)} ({kind})"
         age = given_max_age(table.settings.max_age, clock)
         rows = (self._tagged if self._long or self._tags else self._wide)(clock, marks, age)
+        self.taken["header"] = str(table.parts[0].layout)
         self.taken["held"] = names.some(sorted(rows.held), 100)
         return rows, clock
 
@@ -101,6 +102,8 @@ class Reader:
     def _tagged(self, clock: Clock, marks: Flags, age: float | None) -> Rows:
         machines, machine = self._machines()
         cells = self._tagged_cells()
+        if len(machines) == 1 and not (self.machine or self._table.settings.machine_name):
+            check_distinct(cells.meanings)
         self.units = {meaning.signal: meaning.unit for meaning in cells.meanings if meaning.unit}
         if any(meaning.machine for meaning in cells.meanings):
             self.taken["machine"] = "from each tag"

@@ -1,6 +1,7 @@
 """Which column tells the machines apart, and whether the table is long: time, tag and value."""
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from trainer.history import names
 from trainer.history.table import Table
 
 _MANY_REPEATS = 0.2
+_PLAIN = r"value|^(column\d+|avg|average|mean|data|result|state|measurement)$"
 
 log = logging.getLogger("forewarn")
 
@@ -37,11 +39,14 @@ def long_layout(table: Table, free: list[str], time: Floats, known: Collection[s
     tag = tag or next(
         (t for t in texts if any(names.fold(c) in known for c in table.sample(t))), ""
     )
-    # Beside several signals, a column called `sensor` is a machine or a remark.
     lone = numeric[0] if len(numeric) == 1 else None
     tag = tag or names.usual(rest if value else texts, names.TAG)
-    if not tag and (settings.value or lone):
-        tag = next((t for t in texts if _takes_turns(table, t, time, surely=bool(value))), None)
+    # A column named for what it measures, such as `temperature`, holds one signal only.
+    plain = lone and (value or re.search(_PLAIN, names.bare(lone)))
+    if not tag and (value or plain):
+        tag = names.usual(rest, names.TAG_OR_MACHINE)
+    if not tag and (settings.value or plain):
+        tag = next((name for name in texts if _takes_turns(table, name, time)), None)
     value = value or lone
     if tag and value:
         return Long(tag, value, unit, quality)
@@ -82,14 +87,9 @@ def _repeats(time: Floats, series: Ints) -> float:
     return float(((np.diff(time[order]) == 0) & (np.diff(series[order]) == 0)).sum() / len(time))
 
 
-def _takes_turns(table: Table, column: str, time: Floats, surely: bool) -> bool:
-    """Tags alternate as time goes on, where a state or a remark stays. Unless the other column
-    is `surely` a value, they must share stamps too."""
+def _takes_turns(table: Table, column: str, time: Floats) -> bool:
+    """Tags alternate as time goes on, where a state or a remark stays."""
     tags, codes = table.categories(column)
     if not 1 < len(tags) <= len(time) // 2 or table.filled(column) < 0.9 * len(time):
         return False
-    order = np.lexsort((codes, time))
-    turns = np.diff(codes[order]) != 0
-    if not surely:
-        turns &= np.diff(time[order]) == 0
-    return bool(turns.mean() > _MANY_REPEATS)
+    return bool((np.diff(codes[np.lexsort((codes, time))]) != 0).mean() > _MANY_REPEATS)

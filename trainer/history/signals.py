@@ -1,13 +1,18 @@
 """A column's numbers, with what was not a number put on record, and what they come to."""
 
+import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from edge.arrays import Flags, Floats, Ints
+from trainer.history.names import some
 from trainer.history.table import Table
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
+
+log = logging.getLogger("forewarn")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +38,13 @@ def read_signal(table: Table, column: str, wanted: Flags) -> Floats:
     return values
 
 
+def read_all_signals(table: Table, skip: Collection[str | None]) -> dict[str, Extent]:
+    """For a table whose rows stand alone."""
+    every_row = np.ones(len(table), bool)
+    signals = [name for name in table.columns if name not in skip and table.is_numeric(name)]
+    return {name: extent_of(read_signal(table, name, every_row)) for name in signals}
+
+
 def extent_of(values: Floats) -> Extent:
     values = values[np.isfinite(values)]
     if not len(values):
@@ -46,6 +58,15 @@ def extents_by(signal: Ints, values: Floats, names: tuple[str, ...]) -> dict[str
     ends = np.cumsum(np.bincount(signal, minlength=len(names)))
     groups = np.split(values[np.argsort(signal, kind="stable")], ends[:-1])
     return dict(zip(names, map(extent_of, groups), strict=True))
+
+
+def warn_of_placeholders(extents: dict[str, Extent]) -> None:
+    for number in sorted({number for e in extents.values() for number in e.placeholders}):
+        where = some((name for name, e in extents.items() if number in e.placeholders), 4)
+        log.warning(
+            "%.15g in %s looks like a placeholder for no value; if so, give --missing %.15g",
+            *(number, where, number),
+        )
 
 
 def _as_placeholder(values: Floats, end: float) -> int:

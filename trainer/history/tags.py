@@ -1,6 +1,8 @@
 """A historian's tags as machine, signal and unit: by a table, or by a pattern in their names."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -32,6 +34,16 @@ class Tags:
         return self.listed.get(names.fold(tag), Meaning(*match.group("m", "s")) if match else None)
 
 
+def check_distinct(meanings: Iterable[Meaning]) -> None:
+    """For one file with no machine column, where only its tags can tell machines apart."""
+    signals = Counter(m.signal for m in meanings if m.signal and not m.machine)
+    if shared := [signal for signal, tags in signals.items() if tags > 1]:
+        raise UserError(
+            f"several tags stand for {names.some(shared)}, and none has a machine; fill the tag "
+            "table's machine column, or, if it is all one machine, give --machine-name NAME"
+        )
+
+
 def read_tags(settings: HistoryConfig) -> Tags:
     tags = Tags(_listed(settings) if settings.tags else {})
     if not settings.tag_pattern:
@@ -43,9 +55,14 @@ def read_tags(settings: HistoryConfig) -> Tags:
 
 def _listed(settings: HistoryConfig) -> dict[str, Meaning]:
     assert settings.tags
+    if settings.tags.is_dir():
+        raise UserError(f"the tag table is {settings.tags}, a folder; name its file")
     table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), choice.as_tags)
     signal = names.usual(table.columns, ("signal", "signalname"))
-    tag = names.usual([name for name in table.columns if name != signal], (*names.TAG, "name"))
+    tag = names.usual(
+        [name for name in table.columns if name != signal],
+        (*names.TAG, *names.TAG_OR_MACHINE, "name"),
+    )
     if not (tag and signal):
         raise UserError(
             f"the tag table {table.name} needs the columns tag and signal, and may have machine "

@@ -53,8 +53,8 @@ def find_separator(lines: list[str]) -> str:
 
 
 def close_up(copy: Path) -> None:
-    """Leaves one space between cells that were lined up with several."""
-    _rewrite(copy, (" ".join(line.split()) or " " for line in _lines(copy)))
+    """Leaves one space between cells that were lined up with several, and no `#` on a header."""
+    _rewrite(copy, (" ".join(line.lstrip("#").split()) or " " for line in _lines(copy)))
 
 
 def drop_open_quotes(copy: Path, separator: str) -> dict[int, str]:

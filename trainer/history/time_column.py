@@ -118,8 +118,9 @@ def _likeliest(table: Table, shapes: dict[str, str], flag: str) -> str:
         raise UserError(
             f"{table.name} has several columns of dates ({names.some(dated)}); name one with {flag}"
         )
-    if len(epochs := having("epoch")) == 1 and re.search("time|date|stamp", epochs[0].lower()):
-        return epochs[0]
+    for name in having("epoch"):
+        if name == table.columns[0] or re.search("time|date|stamp", name.lower()):
+            return name
     raise NoTimeError(
         f"{table.name} has no column of dates; give {flag} the column with the time or a counter, "
         f"by position from 1 or as one of: {names.some(table.columns, 40)}"

@@ -29,6 +29,7 @@ SAVED = {
     "title as wide as the table": "Report,North,Hall,East\n" + CLEAN,
     "sep line": "sep=;\n" + SEMICOLONS,
     "units": HEADER + ",UTC,°C,rpm\n,,Avg,Avg\n" + BODY,
+    "units in words": HEADER + "Name,TS,Celsius,Revolutions\n" + BODY,
     "blank rows": HEADER + "\n" + "  \n,,,\n".join(LINES) + "\n\n",
     "capitals and spaces": HEADER.upper() + BODY.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
@@ -140,6 +141,15 @@ def test_a_bad_row_or_cell_costs_only_itself_and_is_reported(load):
     ]
 
 
+def test_a_bad_first_reading_is_not_taken_for_units(load):
+    history = load(HEADER + "fan,?,Bad,Bad\n" + BODY)
+    assert (history.units, left_out(history)) == ({}, [("", "no readable time", "line 2 '?'")])
+
+
+def test_a_header_may_be_a_comment(load):
+    assert rows(load("# a logger\n# time x y\n1 2 3\n2 4 5\n"), "xy")[0][1:] == (1, 2, 3)
+
+
 def test_a_broken_json_line_costs_only_itself(load, write):
     history = load(
         write("a.jsonl", '{"time":1,"a":{"x":2}}\n\n{"time":2,"a\n{"time":3,"a":{"x":4}}')
@@ -192,13 +202,14 @@ def test_machines_are_told_apart_by_the_column_that_explains_repeated_stamps(loa
         load(table.replace("R", ""))
 
 
-def test_rows_with_no_clock_get_the_same_tolerance(write):
+def test_rows_with_no_clock_get_the_same_tolerance(write, caplog):
     path = write("rows.csv", "\ufeffTitle\n\nType;Torque\n;Nm\nL;4,5\n\nH;Bad\nL;-200\nM;6\n")
     table = Source([path], missing=["-200"]).table()
     assert (table.columns, len(table), table.filled("Torque")) == (["Type", "Torque"], 4, 4)
     assert table.numbers(table.find("torque")).tolist() == pytest.approx(
         [4.5, float("nan"), float("nan"), 6], nan_ok=True
     )
+    assert "1 cell of Torque: not a number (line 7 'Bad')" in caplog.text
     kinds, codes = table.categories("Type")
     assert [kinds[code] for code in codes] == ["L", "H", "L", "M"]
 

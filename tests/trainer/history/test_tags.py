@@ -35,6 +35,11 @@ def test_a_column_of_states_makes_no_table_long(load):
     assert load("time,mode,value\n" + "".join(lines)).readings.signals == ("value",)
 
 
+def test_one_named_signal_of_several_machines_is_no_long_table(load):
+    history = load("time,sensor,heat\n" + "".join(f"{t},{m},5\n" for t in range(4) for m in "ab"))
+    assert (history.readings.names, history.readings.signals) == (["a", "b"], ("heat",))
+
+
 def test_a_tag_table_gives_machine_signal_and_unit(load):
     history = load(TAGGED + "2026-01-13T00:00:00Z,Spare,1\n", tags=TAGS)
     assert rows(history, SIGNALS) == ROWS
@@ -51,6 +56,11 @@ def test_tags_may_head_the_columns_of_a_wide_table(load):
     history = load(wide, tags=TAGS)
     assert rows(history) == [("007", ROWS[1][1], 1), ("fan", ROWS[1][1], 2)]
     assert "other (not in the tag table" in history.account.roles["ignored"]
+
+
+def test_a_tag_table_with_no_machines_mixes_none_up(load):
+    with pytest.raises(UserError, match="several tags stand for speed, temperature"):
+        load(TAGGED, tags=TAGS.replace(";007;", ";;").replace(";fan;", ";;"))
 
 
 def test_a_tag_with_two_meanings_is_refused(load):
