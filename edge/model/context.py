@@ -33,7 +33,7 @@ class Conditions(msgspec.Struct, frozen=True):
 
     contexts: int
     centres: Matrix  # signal by regime
-    precision: Matrix  # of all signals about their regime's centre
+    precision: Matrix  # of all signals, to infer a missing context by
     response: Matrix  # sensor by quadratic term of the context
     normal: Matrix  # sensor by regime
     noise: Matrix  # sensor by regime

@@ -34,18 +34,21 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 class Features:
-    """A row holds the trends (baselines first, age last), then per sensor its corrected reading,
-    then per sensor its baseline."""
+    """A row holds the trends (by direction, baselines first; the age; how much of each direction
+    is guessed), then per sensor its corrected reading, then per sensor its baseline."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.scaler, self.corrector = Scaler(recipe.scales), Corrector(recipe.conditions)
         self.sensors = recipe.signals[recipe.conditions.contexts :]
         self.directions = np.array(recipe.directions)
+        self._weights = self.directions[:, :, :-1].mean(axis=0)
         self._level, self._change = map(np.array, (recipe.level_precision, recipe.change_precision))
         sensors, self.count = len(self.sensors), self.directions.shape[1]
         self.age = _PER_DIRECTION * self.count
-        self.trends = slice(self.age + 1)
+        self.variances = slice(self.age - self.count, self.age)
+        self._guessed = slice(self.age + 1, self.age + 1 + self.count)
+        self.trends = slice(self._guessed.stop)
         self.readings = slice(self.trends.stop, self.trends.stop + sensors)
         self.baselines = slice(self.readings.stop, self.readings.stop + sensors)
         self.width: int = self.baselines.stop
@@ -74,7 +77,7 @@ class Features:
         step, age = self._ages(time, usable, running, runs, memory)
         # The floor gives a baseline to a sensor that first speaks late in life.
         early = np.exp2(np.maximum(age / -_BASELINE_HALF_LIFE, -100))
-        readings, own = self._complete(corrected, present, usable, early, runs, memory)
+        readings, own, unheard = self._complete(corrected, present, usable, early, runs, memory)
         along = self._project(readings, expected.regime)
         means = self._averages(along, step, age, usable, early, runs, memory)
         runs.accumulate(np.where(usable, 0.0, 1.0)[:, None], readings.T, memory[:, self._held])
@@ -92,6 +95,7 @@ class Features:
         trends[1:6] = _SQUASH * np.arcsinh(trends[1:6] / _SQUASH)
         trends[6] = np.log1p(np.maximum(means[2][-count:] - means[2][:count] ** 2, 0))
         features[self.age] = np.log1p(np.minimum(age, _MAX_AGE))
+        features[self._guessed] = self._weights @ unheard
         features[self.readings], features[self.baselines] = readings, own
         by_reading = np.ascontiguousarray(features.T)
         by_reading[~heard] = np.nan
@@ -115,20 +119,23 @@ class Features:
         early: Floats,
         runs: Runs,
         memory: Floats,
-    ) -> tuple[Floats, Floats]:
-        """Readings and baselines. A missing sensor reads its baseline, plus the change that the
-        others imply."""
+    ) -> tuple[Floats, Floats, Flags]:
+        """Readings, baselines, and the sensors not yet heard in a life that others have been. A
+        missing sensor reads its baseline, plus the change that the others imply."""
         readings, sensors = np.where(present, corrected, 0), len(corrected)
         sums = np.concatenate([readings, present]) * early
         runs.accumulate(np.ones((len(early), 1)), sums.T, memory[:, self._own])
         own = sums[:sensors] / (sums[sensors:] + 1e-300)
+        unheard = sums[sensors:] == 0
+        unheard &= ~unheard.all(axis=0)
         gappy = np.flatnonzero(usable & ~present.all(axis=0))
         if len(gappy):
             change = filled(corrected[:, gappy] - own[:, gappy], self._change)
-            if (unheard := sums[sensors:, gappy] == 0).any():
-                own[:, gappy] = filled(np.where(unheard, np.nan, own[:, gappy]), self._level)
+            if unheard.any():
+                known = np.where(unheard[:, gappy], np.nan, own[:, gappy])
+                own[:, gappy] = filled(known, self._level)
             readings[:, gappy] = own[:, gappy] + change
-        return readings, own
+        return readings, own, unheard
 
     def _project(self, readings: Floats, regime: Ints | slice) -> Floats:
         along: Floats = self.directions[:, :, :-1] @ readings + self.directions[:, :, -1:]

@@ -17,7 +17,11 @@ _RIDGE = 1e-3
 def fit_conditions(standard: Floats, sample: Survey, contexts: int) -> Conditions:
     healthy = sample.healthy
     centres = _regimes(standard[:, healthy], contexts)
-    precision = precision_of(standard[:, healthy], 0.01)
+    # A missing context is inferred from the sensors. Worn readings count as much as healthy ones
+    # in this, or else wear would be explained away as load.
+    precision = np.linalg.inv(
+        sum(second_moment(standard[:, r], 0.01) for r in (healthy, sample.near))
+    )
     draft = Conditions(contexts, centres.tolist(), precision.tolist(), [], [], [])
     picked, terms = Corrector(draft).situate(standard)
     regime = np.broadcast_to(np.arange(centres.shape[1])[picked], healthy.shape)

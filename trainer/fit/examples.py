@@ -22,7 +22,7 @@ _ROWS_PER_COPY = 200_000
 _KEPT_ROWS, _KEPT_CELLS = 600_000, 36_000_000
 _CELLS_PER_BATCH = 200_000
 _FAR_PER_NEAR = 3
-_LOSES_SIGNAL, _LIVES_LONGER = 0.2, 0.02
+_LOSES_SIGNAL, _LIVES_LONGER = 0.25, 0.02
 _WATCHED_FOR = (1.3, 1.5, 3.0)  # horizons, after joining mid-life
 _STRETCH = 0.12
 
@@ -69,10 +69,11 @@ def altered(
     copies = int(np.clip(_COPIED_ROWS // (near + far), _FEWEST_COPIES, _MOST_COPIES))
     room = min(_KEPT_ROWS, _KEPT_CELLS // features.width) / copies
     chances = _chances(near, far, _FAR_PER_NEAR * near, room)
+    odds = _odds_of_loss(features)
     parts: list[Examples] = []
     progress = Progress("making examples", near + far)
     for number, life in enumerate(lives):
-        made = [_copy(life, horizon, len(order), bool(n % 2), rng) for n in range(copies)]
+        made = [_copy(life, horizon, odds, bool(n % 2), rng) for n in range(copies)]
         copy = Copy(*map(np.concatenate, zip(*made, strict=True)))
         thinned = len(life.time) // _ROWS_PER_COPY + 1
         inputs = run(features, life, order, copy)
@@ -117,7 +118,7 @@ def run(features: Features, life: Life, order: Ints, copy: Copy) -> Iterator[tup
         yield part, features.update(rows, Runs(one, copy.fresh[part]), memory)
 
 
-def _copy(life: Life, horizon: float, signals: int, join: bool, rng: np.random.Generator) -> Copy:
+def _copy(life: Life, horizon: float, odds: Floats, join: bool, rng: np.random.Generator) -> Copy:
     row = np.arange(0, len(life.time), len(life.time) // _ROWS_PER_COPY + 1)
     time = (life.time[row] - life.end) / horizon
     if rng.random() < _LIVES_LONGER and time[-1] - time[0] > 3:
@@ -126,14 +127,21 @@ def _copy(life: Life, horizon: float, signals: int, join: bool, rng: np.random.G
         time = np.append(time[:extra] - time[extra] + time[0], time)
     time *= np.exp(_STRETCH * rng.normal())
     lost, fresh = np.full(len(row), -1), np.arange(len(row)) == 0
-    if rng.random() < _LOSES_SIGNAL and signals > 1:  # from the start, or part-way
-        lost[rng.integers(len(row)) * rng.integers(2) :] = rng.integers(signals)
+    if rng.random() < _LOSES_SIGNAL and len(odds) > 1:  # from the start, or part-way
+        lost[rng.integers(len(row)) * rng.integers(2) :] = rng.choice(len(odds), p=odds)
     if join:
         spans = rng.choice(_WATCHED_FOR, min(int(time[-1] - time[0]), len(row)) + 1)
         spans[0] *= rng.uniform(0.2, 1)
         starts = np.searchsorted(time, time[0] + np.cumsum(spans))
         fresh[starts[starts < len(row)]] = True
     return Copy(row, -time, fresh, lost, np.full(len(row), join))
+
+
+def _odds_of_loss(features: Features) -> Floats:
+    """Losing a sensor takes the more practice, the more the directions lean on it."""
+    lean = np.abs(features.directions[:, :, :-1]).sum(axis=(0, 1)) + 1e-9
+    odds = np.append(np.full(features.corrector.contexts, lean.mean()), lean)
+    return np.asarray(odds / odds.sum())
 
 
 def _near_and_far(lives: Sequence[Life], max_life: float) -> tuple[int, int]:

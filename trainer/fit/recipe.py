@@ -17,6 +17,7 @@ from trainer.fit.survey import Survey
 _FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 2, 5
 _LEAST_GAIN = 2.5  # variance before a failure, over that in health
 _NEIGHBOURS = 5
+_RIDGE = 0.02
 
 
 def fit_recipe(
@@ -30,8 +31,8 @@ def fit_recipe(
     regime = None if isinstance(expected.regime, slice) else expected.regime
 
     change = sample.within(corrected)
-    level_precision = precision_of(corrected, 0.02)
-    change_precision = precision_of(change, 0.02)
+    level_precision = precision_of(corrected, _RIDGE)
+    change_precision = precision_of(change, _RIDGE)
     change = filled(change, change_precision)
     noise = second_moment(change[:, sample.healthy], 0.002) + 1e-3 * np.eye(len(change))
     # With regimes, count only what a reading shares with its neighbours, which are in others.
@@ -63,7 +64,7 @@ def _regime_maps(corrected: Floats, regime: Ints | None, life: Ints, normal: Mat
         return np.eye(sensors, sensors + 1)[None]
     common, causes = _neighbours(corrected, life), np.vstack([corrected, np.ones(len(life))])
     regimes = (regime == each for each in range(len(normal[0])))
-    return np.array([regress(causes[:, rows], common[:, rows], 0.02) for rows in regimes])
+    return np.array([regress(causes[:, rows], common[:, rows], _RIDGE) for rows in regimes])
 
 
 def _neighbours(signals: Floats, life: Ints) -> Floats:

@@ -17,7 +17,7 @@ from trainer.progress import Progress
 _HIDDEN, _PENALTY = (32, 16), 0.05
 _MOST_SAMPLES, _SAMPLES_PER_POSITIVE = 400_000, 100
 _BLURS = (0.2, 2.0)  # whether a machine's baseline says much is left to held-out loss
-_NEURON_FREEDOM, _NEURON_POSITIVES, _NEURON_OTHERS = 0.1, 5_000, 15_000
+_NEURON_FREEDOM, _NEURON_POSITIVES, _NEURON_OTHERS = 10.0, 3_000, 10_000
 _SHORTLIST = 3
 
 
@@ -43,7 +43,7 @@ def hold_contest(study: Study, jury: Jury, grader: Grader, rng: np.random.Genera
         sensor, sign = jury.ranked(jury.inputs[:, features.readings])[0]
     width, place = features.readings.stop, features.readings.start + sensor
     alone = jury.one_input(features.sensors[sensor], width, place, sign)
-    contenders = [alone, _single_neuron(jury, alone, width, rng)]
+    contenders = [alone, _single_neuron(jury, alone, features, rng)]
     if settings.hidden != ():
         contenders.append(min((_mlp(study, jury, blur, rng) for blur in _BLURS), key=_loss))
 
@@ -86,15 +86,24 @@ def _mlp(study: Study, jury: Jury, blur: float, rng: np.random.Generator) -> Con
     return jury.judge(str(plan), networks)
 
 
-def _single_neuron(jury: Jury, alone: Contender, width: int, rng: np.random.Generator) -> Contender:
-    """With few failures its weights are noisy, so it is pulled half-way to the best one signal."""
+def _single_neuron(
+    jury: Jury, alone: Contender, features: Features, rng: np.random.Generator
+) -> Contender:
+    """A straight line through the readings and their trends: it is not shown the variances.
+
+    With few failures its weights are noisy, so it is pulled half-way to the best one signal.
+    """
     positives = jury.positive.sum()
     chance = np.where(
         jury.positive, _NEURON_POSITIVES / positives, _NEURON_OTHERS / (len(jury.fold) - positives)
     )
     drawn = rng.random(len(chance)) < chance
+    straight = np.ones(features.readings.stop, np.float32)
+    straight[features.variances] = 0
     free = [
-        fit_neuron(jury.inputs[rows, :width], jury.positive[rows], _NEURON_FREEDOM)
+        fit_neuron(
+            jury.inputs[rows, : len(straight)] * straight, jury.positive[rows], _NEURON_FREEDOM
+        )
         for rows in (drawn & (jury.fold != held) for held in range(len(alone.networks)))
     ]
     pull = _sharpness(jury, alone.networks) * alone.networks[0].layers[0][0][:, 0]

@@ -23,8 +23,8 @@ from trainer.fit.settings import Settings
 from trainer.fit.study import Study
 from trainer.history.history import History
 
-_LIFE_HIDDEN, _LIFE_PENALTY, _LIFE_BLUR = (64, 32), 0.2, 0.2
-_MOST_SAMPLES, _SAMPLES_PER_READING = 1_500_000, 120
+_LIFE_HIDDEN, _LIFE_PENALTY, _LIFE_BLUR = (64, 32), 0.1, 0.1
+_MOST_SAMPLES, _SAMPLES_PER_READING = 4_000_000, 120
 _JOINED_FOR = np.log1p(1.5)  # horizons, as the age input has them
 _TRIAL_ROWS = 5000
 

@@ -32,6 +32,7 @@ class Findings:
     jury: Jury
     split_by: str
     miss_cost: float
+    failures: int
     chosen: Record
     threshold: Record
     single_neuron: Record
@@ -43,4 +44,4 @@ class Findings:
     charts: list[Chart]  # those that only this kind of model has
     timelines: list[Chart]
     facts: dict[str, str]
-    warnings: list[str]
+    notes: list[str]

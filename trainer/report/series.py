@@ -30,9 +30,12 @@ def findings_of(fit: SeriesFit) -> Findings:
         charts.append(machines.life_against_truth(fit))
     charts += machines.drift_map(fit, list(importance)[:2])
 
-    allowed, warnings = settings.false_alerts_per_month, []
+    allowed, notes = settings.false_alerts_per_month, []
     if allowed is not None and chosen.false > allowed * exposure:
-        warnings.append(f"No threshold keeps false alerts within {allowed:g} a machine-month.")
+        notes.append(f"No threshold keeps false alerts within {allowed:g} a machine-month.")
+    failures = sum(life.failed for life in study.lives)
+    if found := chosen.true + chosen.missed - failures:
+        notes.append(f"Faults that were found in time after an alert count as caught: {found}.")
     aim = f"a miss costing {settings.miss_cost:g} false alerts"
     if allowed is not None:
         aim = f"at most {allowed:g} false alerts a machine-month"
@@ -53,6 +56,7 @@ def findings_of(fit: SeriesFit) -> Findings:
         jury=fit.jury,
         split_by=study.split_by,
         miss_cost=settings.miss_cost,
+        failures=failures,
         chosen=chosen,
         threshold=records[id(contest.threshold)],
         single_neuron=records[id(contest.single_neuron)],
@@ -64,7 +68,7 @@ def findings_of(fit: SeriesFit) -> Findings:
         charts=charts,
         timelines=machines.timelines(fit),
         facts=facts,
-        warnings=warnings,
+        notes=notes,
     )
 
 

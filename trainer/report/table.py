@@ -24,6 +24,7 @@ def findings_of(fit: TableFit, miss_cost: float) -> Findings:
         jury=fit.jury,
         split_by=fit.split_by,
         miss_cost=miss_cost,
+        failures=round(float(fit.jury.weight @ fit.jury.positive)),
         chosen=records[id(fit.chosen)],
         threshold=records[id(fit.rulings[0])],
         single_neuron=records[id(fit.rulings[1])],
@@ -40,7 +41,7 @@ def findings_of(fit: TableFit, miss_cost: float) -> Findings:
             "Alert": f"at a risk of {fit.chosen.threshold:.1%} or more; chosen for a miss costing "
             f"{miss_cost:g} false alerts",
         },
-        warnings=[],
+        notes=[],
     )
 
 

@@ -41,7 +41,7 @@ def verdict_on(findings: Findings) -> Verdict:
         rivals["a single neuron"] = findings.single_neuron
     failures = chosen.true + chosen.missed
     sentences = [
-        *findings.warnings,
+        *findings.notes,
         *(_compare(chosen, rival, name) for name, rival in rivals.items()),
         f"Its average precision is {chosen.contender.precision:.2f} (likely {low:.2f} to "
         f'{high:.2f}), where guessing gives {jury.base_rate:.3f}. Saying "never fails" is '

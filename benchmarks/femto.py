@@ -1,0 +1,94 @@
+"""FEMTO's real bearings, one left out at a time, with every choice made without it."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
+from edge.clock import Duration
+from edge.config.config import Config
+from edge.engine.alarm import Rule
+from trainer.evaluate import evaluate
+from trainer.fit import measures
+from trainer.fit.alerts import Grader
+from trainer.fit.lives import lives_of
+from trainer.fit.settings import MISS_COST, Settings
+from trainer.playback import engine_for
+
+HORIZON_S = 600
+SIGNALS = [f"{axis}_{measure}" for axis in "hv" for measure in ("rms", "peak", "kurtosis")]
+
+
+def bearings(path):
+    rows = np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    table = np.column_stack([rows[name] for name in ("elapsed_s", *SIGNALS)])
+    return [table[rows["bearing"] == name] for name in np.unique(rows["bearing"])]
+
+
+def precision_draws(scores, units):
+    positive = np.concatenate([unit[-1, 0] - unit[:, 0] <= HORIZON_S for unit in units])
+    bearing = np.repeat(np.arange(len(units)), [len(unit) for unit in units])
+    held_out = scores, positive, np.ones(len(scores))
+    draws = measures.resampled_precision(*held_out, bearing)[:, 0]
+    return measures.average_precision(*held_out), draws
+
+
+def plain_thresholds(units):
+    """Prints the best of 100 levels on each signal, and returns that signal's readings."""
+    grader = Grader(lives_of(fleet(units, SIGNALS)), HORIZON_S, Settings())
+    readings = np.vstack(units)[:, 1:].T
+    tried = [
+        (signal, level, grader.grade(column, Rule(level, level, 0, HORIZON_S / 4)))
+        for signal, column in enumerate(readings)
+        for level in np.quantile(column, np.linspace(0.999, 0.8, 100))
+    ]
+    costs = np.array([graded.costs(MISS_COST) for _, _, graded in tried])
+    picks = (costs.sum(axis=1, keepdims=True) - costs).argmin(axis=0)
+    true, false = sum(tried[pick][2].outcomes[held, :2] for held, pick in enumerate(picks))
+    print(f"threshold chosen without each bearing: {true} caught, {false} false")
+    signal, level, best = tried[costs.sum(axis=1).argmin()]
+    print(f"best threshold in hindsight, {SIGNALS[signal]} >= {level:.3g}: {best.counts}")
+    return readings[signal]
+
+
+def run(units, seed, rival):
+    counts, chosen, risks, seconds = Counter(), Counter(), [], []
+    for held, unit in enumerate(units):
+        others = fleet(units[:held] + units[held + 1 :], SIGNALS)
+        fit, took = timed_fit(others, Settings(Duration(HORIZON_S, False), seed=seed))
+        history = fleet([unit], SIGNALS)
+        alerts = evaluate(engine_for(fit.model, history, Config()), history, "failure_risk")[
+            "alert"
+        ]
+        counts.update(caught=alerts["true"], false=alerts["false"])
+        chosen[fit.model.manifest.network] += 1
+        risks.append(scored(fit.model, history)[:, 0])
+        seconds.append(took)
+    print(f"  seed {seed} chose {dict(chosen)}")
+    area, draws = precision_draws(np.concatenate(risks), units)
+    return {
+        **counts,
+        "average precision": area,
+        "  5% point, over bearings": np.quantile(draws, 0.05),
+        "  95% point": np.quantile(draws, 0.95),
+        "  less the threshold's, 5% point": np.quantile(draws - rival, 0.05),
+        "  less the threshold's, 95% point": np.quantile(draws - rival, 0.95),
+        "training seconds": np.mean(seconds),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds bearings/")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    units = bearings(options.data / "bearings/femto.csv")
+    area, draws = precision_draws(plain_thresholds(units), units)
+    print(f"its average precision: {area:.3f}, 90% within {np.quantile(draws, [0.05, 0.95])}")
+    show([run(units, seed, draws) for seed in range(options.seeds)])
+
+
+if __name__ == "__main__":
+    main()

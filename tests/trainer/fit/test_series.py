@@ -1,0 +1,155 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge.config.config import Config
+from edge.errors import UserError
+from edge.model.runtime import Model
+from tests.trainer.fleets import HORIZON, SETTINGS, fleet, scored, time_left
+from trainer.evaluate import evaluate
+from trainer.fit.measures import calibration_error
+from trainer.fit.series import fit_series
+from trainer.playback import engine_for, play
+
+NEURON = replace(SETTINGS, hidden=())
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return fit_series(fleet(25), SETTINGS)
+
+
+@pytest.fixture
+def unseen():
+    return fleet(60, seed=1)
+
+
+def graded(model, history):
+    return evaluate(engine_for(model, history, Config()), history, "failure_risk")["alert"]
+
+
+def life_error(scores, left):
+    return np.sqrt(np.mean((scores[:, 1] - np.minimum(left, 4 * HORIZON)) ** 2))
+
+
+def test_it_warns_of_unseen_machines_in_good_time(fit, unseen):
+    alerts = graded(fit.model, unseen)
+    assert (alerts["true"], alerts["false"], alerts["missed"]) == (60, 0, 0)
+    assert alerts["median_lead"] == pytest.approx(HORIZON, abs=2)
+    assert fit.model.manifest.held_out["recall"] == 1
+
+
+def test_risk_is_calibrated_and_the_interval_holds_four_in_five(fit, unseen):
+    scores, left = scored(fit.model, unseen), time_left(unseen)
+    risk, estimate, low, high = scores.T
+    assert calibration_error(risk, left <= HORIZON, np.ones(len(risk))) < 0.05
+    assert ((low >= 0) & (low <= estimate) & (estimate <= high) & (high <= 40)).all()
+    assert 0.72 < ((low <= left) & (left <= high))[left < 40].mean() < 0.9
+    assert life_error(scores, left) < 3
+
+
+def test_a_machine_joined_mid_life_is_judged_well(fit, unseen):
+    late = time_left(unseen) < 18
+    joined = replace(unseen, readings=unseen.readings.take(late), laps=unseen.laps[late])
+    watched = time_left(joined) <= 8
+    assert life_error(scored(fit.model, joined)[watched], time_left(joined)[watched]) < 3
+
+
+@pytest.mark.parametrize("dead", [1, 2, 3], ids=["heat", "hum", "load"])
+def test_a_dead_signal_does_not_blind_it(fit, unseen, dead):
+    unseen.readings.values[:, dead] = np.nan
+    assert graded(fit.model, unseen)["recall"] > 0.95
+
+
+def test_an_alert_names_its_cause_and_what_is_normal_at_that_load(fit, unseen):
+    (step,) = play(engine_for(fit.model, unseen, Config()), unseen, "")
+    readings, raised = unseen.readings, [a for a in step.alerts if a.state == "raised"]
+    assert len(raised) == 60
+    for alert in raised:
+        here = (readings.machine == readings.names.index(alert.machine)) & (
+            readings.time == alert.time
+        )
+        (wear, _, _, load), first = readings.values[here][0], alert.reasons[0]
+        assert (first.signal, first.value, first.unit) == ("wear", wear, "mm")
+        assert first.normal == pytest.approx(20 + load / 5, abs=0.6)
+        assert first.share > 0.6
+        assert f"as wear is {wear:.3g} mm against a normal {first.normal:.3g} mm" in alert.text
+
+
+def test_the_manifest_has_each_signals_range(fit):
+    assert fit.model.manifest.ranges["load"] == pytest.approx((40, 100), abs=1)
+    assert set(fit.model.manifest.ranges) == set(fit.model.manifest.features.signals)
+
+
+def test_held_out_alerts_are_graded_as_the_engine_grades_them(fit):
+    history, rule = (
+        fit.study.history,
+        replace(fit.model.manifest.rule, raise_at=1e-4, clear_at=9e-5),
+    )
+    engine = engine_for(fit.model, history, Config())
+    engine.detectors[0].rule = rule
+    expected = evaluate(engine, history, "failure_risk")["alert"]
+    counts = fit.grader.grade(scored(fit.model, history)[:, 0], rule).counts
+    assert counts == {outcome: expected[outcome] for outcome in counts}
+
+
+def test_no_machine_is_in_two_folds():
+    study = fit_series(fleet(4, lives=2), NEURON).study
+    pairs = {(life.machine, fold) for life, fold in zip(study.lives, study.folds, strict=True)}
+    assert (study.split_by, len(pairs)) == ("machine", 4)
+
+
+def test_a_single_machine_is_validated_by_time(unseen):
+    fit = fit_series(fleet(1, lives=10), NEURON)
+    assert (fit.study.split_by, fit.study.folds.tolist()) == (
+        "time",
+        [0, 0, 1, 1, 2, 2, 3, 3, 4, 4],
+    )
+    assert graded(fit.model, unseen)["recall"] == 1
+
+
+def test_faults_found_in_time_teach_risk_but_not_remaining_life(unseen):
+    model = fit_series(fleet(kind="repair", fault_found=True), NEURON).model
+    assert graded(model, unseen)["recall"] == 1
+    assert np.isnan(scored(model, unseen)[:, 1:]).all()
+
+
+def test_the_last_horizon_of_a_censored_life_is_not_taken_for_healthy():
+    history = fleet(20)
+    fit = fit_series(replace(history, events=history.events[:6]), NEURON)
+    censored = ~fit.study.judged.failed
+    assert fit.study.judged.left[censored].min() > 1
+    assert np.median(scored(fit.model, history)[time_left(history) == 5, 0]) > 0.9
+
+
+def test_the_same_seed_gives_the_same_file():
+    first, again, other = (
+        fit_series(fleet(3), replace(SETTINGS, seed=seed)).model for seed in (1, 1, 2)
+    )
+    assert first.content == again.content != other.content
+    assert Model(first.content).id == first.id
+
+
+def test_glitches_and_useless_columns_in_training_do_no_harm(unseen):
+    history = fleet()
+    values = history.readings.values
+    values[100, 0], values[700, 0], values[:, 1], values[:, 2] = 1e308, -1e308, 7, np.nan
+    assert graded(fit_series(history, NEURON).model, unseen)["recall"] == 1
+
+
+def test_too_few_failures_is_said():
+    with pytest.raises(UserError, match=r"too few failures.*at least 3.*there are 2"):
+        fit_series(fleet(2), SETTINGS)
+
+
+def test_a_horizon_longer_than_every_life_is_said():
+    with pytest.raises(UserError, match="shorter --horizon"):
+        fit_series(fleet(), replace(SETTINGS, horizon=replace(SETTINGS.horizon, amount=500)))
+
+
+def test_a_countdown_to_failure_is_refused():
+    history = fleet()
+    history.readings.values[:, 2] = 60 * time_left(history)
+    with pytest.raises(UserError, match=r"hum gives the answer away.*--ignore hum"):
+        fit_series(history, SETTINGS)
