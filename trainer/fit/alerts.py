@@ -45,14 +45,9 @@ class Grader:
         self._time = np.concatenate([life.time for life in lives])
         self.starts = np.cumsum([0] + [len(life.time) for life in lives])
         self.watched = float(sum(life.time[-1] - life.time[0] for life in lives))
-        self._blocks = [
-            (
-                part,
-                Runs(np.searchsorted(self.starts, np.arange(part.start, part.stop), "right") - 1),
-            )
-            for start in range(0, len(self._time), _ROWS_PER_BLOCK)
-            for part in [slice(start, min(start + _ROWS_PER_BLOCK, len(self._time)))]
-        ]
+        life = np.repeat(np.arange(len(lives)), np.diff(self.starts))
+        parts = (slice(at, at + _ROWS_PER_BLOCK) for at in range(0, len(life), _ROWS_PER_BLOCK))
+        self._blocks = [(part, Runs(life[part])) for part in parts]
 
     def tune(self, risk: Singles, base_rate: float) -> Graded:
         """The rule that costs least, or that catches most within the allowance of false alerts."""

@@ -19,18 +19,19 @@ _MOST_SAMPLES, _SAMPLES_PER_POSITIVE = 400_000, 100
 _BLURS = (0.2, 2.0)  # whether a machine's baseline says much is left to held-out loss
 _NEURON_FREEDOM, _NEURON_POSITIVES, _NEURON_OTHERS = 10.0, 3_000, 10_000
 _SHORTLIST = 3
+_BATCH = 50_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Entry:
     contender: Contender
     alerts: Graded
-    risk: Singles  # held out, for every reading of every life
 
 
 @dataclass(frozen=True, slots=True)
 class Contest:
     chosen: Entry
+    risk: Singles  # the chosen one's, held out, for every reading of every life
     entries: list[Entry]  # smallest first
     threshold: Entry  # on a raw signal, as a plant could set by itself
     single_neuron: Entry
@@ -48,11 +49,12 @@ def hold_contest(study: Study, jury: Jury, grader: Grader, rng: np.random.Genera
         contenders.append(min((_mlp(study, jury, blur, rng) for blur in _BLURS), key=_loss))
 
     entries, progress = [], Progress("grading held-out alerts", len(contenders))
-    for contender, risk in zip(contenders, _every_risk(study, contenders), strict=True):
-        entries.append(Entry(contender, grader.tune(risk, jury.base_rate), risk))
+    risks = _every_risk(study, contenders)
+    for contender, risk in zip(contenders, risks, strict=True):
+        entries.append(Entry(contender, grader.tune(risk, jury.base_rate)))
         progress.advance()
     chosen = _choose(entries, grader) if settings.chooses_network else entries[-1]
-    return Contest(chosen, entries, threshold, entries[1])
+    return Contest(chosen, risks[entries.index(chosen)], entries, threshold, entries[1])
 
 
 def _loss(contender: Contender) -> float:
@@ -128,19 +130,17 @@ def _best_threshold(study: Study, jury: Jury, grader: Grader) -> tuple[Entry, in
     tried = []
     for sensor, sign in jury.ranked(np.nan_to_num(levels))[:_SHORTLIST]:
         contender = jury.judge_scores("", np.nan_to_num(sign * levels[:, sensor]))
-        risk = np.concatenate(
-            [
-                contender.calibration(sign * _levels(features, part[:, study.order])[:, sensor])
-                for life in study.lives
-                for part in np.array_split(life.values, len(life.time) // 50_000 + 1)
-            ],
-            dtype=np.float32,
+        parts = (
+            sign * _levels(features, life.values[start : start + _BATCH, study.order])[:, sensor]
+            for life in study.lives
+            for start in range(0, len(life.time), _BATCH)
         )
+        risk = np.concatenate([contender.calibration(part).astype(np.float32) for part in parts])
         alerts = grader.tune(risk, jury.base_rate)
         raw = study.judged_values[:, features.corrector.contexts + sensor]
         raised = (contender.risk >= alerts.rule.raise_at) & ~np.isnan(raw)
         name = threshold_name(features.sensors[sensor], sign, raw[raised])
-        tried.append((Entry(replace(contender, name=name), alerts, risk), sensor, sign))
+        tried.append((Entry(replace(contender, name=name), alerts), sensor, sign))
     return min(tried, key=lambda each: grader.loss(each[0].alerts))
 
 
@@ -151,14 +151,15 @@ def _levels(features: Features, values: Floats) -> Floats:
 
 
 def _every_risk(study: Study, contenders: Sequence[Contender]) -> list[Singles]:
-    risks: list[list[Singles]] = [[] for _ in contenders]
-    progress = Progress("scoring held-out lives", len(study.lives))
+    total, done = sum(len(life.time) for life in study.lives), 0
+    risks = [np.empty(total, np.float32) for _ in contenders]
+    progress = Progress("scoring held-out lives", total)
     for life, fold in zip(study.lives, study.folds, strict=True):
         copy = examples.as_it_was(life, study.horizon)
         for _, batch in examples.run(study.blind[fold], life, study.order, copy):
-            inputs = study.scaling(batch)
-            for contender, found in zip(contenders, risks, strict=True):
-                risk = contender.calibration(contender.networks[fold](inputs))
-                found.append(risk.astype(np.float32))
-        progress.advance()
-    return [np.concatenate(risks.pop(0)) for _ in contenders]
+            inputs, rows = study.scaling(batch), slice(done, done + len(batch))
+            for contender, risk in zip(contenders, risks, strict=True):
+                risk[rows] = contender.calibration(contender.networks[fold](inputs))
+            done = rows.stop
+            progress.advance(len(batch))
+    return risks

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Floats
-from edge.engine.timeline import Pace
 from edge.model.manifest import Manifest
 from edge.model.runtime import Model
 from edge.scorecard.scorecard import precision, recall
@@ -24,7 +23,7 @@ from trainer.fit.study import Study
 from trainer.history.history import History
 
 _LIFE_HIDDEN, _LIFE_PENALTY, _LIFE_BLUR = (64, 32), 0.1, 0.1
-_MOST_SAMPLES, _SAMPLES_PER_READING = 4_000_000, 120
+_MOST_SAMPLES, _SAMPLES_PER_READING = 4_000_000, 100
 _JOINED_FOR = np.log1p(1.5)  # horizons, as the age input has them
 _TRIAL_ROWS = 5000
 
@@ -59,7 +58,7 @@ def fit_series(history: History, settings: Settings) -> SeriesFit:
     manifest = Manifest(
         columns=history.columns,
         units={name: unit for name, unit in history.units.items() if name in study.ranges},
-        pace=Pace(clock.wall, study.horizon, history.interval),
+        pace=study.pace,
         life_unit="h" if clock.wall else history.columns.time or "",
         max_life=study.max_life,
         rule=alerts.rule,

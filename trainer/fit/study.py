@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edge.engine.timeline import Pace
 from edge.errors import UserError
 from edge.model.features import Features
 from trainer.fit import examples
@@ -21,9 +22,10 @@ class Study:
     def __init__(self, history: History, settings: Settings, rng: np.random.Generator) -> None:
         assert settings.horizon
         self.history, self.settings, self.horizon = history, settings, settings.horizon.amount
-        cap = settings.max_life.amount / self.horizon if settings.max_life else _DEFAULT_CAP
-        self.max_life = settings.max_life.amount if settings.max_life else cap * self.horizon
-        self.cap = cap  # in horizons
+        life = settings.max_life
+        self.max_life = life.amount if life else _DEFAULT_CAP * self.horizon
+        self.cap = cap = self.max_life / self.horizon
+        self.pace = Pace(history.clock.wall, self.horizon, history.interval)
         self.lives = lives = lives_of(history)
         self.folds, self.split_by = deal(lives, self.horizon, rng)
 

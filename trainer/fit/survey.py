@@ -1,7 +1,7 @@
 """A sample of a history's running readings, small enough to fit the features to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -22,8 +22,7 @@ class Survey:
     near: Flags  # within a horizon of a fault
 
     def take(self, rows: Flags) -> "Survey":
-        columns = self.values, self.life, self.left, self.healthy, self.near
-        return Survey(*(column[rows] for column in columns))  # type: ignore[arg-type]
+        return Survey(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def within(self, signals: Floats) -> Floats:
         """Each row of `signals` less its healthy mean in the same life."""

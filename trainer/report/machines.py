@@ -55,7 +55,7 @@ def timelines(fit: SeriesFit) -> list[Chart]:
 def _timeline(fit: SeriesFit, number: int, outcome: str) -> Chart:
     study, entry, manifest = fit.study, fit.contest.chosen, fit.model.manifest
     life, episodes = study.lives[number], entry.alerts.episodes.get(number, [])
-    risk = entry.risk[fit.grader.starts[number] : fit.grader.starts[number + 1]]
+    risk = fit.contest.risk[fit.grader.starts[number] : fit.grader.starts[number + 1]]
     span, end = _SHOWN_HORIZONS * study.horizon, life.end
     if outcome == "false":
         end = min(end, episodes[0].raised + span / 2)
