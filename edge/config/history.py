@@ -66,7 +66,7 @@ class HistoryConfig(Section, frozen=True):
     tag_pattern: str | None = None
     max_age: str | float | None = None
 
-    missing: tuple[float, ...] = ()
+    missing: float | tuple[float, ...] = ()
     encoding: str = "utf-8"
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None

@@ -27,13 +27,17 @@ def inspect(
     ] = None,
 ) -> None:
     """Show how files, or a broker's messages, are understood."""
-    if bool(source.paths) == bool(broker or (source.config_file and not source.paths)):
-        raise UserError("give either files of readings, or --broker URL")
+    from edge.config.load import load_config
     from edge.model.runtime import load_model
 
+    if (source.paths and broker) or not (source.paths or broker or source.config_file):
+        raise UserError("give either files of readings, or --broker URL")
     model = load_model(model_file) if model_file else None
     if not source.paths:
-        raise UserError("listening to a broker is not available")
+        from edge.survey.survey import survey_broker
+
+        print(survey_broker(load_config(source.config_file, broker), seconds, model, as_json))
+        return
 
     from trainer import inspect as inspection
     from trainer.history.time_column import NoTimeError

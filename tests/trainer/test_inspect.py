@@ -63,3 +63,10 @@ def test_rows_with_no_clock_are_described_too(tmp_path):
 
 def test_it_needs_files_or_a_broker():
     assert "--broker" in forewarn("inspect", status=2).stderr
+
+
+def test_it_listens_to_a_broker(broker):
+    done = forewarn(
+        "inspect", "--broker", f"mqtt://127.0.0.1:{broker.port}", "--seconds", 0.3, "--json"
+    )
+    assert isinstance(json.loads(done.stdout), dict)
