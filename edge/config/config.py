@@ -1,10 +1,9 @@
 """The whole config, with its smaller tables."""
 
 import socket
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 from msgspec import Meta
@@ -12,7 +11,8 @@ from msgspec import Meta
 from edge.config.alerts import Alerts
 from edge.config.broker import Broker
 from edge.config.history import HistoryConfig
-from edge.config.section import Positive, Section
+from edge.config.section import Positive, Section, zone_named
+from edge.config.sources import Source
 from edge.config.topics import Topics
 from edge.lives import MAX_MACHINES
 from edge.mqtt import topics
@@ -45,6 +45,7 @@ class Config(Section, frozen=True):
     timezone: str = "UTC"
     broker: Broker = Broker()
     topics: Topics = Topics()
+    sources: tuple[Source, ...] = ()
     alerts: Alerts = Alerts()
     health: Health = Health()
     recording: Recording = Recording()
@@ -53,15 +54,26 @@ class Config(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _ = self.zone, self.listen_address
+        if not (self.topics.readings or self.sources):
+            raise ValueError("topics.readings is empty; name at least one topic, or add a source")
+        taken: dict[str, int] = {}
+        for number, source in enumerate(self.sources, 1):
+            said = f"sources[{number}].topic is {source.topic!r}"
+            if (first := taken.setdefault(source.topic, number)) != number:
+                raise ValueError(f"{said}, as in sources[{first}]; give each its own topics")
+            if key := self.topics.own_within(source.pattern.subscription):
+                raise ValueError(f"{said}, which takes in topics.{key}; begin it with fixed levels")
+
+    @property
+    def filters(self) -> list[str]:
+        """What the gateway's persistent session subscribes to."""
+        plain = map(topics.subscription, (*self.topics.reading_patterns, self.topics.events))
+        mapped = [source.pattern.subscription for source in self.sources if not source.sparkplug]
+        return topics.fewest([*plain, *mapped])
 
     @property
     def zone(self) -> tzinfo:
-        try:
-            return UTC if self.timezone == "UTC" else ZoneInfo(self.timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(
-                f"timezone is {self.timezone!r}; use a name such as Europe/Berlin"
-            ) from None
+        return zone_named(self.timezone)
 
     @property
     def listen_address(self) -> tuple[str, int]:

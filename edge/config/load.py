@@ -4,11 +4,12 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
 from edge.config.config import Config
+from edge.config.sources import with_preset
 from edge.errors import UserError
 
 
@@ -32,22 +33,57 @@ def load_config(path: Path | None, broker: str | None = None, **flags: object) -
             raise TypeError("Expected a path")
         return path.parent / value if path and isinstance(value, str) else Path(value)
 
+    origin = f"{path}: " if path else ""
+    if isinstance(sources := table.get("sources"), dict):
+        raise UserError(f"{origin}sources is one table; head each source with [[sources]]")
+    for place, source in enumerate(sources if isinstance(sources, list) else ()):
+        try:
+            table["sources"][place] = with_preset(source)
+        except ValueError as error:
+            raise UserError(f"{origin}sources[{place + 1}]: {error}") from None
     try:
         return msgspec.convert(table, Config, dec_hook=to_path)
     except msgspec.ValidationError as error:
-        raise UserError(f"{f'{path}: ' if path else ''}{_explain(str(error), table)}") from None
+        raise UserError(f"{origin}{_explain(str(error), table)}") from None
 
 
 def _explain(error: str, table: Any) -> str:
     problem, _, where = error.partition(" - at `$.")
-    keys = re.findall(r"[a-z_]+", where)
+    name, kind, table = _locate(where, table)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        known = type(getattr(Config(), keys[0]) if keys else Config()).__struct_fields__
+        known = kind.__struct_fields__
         close = difflib.get_close_matches(unknown[1].lower(), known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
-        return f"unknown key {'.'.join([*keys, unknown[1]])}; {hint}"
-    for key in keys:
-        table = table[key]
-    if isinstance(table, dict) or keys[-1:] == ["url"]:
-        return f"{'.'.join(keys)}: {problem}" if keys else problem
-    return f"{'.'.join(keys)} is {table!r}: {problem}"
+        return f"unknown key {f'{name}.' if name else ''}{unknown[1]}; {hint}"
+    if problem == "Object missing required field `topic`":
+        problem = "it has no topic; set topic, or preset"
+    if isinstance(table, dict) or name.endswith("url"):
+        return f"{name}: {problem}" if name else problem
+    return f"{name} is {table!r}: {problem}"
+
+
+def _locate(where: str, table: Any) -> tuple[str, Any, Any]:
+    """The key at fault, its type and its value. Tables of a list count from 1."""
+    name = ""
+    kind: Any = Config
+    for step in re.findall(r"[a-z_]+|\d+|\.\.\.", where):
+        if step.isdecimal():
+            if not isinstance(table[int(step)], dict):
+                break
+            name, kind, table = f"{name}[{int(step) + 1}]", get_args(kind)[0], table[int(step)]
+            continue
+        if step == "...":  # msgspec does not say which entry of a table it means
+            kind = get_args(kind)[1]
+            step = next((key for key in table if not _fits(table[key], kind)), next(iter(table)))
+        else:
+            kind = get_type_hints(kind, include_extras=True)[step]
+        name, table = f"{name}.{step}", table[step]
+    return name.removeprefix("."), kind, table
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -15,8 +15,6 @@ class Topics(Section, frozen=True):
     rejects: str = "forewarn/rejects"
 
     def __post_init__(self) -> None:
-        if not self.readings:
-            raise ValueError("readings is empty; name at least one topic")
         for pattern in self.reading_patterns:
             topics.check_pattern("readings", pattern, ("machine",), wildcards=True)
         for key, fields in _TOPIC_FIELDS.items():
@@ -29,6 +27,14 @@ class Topics(Section, frozen=True):
     @property
     def reading_patterns(self) -> tuple[str, ...]:
         return several(self.readings)
+
+    def is_own(self, topic: str) -> bool:
+        return any(topics.overlap(getattr(self, key), topic) for key in _TOPIC_FIELDS)
+
+    def own_within(self, heard: str) -> str | None:
+        """The key of a topic of our own, if the filter takes one in."""
+        ours = {key: topics.subscription(getattr(self, key)) for key in _TOPIC_FIELDS}
+        return next((key for key in ours if topics.overlap(heard, ours[key])), None)
 
 
 _TOPIC_FIELDS: dict[str, tuple[str, ...]] = {

@@ -10,65 +10,80 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.clock import Clock, Stamps
+from edge.decode.items import Column
+from edge.decode.patterns import MAX_NAME_CHARS
 from edge.decode.rejects import Cause
+from edge.engine.assembler import MAX_CELLS
 from edge.readings import Readings
 
 TIME = "time"
-MAX_CELLS = 500_000  # bounds a batch's memory, whatever mix of signals it holds
-MAX_NAME_CHARS = 256
 _HALF_HOUR_S = 1800.0
 
 Fields = dict[str, Any]
 # The stamp that a machine should send next, given its last one if that is still in the batch.
 Expected = Callable[[str, float | None], float]
+Refuse = Callable[[str, Fields, Cause, str], None]
 
 
-class Assembler:
+class Tabulator:
     def __init__(
-        self,
-        clock: Clock,
-        max_signals: int,
-        expected: Expected,
-        refuse: Callable[[str, Fields, Cause, str], None],
-        fallbacks: Counter[str],
+        self, clock: Clock, max_signals: int, expected: Expected, fallbacks: Counter[str]
     ) -> None:
         self._clock, self._max_signals = clock, max_signals
-        self._expected, self._refuse, self._fallbacks = expected, refuse, fallbacks
+        self._expected, self._fallbacks = expected, fallbacks
 
-    def assemble(self, machines: list[str], rows: list[Fields], now: float) -> Iterator[Readings]:
+    def tabulate(
+        self, machines: list[str], rows: list[Fields], now: float, refuse: Refuse
+    ) -> Iterator[Readings]:
         names: set[str] = set().union(*rows)
         if len(rows) > 1 and len(rows) * len(names) > MAX_CELLS:
             half = len(rows) // 2
-            yield from self.assemble(machines[:half], rows[:half], now)
-            yield from self.assemble(machines[half:], rows[half:], now)
+            yield from self.tabulate(machines[:half], rows[:half], now, refuse)
+            yield from self.tabulate(machines[half:], rows[half:], now, refuse)
         elif len(names) > self._max_signals and max(map(len, rows)) > self._max_signals:
             for machine, row in zip(machines, rows, strict=True):
                 if len(row) > self._max_signals:
                     detail = f"{len(row)} fields, and limits.signals is {self._max_signals}"
-                    self._refuse(machine, row, Cause.TOO_MANY_SIGNALS, detail)
+                    refuse(machine, row, Cause.TOO_MANY_SIGNALS, detail)
             fit = [i for i, row in enumerate(rows) if len(row) <= self._max_signals]
-            yield from self.assemble([machines[i] for i in fit], [rows[i] for i in fit], now)
+            machines, rows = [machines[i] for i in fit], [rows[i] for i in fit]
+            yield from self.tabulate(machines, rows, now, refuse)
         elif rows:
             signals = sorted(name for name in names - {TIME} if len(name) <= MAX_NAME_CHARS)
-            yield self._batch(machines, rows, signals, now)
+            yield self._batch(machines, rows, signals, now, refuse)
+
+    def stamps(self, given: Column, machine: Column, now: float) -> Floats:
+        """The times of single values, many of which share a stamp. NaN where there is none."""
+        stamps = self._clock.parse_all(given.cells)
+        self._fallbacks["zoneless_time"] += stamps.zoneless
+        if not stamps.repeated:
+            return stamps.time[given.at]
+        stamps = self._clock.parse_all(given.tolist())
+        self._choose_hours(stamps, machine.tolist(), now)
+        return stamps.time
 
     def _batch(
-        self, machines: list[str], rows: list[Fields], signals: list[str], now: float
+        self,
+        machines: list[str],
+        rows: list[Fields],
+        signals: list[str],
+        now: float,
+        refuse: Refuse,
     ) -> Readings:
         values = np.empty((len(rows), len(signals)))
         for column, signal in enumerate(signals):
-            values[:, column] = _numbers(list(map(dict.get, rows, repeat(signal))))
+            values[:, column] = numbers(list(map(dict.get, rows, repeat(signal))))
         present = np.isfinite(values)
         given = list(map(dict.get, rows, repeat(TIME)))
         stamps = self._clock.parse_all(given)
         self._fallbacks["zoneless_time"] += stamps.zoneless
         if stamps.repeated:
             self._choose_hours(stamps, machines, now)
-        number = dict(zip(dict.fromkeys(machines), count()))
-        machine = np.fromiter(map(number.__getitem__, machines), np.int64, len(machines))
+        place = dict(zip(dict.fromkeys(machines), count()))
+        machine = np.fromiter(map(place.__getitem__, machines), np.int64, len(machines))
         unstamped = np.isnan(stamps.time)
         if signals and present.all() and not unstamped.any():
-            return Readings(list(number), machine, stamps.time, tuple(signals), values)
+            return Readings(list(place), machine, stamps.time, tuple(signals), values)
 
         values[~present] = np.nan
         good = np.asarray(present.any(axis=1))
@@ -76,13 +91,13 @@ class Assembler:
             if unstamped[row] and (given[row] is not None or not self._clock.wall):
                 good[row] = False
                 complaint = self._clock.complaint(given[row])
-                self._refuse(machines[row], rows[row], Cause.BAD_TIME, complaint)
+                refuse(machines[row], rows[row], Cause.BAD_TIME, complaint)
             elif not good[row]:
-                self._refuse(machines[row], rows[row], Cause.NO_SIGNALS, "no field is a number")
+                refuse(machines[row], rows[row], Cause.NO_SIGNALS, "no field is a number")
         self._fallbacks["no_stamp"] += int((unstamped & good).sum())
         numeric = np.asarray(present[good].any(axis=0))
         heard, machine = np.unique(machine[good], return_inverse=True)
-        names = list(number)
+        names = list(place)
         return Readings(
             [names[index] for index in heard.tolist()],
             machine,
@@ -105,15 +120,15 @@ class Assembler:
             last[machine] = stamps.time[row]
 
 
-def _numbers(cells: list[Any]) -> Floats:
+def numbers(cells: list[Any]) -> Floats:
     """A number sent as a string is a number; whatever else is not one is NaN."""
     try:
         return np.fromiter(cells, np.float64, len(cells))
     except (TypeError, ValueError, OverflowError):
-        return np.array([_number(cell) for cell in cells])
+        return np.array([number(cell) for cell in cells])
 
 
-def _number(cell: Any) -> float:
+def number(cell: Any) -> float:
     try:
         return float(cell)
     except (TypeError, ValueError, OverflowError):

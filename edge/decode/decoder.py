@@ -2,15 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import msgspec
 
 from edge.clock import Clock
 from edge.config.config import Config
-from edge.decode.columns import Assembler, Expected, Fields
+from edge.decode.columns import Expected, Fields, Tabulator
 from edge.decode.documents import parse_document
+from edge.decode.mapping import Heard, Mapping
 from edge.decode.rejects import Cause, Refused, Reject
+from edge.decode.rules import Context
+from edge.engine.intake import Arrivals
 from edge.events import Event, parse_event
 from edge.mqtt import topics
 from edge.mqtt.inbox import Withheld
@@ -19,6 +24,7 @@ from edge.readings import Readings
 _Flat = dict[str, float | str | bool | None]
 _decode_flat: Callable[[Any], Any] = msgspec.json.Decoder(_Flat | list[_Flat]).decode
 _MAX_REF_CHARS = 100
+_MAX_MAPPED_TOPICS = 200_000  # that are remembered; then they are matched anew
 
 
 class Report(NamedTuple):
@@ -39,16 +45,19 @@ class Decoder:
     ) -> None:
         self._config, self._clock = config, clock
         self._on_reject, self._fallbacks = on_reject, fallbacks
-        self._assembler = Assembler(clock, config.limits.signals, expected, self.refuse, fallbacks)
+        self.context = Context(clock, config.limits, expected, on_reject, fallbacks)
+        self._tabulator = Tabulator(clock, config.limits.signals, expected, fallbacks)
+        self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
+        self._mapped: dict[bytes, tuple[Mapping, Heard]] = {}
         self._machines: dict[bytes, str] = {}  # by topic of readings
 
     def decode(
         self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
-    ) -> tuple[Iterator[Readings], list[Report]]:
+    ) -> tuple[Iterator[Readings | Arrivals], list[Report]]:
         machines: list[str] = []
         rows: list[Fields] = []
         reports: list[Report] = []
-        known = self._machines
+        known, mapped = self._machines, self._mapped
         # The only Python that runs per message. Anything unusual falls to `_examine`.
         for topic, payload in zip(heard_on, payloads, strict=True):
             try:
@@ -61,18 +70,23 @@ class Decoder:
             elif row:
                 machines += [machine] * len(row)
                 rows += row
+            elif (route := mapped.get(topic)) and type(payload) is bytes:
+                route[0].heard.append(route[1])
+                route[0].payloads.append(payload)
             else:
                 try:
                     self._examine(topic, payload, machines, rows, reports)
                 except Refused as refused:
                     shown = payload if isinstance(payload, bytes) else b""
                     self._on_reject(Reject.of(topic, shown, refused.cause, refused.detail))
-        return self._assembler.assemble(machines, rows, now), reports
+        plain = self._tabulator.tabulate(machines, rows, now, self.refuse)
+        return chain(plain, *(m.decode(now) for m in self._mappings if m.payloads)), reports
 
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
         """Reports one item of a message, which has been parsed already."""
         patterns = self._config.topics
-        pattern = patterns.events if cause is Cause.BAD_EVENT else patterns.reading_patterns[0]
+        of_readings = next(iter(patterns.reading_patterns), "")
+        pattern = patterns.events if cause is Cause.BAD_EVENT else of_readings
         topic = topics.fill(pattern, machine=machine).encode()
         self._on_reject(Reject.of(topic, msgspec.json.encode(fields), cause, detail))
 
@@ -87,10 +101,11 @@ class Decoder:
         if payload is Withheld.RETAINED:
             self._fallbacks["retained"] += 1
             return
-        machine, is_event = self._route(topic)
         if payload is Withheld.TOO_LARGE:
-            limit = self._config.limits.payload_bytes
-            raise Refused(Cause.TOO_LARGE, f"over limits.payload_bytes ({limit})")
+            raise Refused.too_large(self._config.limits.payload_bytes)
+        if self._pass_to_a_source(topic, payload):
+            return
+        machine, is_event = self._route(topic)
         for item in parse_document(payload):
             if not isinstance(item, dict):
                 detail = "expected an object, or an array of objects"
@@ -100,6 +115,19 @@ class Decoder:
             else:
                 machines.append(machine)
                 rows.append(item)
+
+    def _pass_to_a_source(self, topic: bytes, payload: bytes) -> bool:
+        for mapping in self._mappings:
+            captures = mapping.pattern.match(topic.decode(errors="replace"))
+            if captures is not None:
+                if len(self._mapped) >= _MAX_MAPPED_TOPICS:
+                    self._mapped.clear()
+                heard = topic, {name: unquote(text) for name, text in captures.items()}
+                self._mapped[topic] = mapping, heard
+                mapping.heard.append(heard)
+                mapping.payloads.append(payload)
+                return True
+        return False
 
     def _report(self, machine: str, fields: Fields) -> Report:
         ref = None if fields.get("ref") is None else str(fields["ref"])[:_MAX_REF_CHARS]

@@ -2,10 +2,14 @@
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from edge.arrays import Ints
+from edge.decode.patterns import MAX_NAME_CHARS
 from edge.decode.rejects import Cause, Refused
 
 MAX_DEPTH = 32
@@ -14,6 +18,8 @@ MAX_DEPTH = 32
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b', re.I | re.DOTALL)
 # With this hook 1e999 is infinite, and costs one value; without it, the whole message.
 _decode = msgspec.json.Decoder(float_hook=float).decode
+_decode_strictly = msgspec.json.Decoder().decode
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 def parse_document(payload: bytes) -> list[Any]:
@@ -29,6 +35,46 @@ def parse_document(payload: bytes) -> list[Any]:
     if too_deep:
         raise Refused(Cause.TOO_DEEP, f"nested more than {MAX_DEPTH} deep")
     return document if isinstance(document, list) and document else [document]
+
+
+def parse_batch(
+    payloads: list[bytes], bare: bool, refuse: Callable[[int, Refused], None]
+) -> tuple[list[Any], Ints]:
+    """The documents in these payloads, and the place of each one's payload.
+
+    With `bare`, a payload is one value, and need not be JSON: `+5`, `.5` and `unavailable` pass.
+    """
+    documents: list[Any] = []
+    places: list[int] = []
+    for place, payload in enumerate(payloads):
+        try:
+            document = _decode_strictly(payload)
+            if type(document) is not list or bare:
+                documents.append(document)
+                places.append(place)
+                continue
+        except _UNREADABLE:
+            document = None
+        try:
+            found = [payload.decode(errors="replace")] if bare else document
+            found = found or parse_document(payload)
+        except Refused as refused:
+            refuse(place, refused)
+        else:
+            documents += found
+            places += [place] * len(found)
+    return documents, np.array(places, np.int64)
+
+
+def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. It stops where a name would be too long for a signal."""
+    flat = {}
+    for key, value in fields.items():
+        if type(value) is not dict:
+            flat[prefix + key] = value
+        elif len(prefix) + len(key) < MAX_NAME_CHARS:
+            flat |= flatten(value, f"{prefix}{key}.")
+    return flat
 
 
 def _depth(document: Any) -> int:

@@ -19,11 +19,20 @@ class Cause(StrEnum):
     TOO_MANY_SIGNALS = "too_many_signals"
     TOO_MANY_MACHINES = "too_many_machines"
     BAD_EVENT = "bad_event"
+    NO_MACHINE = "no_machine"
+    BAD_TAG = "bad_tag"
+    NOT_SPARKPLUG = "not_sparkplug"
+    NO_BIRTH = "no_birth"
+    UNKNOWN_METRIC = "unknown_metric"
 
 
 class Refused(Exception):
     def __init__(self, cause: Cause, detail: str) -> None:
         self.cause, self.detail = cause, detail
+
+    @classmethod
+    def too_large(cls, limit: int) -> "Refused":
+        return cls(Cause.TOO_LARGE, f"over limits.payload_bytes ({limit})")
 
 
 @dataclass(frozen=True, slots=True)

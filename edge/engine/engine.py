@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock
 from edge.engine.detector import Detector, Evidence
 from edge.engine.fleet import NO_ROOM
+from edge.engine.intake import Arrivals, Gathered
 from edge.engine.memory import Memory, present_life
 from edge.engine.rows import Rows
 from edge.engine.runs import Runs
@@ -23,6 +24,8 @@ from edge.events import Event
 from edge.lives import MAX_MACHINES, track_of
 from edge.readings import Readings
 from edge.scorecard.scorecard import Marks, Scorecard
+
+_AHEAD_S = 60.0  # a held value stamped further ahead than this gives way to the next
 
 # Given machines and a stamp, yields recorded rows, oldest first: at least those after the stamp.
 Recall = Callable[[Ints, float], Iterable[Rows]]
@@ -64,7 +67,7 @@ class Engine:
             state.boards.setdefault(detector.kind, Board())
             state.marks.setdefault(detector.kind, Marks())
         state.grow()
-        self.scorecard = Scorecard(state.ledgers, state.marks, state.timeline, pace.horizon)
+        self.scorecard = Scorecard(state.ledgers, state.marks, state.timeline, pace)
         self.watches = {
             d.kind: Watch(
                 d, state.boards[d.kind], self.scorecard, state.fleet.names, Clock(pace.wall)
@@ -90,25 +93,37 @@ class Engine:
         time = np.where(np.isnan(readings.time), now, readings.time)
         arrived = Rows(machine, np.empty_like(machine), time, readings.signals, readings.values)
         settled = state.timeline.settle(arrived, self.pace, now)
-        for restart in settled.restarts:
-            self.scorecard.ledger(restart.machine).last_stamps.append(restart.last_stamp)
-        restarted = {restart.machine for restart in settled.restarts}
-        if restarted:
-            self.scorecard.redraw_lives(restarted)
+        self.scorecard.restart(settled.restarts)
 
         running, rows, runs = state.memory.admit(settled.rows, self.scorecard.lives)
         step = Step(readings, duplicates, no_room, refusals, settled, running, runs)
-        changed = reported | restarted
+        changed = reported | {restart.machine for restart in settled.restarts}
         for kind, watch in self.watches.items():
             memory = state.memory.tables[kind]
             step.evidence[kind], step.firing[kind] = watch.observe(rows, runs, memory)
-            self._announce_ends(watch, reported, settled.rows.machine, now)
+            self._announce_ends(watch, reported, settled.rows.machine)
             step.alerts += watch.alerts
             changed |= watch.changed
             watch.alerts, watch.changed = [], set()
         heads = runs.heads
         self.scorecard.regrade(changed, runs.machines, rows.lap[heads], rows.time[heads])
         return step
+
+    def gather(
+        self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
+    ) -> Gathered:
+        """Takes single values, and time. The rows that come of them are for `step`."""
+        intake, duplicates, no_room = self.state.intake, 0, []
+        if arrivals:
+            numbers, values = self.enrol(arrivals.names), arrivals.values
+            no_room = [arrivals.names[place] for place in np.flatnonzero(numbers == NO_ROOM)]
+            max_age = np.where(np.isnan(values.max_age), self.pace.slack, values.max_age)
+            values = replace(values, machine=numbers[values.machine], max_age=max_age)
+            values = values.take(values.machine != NO_ROOM) if no_room else values
+            duplicates = intake.admit(values, arrivals.wait_s, now)
+        trusted = now + _AHEAD_S if self.pace.wall else -np.inf  # a counter may restart
+        gathered = intake.release(tick_s, self.state.fleet.names, trusted, max_signals)
+        return replace(gathered, duplicates=duplicates, no_room=no_room)
 
     def enrol(self, names: list[str]) -> Ints:
         known = len(self.state.fleet)
@@ -140,13 +155,9 @@ class Engine:
         machines = np.array(sorted(reported), np.int64)
         timeline, lives = self.state.timeline, self.scorecard.lives
         clock, before = timeline.clock, present_life(machines, timeline, lives)
-        refusals = [
-            f"the limit of {self._max_machines} machines is reached"
-            if machine == NO_ROOM
-            else self.scorecard.ledger(machine).enter(event, float(clock[machine]))
-            for machine, event in zip(numbers, events, strict=True)
-        ]
-        self.scorecard.redraw_lives(reported)
+        known = [pair for pair in zip(numbers, events, strict=True) if pair[0] != NO_ROOM]
+        answers, full = iter(self.scorecard.enter(known)), "limits.machines is reached"
+        refusals = [full if machine == NO_ROOM else next(answers) for machine in numbers]
         # A late or withdrawn report moves the start of the life that a machine is already in.
         self.rebuild(machines[(present_life(machines, timeline, lives) != before).any(axis=1)])
         for watch in self.watches.values():
@@ -156,7 +167,7 @@ class Engine:
                     watch.stand_down(machine, float(clock[machine]))
         return refusals, reported
 
-    def _announce_ends(self, watch: Watch, reported: set[int], heard: Ints, now: float) -> None:
+    def _announce_ends(self, watch: Watch, reported: set[int], heard: Ints) -> None:
         """Clears alerts whose life is over without waiting for a reading, which may never come."""
         if not watch.board.open:
             return
@@ -166,7 +177,6 @@ class Engine:
         place = self.scorecard.lives.locate(track_of(heard, timeline.lap[heard]), clock)
         ending_soon = heard[(place.ends <= clock + pace.slack) | (clock <= place.born)]
         for machine in sorted(reported.union(ending_soon.tolist()) & watch.board.open.keys()):
-            # Work that is planned for a later day clears nothing yet.
-            reached = max(timeline.clock[machine] + 2 * pace.horizon, now if pace.wall else np.inf)
-            if (ending := watch.ending_of(machine)) and ending.time <= reached:
+            ending = watch.ending_of(machine)
+            if ending and self.scorecard.has_come(machine, ending.time, ending.failed):
                 watch.announce_end(machine, ending)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from edge.engine.duplicates import Duplicates
 from edge.engine.fleet import Fleet
+from edge.engine.intake import Intake
 from edge.engine.memory import Memory
 from edge.engine.timeline import Timeline
 from edge.engine.watch import Board
@@ -17,6 +18,7 @@ class State:
     readings: int = 0
     fleet: Fleet = field(default_factory=Fleet)
     duplicates: Duplicates = field(default_factory=Duplicates)
+    intake: Intake = field(default_factory=Intake)
     timeline: Timeline = field(default_factory=Timeline)
     ledgers: dict[int, Ledger] = field(default_factory=dict)
     boards: dict[str, Board] = field(default_factory=dict)  # by kind of alert
@@ -37,7 +39,8 @@ class State:
         self.marks.clear()
         for machine, ledger in self.ledgers.items():
             for kind, episodes in ledger.episodes.items():
-                if machine not in self.boards[kind].open:
+                still_open = machine in self.boards[kind].open
+                if not still_open:
                     self.boards[kind].alarm.reset(machine)
-                    episodes.clear()
-                del episodes[:-1]
+                for episode in episodes[: len(episodes) - still_open]:
+                    episode.retired = True

@@ -25,6 +25,7 @@ from edge.decode.decoder import Decoder, Report
 from edge.decode.rejects import Cause, Reject
 from edge.engine.engine import Step
 from edge.events import event_fields
+from edge.gateway.joining import Joiner
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.reload import ModelFile
 from edge.gateway.vitals import Vitals
@@ -59,6 +60,7 @@ class Gateway:
         self._model_file = model_file
         self._clock = Clock(durable.engine.pace.wall, config.zone)
         self._decoder = Decoder(config, self._clock, self._expected, self._reject, vitals.fallbacks)
+        self.joiner = Joiner(config, link, durable, self._decoder, vitals)
         self._scored = 0  # messages at the head of the inbox that await their commit
         self._retry_at = 0.0
         self._greeted: Connection | None = None
@@ -80,41 +82,44 @@ class Gateway:
 
     def _collect(self) -> None:
         link, inbox = self.link, self.link.inbox
+        idle_s = self.joiner.poll(_IDLE_S)
         busy = (inbox or self.durable.swapping) and not self.vitals.disk_error
         if inbox.size > 2 * _INBOX_BYTES:
             # The disk has stayed full, and each reconnection brings the same messages again.
             link.close()
             inbox.truncate(self._scored)
-        link.poll(0 if busy else _IDLE_S, read=inbox.size < _INBOX_BYTES)
+        link.poll(0 if busy else idle_s, read=inbox.size < _INBOX_BYTES)
         deadline = time.monotonic() + _COLLECT_S
         while 0 < len(inbox) < _BATCH_MESSAGES and inbox.size < _BATCH_BYTES and link.connection:
             left_s, before, v5 = deadline - time.monotonic(), len(inbox), link.connection.v5
             if left_s <= 0 or (not v5 and before >= STOCK_WINDOW):
                 break
             self.publisher.pump(with_health=False)
-            if not v5 or self.publisher.sending:
+            if not v5:
                 link.poll(left_s)
                 continue
             # Waking for each message costs more than scoring it.
-            time.sleep(min(left_s, _NAP_S))
+            time.sleep(min(left_s, _NAP_S / 10 if self.publisher.backed_up else _NAP_S))
             link.poll(0)
             if len(inbox) == before >= STOCK_WINDOW:
                 break  # the broker may be waiting for acknowledgements
 
     def _score(self) -> None:
         inbox, now = self.link.inbox, time.time()
-        if count := inbox.batch(_BATCH_MESSAGES, _BATCH_BYTES):
+        if (count := inbox.batch(_BATCH_MESSAGES, _BATCH_BYTES)) or self.joiner.has_work:
             batches, reports = self._decoder.decode(
                 inbox.topics[:count], inbox.payloads[:count], now
             )
-            self._step(batches, reports, now)
+            self._step(self.joiner.rows(batches, count == len(inbox), now), reports, now)
             self._scored = count
             self.vitals.log_fallbacks()
 
     def _step(self, batches: Iterable[Readings], reports: list[Report], now: float) -> None:
         events = [report.event for report in reports if report.event]
         batches = iter(batches)
-        step = self.durable.step(next(batches, no_readings()), events, now)
+        if (first := next(batches, None)) is None and not reports:
+            return
+        step = self.durable.step(first or no_readings(), events, now)
         self._account(step)
         for readings in batches:
             self._account(self.durable.step(readings, [], now))
@@ -198,7 +203,7 @@ class Gateway:
         """What is unacknowledged stays with the broker, and what is unsent stays in the outbox."""
         if not self.vitals.disk_error:
             # At QoS 0 nothing comes again, so what has arrived is scored first.
-            while self.link.inbox:
+            while self.link.inbox or self.joiner.backlog:
                 with self.lock:
                     self._score()
                 if not self._commit():
@@ -211,6 +216,7 @@ class Gateway:
             self.publisher.pump(with_health=False)
             self.link.poll(_NAP_S)
         self.link.close()
+        self.joiner.close()
         self._commit(snapshot=True)
 
     def _expected(self, machine: str, last: float | None) -> float:

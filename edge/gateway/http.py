@@ -49,7 +49,11 @@ def _ailment(gateway: Gateway) -> str | None:
 
 
 def _unreadiness(gateway: Gateway) -> str | None:
-    return _ailment(gateway) or (None if gateway.link.subscribed else "not subscribed to a broker")
+    if ailment := _ailment(gateway):
+        return ailment
+    if not gateway.link.subscribed:
+        return "not subscribed to a broker"
+    return None if gateway.joiner.subscribed else "not subscribed to Sparkplug"
 
 
 class _Server(socketserver.ThreadingTCPServer):

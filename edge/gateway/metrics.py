@@ -37,6 +37,7 @@ class GatewayMetrics(Collector):
         yield _counter("rejected", "Messages and readings refused.", rejected, "reason")
         fallbacks = {kind: vitals.fallbacks[kind] for kind in FALLBACKS}
         yield _counter("fallbacks", "Input that needed a second rule.", fallbacks, "reason")
+        yield _gauge("values_waiting", "Single values not yet in a row.", {(): len(state.intake)})
         yield _gauge("machines", "Machines known.", {(): len(state.fleet)})
 
     def _alerts(self) -> Iterator[Metric]:
@@ -71,11 +72,12 @@ class GatewayMetrics(Collector):
     def _service(self) -> Iterator[Metric]:
         gateway = self._gateway
         vitals, queues = gateway.vitals, gateway.publisher.queues
-        yield _gauge("connected", "1 while subscribed.", {(): gateway.link.subscribed})
+        subscribed = gateway.link.subscribed and gateway.joiner.subscribed
+        yield _gauge("connected", "1 while subscribed.", {(): subscribed})
         troubles = {str(trouble): vitals.troubles[trouble] for trouble in Trouble}
         yield _counter("broker_errors", "Trouble with the broker.", troubles, "reason")
         waiting = {name: len(queue) for name, queue in queues.items()}
-        waiting["inbox"] = len(gateway.link.inbox)
+        waiting["inbox"] = len(gateway.link.inbox) + gateway.joiner.backlog
         yield _gauge("queue_messages", "Messages waiting.", waiting, "queue")
         dropped = {name: queue.dropped for name, queue in queues.items()}
         yield _counter("queue_dropped", "Messages dropped from a full queue.", dropped, "queue")

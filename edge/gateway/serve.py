@@ -33,10 +33,8 @@ def serve(config: Config) -> None:
     signal.signal(signal.SIGHUP, lambda *_: setattr(model_file, "requested", True))
     model = load_model(config.model)
     setup, vitals = setup_for(model, config), Vitals()
-    patterns = *config.topics.reading_patterns, config.topics.events
-    filters = list(dict.fromkeys(map(topics.subscription, patterns)))
     will = status_message(config, "offline", model.id)
-    session = Session("", filters, True, will, config.limits.payload_bytes)
+    session = Session("", config.filters, True, will, config.limits.payload_bytes)
     link = Link(config.broker, session, vitals.trouble)
     folder = config.state or _default_folder(config, model.manifest.pace.wall)
 

@@ -19,6 +19,12 @@ FALLBACKS = {
     "repeated_hour": "choosing between the two hours that share a name when clocks go back",
     "missing_signal": "scoring readings that lack a number for one of the model's signals",
     "unscored": "not scoring readings that have none of the model's signals; check their names",
+    "duplicate_value": "ignoring single values that were seen before",
+    "hurried_value": "joining rows before their wait is over, as too many values are waiting",
+    "bad_quality": "taking values of bad quality as missing",
+    "out_of_range": "taking values outside their valid range as missing",
+    "sequence_gap": "no longer holding a Sparkplug node's values, as a message from it was lost",
+    "rebirth_requested": "asking Sparkplug nodes for a rebirth",
 }
 _QUIET_S = 600.0
 

@@ -6,10 +6,10 @@ The gateway has no `onnx` package, and needs only a few fields of that schema.
 from functools import cache
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from edge.errors import UserError
+from edge.outline import Outline, message_class
 
 # Plain arithmetic on tensors: no loops, no subgraphs, nothing that reads a file.
 ALLOWED = {
@@ -19,12 +19,12 @@ ALLOWED = {
     *("Cast", "Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze"),
 }
 
-# Field numbers from onnx.proto. A field with a type is a repeated message; the others are bytes.
-_OUTLINE: dict[str, dict[str, tuple[int, str | None]]] = {
-    "Model": {"graph": (7, "Graph"), "functions": (25, "Opaque")},
-    "Graph": {"node": (1, "Node"), "initializer": (5, "Tensor"), "sparse": (15, "Opaque")},
-    "Node": {"op_type": (4, None), "domain": (7, None)},
-    "Tensor": {"external_data": (13, "Opaque")},
+# Field numbers from onnx.proto.
+_OUTLINE: Outline = {
+    "Model": {"graph": (7, "Graph[]"), "functions": (25, "Opaque[]")},
+    "Graph": {"node": (1, "Node[]"), "initializer": (5, "Tensor[]"), "sparse": (15, "Opaque[]")},
+    "Node": {"op_type": (4, "bytes"), "domain": (7, "bytes")},
+    "Tensor": {"external_data": (13, "Opaque[]")},
     "Opaque": {},
 }
 
@@ -52,18 +52,4 @@ def check_operators(content: bytes) -> None:
 
 @cache
 def _model_type() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="outline.proto")
-    field = descriptor_pb2.FieldDescriptorProto
-    for message_name, fields in _OUTLINE.items():
-        message = file.message_type.add(name=message_name)
-        for name, (number, kind) in fields.items():
-            message.field.add(
-                name=name,
-                number=number,
-                type=field.TYPE_MESSAGE if kind else field.TYPE_BYTES,
-                type_name=kind,
-                label=field.LABEL_REPEATED if kind else field.LABEL_OPTIONAL,
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
+    return message_class(_OUTLINE, "Model")

@@ -1,5 +1,6 @@
 """One connection to one broker, from CONNECT until it drops. It runs in the caller's thread."""
 
+import secrets
 import select
 import socket
 import time
@@ -53,6 +54,11 @@ class Session:
     will: Message | None = None
     max_payload: int = 1 << 20
     known_filters: set[str] = field(default_factory=set)  # subscribed to at some time
+
+
+def passing_id() -> str:
+    """For a clean session. Never the configured client id, which is the gateway's."""
+    return f"forewarn-{secrets.token_hex(7)}"
 
 
 class Connection:

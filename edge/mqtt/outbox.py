@@ -21,7 +21,7 @@ class Outbox:
         """Past `limit` the oldest message is dropped. `on_gone` hears of each one that leaves."""
         self._link, self._limit, self._on_gone = link, limit, on_gone
         self._retry_denied = retry_denied
-        self._waiting: deque[Message] = deque()
+        self.waiting: deque[Message] = deque()
         self._flying = 0
         self._denied: deque[Message] = deque()
         self._denied_topics: set[str] = set()
@@ -29,34 +29,34 @@ class Outbox:
         self.dropped = 0
 
     def __len__(self) -> int:
-        return len(self._waiting) + self._flying + len(self._denied)
+        return len(self.waiting) + self._flying + len(self._denied)
 
     @property
     def sending(self) -> bool:
-        return bool(self._waiting or self._flying)
+        return bool(self.waiting or self._flying)
 
     def add(self, message: Message) -> None:
-        self._waiting.append(message)
+        self.waiting.append(message)
         if len(self) > self._limit:
             self.dropped += 1
-            self._on_gone((self._denied or self._waiting).popleft())
+            self._on_gone((self._denied or self.waiting).popleft())
 
     def pump(self) -> None:
         if self._denied and time.monotonic() >= self._retry_at:
             if self._flying:
                 return
-            self._waiting.extendleft(reversed(self._denied))
+            self.waiting.extendleft(reversed(self._denied))
             self._denied.clear()
             self._denied_topics.clear()
         connection = self._link.connection
-        while self._waiting and connection and connection.has_room:
+        while self.waiting and connection and connection.has_room:
             self._flying += 1
-            connection.send(self._waiting.popleft(), self._on_delivery)
+            connection.send(self.waiting.popleft(), self._on_delivery)
 
     def _on_delivery(self, message: Message, delivery: Delivery) -> None:
         self._flying -= 1
         if delivery is Delivery.UNKNOWN:
-            self._waiting.appendleft(message)
+            self.waiting.appendleft(message)
             return
         denied = delivery is Delivery.DENIED
         # What followed a denied message goes again too, so the last word on its topic is right.

@@ -1,13 +1,12 @@
 """A client for commands that publish and then exit. Its calls block, and fail with the cause."""
 
-import secrets
 import time
 from collections.abc import Callable, Sequence
 from typing import Self
 
 from edge.config.broker import Broker
 from edge.errors import UserError
-from edge.mqtt.connection import Message, Session
+from edge.mqtt.connection import Message, Session, passing_id
 from edge.mqtt.link import Link, Trouble
 from edge.mqtt.outbox import Outbox
 
@@ -18,9 +17,10 @@ _FINAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_D
 
 
 class Sender:
-    def __init__(self, broker: Broker, filters: Sequence[str] = ()) -> None:
-        # Never the configured client id, which is the gateway's.
-        session = Session(f"forewarn-{secrets.token_hex(7)}", filters)
+    def __init__(
+        self, broker: Broker, filters: Sequence[str] = (), max_payload: int = 1 << 20
+    ) -> None:
+        session = Session(passing_id(), filters, max_payload=max_payload)
         self._link = Link(broker, session, self._on_trouble)
         self._outbox = Outbox(self._link, limit=2 * _QUEUED)
         self._trouble, self._final = "the broker does not answer", False

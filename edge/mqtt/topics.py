@@ -1,6 +1,7 @@
 """Topic patterns, and machine ids inside topics."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 MAX_ID_CHARS = 256
@@ -41,6 +42,23 @@ def overlap(pattern: str, other: str) -> bool:
     return len(ours) == len(theirs) and all(
         "+" in (one, two) or one == two for one, two in zip(ours, theirs, strict=True)
     )
+
+
+def fewest(filters: Iterable[str]) -> list[str]:
+    """Less those that another takes in, since a broker may send a message once for each."""
+    kept = list(dict.fromkeys(filters))
+    return [one for one in kept if not any(_covers(other, one) for other in kept if other != one)]
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    for outer, inner in zip(wide.split("/"), narrow.split("/"), strict=False):
+        if outer == "#" or inner == "#" or outer not in ("+", inner):
+            return outer == "#"
+    return wide.count("/") == narrow.count("/")
+
+
+def can_publish(topic: str) -> bool:
+    return not re.search(f"[+#{_FORBIDDEN}]", topic)
 
 
 def check_pattern(key: str, pattern: str, fields: tuple[str, ...], wildcards: bool = False) -> None:

@@ -8,17 +8,20 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from edge.config.config import Recording as Retention
 from edge.engine.alarm import Rule
 from edge.engine.engine import Engine, Step
 from edge.engine.fleet import NO_ROOM
-from edge.engine.memory import Memory
+from edge.engine.intake import Arrivals, Gathered
+from edge.engine.memory import Memory, present_life
 from edge.engine.state import State
 from edge.events import Event
 from edge.model.risk import FailureRisk
 from edge.model.runtime import Model
 from edge.mqtt.connection import Message
-from edge.readings import Readings
+from edge.readings import Readings, no_readings
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
 from edge.store.recording import Recording
@@ -49,6 +52,8 @@ class Block:
     now: float
     readings: Readings
     events: list[Event]
+    # Or else the input of `gather`. The rows that it made follow in blocks of their own.
+    gather: tuple[Arrivals | None, float, int] | None = None
 
 
 @dataclass(slots=True)
@@ -76,14 +81,15 @@ class DurableEngine:
     ) -> None:
         """Recovers what is stored. `first_setup` is used only if nothing is."""
         self._db, self._retention = db, retention
-        self.recording = Recording(db)
         self._unsaved = _Unsaved()
         self._swap: _Swap | None = None
         self._journal_blocks = self._journal_bytes = 0
         self._snapshot_at = 0.0
         self._last_alert: int = db.execute("SELECT ifnull(max(id), 0) FROM outbox").fetchone()[0]
-        if stored := db.execute("SELECT state FROM snapshot").fetchone():
-            snapshot = unpack(stored[0], Snapshot)
+        stored = db.execute("SELECT last_chunk, state FROM snapshot").fetchone()
+        self.recording = Recording(db, stored[0] if stored else 0)
+        if stored:
+            snapshot = unpack(stored[1], Snapshot)
             self._start(snapshot.setup, Model(snapshot.setup.model), snapshot.state)
         elif first_setup:
             self._start(first_setup, Model(first_setup.model), None)
@@ -93,7 +99,10 @@ class DurableEngine:
             if number != self._journal_blocks + 1 or not stored:
                 raise Damaged("part of its journal is missing")
             block = unpack(packed, Block)
-            self._apply(block.readings, block.events, block.now)
+            if block.gather:
+                self.engine.gather(*block.gather, block.now)
+            else:
+                self._apply(block.readings, block.events, block.now)
             self._journal_blocks, self._journal_bytes = number, self._journal_bytes + len(packed)
         self._unsaved.snapshot = not stored
 
@@ -103,6 +112,14 @@ class DurableEngine:
             self._swap.reported.update(event.machine for event in events)
         self._unsaved.blocks.append(pack(Block(now, step.accepted, events)))
         return step
+
+    def gather(
+        self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
+    ) -> Gathered:
+        """The caller must `step` every row of the result before the next commit."""
+        given = arrivals, tick_s, max_signals
+        self._unsaved.blocks.append(pack(Block(now, no_readings(), [], given)))
+        return self.engine.gather(*given, now)
 
     def queue(self, topic: str, payload: bytes) -> Message:
         """Puts an alert in the stored outbox, with the next commit."""
@@ -148,15 +165,16 @@ class DurableEngine:
             else:
                 numbered = enumerate(unsaved.blocks, self._journal_blocks + 1)
                 db.executemany("INSERT INTO journal VALUES (?, ?)", numbered)
+                self.recording.write()
             alerts = [(alert.id, alert.topic, alert.payload) for alert in unsaved.alerts]
             db.executemany("INSERT INTO outbox VALUES (?, ?, ?)", alerts)
             db.executemany("DELETE FROM outbox WHERE id = ?", zip(unsaved.delivered))
             db.executemany("INSERT OR IGNORE INTO filters VALUES (?)", zip(unsaved.filters))
         self._unsaved = _Unsaved()
         self._journal_blocks, self._journal_bytes = (0, 0) if snapshot else (count, size)
+        self.recording.written()
         if snapshot:
             self._snapshot_at = now
-            self.recording.written()
 
     def change_setup(self, setup: Setup) -> None:
         """A new model takes over once `advance_swap` has brought it up to date."""
@@ -183,6 +201,9 @@ class DurableEngine:
         swap.memory.relive(rows, [swap.detector], state.timeline, lives)
         if chunk:
             return
+        # Where the recording has nothing left of a life, it goes on from empty memory.
+        unrecorded = np.flatnonzero(np.isnan(swap.memory.life[: len(state.fleet), 0]))
+        swap.memory.forget(unrecorded, present_life(unrecorded, state.timeline, lives))
         state.memory, self._swap = swap.memory, None
         state.clear_scorecard()
         self._start(swap.setup, swap.model, state)
@@ -209,7 +230,8 @@ class DurableEngine:
         packed = pack(Snapshot(self.setup, self.engine.state))
         self._db.execute("DELETE FROM journal")
         self._db.execute("DELETE FROM snapshot")
-        self._db.execute("INSERT INTO snapshot VALUES (?)", [packed])
+        self.recording.seal()
+        self._db.execute("INSERT INTO snapshot VALUES (?, ?)", [self.recording.last_id, packed])
         self.recording.write()
         # Room for the next journal, and for the next snapshot's passage through the WAL.
         journal = min(_JOURNAL_BYTES, self._max_bytes // 16)

@@ -1,0 +1,199 @@
+"""`[[sources]]`: where a plant's own payloads keep the machine, the time and the signals."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from edge.clock import Duration
+from edge.config.section import Section, several, zone_named
+from edge.decode.patterns import MAX_NAME_CHARS, Path, Pattern, Template, parse_field
+from edge.decode.presets import presets
+from edge.mqtt import topics
+
+T = TypeVar("T")
+Choices = str | tuple[str, ...]  # of several, the first that a message has
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
+
+_JSON_ONLY = ("each", "time", "values", "value", "quality", "tag", "timezone", "heartbeat")
+
+
+class SignalRule(Section, frozen=True):
+    rename: Name | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+    valid: tuple[float, float] = (-math.inf, math.inf)  # after scale and offset
+
+    def __post_init__(self) -> None:
+        if not (self.scale and math.isfinite(self.scale) and math.isfinite(self.offset)):
+            raise ValueError(
+                f"scale is {self.scale} and offset {self.offset}; use finite numbers, and a scale "
+                "other than 0"
+            )
+        if not self.valid[0] < self.valid[1]:
+            raise ValueError(f"valid is {list(self.valid)}; write [low, high], the lower first")
+        if self.rename == "time":
+            raise ValueError("rename is 'time', which is the stamp's name; choose another")
+
+
+class Source(Section, frozen=True):
+    topic: str
+    preset: str | None = None
+    format: Literal["json", "sparkplug"] = "json"
+
+    each: Choices = ()
+    machine: Choices = ()
+    machine_name: Name | None = None
+    time: Choices = ()
+    values: Choices = ()
+    signal: Choices = ()
+    value: Choices = ()
+    tag: Choices = ()
+    tag_pattern: str | None = None
+    quality: Choices = ()
+    good: tuple[bool | float | str | tuple[float, float], ...] = (True, (192, 255), "good", "ok")
+    heartbeat: str | None = None
+    timezone: str | None = None
+
+    machines: dict[str, Name] = msgspec.field(default_factory=dict)
+    signals: dict[str, SignalRule] = msgspec.field(default_factory=dict)
+    ignore: tuple[str, ...] = ()
+
+    max_age: str | float | None = None
+    round_time: str | float | None = None
+    wait_s: Annotated[float, Meta(ge=0.2, le=60)] = 2.0
+    rebirth: bool = False
+    rebirth_every_s: Annotated[float, Meta(ge=5)] = 60.0
+
+    def __post_init__(self) -> None:
+        topics.check_pattern("topic", self.pattern.subscription, (), wildcards=True)
+        _ = self.durations, self.timezone and zone_named(self.timezone)
+        if self.sparkplug:
+            self._check_sparkplug()
+        else:
+            self._check_json()
+        if self.machine and self.machine_name and not self.preset:
+            raise ValueError(f"machine_name is {self.machine_name!r}, and machine is set; keep one")
+        for key in ("machine", "time", "values", "signal", "value", "tag", "quality"):
+            for text, field in zip(self._choices(key), self.fields(key), strict=True):
+                if problem := self._problem(key, field):
+                    raise ValueError(f"{key} is {text!r}; {problem}")
+
+    @property
+    def sparkplug(self) -> bool:
+        return self.format == "sparkplug"
+
+    @property
+    def narrow(self) -> bool:
+        """Whether an item is one value, rather than a whole reading."""
+        return bool(self.value or self.signal or "signal" in self._captures)
+
+    @property
+    def pattern(self) -> Pattern:
+        return _parsed("topic", self.topic, Pattern.of_topic)
+
+    @property
+    def tags(self) -> Pattern | None:
+        pattern = self.tag_pattern
+        return _parsed("tag_pattern", pattern, Pattern.of_tag) if pattern else None
+
+    @property
+    def routes(self) -> list[Path]:
+        """The ways from a message to its items."""
+        return [_parsed("each", text, Path.parse) for text in several(self.each) or ["."]]
+
+    @property
+    def durations(self) -> dict[str, Duration]:
+        given = {"max_age": self.max_age, "round_time": self.round_time}
+        return {k: _parsed(k, v, Duration.parse) for k, v in given.items() if v is not None}
+
+    def fields(self, key: str) -> list[Path | Template]:
+        return [_parsed(key, text, parse_field) for text in self._choices(key)]
+
+    def _choices(self, key: str) -> tuple[str, ...]:
+        if key == "machine" and self.machine_name:
+            return ()
+        usual = _USUAL.get(key, ())
+        if self.sparkplug and key in ("machine", "signal") and key not in self._captures:
+            usual = ("{device}", "{node}") if key == "machine" else ("{metric}",)
+        elif key in ("signal", "value", "values") and self.narrow == (key == "values"):
+            usual = ()
+        return several(getattr(self, key)) or usual
+
+    @property
+    def _captures(self) -> set[str]:
+        keys = {loop.capture for route in self.routes for loop in route.loops if loop.capture}
+        given = {"group", "node", "device", "metric"} if self.sparkplug else self.pattern.names
+        return given | keys | (self.tags.names if self.tags else set())
+
+    def _problem(self, key: str, field: Path | Template) -> str | None:
+        if isinstance(field, Template):
+            if key == "values":
+                return "it takes a path to an object, not a capture"
+            if unknown := [name for name in field.names if name not in self._captures]:
+                return (
+                    f"nothing captures {{{unknown[0]}}}: put it in topic, each or tag_pattern, or "
+                    f"set {key} to a path in the payload"
+                )
+        elif self.sparkplug and key in ("machine", "signal"):
+            return "make it of {group}, {node}, {device}, {metric} or captures of tag_pattern"
+        elif field.loops:
+            return "only `each` may hold *; give the path from one of its items"
+        elif field.up > max(len(route.loops) for route in self.routes):
+            return "each ^ steps out of one * or {capture} of `each`, and there are too few"
+        return None
+
+    def _check_json(self) -> None:
+        if self.values and self.narrow:
+            raise ValueError(
+                f"values is {self.values!r}, but signal or value is set, or {{signal}} captured; "
+                "use values for an object of signals, or signal and value for one at a time"
+            )
+        if bool(self.tag) != bool(self.tag_pattern):
+            raise ValueError(
+                f"tag is {self.tag or None!r} and tag_pattern {self.tag_pattern!r}; set both"
+            )
+        if any(route.up for route in self.routes):
+            raise ValueError(f"each is {self.each!r}; it starts at the message, so drop the ^")
+        if self.rebirth:
+            raise ValueError('rebirth is true, which only preset = "sparkplug" can do; remove it')
+        if self.round_time is not None and not self.narrow and self.max_age is None:
+            raise ValueError(f"round_time is {self.round_time!r}; set max_age too, to join rows")
+
+    def _check_sparkplug(self) -> None:
+        for key in _JSON_ONLY:
+            if given := getattr(self, key):
+                raise ValueError(f"{key} is {given!r}, but Sparkplug has its own; remove it")
+        *levels, last = self.topic.split("/")
+        if last != "#" or levels[:1] != ["spBv1.0"] or levels[2:3] not in ([], ["+"]) or levels[4:]:
+            raise ValueError(
+                f"topic is {self.topic!r}; all of a node's messages are needed, so write "
+                "spBv1.0/#, spBv1.0/GROUP/# or spBv1.0/GROUP/+/NODE/#"
+            )
+
+
+_USUAL: dict[str, tuple[str, ...]] = {
+    "machine": ("{machine}",),
+    "signal": ("{signal}",),
+    "time": ("time",),
+    "value": (".",),
+    "values": (".",),
+}
+
+
+def with_preset(table: Any) -> Any:
+    """A source's own keys, over those of its preset."""
+    if not isinstance(table, dict) or "preset" not in table:
+        return table
+    if not isinstance(name := table["preset"], str) or name not in presets():
+        raise ValueError(f"preset is {name!r}; use one of {', '.join(presets())}")
+    return presets()[name] | table
+
+
+def _parsed(key: str, text: Any, parse: Callable[[Any], T]) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ValueError(f"{key} is {text!r}; {error}") from None

@@ -1,0 +1,164 @@
+"""Follows paths through a whole batch of JSON documents at once, a column at a time."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain, count, repeat
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from edge.arrays import Flags, Ints
+from edge.decode.patterns import Each, Path, Template
+
+NESTED = "{...}"  # stands in for an object or array where a single value was wanted
+
+_SCALARS = frozenset({str, int, float, bool})
+_OBJECTS = frozenset({dict})
+
+
+class Column(NamedTuple):
+    """Item i has `cells[at[i]]`, so what many items share is worked on once."""
+
+    cells: list[Any]
+    at: Ints
+
+    @classmethod
+    def of(cls, cells: list[Any]) -> "Column":
+        return cls(cells, np.arange(len(cells)))
+
+    @classmethod
+    def constant(cls, cell: Any, length: int) -> "Column":
+        return cls([cell], np.zeros(length, np.int64))
+
+    def take(self, items: Ints | Flags) -> "Column":
+        return Column(self.cells, self.at[items])
+
+    def distinct(self) -> "Column":
+        number = dict(zip(dict.fromkeys(self.cells), count()))
+        at = np.fromiter(map(number.__getitem__, self.cells), np.int64, len(self.cells))
+        return Column(list(number), at[self.at])
+
+    def used(self) -> "Column":
+        """Without the cells that no item has."""
+        used = np.bincount(self.at, minlength=len(self.cells)) > 0
+        cells = list(map(self.cells.__getitem__, np.flatnonzero(used).tolist()))
+        return Column(cells, (np.cumsum(used) - 1)[self.at])
+
+    def map(self, function: Callable[[Any], Any]) -> "Column":
+        return Column(list(map(function, self.cells)), self.at)
+
+    def array(self, dtype: DTypeLike) -> NDArray[Any]:
+        return np.fromiter(self.cells, dtype, len(self.cells))[self.at]
+
+    def tolist(self) -> list[Any]:
+        return list(map(self.cells.__getitem__, self.at.tolist()))
+
+
+class Items:
+    """The nodes that a path leads to. Each knows its message, and what was captured on the way."""
+
+    def __init__(self, nodes: list[Any], message: Ints, captures: dict[str, Column]) -> None:
+        self.nodes, self.message, self.captures = nodes, message, captures
+        self._outer: tuple[Items, Ints] | None = None
+        self._found: dict[tuple[Any, ...], tuple[list[Any], set[type]]] = {}
+
+    def each(self, route: Path) -> "Items":
+        items, keys = self, list[str]()
+        for step in route.steps:
+            if isinstance(step, Each):
+                items, keys = items._through(items._follow(tuple(keys))[0], step.capture), []
+            else:
+                keys.append(step)
+        if keys:
+            nodes = items._follow(tuple(keys))[0]
+            items = items._inner([[] if node is None else [node] for node in nodes])
+        return items
+
+    def field(self, choices: Sequence[Path | Template], objects: bool = False) -> Column:
+        """Each item's first choice that is there: a single value, or an object. Else None."""
+        wanted = _OBJECTS if objects else _SCALARS
+        found, lacking = Column.constant(None, len(self.nodes)), np.ones(len(self.nodes), bool)
+        for choice in choices:
+            column, kinds = self._look_up(choice)
+            if kinds <= {NoneType}:
+                continue
+            if kinds <= wanted and lacking.all():
+                return column
+            usable = column.map(lambda cell: type(cell) in wanted)
+            other = None if objects else NESTED
+            cells = [
+                cell if fits else other if cell else None
+                for cell, fits in zip(column.cells, usable.cells, strict=True)
+            ]
+            taken = lacking & np.array([cell is not None for cell in cells], bool)[column.at]
+            at = np.where(taken, column.at + len(found.cells), found.at)
+            found, lacking = Column(found.cells + cells, at), lacking & ~usable.array(bool)
+            if not lacking.any():
+                break
+        return found
+
+    def _look_up(self, choice: Path | Template) -> tuple[Column, set[type]]:
+        nothing = Column([], self.message), {NoneType}
+        if isinstance(choice, Template):
+            if not self.captures.keys() >= set(choice.names):
+                return nothing
+            column = _fill(choice, [self.captures[name] for name in choice.names])
+            return column, set(map(type, column.cells))
+        if not choice.up:
+            cells, kinds = self._follow(choice.steps)
+            return Column.of(cells), kinds
+        if not self._outer:
+            return nothing
+        outer, at = self._outer
+        column, kinds = outer._look_up(Path(choice.up - 1, choice.steps))
+        return nothing if kinds <= {NoneType} else (column.take(at), kinds)
+
+    def _follow(self, keys: tuple[Any, ...]) -> tuple[list[Any], set[type]]:
+        if keys not in self._found:
+            nodes, kinds = self._follow(keys[:-1]) if keys else (self.nodes, set())
+            if not keys:
+                pass
+            elif kinds == _OBJECTS:
+                nodes = list(map(dict.get, nodes, repeat(keys[-1])))
+            elif kinds & {dict, list}:
+                nodes = [_member(node, keys[-1]) for node in nodes]
+            else:
+                return [None] * len(nodes), {NoneType}
+            self._found[keys] = nodes, set(map(type, nodes))
+        return self._found[keys]
+
+    def _through(self, nodes: list[Any], capture: str | None) -> "Items":
+        if not capture:
+            return self._inner([n if type(n) is list else _values(n) for n in nodes])
+        objects = [node if type(node) is dict else {} for node in nodes]
+        inner = self._inner(list(map(dict.values, objects)))
+        inner.captures[capture] = Column.of(list(chain.from_iterable(objects))).distinct()
+        return inner
+
+    def _inner(self, groups: list[Any]) -> "Items":
+        sizes = np.fromiter(map(len, groups), np.int64, len(groups))
+        at = np.repeat(np.arange(len(groups)), sizes)
+        captures = {name: column.take(at) for name, column in self.captures.items()}
+        inner = Items(list(chain.from_iterable(groups)), self.message[at], captures)
+        inner._outer = self, at
+        return inner
+
+
+def _values(node: Any) -> Any:
+    return node.values() if type(node) is dict else ()
+
+
+def _member(node: Any, key: str) -> Any:
+    if type(node) is dict:
+        return node.get(key)
+    if type(node) is list and key.isdecimal() and int(key) < len(node):
+        return node[int(key)]
+    return None
+
+
+def _fill(template: Template, parts: list[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0].map(lambda cell: template.fill([cell]))
+    combinations = list(zip(*(part.tolist() for part in parts), strict=True))
+    return Column.of(combinations).distinct().map(template.fill)

@@ -1,0 +1,205 @@
+"""Decodes one source's JSON by its mapping, into whole readings or into single values."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from edge.arrays import Flags, Floats, Ints
+from edge.config.section import zone_named
+from edge.config.sources import Source
+from edge.decode.columns import TIME, Fields, Tabulator, number, numbers
+from edge.decode.documents import flatten, parse_batch
+from edge.decode.items import Column, Items
+from edge.decode.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS, Path
+from edge.decode.rejects import Cause, Refused, Reject
+from edge.decode.rules import Context, Rules
+from edge.engine.intake import Arrivals
+from edge.readings import Readings
+
+Heard = tuple[bytes, dict[str, str]]  # a topic, and what the source's pattern captured of it
+
+_FIELDS = ("machine", "time", "values", "signal", "value", "tag", "quality")
+
+
+class Mapping:
+    def __init__(self, source: Source, context: Context) -> None:
+        zone = zone_named(source.timezone) if source.timezone else context.clock.zone
+        self._context = context = replace(context, clock=replace(context.clock, zone=zone))
+        self._source, self._rules = source, Rules(source, context)
+        self.pattern, self._routes, self._narrow = source.pattern, source.routes, source.narrow
+        self._fields = fields = {key: source.fields(key) for key in _FIELDS}
+        self._tags = tags = source.tags
+        self._split = lru_cache(maxsize=100_000)(tags.match if tags else str)
+        self._bare = fields["value"] == self._routes == [Path(0, ())]
+        # Where the signals are the item itself, these keys of it are something else.
+        roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
+        self._roles = {f.steps for f in roles if isinstance(f, Path) and not f.up}
+        self._tabulator = Tabulator(
+            context.clock, context.limits.signals, context.expected, context.fallbacks
+        )
+        self.heard: list[Heard] = []  # the decoder adds a batch's messages to these two
+        self.payloads: list[bytes] = []
+
+    def decode(self, now: float) -> Iterator[Readings | Arrivals]:
+        batch = _Batch(self.heard, self.payloads, self._context.on_reject)
+        self.heard, self.payloads = [], []
+        nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse)
+        captured = [batch.heard[place][1] for place in message.tolist()]
+        captures = {
+            name: Column.of(list(map(methodcaller("get", name), captured))).distinct()
+            for name in self.pattern.names
+        }
+        left = np.arange(len(nodes))
+        for route in self._routes:
+            taken = {name: column.take(left) for name, column in captures.items()}
+            items = Items(Column(nodes, left).tolist(), message[left], taken).each(route)
+            if items.nodes:
+                yield from self._decode_items(items, batch, now)
+            left = left[~np.isin(message[left], items.message)]
+            if not len(left):
+                return
+        beat, text = (self._source.heartbeat or "").encode(), self._source.each
+        for place in np.unique(message[left]).tolist():
+            if not (beat and beat in batch.payloads[place]):
+                batch.refuse(place, Refused(Cause.NO_SIGNALS, f"nothing is at each = {text!r}"))
+
+    def _decode_items(
+        self, items: Items, batch: "_Batch", now: float
+    ) -> Iterator[Readings | Arrivals]:
+        rules, fields = self._rules, self._fields
+        wanted = self._split_tags(items, batch)
+        machine = items.field(fields["machine"]).distinct().map(rules.machine)
+        where = self._source.machine or "{machine}"
+        detail = f"no id of 1 to {MAX_NAME_CHARS} characters is at machine = {where!r}"
+        wanted = batch.require(items, wanted, machine.array(bool), Cause.NO_MACHINE, detail)
+        good = items.field(fields["quality"]).distinct().map(rules.is_good).array(bool)
+        self._context.fallbacks["bad_quality"] += int((wanted & ~good).sum())
+        if self._narrow:
+            yield self._single_values(items, batch, machine, wanted, good, now)
+            return
+        # With a hold, a reading of bad quality must still end what is held.
+        joined = self._source.max_age is not None
+        for kept, blank in ((wanted & good, False), (wanted & ~good & joined, True)):
+            for readings in self._readings(items, batch, machine, kept, now) if kept.any() else ():
+                if blank:
+                    readings.values[:] = np.nan
+                yield self._scatter(readings) if joined else rules.readings(readings)
+
+    def _split_tags(self, items: Items, batch: "_Batch") -> Flags:
+        """Adds what the tag pattern captures. Marks the items that are still wanted."""
+        if not self._tags:
+            return np.ones(len(items.nodes), bool)
+        tag = items.field(self._fields["tag"]).distinct()
+        parts = tag.map(lambda text: self._split(str(text)[: MAX_MATCHED_CHARS + 1]) or {})
+        items.captures |= {name: parts.map(methodcaller("get", name)) for name in self._tags.names}
+
+        def detail(item: int) -> str:
+            pattern = self._source.tag_pattern
+            return f"the tag {tag.cells[tag.at[item]]!r:.80} does not fit {pattern}"
+
+        wanted = ~tag.map(self._rules.ignores).array(bool)
+        return batch.require(items, wanted, parts.map(bool).array(bool), Cause.BAD_TAG, detail)
+
+    def _readings(
+        self, items: Items, batch: "_Batch", machine: Column, wanted: Flags, now: float
+    ) -> Iterator[Readings]:
+        found = items.field(self._fields["values"], objects=True)
+        present = found.map(lambda cell: cell is not None).array(bool)
+        detail = f"no object is at values = {self._source.values or '.'!r}"
+        wanted = batch.require(items, wanted, present, Cause.NOT_AN_OBJECT, detail)
+        stamps = self._stamps(items).take(wanted).tolist()
+        rows: list[Fields] = found.take(wanted).tolist()
+        own = Column.of(items.nodes).take(wanted).tolist()
+        if dict in set(map(type, chain.from_iterable(map(dict.values, rows)))):
+            flat = list(map(flatten, rows))
+        else:
+            flat = list(map(dict.copy, rows))
+        roles = [".".join(map(str, steps)) for steps in self._roles]
+        for row, given, item, stamp in zip(flat, rows, own, stamps, strict=True):
+            if given is item:
+                for role in roles:
+                    row.pop(role, None)
+            row[TIME] = stamp
+        message: dict[int, int] = {}
+
+        def refuse(_: str, row: Fields, cause: Cause, detail: str) -> None:
+            if not message:
+                message.update(zip(map(id, flat), items.message[wanted].tolist(), strict=True))
+            batch.refuse(message[id(row)], Refused(cause, detail))
+
+        return self._tabulator.tabulate(machine.take(wanted).tolist(), flat, now, refuse)
+
+    def _stamps(self, items: Items) -> Column:
+        given = items.field(self._fields["time"]).used().distinct()
+        return given.map(lambda cell: number(cell) if type(cell) is int else cell)
+
+    def _scatter(self, readings: Readings) -> Arrivals:
+        """Readings that are only part of a row. All NaN means that each signal went bad."""
+        present = ~np.isnan(readings.values)
+        present[~present.any(axis=1)] = True
+        present[:, [self._rules.ignores(name) for name in readings.signals]] = False
+        row, column = np.nonzero(present)
+        machine = Column(readings.names, readings.machine[row])
+        signal = Column(list(readings.signals), column)
+        return self._rules.arrivals(machine, readings.time[row], signal, readings.values[present])
+
+    def _single_values(
+        self, items: Items, batch: "_Batch", machine: Column, wanted: Flags, good: Flags, now: float
+    ) -> Arrivals:
+        rules, clock, source = self._rules, self._context.clock, self._source
+        signal = items.field(self._fields["signal"]).distinct().map(rules.signal)
+        wanted &= ~signal.map(rules.ignores).array(bool)
+        detail = f"no name is at signal = {source.signal or '{signal}'!r}"
+        wanted = batch.require(items, wanted, signal.array(bool), Cause.BAD_TAG, detail)
+
+        given = self._stamps(items)
+        time = self._tabulator.stamps(given, machine, now)
+        unstamped = given.map(lambda cell: cell is None).array(bool) & clock.wall
+
+        def complaint(item: int) -> str:
+            return clock.complaint(given.cells[given.at[item]])
+
+        timely = unstamped | ~np.isnan(time)
+        wanted = batch.require(items, wanted, timely, Cause.BAD_TIME, complaint)
+
+        found = items.field(self._fields["value"])
+        value: Floats = np.where(good, numbers(found.cells)[found.at], np.nan)
+        telling = np.isin(items.message, items.message[wanted & (np.isfinite(value) | ~good)])
+        detail = f"no number is at value = {source.value or '.'!r}"
+        # Text in place of a number ends the signal's hold, unless it is no reading at all.
+        stamped = wanted & (~unstamped | self._bare)
+        wanted = batch.require(items, wanted, telling, Cause.NO_SIGNALS, detail) | stamped
+        self._context.fallbacks["no_stamp"] += int((wanted & unstamped).sum())
+        return rules.arrivals(
+            machine.take(wanted), time[wanted], signal.take(wanted), value[wanted]
+        )
+
+
+class _Batch:
+    """Refuses each message at most once, however many of its items are at fault."""
+
+    def __init__(
+        self, heard: list[Heard], payloads: list[bytes], on_reject: Callable[[Reject], None]
+    ) -> None:
+        self.heard, self.payloads, self._on_reject = heard, payloads, on_reject
+        self._refused: set[int] = set()
+
+    def refuse(self, message: int, why: Refused) -> None:
+        if message not in self._refused:
+            self._refused.add(message)
+            topic, payload = self.heard[message][0], self.payloads[message]
+            self._on_reject(Reject.of(topic, payload, why.cause, why.detail))
+
+    def require(self, items: Items, wanted: Flags, fit: Flags, cause: Cause, detail: Any) -> Flags:
+        """The wanted items that fit. `detail` is text, or makes it from an item's number."""
+        faulty: Ints = np.flatnonzero(wanted & ~fit)
+        if len(faulty):
+            for item in faulty[np.unique(items.message[faulty], return_index=True)[1]].tolist():
+                text = detail(item) if callable(detail) else detail
+                self.refuse(int(items.message[item]), Refused(cause, text))
+        return wanted & fit

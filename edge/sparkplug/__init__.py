@@ -1,0 +1,1 @@
+"""Sparkplug B, as a listener that takes no part unless it is told to."""

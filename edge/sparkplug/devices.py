@@ -1,0 +1,105 @@
+"""What is known of each Sparkplug node and device since its birth, within stated limits."""
+
+from dataclasses import dataclass, field
+
+from edge.config.sources import Source
+from edge.decode.patterns import MAX_MATCHED_CHARS, Template
+from edge.decode.rejects import Cause, Refused
+from edge.decode.rules import Rules
+from edge.sparkplug import wire
+
+MAX_METRICS = 1_000_000  # names and aliases, over all devices; more are refused
+_HOUSEKEEPING = ("Node Control/", "Device Control/", "Properties/")
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """Where a metric's values go."""
+
+    name: bytes
+    machine: str = ""
+    signal: str | None = None
+    read: wire.Reader | None = None  # None for a metric that is of no use to us
+
+
+@dataclass(slots=True)
+class Device:
+    """Also a node's own metrics, under the name None."""
+
+    captures: dict[str, str | None]
+    born: bool = False
+    slots: dict[bytes | int, Slot] = field(default_factory=dict)  # by name, and by alias
+    standing: set[Slot] = field(default_factory=set)  # those whose last value is being held
+    last_ms: float = 0.0
+
+
+@dataclass(slots=True)
+class Node:
+    session: float | None = None  # bdSeq, which ties a death to its birth
+    seq: int | None = None
+    devices: dict[str | None, Device] = field(default_factory=dict)
+
+
+class Registry:
+    def __init__(self, source: Source, rules: Rules, max_devices: int) -> None:
+        self.nodes: dict[tuple[str, str], Node] = {}
+        self._rules, self._tags, self._max_devices = rules, source.tags, max_devices
+        self._tag_pattern = source.tag_pattern
+        self._templates = {
+            key: [choice for choice in source.fields(key) if isinstance(choice, Template)]
+            for key in ("machine", "signal")
+        }
+        self._devices = self._slots = 0
+
+    def device(self, key: tuple[str, str], name: str | None) -> tuple[Node, Device]:
+        node = self.nodes.get(key)
+        if not (node and name in node.devices):
+            if self._devices >= self._max_devices:
+                detail = f"over {self._max_devices} Sparkplug nodes and devices"
+                raise Refused(Cause.TOO_MANY_MACHINES, detail)
+            node = self.nodes.setdefault(key, Node())
+            node.devices[name] = Device({"group": key[0], "node": key[1], "device": name})
+            self._devices += 1
+        return node, node.devices[name]
+
+    def remove(self, key: tuple[str, str], name: str | None) -> list[Device]:
+        """Forgets a device, or a node with all of its devices."""
+        if not (node := self.nodes.get(key)):
+            return []
+        names = list(self.nodes.pop(key).devices) if name is None else [name]
+        gone = [node.devices.pop(name) for name in names if name in node.devices]
+        if not node.devices:
+            self.nodes.pop(key, None)
+        self._devices -= len(gone)
+        self._slots -= sum(len(device.slots) for device in gone)
+        return gone
+
+    def define(self, device: Device, name: bytes, alias: int | None, datatype: int) -> Slot:
+        """Raises Refused if the metric has no place, and then passes over it from there on."""
+        if self._slots >= MAX_METRICS:
+            raise Refused(Cause.TOO_MANY_SIGNALS, f"over {MAX_METRICS} Sparkplug metrics")
+        if len(name) > MAX_MATCHED_CHARS:
+            raise Refused(Cause.BAD_TAG, f"a metric's name is over {MAX_MATCHED_CHARS} bytes")
+        slot, before = Slot(name), len(device.slots)
+        device.slots |= dict.fromkeys([name] if alias is None else [name, alias], slot)
+        self._slots += len(device.slots) - before
+        text, read, rules = name.decode(errors="replace"), wire.reader(datatype), self._rules
+        if not read or text == "bdSeq" or text.startswith(_HOUSEKEEPING) or rules.ignores(text):
+            return slot
+        parts = self._tags.match(text) if self._tags else {}
+        if parts is None:
+            detail = f"the metric {text!r:.80} does not fit {self._tag_pattern}"
+            raise Refused(Cause.BAD_TAG, detail)
+        captures = device.captures | {"metric": text} | parts
+        machine = rules.machine(self._fill("machine", captures))
+        signal = rules.signal(self._fill("signal", captures))
+        if not (machine and signal):
+            cause, lacking = (Cause.BAD_TAG, "signal") if machine else (Cause.NO_MACHINE, "machine")
+            raise Refused(cause, f"the metric {text!r:.80} gives no name for its {lacking}")
+        if not rules.ignores(signal):
+            slot.machine, slot.signal, slot.read = machine, signal, read
+        return slot
+
+    def _fill(self, key: str, captures: dict[str, str | None]) -> str | None:
+        texts = (t.fill([captures[name] for name in t.names]) for t in self._templates[key])
+        return next(filter(None, texts), None)

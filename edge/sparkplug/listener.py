@@ -1,0 +1,68 @@
+"""Sparkplug's own connection. The specification wants a clean session, and readings in JSON want
+a persistent one."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from edge.config.config import Config
+from edge.decode.rules import Context
+from edge.engine.intake import Arrivals
+from edge.mqtt import topics
+from edge.mqtt.connection import Message, Session, passing_id
+from edge.mqtt.link import Link, Trouble
+from edge.sparkplug.host import Host
+from edge.sparkplug.wire import rebirth_request
+
+_INBOX_BYTES = 16 << 20  # then we stop reading, and what the broker drops shows as a gap
+_BATCH_MESSAGES, _BATCH_BYTES = 8192, 1 << 20
+_REBIRTH_GAP_S = 0.1  # between requests to any two nodes
+
+
+class Listener:
+    def __init__(
+        self, config: Config, context: Context, on_trouble: Callable[[Trouble, str], None]
+    ) -> None:
+        self._hosts = [Host(source, context) for source in config.sources if source.sparkplug]
+        filters = topics.fewest([host.pattern.subscription for host in self._hosts])
+        ours = config.broker.client_id
+        session = Session(f"{ours}-sparkplug" if ours else passing_id(), filters)
+        session.max_payload = config.limits.payload_bytes
+        self.link = Link(
+            config.broker, session, lambda trouble, text: on_trouble(trouble, f"Sparkplug: {text}")
+        )
+        self._fallbacks = context.fallbacks
+        self._quiet_until: dict[tuple[str, str], float] = {}  # by node
+        self._asked_at = -_REBIRTH_GAP_S
+
+    def poll(self) -> None:
+        self.link.poll(0, read=self.link.inbox.size < _INBOX_BYTES)
+        now = time.monotonic()
+        if self.link.subscribed and now - self._asked_at >= _REBIRTH_GAP_S:
+            self._asked_at = now
+            self._ask_for_a_rebirth(now)
+
+    def decode(self, now: float) -> Iterator[Arrivals]:
+        inbox = self.link.inbox
+        count = inbox.batch(_BATCH_MESSAGES, _BATCH_BYTES)
+        messages = list(zip(inbox.topics[:count], inbox.payloads[:count], strict=True))
+        self.link.acknowledge(count)  # on a clean session nothing would come again anyway
+        for host in self._hosts[:-1]:
+            heard = {topic: topic.decode(errors="replace") for topic in dict(messages)}
+            ours = {topic for topic in heard if host.pattern.match(heard[topic]) is not None}
+            yield from host.decode([message for message in messages if message[0] in ours], now)
+            messages = [message for message in messages if message[0] not in ours]
+        yield from self._hosts[-1].decode(messages, now)
+
+    def _ask_for_a_rebirth(self, now: float) -> None:
+        connection = self.link.connection
+        for host in self._hosts:
+            if host.lost and connection and connection.has_room:
+                self._quiet_until = {n: at for n, at in self._quiet_until.items() if at > now}
+                if node := next((n for n in host.lost if n not in self._quiet_until), None):
+                    del host.lost[node]
+                    self._quiet_until[node] = now + host.source.rebirth_every_s
+                    topic = f"spBv1.0/{node[0]}/NCMD/{node[1]}"
+                    if topics.can_publish(topic):
+                        connection.send(Message(topic, rebirth_request(time.time())), None)
+                        self._fallbacks["rebirth_requested"] += 1
+                    return

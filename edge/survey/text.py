@@ -1,0 +1,82 @@
+"""A survey in words. They are TOML comments, so that the whole of it can be saved as a config."""
+
+from collections.abc import Iterator
+from typing import Any
+
+_SIGNALS_SHOWN = 40
+
+
+def as_text(report: dict[str, Any]) -> str:
+    # Topics and names are other people's text, and must not end a comment or move the cursor.
+    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in _lines(report))
+    comments = "".join(f"# {line}".rstrip() + "\n" for line in lines)
+    return f"{comments}\n{report['config']}".rstrip()
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"Heard {_counted(report)}."
+    if not report["messages"]:
+        yield "Listen for longer, and check that the broker's access rules let this login read."
+    if report["cut_short"]:
+        yield "Listening ended early, with as many messages as are looked at."
+    if report["retained"]:
+        yield f"Retained, and so not fresh: {report['retained']:,}. The gateway ignores those too."
+    if report["too_large"]:
+        yield f"Over limits.payload_bytes: {report['too_large']:,}."
+    for source in report["sources"]:
+        yield ""
+        yield from _source(source)
+    if report["unread"]["messages"]:
+        yield ""
+        yield f"Not understood, and left out of the config: {report['unread']['messages']:,}, on"
+        yield from (f"  {topic} ({n:,})" for topic, n in report["unread"]["topics"].items())
+    if "missing" in report:
+        yield ""
+        yield from _against_the_model(report)
+
+
+def _source(source: dict[str, Any]) -> Iterator[str]:
+    keys = source["keys"]
+    kind = f"the {keys['preset']} preset" if "preset" in keys else "a mapping" if keys else "plain"
+    yield f"{source['topic']}, read as {kind}: {_counted(source)}"
+    if example := source["example"]:
+        yield f"  such as   {example['topic']} {example['payload']}"
+    if source["readings"]:
+        more = ", ..." * (source["machines"] > len(source["machine_names"]))
+        yield f"  machines  {', '.join(source['machine_names'])}{more}"
+        yield f"  time      {source['start']} to {source['end']}"
+    shown = dict(list(source["signals"].items())[:_SIGNALS_SHOWN])
+    width = max(map(len, shown), default=0)
+    for name, seen in shown.items():
+        span = f"{seen['min']:.6g} to {seen['max']:.6g}"
+        yield f"  signal    {name:{width}}  {span} ({seen['count']:,})"
+    if hidden := len(source["signals"]) - len(shown):
+        yield f"  and {hidden:,} more signals; --json lists them all"
+    for kind, count in source["fallbacks"].items():
+        yield f"  noted     {kind} ({count:,})"
+    for refused in source["refused"]:
+        yield f"  refused   {refused['reason']} ({refused['count']:,}): {refused['detail']}"
+
+
+def _against_the_model(report: dict[str, Any]) -> Iterator[str]:
+    if not (report["missing"] or report["far"]):
+        yield "The model has every signal that it needs, each near its range in training."
+    for gap in report["missing"]:
+        yield f"The model needs {gap['signal']}, which is missing."
+        if gap["perhaps"]:
+            yield f'  Perhaps: signals."{gap["perhaps"]}".rename = "{gap["signal"]}"'
+    for far in report["far"]:
+        yield (
+            f"{far['signal']} is about {far['median']:.6g}, far from {far['low']:.6g} to "
+            f"{far['high']:.6g} in training. Check its unit."
+        )
+        for guess in far["perhaps"]:
+            rule = f"scale = {guess['scale']}, offset = {guess['offset']}"
+            yield f"  Perhaps {guess['conversion']}: {rule}"
+
+
+def _counted(seen: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{seen[key]:,} {key if seen[key] != 1 else key[:-1]}"
+        for key in ("messages", "readings", "machines")
+    )
