@@ -7,7 +7,7 @@ BIN = .venv/bin
 demo: .venv/has-demo
 	$(BIN)/forewarn demo $(ARGS)
 
-test: .venv/has-dev
+test: .venv/has-dev .venv/npm/installed
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/has-dev
@@ -22,5 +22,13 @@ $(BIN)/pip:
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	@touch $@
+
+# An independent Sparkplug encoder. Without npm, the tests that need it are skipped.
+.venv/npm/installed: Makefile | $(BIN)/pip
+	@mkdir -p $(@D)
+	if command -v npm >/dev/null; then \
+	  npm install --silent --prefix $(@D) --no-save --no-package-lock --no-audit --no-fund \
+	    --ignore-scripts sparkplug-payload@1.0.3 && touch $@; \
+	fi
 
 .PRECIOUS: .venv/has-%

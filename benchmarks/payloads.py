@@ -1,6 +1,6 @@
 """Each preset's gateway CPU per message, as a ratio to the plain payload's, through Mosquitto.
 
-    python -m benchmarks.payloads [--messages N] [--rounds R] [--model MODEL] [PRESET...]
+    python -m benchmarks.payloads [--messages N] [--rounds R] [PRESET...]
 
 Every message carries seven signals, except in `umh`, which sends one a message. The layouts take
 turns, and each one's best round counts, so that a busy moment on the machine favours none.
@@ -10,25 +10,16 @@ import argparse
 import random
 import time
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from benchmarks.workload import cpu_seconds, workspace
 from tests.rig import layouts
 from tests.rig.broker import DEEP_QUEUE, Mosquitto
 from tests.rig.gateway import Gateway
 from tests.rig.packets import encode, fire
 from tests.rig.payloads import CONTEXT, SIGNALS, START
-from tests.rig.programs import forewarn
 
 MACHINES, BOUND = 200, 3.0
 NAMES = [*layouts.LAYOUTS, "sparkplug"]
-
-
-def train(folder):
-    forewarn("simulate", "--out", folder, "--machines", 30, "--days", 90, "--interval", "1h")
-    labels = "--events", folder / "events.csv", "--context", ",".join(CONTEXT), "--horizon", "24h"
-    forewarn("train", folder / "readings.csv", *labels, "--out", folder / "model.onnx")
-    return folder / "model.onnx"
 
 
 def rounds_of(name, count, rounds):
@@ -56,17 +47,13 @@ def rounds_of(name, count, rounds):
 
 
 def cpu_per_message(broker, gateway, packets, readings):
-    before = cpu_s(gateway)
+    before = cpu_seconds(gateway.process)
     fire(broker.port, packets, burst=2000)
     # Each look at the metrics costs the gateway CPU, so look seldom.
     while gateway.metric("readings_total") < readings:
         assert not gateway.metric("rejected_total"), gateway.log
         time.sleep(0.5)
-    return (cpu_s(gateway) - before) / len(packets)
-
-
-def cpu_s(gateway):
-    return gateway.metric("process_cpu_seconds_total")
+    return (cpu_seconds(gateway.process) - before) / len(packets)
 
 
 def main():
@@ -74,11 +61,9 @@ def main():
     parser.add_argument("presets", nargs="*", metavar="PRESET")
     parser.add_argument("--messages", type=int, default=35_000, help="in each round")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--model", type=Path)
     options = parser.parse_args()
-    with TemporaryDirectory() as temporary, ExitStack() as stack:
-        folder, runs, best = Path(temporary), {}, {}
-        model = options.model or train(folder)
+    with workspace() as (folder, model), ExitStack() as stack:
+        runs, best = {}, {}
         for name in ["plain", *(options.presets or NAMES)]:
             broker = stack.enter_context(Mosquitto(folder, DEEP_QUEUE, "set_tcp_nodelay true"))
             config = "" if name == "plain" else f'[[sources]]\npreset = "{name}"'

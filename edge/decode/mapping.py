@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from operator import methodcaller
 from typing import Any
@@ -169,7 +169,11 @@ class Mapping:
 
         found = items.field(self._fields["value"])
         value: Floats = np.where(good, numbers(found.cells)[found.at], np.nan)
-        telling = np.isin(items.message, items.message[wanted & (np.isfinite(value) | ~good)])
+        telling = np.isfinite(value) | ~good
+        for item in np.flatnonzero(~telling).tolist():  # null is a way to say "missing"
+            absent = found.cells[found.at[item]] is None
+            telling[item] = absent and batch.says_null(int(items.message[item]))
+        telling = np.bincount(items.message, wanted & telling)[items.message] > 0
         detail = f"no number is at value = {source.value or '.'!r}"
         # Text in place of a number ends the signal's hold, unless it is no reading at all.
         stamped = wanted & (~unstamped | self._bare)
@@ -188,6 +192,7 @@ class _Batch:
     ) -> None:
         self.heard, self.payloads, self._on_reject = heard, payloads, on_reject
         self._refused: set[int] = set()
+        self.says_null = cache(lambda message: b"null" in payloads[message])
 
     def refuse(self, message: int, why: Refused) -> None:
         if message not in self._refused:

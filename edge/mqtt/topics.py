@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import zip_longest
 from urllib.parse import quote, unquote
 
 MAX_ID_CHARS = 256
@@ -51,10 +52,10 @@ def fewest(filters: Iterable[str]) -> list[str]:
 
 
 def _covers(wide: str, narrow: str) -> bool:
-    for outer, inner in zip(wide.split("/"), narrow.split("/"), strict=False):
-        if outer == "#" or inner == "#" or outer not in ("+", inner):
+    for outer, inner in zip_longest(wide.split("/"), narrow.split("/")):
+        if outer == "#" or inner in ("#", None) or outer not in ("+", inner):
             return outer == "#"
-    return wide.count("/") == narrow.count("/")
+    return True
 
 
 def can_publish(topic: str) -> bool:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from edge.engine.assembler import MAX_CELLS, Assembler, assemble_sorted
 from edge.engine.values import DEATH, Values
+from tests.rig.sources import rows_of
 
 NAMES, NAN = ["m", "n", "o"], math.nan
 
@@ -23,14 +24,6 @@ def values(items, max_age=10):
         np.array([item[3] for item in items], float),
         np.full(len(items), float(max_age)),
     )
-
-
-def rows_of(batches):
-    return [
-        (b.names[machine], time, {s: v for s, v in zip(b.signals, row, strict=True) if v == v})
-        for b in batches
-        for machine, time, row in zip(b.machine, b.time.tolist(), b.values.tolist(), strict=True)
-    ]
 
 
 def of_m(*items, **options):

@@ -1,0 +1,121 @@
+"""A plant's own payloads, through Mosquitto and the real gateway."""
+
+import csv
+import json
+from contextlib import ExitStack
+from datetime import datetime
+
+import pytest
+
+from tests.rig import layouts, tahu
+from tests.rig.broker import DEEP_QUEUE, Client, Mosquitto
+from tests.rig.gateway import Gateway
+from tests.rig.packets import encode, fire
+from tests.rig.payloads import CONTEXT, SIGNALS, START
+from tests.rig.programs import forewarn, until
+
+PER_TOPIC = "[[sources]]\ntopic = 'works/{machine}/{signal}'\nvalue = 'value'\n"
+SPARKPLUG = "[[sources]]\npreset = 'sparkplug'\n"
+
+
+def per_topic(machine, time, values):
+    for name, value in values.items():
+        yield f"works/{machine}/{name}", {"time": time, "value": value}
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def steady(count, machines=10):
+    values = SIGNALS | CONTEXT
+    return [(f"m{n % machines}", START + 600 * (n // machines), values) for n in range(count)]
+
+
+def test_one_history_raises_the_same_alerts_in_every_layout(plant, tmp_path):
+    history = [
+        (
+            row.pop("machine"),
+            int(datetime.fromisoformat(row.pop("time")).timestamp()),
+            {name: float(text) if text else None for name, text in row.items()},
+        )
+        for row in rows_of(plant.readings)
+    ]
+    ways = {
+        "plain": ("", layouts.messages(layouts.plain, history)),
+        "kepware": ("[[sources]]\npreset = 'kepware'", layouts.messages(layouts.kepware, history)),
+        "per-topic": (PER_TOPIC, layouts.messages(per_topic, history)),
+        "sparkplug": (SPARKPLUG, tahu.encode(layouts.sparkplug_story(history))),
+    }
+    heard = {}
+    for name, (config, messages) in ways.items():
+        with ExitStack() as stack:
+            broker = stack.enter_context(Mosquitto(tmp_path, DEEP_QUEUE, "set_tcp_nodelay true"))
+            client = stack.enter_context(Client(broker.port, "forewarn/alerts/#"))
+            gateway = Gateway(tmp_path / name, plant.model, broker.url, config=config)
+            stack.enter_context(gateway)
+            fire(broker.port, encode(messages))
+            gateway.await_readings(len(history))
+            raised = gateway.metric("alerts_total")
+            said = raised * 2 - gateway.metric("alerts_open")
+            until(lambda client=client, said=said: len(client.heard) == said)
+            heard[name] = sorted((a["id"], a["state"], a["time"]) for _, a in client.heard)
+            assert raised >= 3
+            assert "WARNING" not in gateway.log
+    assert heard == dict.fromkeys(ways, heard["plain"])
+
+
+def test_acknowledged_values_survive_a_crash_and_none_counts_twice(plant, broker, tmp_path):
+    sent = layouts.messages(per_topic, steady(300))
+    cut = 7 * 150 + 3  # within a row
+    with Gateway(tmp_path, plant.model, broker.url, config=PER_TOPIC + "wait_s = 3") as gateway:
+        fire(broker.port, encode(sent[:cut]))
+        gateway.until(lambda: gateway.metric("values_waiting") == cut)
+        gateway.until(lambda: gateway.metric("queue_messages", queue="inbox") == 0)
+        gateway.kill()
+        fire(broker.port, encode(sent[cut - 100 :]))
+        gateway.start().await_readings(300)
+        assert gateway.metric("fallbacks_total", reason="duplicate_value") >= 100
+        gateway.kill()
+        assert gateway.start().metric("readings_total") == 300
+        assert gateway.metric("values_waiting") == 0
+    forewarn("export", "--state", gateway.state, "--out", tmp_path / "out")
+    rows = rows_of(tmp_path / "out" / "readings.csv")
+    assert len(rows) == 300 and all(all(row.values()) for row in rows)
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_rebirth_is_asked_for_only_if_allowed_and_then_once(plant, broker, tmp_path, allowed):
+    birth, device, *data = layouts.sparkplug_messages(
+        [("m", START + n, SIGNALS | {"load": n}) for n in range(21)]
+    )
+    config = f"{SPARKPLUG}wait_s = 0.2\nrebirth = {json.dumps(allowed)}\n{PER_TOPIC}"
+    with (
+        Client(broker.port, "spBv1.0/+/NCMD/#", "forewarn/rejects") as client,
+        Gateway(tmp_path, plant.model, broker.url, config=config) as gateway,
+    ):
+        for count, (topic, payload) in enumerate(data, 1):
+            client.publish(topic.decode(), payload, qos=0)
+            until(lambda count=count: len(client.on("forewarn/rejects")) == count)
+        assert gateway.metric("rejected_total", reason="no_birth") == len(data)
+        fire(broker.port, encode([birth, device, *data]))
+        gateway.await_readings(21)
+        asked = client.on("spBv1.0/works/NCMD/edge1")
+        assert len(asked) == allowed
+        sessions = [line for line in broker.log.splitlines() if "as forewarn-" in line]
+        assert sorted("c1" in line.rpartition("(")[2] for line in sessions) == [False, True]
+    if allowed:
+        (metric,) = tahu.decode(asked[0])["metrics"]
+        assert (metric["name"], metric["value"]) == ("Node Control/Rebirth", True)
+
+
+def test_readiness_covers_sparkplugs_connection(plant, tmp_path):
+    with (
+        Mosquitto(tmp_path) as broker,
+        Gateway(
+            tmp_path, plant.model, broker.url, config=f"[broker]\nclient_id = 'g'\n{SPARKPLUG}"
+        ) as gateway,
+        Client(broker.port, client_id="g-sparkplug"),
+    ):
+        gateway.until(lambda: gateway.get("/readyz") == (503, "not subscribed to Sparkplug\n"))
