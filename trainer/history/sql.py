@@ -11,13 +11,18 @@ def connect(scratch: Path) -> Database:
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
-            "memory_limit": "400MB",  # the rest spills to disk
             "temp_directory": str(scratch / "spill"),
             "threads": 2,  # each needs its own share of that memory
         }
     )
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    limit_memory(db)
     return db
+
+
+def limit_memory(db: Database, columns: int = 0) -> None:
+    """The rest spills to disk. Each column needs a few blocks of its own."""
+    db.execute(f"SET memory_limit = '{256 + 2 * columns}MB'")
 
 
 def literal(text: str) -> str:

@@ -7,7 +7,7 @@ from trainer.csv_out import from_text
 from trainer.history.layout import Layout
 from trainer.history.names import fold
 from trainer.history.parts import Part
-from trainer.history.sql import Database
+from trainer.history.sql import Database, limit_memory
 
 _UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")
 
@@ -24,6 +24,7 @@ class Staging:
         """Blank rows are passed over."""
         if not (columns := self._columns(part.layout)):
             return
+        limit_memory(self._db, len(self.cells))
         values = ", ".join(f"v{place}" for place in range(len(columns)))
         self._db.execute(f"""
             INSERT INTO cells (part, line, flaw, {", ".join(self.cells[name] for name in columns)})

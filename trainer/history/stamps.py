@@ -97,7 +97,9 @@ def _are_serials(column: str, numbers: Floats) -> bool:
     if not _LIKELY_SERIALS[0] < low <= high < _LIKELY_SERIALS[1]:
         return False
     name = bare(column)
-    return "date" in name or "stamp" in name or ("time" in name and bool((numbers % 1).any()))
+    if "date" in name or "stamp" in name:
+        return True
+    return ("time" in name or name == "end") and bool((numbers % 1).any())
 
 
 def _formatted(table: Table, text: str, pattern: str) -> Stamps:

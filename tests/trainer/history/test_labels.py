@@ -51,6 +51,12 @@ def test_a_list_of_failures_alone_needs_no_kind_and_one_machine_no_name(load):
     assert events(history) == [("plant", "failure", "2026-01-13T05:00:00Z")]
 
 
+def test_an_events_time_and_end_may_be_spreadsheet_day_numbers(load):
+    history = load(CLEAN, events="machine,time,kind,end\nfan,46035.25,failure,46035.5\n")
+    assert events(history) == [("fan", "failure", "2026-01-13T06:00:00Z")]
+    assert history.clock.show(history.events[0].end) == "2026-01-13T12:00:00Z"
+
+
 def test_each_event_left_out_is_reported(load):
     listed = "machine,time,kind\n" + "fan,2026-01-13 05:00,failure\n" * 2
     history = load(CLEAN, events=listed + "7,2026-01-13 05:00,repair\nfan,later,repair\n")
