@@ -10,8 +10,6 @@ from trainer.fit import measures
 from trainer.fit.calibration import Calibration, calibrate
 from trainer.fit.networks import Network, held_out, neuron
 
-_WORTH_IT = 0.9  # a larger model must close a tenth of the smaller one's gap to perfect precision
-
 
 @dataclass(frozen=True, slots=True)
 class Contender:
@@ -21,9 +19,6 @@ class Contender:
     risk: Floats  # held out
     precision: float  # average
     loss: float
-
-    def outranks(self, smaller: "Contender") -> bool:
-        return 1 - self.precision < _WORTH_IT * (1 - smaller.precision)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +35,10 @@ class Jury:
     def base_rate(self) -> float:
         return float(np.average(self.positive, weights=self.weight))
 
+    @property
+    def failures(self) -> int:
+        return len(np.unique(self.group[self.positive]))
+
     def judge(self, name: str, networks: Sequence[Network]) -> Contender:
         return self.judge_scores(name, held_out(networks, self.inputs, self.fold), networks)
 
@@ -47,7 +46,7 @@ class Jury:
         self, name: str, scores: Floats, networks: Sequence[Network] = ()
     ) -> Contender:
         truth = self.positive, self.weight
-        calibration = calibrate(scores, *truth, len(np.unique(self.group[self.positive])))
+        calibration = calibrate(scores, *truth, self.failures)
         loss = measures.log_loss(calibration.log_odds(scores), *truth)
         precision = measures.average_precision(scores, *truth)
         return Contender(name, networks, calibration, calibration(scores), precision, loss)

@@ -75,7 +75,9 @@ def _graph(fitted: Fitted) -> Any:
     node("Sigmoid", LOG_ODDS, name=RISK)
     outputs = {RISK: 1, LOG_ODDS: 1}
     if fitted.remaining:
-        _remaining(node, fitted.remaining, inputs)
+        networks = fitted.remaining.networks
+        wear = score if networks is fitted.networks else _ensemble(node, networks, inputs)
+        _remaining(node, fitted.remaining, wear)
         outputs[LIFE] = 3
     return helper.make_graph(
         node.nodes,
@@ -117,8 +119,7 @@ def _hinges(node: _Builder, source: str, knots: Any, bends: Any, offsets: Any) -
     return node("Gemm", beyond, bends, offsets)
 
 
-def _remaining(node: _Builder, remaining: life.Remaining, inputs: str) -> None:
-    outputs = _ensemble(node, remaining.networks, inputs)
+def _remaining(node: _Builder, remaining: life.Remaining, outputs: str) -> None:
     share = node("Clip", node("Div", node("Sub", outputs, life.SHIFT), life.GAIN), 0.0, 1.0)
     age = node("Sub", _columns(node, INPUT, remaining.age, remaining.age + 1), life.YOUNG)
     settled = node("Clip", node("Div", age, life.SETTLED - life.YOUNG), 0.0, 1.0)

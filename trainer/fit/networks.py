@@ -38,6 +38,11 @@ class Network:
         """It reads this many of the inputs, from the first."""
         return len(self.layers[0][0])
 
+    @property
+    def name(self) -> str:
+        sizes = ", ".join(str(len(biases)) for _, biases in self.layers[:-1])
+        return f"an MLP ({sizes}; {self.activation})" if sizes else "a single neuron"
+
     def __call__(self, inputs: Singles) -> Floats:
         values = inputs[:, : self.width]
         for weights, biases in self.layers[:-1]:
@@ -66,9 +71,6 @@ class Plan:
     samples: int  # rows shown in all
     rate: float = 3e-3
     blur: Floats | None = None  # noise for the first inputs, so that they cannot name the machine
-
-    def __str__(self) -> str:
-        return f"an MLP ({', '.join(map(str, self.hidden))}; {self.activation})"
 
 
 def fit_network(

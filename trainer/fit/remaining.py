@@ -13,7 +13,8 @@ from trainer.progress import Progress
 MIN_FAILURES = 5
 KNOTS = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 1])  # shares of the cap
 YOUNG, SETTLED = np.log1p(1), np.log1p(3)  # horizons watched, as the age input has them
-GAIN, SHIFT = 3.0, -2.0  # from a share of the cap to a target of about unit spread
+# From a share of the cap to a target of about unit spread, which rises with wear as risk does.
+GAIN, SHIFT = -3.0, 2.0
 # A little inside 10% and 90%, as the ensemble errs less than the one network that was held out.
 _TAILS = (0.115, 0.885)
 _LEAST_NEIGHBOURS = 50

@@ -19,6 +19,7 @@ _MOST_SAMPLES, _SAMPLES_PER_POSITIVE = 400_000, 100
 _BLURS = (0.2, 2.0)  # whether a machine's baseline says much is left to held-out loss
 _NEURON_FREEDOM, _NEURON_POSITIVES, _NEURON_OTHERS = 10.0, 3_000, 10_000
 _SHORTLIST = 3
+_LUCK = 2  # failures: a gain in average precision that so few could account for is not believed
 _BATCH = 50_000
 
 
@@ -37,7 +38,10 @@ class Contest:
     single_neuron: Entry
 
 
-def hold_contest(study: Study, jury: Jury, grader: Grader, rng: np.random.Generator) -> Contest:
+def hold_contest(
+    study: Study, jury: Jury, grader: Grader, guests: Sequence[Contender], rng: np.random.Generator
+) -> Contest:
+    """`guests` are MLPs fitted elsewhere, which compete with those fitted here."""
     features, settings = study.features, study.settings
     threshold, sensor, sign = _best_threshold(study, jury, grader)
     if features.corrector.contexts:
@@ -46,25 +50,23 @@ def hold_contest(study: Study, jury: Jury, grader: Grader, rng: np.random.Genera
     alone = jury.one_input(features.sensors[sensor], width, place, sign)
     contenders = [alone, _single_neuron(jury, alone, features, rng)]
     if settings.hidden != ():
-        contenders.append(min((_mlp(study, jury, blur, rng) for blur in _BLURS), key=_loss))
+        mlps = [*guests, *(_mlp(study, jury, blur, rng) for blur in _BLURS)]
+        contenders.append(min(mlps, key=lambda contender: contender.loss))
 
     entries, progress = [], Progress("grading held-out alerts", len(contenders))
     risks = _every_risk(study, contenders)
     for contender, risk in zip(contenders, risks, strict=True):
         entries.append(Entry(contender, grader.tune(risk, jury.base_rate)))
         progress.advance()
-    chosen = _choose(entries, grader) if settings.chooses_network else entries[-1]
+    chosen = _choose(entries, grader, jury.failures) if settings.chooses_network else entries[-1]
     return Contest(chosen, risks[entries.index(chosen)], entries, threshold, entries[1])
 
 
-def _loss(contender: Contender) -> float:
-    return contender.loss
-
-
-def _choose(entries: Sequence[Entry], grader: Grader) -> Entry:
+def _choose(entries: Sequence[Entry], grader: Grader, failures: int) -> Entry:
     """The larger model must earn its place; and none may alert worse than one signal does."""
     alone, single, mlp = entries
-    liked = (mlp, single) if mlp.contender.outranks(single.contender) else (single, mlp)
+    gap, smaller_gap = (1 - entry.contender.precision for entry in (mlp, single))
+    liked = (mlp, single) if gap < smaller_gap * (1 - _LUCK / failures) else (single, mlp)
     bar = grader.loss(alone.alerts)
     return next((entry for entry in liked if grader.loss(entry.alerts) <= bar), alone)
 
@@ -85,7 +87,7 @@ def _mlp(study: Study, jury: Jury, blur: float, rng: np.random.Generator) -> Con
         seen, unseen = (np.flatnonzero(known & side) for side in (fold != held, fold == held))
         networks.append(fit_network(plan, study.trends, positive, seen, unseen, rng))
         progress.advance()
-    return jury.judge(str(plan), networks)
+    return jury.judge(networks[0].name, networks)
 
 
 def _single_neuron(

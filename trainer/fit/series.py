@@ -46,12 +46,14 @@ def fit_series(history: History, settings: Settings) -> SeriesFit:
     study = Study(history, settings, rng)
     log.info("validating in %d folds, by %s", study.folds.max() + 1, study.split_by)
     jury, grader = study.jury(), Grader(study.lives, study.horizon, settings)
-    contest = hold_contest(study, jury, grader, rng)
-    chosen, alerts = contest.chosen.contender, contest.chosen.alerts
-    left, life = _fit_remaining(study, jury, rng), None
+    left, life, guests = _fit_remaining(study, jury, rng), None, []
     if left:
         outputs = held_out(left.networks, jury.inputs, jury.fold)
         life = left.interval(outputs, study.judged.inputs[:, left.age])
+        # Where wear is gradual, the time left teaches more about risk than a yes or a no does.
+        guests.append(jury.judge_scores(left.networks[0].name, outputs, left.networks))
+    contest = hold_contest(study, jury, grader, guests, rng)
+    chosen, alerts = contest.chosen.contender, contest.chosen.alerts
 
     clock, counts = history.clock, alerts.counts
     lead = statistics.median(alerts.leads) / clock.life_unit if alerts.leads else None

@@ -136,7 +136,7 @@ def _mlp(jury: Jury, reads: list[Ints], settings: Settings, rng: np.random.Gener
         wide[columns] = weights
         networks.append(Network([(wide, biases), *rest], network.activation, network.losses))
         progress.advance()
-    return jury.judge(str(plan), networks)
+    return jury.judge(networks[0].name, networks)
 
 
 def _rule(contender: Contender, jury: Jury, miss_cost: float) -> Ruling:

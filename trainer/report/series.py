@@ -24,8 +24,10 @@ def findings_of(fit: SeriesFit) -> Findings:
     exposure = max(fit.grader.watched, study.horizon) / (MONTH_S if wall else _COUNTS)
     importance, largest = _importance(fit), contest.entries[-1].contender
 
-    charts = curves.losses(f"risk, by {largest.name}", "cross-entropy", largest.networks)
-    if remaining := fit.fitted.remaining:
+    charts, remaining = [], fit.fitted.remaining
+    if not remaining or largest.networks is not remaining.networks:
+        charts += curves.losses(f"risk, by {largest.name}", "cross-entropy", largest.networks)
+    if remaining:
         charts += curves.losses("remaining life", "squared error, scaled", remaining.networks)
         charts.append(machines.life_against_truth(fit))
     charts += machines.drift_map(fit, list(importance)[:2])
