@@ -33,10 +33,11 @@ class Ending:
     failed: bool = False
     fault_found: bool | None = None
     alert: str | None = None
+    reported: bool = True  # or else the machine's clock restarted
 
 
-def endings_of(events: Iterable[Event], last_stamp: float | None = None) -> list[Ending]:
-    """The ends of life in one lap. `last_stamp` closes a lap that the clock has left."""
+def endings_of(events: Iterable[Event]) -> list[Ending]:
+    """The ends of life in one lap."""
     reported = [
         Ending(e.time, max(e.time, e.end or e.time), e.kind == "failure", e.fault_found, e.alert)
         for e in events
@@ -55,8 +56,6 @@ def endings_of(events: Iterable[Event], last_stamp: float | None = None) -> list
             endings[-1] = replace(
                 said, time=last.time, until=max(last.until, ending.until), failed=last.failed
             )
-    if last_stamp is not None and (not endings or endings[-1].until < last_stamp):
-        endings.append(Ending(last_stamp, last_stamp))
     return endings
 
 

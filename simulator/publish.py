@@ -52,9 +52,15 @@ def history_stream(
     rows = track_of(readings.machine, laps)
     by_track = np.argsort(rows, kind="stable")
     keys = (rows + 1j * readings.time)[by_track]
+    if laps.any():
+        # Where stamps repeat, an id keeps a report that is delivered twice from counting twice.
+        events = [msgspec.structs.replace(event, id=event.key) for event in events]
     due = []
     for event in events:
-        track, stamp = track_of(number[event.machine], event.lap or 0), event.time or math.inf
+        track, stamp = (
+            track_of(number[event.machine], event.lap or 0),
+            math.inf if event.time is None else event.time,
+        )
         lap_start, lap_end = np.searchsorted(keys.real, [track, track + 1])
         stamp = min(stamp, 2.0**60)
         after = int(np.searchsorted(keys, complex(track, stamp), "right"))

@@ -33,6 +33,13 @@ class Rows:
             self.machine[rows], self.lap[rows], self.time[rows], self.signals, self.values[rows]
         )
 
+    def single(self, row: int) -> Self:
+        """One row, with only the signals that it has."""
+        rows, present = np.array([row]), np.flatnonzero(~np.isnan(self.values[row]))
+        signals = tuple(self.signals[column] for column in present)
+        values = self.values[row, present][None]
+        return type(self)(self.machine[rows], self.lap[rows], self.time[rows], signals, values)
+
     def where(self, keep: Flags) -> Self:
         return self if keep.all() else self.take(keep)
 

@@ -13,7 +13,7 @@ from edge.arrays import Flags, Floats, Ints, grown
 from edge.engine.rows import OUT_OF_ORDER, Rows, join
 from edge.engine.runs import Runs
 
-_SKEW_S = 60.0  # how far a sender's clock may honestly run ahead of ours
+_SKEW_S = 60.0
 _CLOCK_UNSET_BEFORE = 315_532_800.0  # 1980: a device that has not found the time counts from 1970
 _LEAP_HORIZONS = 10
 _SLACK_INTERVALS = 10
@@ -32,13 +32,19 @@ class Pace:
 
     def leaps(self, clock: Floats, time: Floats, now: float) -> Flags:
         step = time - clock
-        far = step > _LEAP_HORIZONS * self.horizon
-        if self.wall:
-            soon = now + _SKEW_S
-            ahead = (time > soon) & ((clock <= soon) | (step > self.slack))
-            # A stamp that agrees with our own clock needs no second opinion.
-            far = ahead | (far & (time < now - self.horizon)) | self.gets_set(clock, time)
-        return far & (clock > -np.inf)
+        if not self.wall:
+            return (step > self._stride) & (clock > -np.inf)
+        soon = self.soon(now)
+        # From a machine that keeps our time; or from one that runs ahead of it, by an odd step.
+        ahead = (time > soon) & (step > np.where(clock <= soon, 3 * self.interval, self.slack))
+        # A stamp that agrees with our own clock needs no second opinion.
+        far = (step > _LEAP_HORIZONS * self.horizon) & (time < now - self.horizon)
+        leaps: Flags = (ahead | far | self.gets_set(clock, time)) & (clock > -np.inf)
+        return leaps
+
+    def soon(self, now: float) -> float:
+        """As far ahead of ours as a sender's clock may honestly be."""
+        return now + max(_SKEW_S, self.interval)
 
     def gets_set(self, clock: Floats, time: Floats) -> Flags:
         return (clock < _CLOCK_UNSET_BEFORE) & (time >= _CLOCK_UNSET_BEFORE) & self.wall
@@ -46,14 +52,27 @@ class Pace:
     def falls(self, clock: Floats, time: Floats, now: float) -> Flags:
         """Whether a stamp below the clock may be a restart, and not merely late."""
         if self.wall:
-            return (clock > now + _SKEW_S) & (time <= now + _SKEW_S) & (time >= _CLOCK_UNSET_BEFORE)
-        return (time < clock) & ((clock - time > self.slack) | (time <= clock / 2))
+            far = clock - time > self.slack
+            return (
+                far
+                & (clock > self.soon(now))
+                & (time <= self.soon(now))
+                & (time >= _CLOCK_UNSET_BEFORE)
+            )
+        return (time < clock) & ((clock - time > self._stride) | (time <= clock / 2))
+
+    @property
+    def _stride(self) -> float:
+        """One bound for a counter's leaps and falls: a glitch too small to be held is then too
+        small to make the return from it look like a restart."""
+        return self.slack if self.horizon == np.inf else max(self.slack, self.horizon)
 
 
 class Restart(NamedTuple):
     machine: int
     lap: int  # the one that is over
     last_stamp: float
+    next_stamp: float
 
 
 class Settled(NamedTuple):
@@ -67,7 +86,13 @@ class Settled(NamedTuple):
 class Timeline:
     clock: Floats = field(default_factory=lambda: np.empty(0))
     lap: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    held: Rows = field(default_factory=lambda: join([]))  # at most one a machine
+    in_doubt: dict[int, Rows] = field(default_factory=dict)  # by machine, one row each
+    left_at: dict[int, float] = field(default_factory=dict)  # by clocks now in the future
+    now: float = 0.0
+
+    @property
+    def held(self) -> Rows:
+        return join(list(self.in_doubt.values()))
 
     def grow(self, machines: int) -> None:
         self.clock = grown(self.clock, machines, -np.inf)
@@ -75,11 +100,9 @@ class Timeline:
 
     def settle(self, rows: Rows, pace: Pace, now: float) -> Settled:
         """Groups rows by machine, gives each its lap, and moves the clocks."""
-        if len(self.held):
-            answered = np.isin(self.held.machine, rows.machine)
-            if answered.any():
-                rows = join([self.held.take(answered), rows])
-                self.held = self.held.take(~answered)
+        self.now = now
+        if self.in_doubt and (answered := self.in_doubt.keys() & rows.machine.tolist()):
+            rows = join([*map(self.in_doubt.pop, sorted(answered)), rows])
         rows = rows.by_machine()
         runs = Runs(rows.machine)
         before = runs.previous(rows.time, self.clock)
@@ -94,8 +117,8 @@ class Timeline:
         walk = _Walk(self, rows, np.flatnonzero(odd), pace, now)
         for head, tail in zip(runs.heads[troubled], runs.tails[troubled], strict=True):
             walk.through(int(head), int(tail) + 1)
-        if walk.held.any():
-            self.held = join([self.held, rows.take(walk.held)])
+        for row in np.flatnonzero(walk.held).tolist():
+            self.in_doubt[int(rows.machine[row])] = rows.single(row)
         return Settled(rows.where(~walk.held), walk.restarts, walk.late, walk.glitches)
 
 
@@ -130,8 +153,11 @@ class _Walk:
                 row += 1
                 continue
             if falls or (leaps and pace.gets_set(clock, stamp)):
-                self.restarts.append(Restart(machine, lap, float(clock)))
+                last = self._timeline.left_at.pop(machine, float(clock))
+                self.restarts.append(Restart(machine, lap, last, float(stamp)))
                 lap += 1
+            elif leaps and pace.wall and clock <= pace.soon(self._now) < stamp:
+                self._timeline.left_at[machine] = float(clock)
             # Rows up to the next odd one each follow on from this.
             end = min(int(self._odd[np.searchsorted(self._odd, row, "right")]), stop)
             laps[row:end] = lap

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import msgspec
 import numpy as np
@@ -81,6 +82,7 @@ class Watch:
 
     def announce_end(self, machine: int, ending: Ending) -> None:
         what = "a failure was reported" if ending.failed else "it was repaired"
+        what = what if ending.reported else "its clock restarted"
         self._announce_clear(machine, max(ending.time, self._episodes(machine)[-1].raised), what)
 
     def stand_down(self, machine: int, time: float) -> None:
@@ -91,7 +93,10 @@ class Watch:
     def _open(self, machine: int, lap: int, time: float, risk: float, why: Explanation) -> None:
         kind, name = self.detector.kind, self._names[machine]
         life = sum(e.time < time for e in self._scorecard.ledger(machine).endings(lap))
-        identity = msgspec.json.encode([name, kind, lap, life, time])
+        # Readings may share a stamp, and so may the episodes that they raise.
+        latest = reversed(self._episodes(machine))
+        twins = sum(1 for _ in takewhile(lambda e: (e.lap, e.raised) == (lap, time), latest))
+        identity = msgspec.json.encode([name, kind, lap, life, time, twins])
         episode = Episode(hashlib.blake2b(identity, digest_size=8).hexdigest(), lap, time)
         self._episodes(machine).append(episode)
         self.changed.add(machine)

@@ -61,15 +61,17 @@ class Health:
         heard = np.isfinite(timeline.clock[machines])
         clock = np.where(heard, timeline.clock[machines], 0)
         place = engine.scorecard.lives.locate(track_of(machines, timeline.lap[machines]), clock)
-        down = (clock <= place.born) | (place.ends <= clock + engine.pace.slack)
         reports: list[dict[str, Any] | None] = []
         for row, stamp in enumerate(model.manifest.clock.show_all(clock)):
             machine = int(machines[row])
             risk = float(board.score[machine])
+            ended = place.ends[row] < np.inf and engine.scorecard.has_come(
+                machine, place.ends[row], place.failed[row]
+            )
             if machine in board.open:
                 status = "alert"
-            elif down[row] or board.alarm.firing[machine]:
-                status = "down"  # firing with no alert open: its life is reported over
+            elif ended or clock[row] <= place.born[row]:
+                status = "down"
             else:
                 status = "unknown" if math.isnan(risk) else "ok"
             scored = status != "down" and not math.isnan(risk)

@@ -23,6 +23,7 @@ class Episode(msgspec.Struct, array_like=True):
     lap: int
     raised: float
     cleared: float | None = None
+    retired: bool = False  # over before the model now serving took over
 
 
 @dataclass(slots=True)

@@ -1,12 +1,13 @@
 """Keeps both levels of the scorecard current as readings, alerts and reports come in."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edge.arrays import Flags, Floats, Ints, grown
-from edge.engine.timeline import Timeline
+from edge.engine.timeline import Pace, Restart, Timeline
+from edge.events import Event
 from edge.lives import Lives, machine_of, track_of
 from edge.scorecard import alerts, readings
 from edge.scorecard.ledger import Ledger
@@ -44,29 +45,39 @@ class Marks:
 
 class Scorecard:
     def __init__(
-        self,
-        ledgers: dict[int, Ledger],
-        marks: dict[str, Marks],
-        timeline: Timeline,
-        horizon: float,
+        self, ledgers: dict[int, Ledger], marks: dict[str, Marks], timeline: Timeline, pace: Pace
     ) -> None:
-        self.ledgers, self.marks, self.horizon = ledgers, marks, horizon
-        self._timeline = timeline
+        self.ledgers, self.marks, self.horizon = ledgers, marks, pace.horizon
+        self._timeline, self._pace = timeline, pace
         self.lives = Lives()
-        self.redraw_lives(ledgers)
+        self._redraw(
+            {m: {*book.by_lap(), *range(len(book.last_stamps))} for m, book in ledgers.items()}
+        )
 
     def ledger(self, machine: int) -> Ledger:
         return self.ledgers.get(machine) or self.ledgers.setdefault(machine, Ledger())
 
-    def redraw_lives(self, machines: Iterable[int]) -> None:
-        """After their ledgers changed."""
-        self.lives.update(
-            {
-                track_of(machine, lap): self.ledgers[machine].endings(lap)
-                for machine in machines
-                for lap in self.ledgers[machine].laps()
-            }
-        )
+    def enter(self, reports: Sequence[tuple[int, Event]]) -> list[str | None]:
+        """Files each machine's event. Returns, for each, why it could not be."""
+        laps = {machine: set(self.ledger(machine).by_lap()) for machine in dict(reports)}
+        clock, slack = self._timeline.clock, self._pace.slack
+        refusals = [self.ledgers[m].enter(event, clock[m] + slack) for m, event in reports]
+        self._redraw({m: before.union(self.ledgers[m].by_lap()) for m, before in laps.items()})
+        return refusals
+
+    def restart(self, restarts: Sequence[Restart]) -> None:
+        laps: dict[int, set[int]] = {}
+        for restart in restarts:
+            self.ledger(restart.machine).restart(restart, self._pace)
+            laps.setdefault(restart.machine, set()).update((restart.lap, restart.lap + 1))
+        self._redraw(laps)
+
+    def has_come(self, machine: int, time: float, failure: bool) -> bool:
+        """Whether an event has happened, or is only planned. A stopped machine's counter stands
+        still, and so says nothing of that; but nobody plans a failure."""
+        if time <= self._timeline.clock[machine] + 2 * self.horizon:
+            return True
+        return time <= self._timeline.now if self._pace.wall else failure
 
     def count(self, kind: str, track: Ints, time: Floats, predicted: Flags) -> None:
         tally = self.marks[kind].tally
@@ -90,19 +101,33 @@ class Scorecard:
                 if np.isinf(marks.since[machine, 0]):
                     marks.due[machine] = -np.inf
 
-    def grades(self, kind: str, machine: int) -> Iterator[alerts.Grades]:
-        """Lap by lap."""
-        ledger = self.ledgers[machine]
+    def grades(self, kind: str, machine: int, retired: bool = False) -> Iterator[alerts.Grades]:
+        """Lap by lap, the present one always. `retired` includes earlier models' episodes."""
+        ledger, clock = self.ledgers[machine], float(self._timeline.clock[machine])
         first_lap, first_stamp = self.marks[kind].since[machine]
-        for lap in ledger.laps():
-            yield alerts.grade(
-                [episode for episode in ledger.episodes.get(kind, ()) if episode.lap == lap],
-                ledger.endings(lap),
-                [event for event in ledger.reports(lap) if event.kind == "inspection"],
-                float(self._timeline.clock[machine]),
+        reports = ledger.by_lap()
+        episodes: dict[int, list[alerts.Episode]] = {len(ledger.last_stamps): []}
+        for episode in ledger.episodes.get(kind, ()):
+            if retired or not episode.retired:
+                episodes.setdefault(episode.lap, []).append(episode)
+        for lap in sorted({*episodes, *reports}):
+            happened, planned = [], [np.inf]
+            for event in reports.get(lap, ()):
+                time = event.time or 0
+                if not self._pace.wall or self.has_come(machine, time, failure=False):
+                    happened.append(event)
+                else:
+                    planned.append(np.nextafter(time - 2 * self.horizon, -np.inf))
+            grades = alerts.grade(
+                episodes.get(lap, ()),
+                ledger.endings(lap, happened),
+                [event for event in happened if event.kind == "inspection"],
+                clock,
                 self.horizon,
                 first_stamp if lap == first_lap else np.copysign(np.inf, first_lap - lap),
             )
+            grades.due = min(grades.due, *planned)
+            yield grades
 
     def labels(self, track: Ints, time: Floats) -> Ints:
         clock = self._timeline.clock[machine_of(track)]
@@ -115,3 +140,13 @@ class Scorecard:
             "alert": dict(zip(alerts.OUTCOMES, marks.counts.sum(axis=0).tolist(), strict=True)),
             "reading": dict(zip(readings.OUTCOMES, marks.tally.counts(self.labels), strict=True)),
         }
+
+    def _redraw(self, laps: dict[int, set[int]]) -> None:
+        tracks = {}
+        for machine, numbers in laps.items():
+            ledger = self.ledgers[machine]
+            reports = ledger.by_lap()
+            for lap in numbers:
+                tracks[track_of(machine, lap)] = ledger.endings(lap, reports.get(lap, []))
+        if tracks:
+            self.lives.update(tracks)

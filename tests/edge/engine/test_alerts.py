@@ -88,7 +88,7 @@ def test_machines_past_the_limit_are_refused_and_the_others_go_on():
     step = bench.step([(name, 1, 0.9) for name in "abc"])
     assert [step.no_room.names[machine] for machine in step.no_room.machine] == ["c"]
     assert [alert.machine for alert in bench.alerts] == ["a", "b"]
-    assert "limit of 2 machines" in bench.report("failure", 1, machine="d")
+    assert "limits.machines" in bench.report("failure", 1, machine="d")
 
 
 @given(
@@ -117,3 +117,27 @@ def test_how_batches_are_cut_changes_nothing_even_with_bad_stamps(moves, cuts):
         ages = sorted(bench.ages, key=repr)
         results.append((raised, ages, bench.totals(), bench.totals("reading")))
     assert results[0] == results[1]
+
+
+def test_a_repair_planned_for_a_later_count_clears_nothing_yet():
+    bench = Bench()
+    bench.send([1], 0.9)
+    bench.report("repair", 100)
+    bench.send(range(2, 50), 0.9)
+    assert bench.said == [("raised", 1)]
+
+
+@pytest.mark.parametrize("kind", ["repair", "inspection"])
+def test_work_planned_for_a_later_day_is_graded_when_it_draws_near(kind):
+    bench = Bench(wall=True, horizon=100, interval=100)
+    bench.send([NOW], 0.9)
+    bench.report(kind, NOW + 1000, fault_found=True)
+    assert bench.totals() == {"pending": 1}
+    bench.send(range(int(NOW) + 100, int(NOW) + 1001, 100), 0.9)
+    assert bench.totals() == {"true": 1}
+
+
+def test_two_episodes_at_one_stamp_have_two_ids():
+    bench = Bench()
+    bench.step([("m", 1, 0.9), ("m", 1, 0.1), ("m", 1, 0.95)])
+    assert len({alert.id for alert in bench.alerts}) == 2

@@ -51,6 +51,7 @@ def test_wall_stamps(seconds, expected, one_by_one):
         pytest.param([90, 91, 0, 92], [1, 2, None, 3], id="one zero"),
         pytest.param([90, 94, 91, 92, 95], [1, 2, None, None, 3], id="reordered"),
         pytest.param([90, 1e9, 91], [1, None, 2], id="one spike"),
+        pytest.param([90, 140, 91, 92], [1, None, 2, 3], id="one modest spike"),
         pytest.param([90, 5000, 5001], [1, 2, 3], id="a gap"),
     ],
 )
@@ -99,3 +100,39 @@ def test_the_stated_number_of_readings_is_remembered_and_not_many_more():
     assert sum(repeats(start) for start in range(0, 700_000, size)) == 0
     assert repeats(700_000 - duplicates.REMEMBERED) == size
     assert repeats(0) == 0
+
+
+def test_a_clock_that_is_a_little_fast_delays_no_score():
+    bench = Bench(wall=True, horizon=86_400, interval=600)
+    for now in range(int(NOW), int(NOW) + 7200, 3600):
+        assert len(bench.send([now + 120], now=now).settled.rows) == 1
+
+
+def test_a_clock_s_trip_to_the_future_leaves_no_false_alerts_and_misplaces_no_report():
+    bench = Bench(wall=True, horizon=86_400, interval=600)
+    bench.send([NOW - 20_000, NOW - 9000], 0.9)
+    bench.send([NOW + 10 * YEAR, NOW + 10 * YEAR + 600], 0.9)
+    bench.send([NOW - 600, NOW])
+    assert bench.totals() == {"unverified": 1}
+    assert bench.alerts[-1].text == "m: cleared, as its clock restarted."
+    bench.report("failure", NOW - 9000)
+    assert bench.totals() == {"true": 1}
+
+
+def test_a_row_from_1970_at_the_head_of_a_history_changes_no_grade():
+    bench = Bench(wall=True, horizon=86_400, interval=600)
+    bench.report("failure", NOW - 600, lap=0)
+    bench.send([5])
+    bench.send([NOW - 20_000, NOW - 19_400], 0.9)
+    assert bench.totals() == {"true": 1}
+
+
+def test_lives_of_the_same_length_each_keep_their_failure_also_when_it_comes_twice():
+    bench = Bench()
+    for life in range(3):
+        bench.send(range(1, 80), life / 100)
+        bench.send(range(80, 91), 0.9 + life / 100)
+        bench.report("failure", 91)
+    bench.send([1, 2], 0.3)
+    bench.report("failure", 91)
+    assert bench.totals() == {"true": 3}

@@ -84,7 +84,7 @@ def histories(draw):
 @given(histories(), st.sets(st.integers(0, LAST), max_size=6), st.booleans())
 def test_both_levels_agree_however_the_history_arrives(history, cuts, events_first):
     risks, events = history
-    bench, sent = Bench(H), -1
+    bench, sent = Bench(H, interval=LAST), -1
     if events_first:
         bench.step(events=events)
     for cut in sorted({*cuts, *(event.time for event in events), LAST}):
@@ -98,7 +98,7 @@ def test_both_levels_agree_however_the_history_arrives(history, cuts, events_fir
 @given(histories())
 def test_reports_that_come_last_still_correct_the_reading_level(history):
     risks, events = history
-    bench = Bench(H)
+    bench = Bench(H, interval=LAST)
     bench.step([("m", time, risk) for time, risk in risks.items()])
     bench.step(events=events)
     assert bench.totals("reading") == obvious(risks, events)[1]
