@@ -10,9 +10,10 @@ import msgspec
 
 from edge.clock import Clock
 from edge.config.config import Config
+from edge.decode.batch import Heard
 from edge.decode.columns import Expected, Fields, Tabulator
 from edge.decode.documents import parse_document
-from edge.decode.mapping import Heard, Mapping
+from edge.decode.mapping import Mapping
 from edge.decode.rejects import Cause, Refused, Reject
 from edge.decode.rules import Context
 from edge.engine.intake import Arrivals

@@ -36,12 +36,16 @@ class Column(NamedTuple):
 
     def distinct(self) -> "Column":
         number = dict(zip(dict.fromkeys(self.cells), count()))
+        if len(number) == 1:
+            return Column.constant(self.cells[0], len(self.at))
         at = np.fromiter(map(number.__getitem__, self.cells), np.int64, len(self.cells))
         return Column(list(number), at[self.at])
 
     def used(self) -> "Column":
         """Without the cells that no item has."""
         used = np.bincount(self.at, minlength=len(self.cells)) > 0
+        if used.all():
+            return self
         cells = list(map(self.cells.__getitem__, np.flatnonzero(used).tolist()))
         return Column(cells, (np.cumsum(used) - 1)[self.at])
 
@@ -159,6 +163,6 @@ def _member(node: Any, key: str) -> Any:
 
 def _fill(template: Template, parts: list[Column]) -> Column:
     if len(parts) == 1:
-        return parts[0].map(lambda cell: template.fill([cell]))
+        return parts[0].distinct().map(lambda cell: template.fill([cell]))
     combinations = list(zip(*(part.tolist() for part in parts), strict=True))
     return Column.of(combinations).distinct().map(template.fill)

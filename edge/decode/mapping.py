@@ -1,28 +1,26 @@
 """Decodes one source's JSON by its mapping, into whole readings or into single values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, lru_cache
 from itertools import chain
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints
+from edge.arrays import Flags, Floats
 from edge.config.section import zone_named
 from edge.config.sources import Source
+from edge.decode.batch import Batch, Heard
 from edge.decode.columns import TIME, Fields, Tabulator, number, numbers
 from edge.decode.documents import flatten, parse_batch
 from edge.decode.items import Column, Items
-from edge.decode.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS, Path
-from edge.decode.rejects import Cause, Refused, Reject
+from edge.decode.patterns import MAX_NAME_CHARS, Path, Pattern
+from edge.decode.rejects import Cause, Refused
 from edge.decode.rules import Context, Rules
 from edge.engine.intake import Arrivals
 from edge.readings import Readings
 
-Heard = tuple[bytes, dict[str, str]]  # a topic, and what the source's pattern captured of it
-
+_MAX_TAGS = 100_000  # that are remembered; then they are split anew
 _FIELDS = ("machine", "time", "values", "signal", "value", "tag", "quality")
 
 
@@ -33,8 +31,8 @@ class Mapping:
         self._source, self._rules = source, Rules(source, context)
         self.pattern, self._routes, self._narrow = source.pattern, source.routes, source.narrow
         self._fields = fields = {key: source.fields(key) for key in _FIELDS}
-        self._tags = tags = source.tags
-        self._split = lru_cache(maxsize=100_000)(tags.match if tags else str)
+        self._tags = source.tags
+        self._split = _Splits(self._tags).__getitem__
         self._bare = fields["value"] == self._routes == [Path(0, ())]
         # Where the signals are the item itself, these keys of it are something else.
         roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
@@ -46,7 +44,7 @@ class Mapping:
         self.payloads: list[bytes] = []
 
     def decode(self, now: float) -> Iterator[Readings | Arrivals]:
-        batch = _Batch(self.heard, self.payloads, self._context.on_reject)
+        batch = Batch(self.heard, self.payloads, self._context.on_reject)
         self.heard, self.payloads = [], []
         nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse)
         captured = [batch.heard[place][1] for place in message.tolist()]
@@ -69,7 +67,7 @@ class Mapping:
                 batch.refuse(place, Refused(Cause.NO_SIGNALS, f"nothing is at each = {text!r}"))
 
     def _decode_items(
-        self, items: Items, batch: "_Batch", now: float
+        self, items: Items, batch: Batch, now: float
     ) -> Iterator[Readings | Arrivals]:
         rules, fields = self._rules, self._fields
         wanted = self._split_tags(items, batch)
@@ -90,23 +88,23 @@ class Mapping:
                     readings.values[:] = np.nan
                 yield self._scatter(readings) if joined else rules.readings(readings)
 
-    def _split_tags(self, items: Items, batch: "_Batch") -> Flags:
+    def _split_tags(self, items: Items, batch: Batch) -> Flags:
         """Adds what the tag pattern captures. Marks the items that are still wanted."""
         if not self._tags:
             return np.ones(len(items.nodes), bool)
         tag = items.field(self._fields["tag"]).distinct()
-        parts = tag.map(lambda text: self._split(str(text)[: MAX_MATCHED_CHARS + 1]) or {})
+        parts = tag.map(self._split)
         items.captures |= {name: parts.map(methodcaller("get", name)) for name in self._tags.names}
 
         def detail(item: int) -> str:
             pattern = self._source.tag_pattern
             return f"the tag {tag.cells[tag.at[item]]!r:.80} does not fit {pattern}"
 
-        wanted = ~tag.map(self._rules.ignores).array(bool)
+        wanted = self._rules.keeps(tag)
         return batch.require(items, wanted, parts.map(bool).array(bool), Cause.BAD_TAG, detail)
 
     def _readings(
-        self, items: Items, batch: "_Batch", machine: Column, wanted: Flags, now: float
+        self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
     ) -> Iterator[Readings]:
         found = items.field(self._fields["values"], objects=True)
         present = found.map(lambda cell: cell is not None).array(bool)
@@ -149,11 +147,11 @@ class Mapping:
         return self._rules.arrivals(machine, readings.time[row], signal, readings.values[present])
 
     def _single_values(
-        self, items: Items, batch: "_Batch", machine: Column, wanted: Flags, good: Flags, now: float
+        self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
     ) -> Arrivals:
         rules, clock, source = self._rules, self._context.clock, self._source
         signal = items.field(self._fields["signal"]).distinct().map(rules.signal)
-        wanted &= ~signal.map(rules.ignores).array(bool)
+        wanted &= rules.keeps(signal)
         detail = f"no name is at signal = {source.signal or '{signal}'!r}"
         wanted = batch.require(items, wanted, signal.array(bool), Cause.BAD_TAG, detail)
 
@@ -184,27 +182,14 @@ class Mapping:
         )
 
 
-class _Batch:
-    """Refuses each message at most once, however many of its items are at fault."""
+class _Splits(dict[object, dict[str, str]]):
+    """What the pattern captures of each tag. Nothing, if it does not fit."""
 
-    def __init__(
-        self, heard: list[Heard], payloads: list[bytes], on_reject: Callable[[Reject], None]
-    ) -> None:
-        self.heard, self.payloads, self._on_reject = heard, payloads, on_reject
-        self._refused: set[int] = set()
-        self.says_null = cache(lambda message: b"null" in payloads[message])
+    def __init__(self, pattern: Pattern | None) -> None:
+        self._pattern = pattern
 
-    def refuse(self, message: int, why: Refused) -> None:
-        if message not in self._refused:
-            self._refused.add(message)
-            topic, payload = self.heard[message][0], self.payloads[message]
-            self._on_reject(Reject.of(topic, payload, why.cause, why.detail))
-
-    def require(self, items: Items, wanted: Flags, fit: Flags, cause: Cause, detail: Any) -> Flags:
-        """The wanted items that fit. `detail` is text, or makes it from an item's number."""
-        faulty: Ints = np.flatnonzero(wanted & ~fit)
-        if len(faulty):
-            for item in faulty[np.unique(items.message[faulty], return_index=True)[1]].tolist():
-                text = detail(item) if callable(detail) else detail
-                self.refuse(int(items.message[item]), Refused(cause, text))
-        return wanted & fit
+    def __missing__(self, tag: object) -> dict[str, str]:
+        if len(self) >= _MAX_TAGS:
+            self.clear()
+        parts = self._pattern.match(tag) if self._pattern else None
+        return self.setdefault(tag, parts) if parts else {}

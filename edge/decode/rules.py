@@ -61,6 +61,11 @@ class Rules:
     def ignores(self, name: object) -> bool:
         return bool(self._source.ignore) and self._ignores(str(name)[:MAX_MATCHED_CHARS])
 
+    def keeps(self, names: Column) -> Flags:
+        if not self._source.ignore:
+            return np.ones(len(names.at), bool)
+        return ~names.map(self.ignores).array(bool)
+
     @staticmethod
     def signal(given: object) -> str | None:
         """None if it is no signal's name."""

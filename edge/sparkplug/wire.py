@@ -34,6 +34,7 @@ _OUTLINE: Outline = {
     "Property": {"is_null": (2, "bool"), "int_value": (3, "uint32")},
     "Template": {"metrics": (2, "Metric[]"), "is_definition": (5, "bool")},
 }
+QUALITY = b"Quality"
 _VALUES = ("double_value", "float_value", "long_value", "int_value", "boolean_value")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _FIELDS = {5: "int_value", 6: "int_value", 7: "int_value", 8: "long_value", 9: "float_value"}
@@ -80,7 +81,7 @@ def sign_is_unknown(metric: Metric) -> bool:
 def quality(metric: Metric) -> int | None:
     properties = metric.properties
     for key, value in zip(properties.keys, properties.values, strict=False):
-        if key == b"Quality" and not value.is_null:
+        if key == QUALITY and not value.is_null:
             return int(value.int_value)
     return None
 

@@ -1,9 +1,7 @@
 """A plant's own payloads, through Mosquitto and the real gateway."""
 
-import csv
 import json
 from contextlib import ExitStack
-from datetime import datetime
 
 import pytest
 
@@ -23,25 +21,13 @@ def per_topic(machine, time, values):
         yield f"works/{machine}/{name}", {"time": time, "value": value}
 
 
-def rows_of(path):
-    with path.open() as file:
-        return list(csv.DictReader(file))
-
-
 def steady(count, machines=10):
     values = SIGNALS | CONTEXT
     return [(f"m{n % machines}", START + 600 * (n // machines), values) for n in range(count)]
 
 
 def test_one_history_raises_the_same_alerts_in_every_layout(plant, tmp_path):
-    history = [
-        (
-            row.pop("machine"),
-            int(datetime.fromisoformat(row.pop("time")).timestamp()),
-            {name: float(text) if text else None for name, text in row.items()},
-        )
-        for row in rows_of(plant.readings)
-    ]
+    history = layouts.history_in(plant.readings)
     ways = {
         "plain": ("", layouts.messages(layouts.plain, history)),
         "kepware": ("[[sources]]\npreset = 'kepware'", layouts.messages(layouts.kepware, history)),
@@ -81,8 +67,7 @@ def test_acknowledged_values_survive_a_crash_and_none_counts_twice(plant, broker
         assert gateway.start().metric("readings_total") == 300
         assert gateway.metric("values_waiting") == 0
     forewarn("export", "--state", gateway.state, "--out", tmp_path / "out")
-    rows = rows_of(tmp_path / "out" / "readings.csv")
-    assert len(rows) == 300 and all(all(row.values()) for row in rows)
+    assert sorted(layouts.history_in(tmp_path / "out" / "readings.csv")) == sorted(steady(300))
 
 
 @pytest.mark.parametrize("allowed", [False, True])

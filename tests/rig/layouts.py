@@ -1,5 +1,6 @@
 """One reading as each product would publish it. A value of None has bad quality."""
 
+import csv
 import json
 from datetime import UTC, datetime
 
@@ -12,6 +13,19 @@ def iso(time):
 
 def good(values):
     return {name: value for name, value in values.items() if value is not None}
+
+
+def history_in(path):
+    """A simulated plant's readings.csv, as (machine, time, values)."""
+    with path.open() as file:
+        return [
+            (
+                row.pop("machine"),
+                int(datetime.fromisoformat(row.pop("time")).timestamp()),
+                {name: float(text) if text else None for name, text in row.items()},
+            )
+            for row in csv.DictReader(file)
+        ]
 
 
 def plain(machine, time, values):
@@ -106,11 +120,12 @@ def sparkplug_story(readings):
     last, aliases = {}, {}
     for machine, time, values in readings:
         birth, metrics = machine not in last, []
-        for name, value in values.items():
-            if birth or value != last[machine][name]:
-                alias = aliases.setdefault((machine, name), len(aliases) + 1)
-                metric = {"alias": alias, "timestamp": time * 1000, "value": value}
-                metrics.append(metric | ({"name": name} if birth else {}))
+        changed = [name for name in values if birth or values[name] != last[machine][name]]
+        # A reading in which nothing changed would otherwise leave no trace.
+        for name in changed or list(values)[:1]:
+            alias = aliases.setdefault((machine, name), len(aliases) + 1)
+            metric = {"alias": alias, "timestamp": time * 1000, "value": values[name]}
+            metrics.append(metric | ({"name": name} if birth else {}))
         last[machine] = values
         topic = f"spBv1.0/works/{'DBIRTH' if birth else 'DDATA'}/edge1/{machine}"
         story.append((topic, {"timestamp": time * 1000, "metrics": metrics}))

@@ -1,0 +1,123 @@
+"""Reads Sparkplug metrics into columns of single values."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
+
+import numpy as np
+
+from edge.decode.items import Column
+from edge.decode.rejects import Cause, Refused
+from edge.decode.rules import Context, Rules
+from edge.engine.intake import Arrivals
+from edge.sparkplug import wire
+from edge.sparkplug.devices import Device, Registry, Slot
+
+LAST_MS = 1e14  # the year 5138
+_INSTANT_MS = 0.001
+
+
+@dataclass(slots=True)
+class Message:
+    """The one in hand, and what reading it has shown."""
+
+    device: Device
+    sent_ms: float
+    birth: bool
+    rated: bool  # whether any metric may have a quality
+    strange: bool = False  # it has a metric that no birth defined
+    problem: Refused | None = None  # the first
+
+
+class Metrics:
+    def __init__(self, registry: Registry, rules: Rules, context: Context) -> None:
+        self._registry, self._rules, self._context = registry, rules, context
+        self._is_good = lru_cache(rules.is_good)
+        self._machines: set[str] = set()  # heard from since we started
+        self._slots: list[Slot] = []
+        self._stamps: list[float] = []
+        self._values: list[float] = []
+        self._historical: list[int] = []
+
+    def read(self, message: Message, metrics: Iterable[wire.Metric], name: bytes = b"") -> None:
+        """`name` is the full name of a template's member."""
+        device, sent = message.device, message.sent_ms
+        known, standing, latest = device.slots, device.standing, sent
+        slots, stamps, values = self._slots, self._stamps, self._values
+        for metric in metrics:
+            slot = known.get(name or metric.name or metric.alias)
+            if not (slot or (slot := self._meet(message, metric, name))):
+                continue
+            if not slot.read:
+                for member_name, member in wire.members(slot.name, metric):
+                    self.read(message, [member], member_name)
+                continue
+            value = math.nan if metric.is_null else slot.read(metric) or wire.any_number(metric)
+            if message.rated and not self._is_good(wire.quality(metric)):
+                self._context.fallbacks["bad_quality"] += 1
+                value = math.nan
+            if (stamp := metric.timestamp or sent) > latest:
+                if stamp > LAST_MS:
+                    complaint = Refused(Cause.BAD_TIME, self._context.clock.complaint(stamp))
+                    message.problem = message.problem or complaint
+                    continue
+                latest = stamp
+            if metric.is_historical:
+                self._historical.append(len(slots))
+            elif message.birth:
+                stamp = sent  # its own may be of a change long ago, but the value is current
+            standing.add(slot)
+            slots.append(slot)
+            stamps.append(stamp)
+            values.append(value)
+        device.last_ms = latest
+
+    def void(self, devices: Iterable[Device], before_ms: float = math.inf) -> None:
+        """Ends what these devices' values say, just after they were last heard."""
+        for device in devices:
+            standing = sorted(device.standing, key=attrgetter("name"))
+            self._blank(standing, min(device.last_ms + _INSTANT_MS, before_ms - _INSTANT_MS))
+            device.standing.clear()
+
+    def take(self) -> Arrivals | None:
+        """All that has been read since the last time."""
+        if not (count := len(self._slots)):
+            return None
+        slots, held = Column.of(self._slots).distinct(), np.ones(count, bool)
+        held[self._historical] = False
+        time = self._context.clock.from_numbers(np.fromiter(self._stamps, float, count))
+        machine, signal = slots.map(attrgetter("machine")), slots.map(attrgetter("signal"))
+        value = np.fromiter(self._values, float, count)
+        self._slots, self._stamps, self._values, self._historical = [], [], [], []
+        return self._rules.arrivals(machine, time, signal, value, held)
+
+    def _meet(self, message: Message, metric: wire.Metric, name: bytes) -> Slot | None:
+        """A metric for the first time. Outside a birth, it must say enough of itself."""
+        alias = metric.alias if metric.HasField("alias") and not name else None
+        name, device = name or metric.name, message.device
+        message.strange = not message.birth
+        try:
+            if not name or (message.strange and wire.sign_is_unknown(metric)):
+                cause = Cause.UNKNOWN_METRIC if device.born else Cause.NO_BIRTH
+                shown = f"{name.decode(errors='replace')!r:.80}" if name else f"alias {alias}"
+                remedy = "the node must send its birth again, which rebirth = true asks for"
+                raise Refused(cause, f"no birth that we heard defines {shown}; {remedy}")
+            datatype = metric.datatype or wire.TEMPLATE * metric.HasField("template")
+            slot = self._registry.define(device, name, alias, datatype)
+        except Refused as refused:
+            message.problem = message.problem or refused
+            return None
+        if slot.read and slot.machine not in self._machines:
+            # What was held before we started may have changed while we were away.
+            if len(self._machines) < self._context.limits.machines:
+                self._machines.add(slot.machine)
+            sent = message.sent_ms
+            self._blank([Slot(b"", slot.machine)], min(metric.timestamp or sent, sent))
+        return slot
+
+    def _blank(self, slots: list[Slot], stamp: float) -> None:
+        self._slots += slots
+        self._stamps += [max(stamp, 0)] * len(slots)
+        self._values += [math.nan] * len(slots)
