@@ -51,8 +51,8 @@ def cpu_per_message(broker, gateway, packets, readings):
     fire(broker.port, packets, burst=2000)
     # Each look at the metrics costs the gateway CPU, so look seldom.
     while gateway.metric("readings_total") < readings:
-        assert not gateway.metric("rejected_total"), gateway.log
-        time.sleep(0.5)
+        assert "refused" not in gateway.log, gateway.log
+        time.sleep(0.8)
     return (cpu_seconds(gateway.process) - before) / len(packets)
 
 

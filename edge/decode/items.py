@@ -1,6 +1,8 @@
 """Follows paths through a whole batch of JSON documents at once, a column at a time."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain, count, repeat
 from types import NoneType
 from typing import Any, NamedTuple
@@ -28,6 +30,13 @@ class Column(NamedTuple):
         return cls(cells, np.arange(len(cells)))
 
     @classmethod
+    def numbered(cls, cells: Iterable[Any]) -> "Column":
+        """With each distinct cell once."""
+        number: dict[Any, int] = defaultdict(count().__next__)
+        at = np.fromiter(map(number.__getitem__, cells), np.int64)
+        return cls(list(number), at)
+
+    @classmethod
     def constant(cls, cell: Any, length: int) -> "Column":
         return cls([cell], np.zeros(length, np.int64))
 
@@ -35,11 +44,8 @@ class Column(NamedTuple):
         return Column(self.cells, self.at[items])
 
     def distinct(self) -> "Column":
-        number = dict(zip(dict.fromkeys(self.cells), count()))
-        if len(number) == 1:
-            return Column.constant(self.cells[0], len(self.at))
-        at = np.fromiter(map(number.__getitem__, self.cells), np.int64, len(self.cells))
-        return Column(list(number), at[self.at])
+        cells, at = Column.numbered(self.cells)
+        return Column(cells, at[self.at])
 
     def used(self) -> "Column":
         """Without the cells that no item has."""
@@ -102,6 +108,16 @@ class Items:
                 break
         return found
 
+    def labels(self, choices: Sequence[Path | Template]) -> Column:
+        """`field`, for values that many items share, with each distinct one once."""
+        match choices:
+            case [Path(up=0, steps=(str(key),)), *others]:
+                with suppress(TypeError):  # the usual case needs no look at each cell's type
+                    column = Column.numbered(map(dict.get, self.nodes, repeat(key)))
+                    if None not in column.cells or not others:
+                        return column
+        return self.field(choices).used().distinct()
+
     def _look_up(self, choice: Path | Template) -> tuple[Column, set[type]]:
         nothing = Column([], self.message), {NoneType}
         if isinstance(choice, Template):
@@ -137,7 +153,7 @@ class Items:
             return self._inner([n if type(n) is list else _values(n) for n in nodes])
         objects = [node if type(node) is dict else {} for node in nodes]
         inner = self._inner(list(map(dict.values, objects)))
-        inner.captures[capture] = Column.of(list(chain.from_iterable(objects))).distinct()
+        inner.captures[capture] = Column.numbered(chain.from_iterable(objects))
         return inner
 
     def _inner(self, groups: list[Any]) -> "Items":
@@ -164,5 +180,5 @@ def _member(node: Any, key: str) -> Any:
 def _fill(template: Template, parts: list[Column]) -> Column:
     if len(parts) == 1:
         return parts[0].distinct().map(lambda cell: template.fill([cell]))
-    combinations = list(zip(*(part.tolist() for part in parts), strict=True))
-    return Column.of(combinations).distinct().map(template.fill)
+    combinations = zip(*(part.tolist() for part in parts), strict=True)
+    return Column.numbered(combinations).map(template.fill)

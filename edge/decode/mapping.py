@@ -49,7 +49,7 @@ class Mapping:
         nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse)
         captured = [batch.heard[place][1] for place in message.tolist()]
         captures = {
-            name: Column.of(list(map(methodcaller("get", name), captured))).distinct()
+            name: Column.numbered(map(methodcaller("get", name), captured))
             for name in self.pattern.names
         }
         left = np.arange(len(nodes))
@@ -71,11 +71,11 @@ class Mapping:
     ) -> Iterator[Readings | Arrivals]:
         rules, fields = self._rules, self._fields
         wanted = self._split_tags(items, batch)
-        machine = items.field(fields["machine"]).distinct().map(rules.machine)
+        machine = items.labels(fields["machine"]).map(rules.machine)
         where = self._source.machine or "{machine}"
         detail = f"no id of 1 to {MAX_NAME_CHARS} characters is at machine = {where!r}"
         wanted = batch.require(items, wanted, machine.array(bool), Cause.NO_MACHINE, detail)
-        good = items.field(fields["quality"]).distinct().map(rules.is_good).array(bool)
+        good = items.labels(fields["quality"]).map(rules.is_good).array(bool)
         self._context.fallbacks["bad_quality"] += int((wanted & ~good).sum())
         if self._narrow:
             yield self._single_values(items, batch, machine, wanted, good, now)
@@ -92,7 +92,7 @@ class Mapping:
         """Adds what the tag pattern captures. Marks the items that are still wanted."""
         if not self._tags:
             return np.ones(len(items.nodes), bool)
-        tag = items.field(self._fields["tag"]).distinct()
+        tag = items.labels(self._fields["tag"])
         parts = tag.map(self._split)
         items.captures |= {name: parts.map(methodcaller("get", name)) for name in self._tags.names}
 
@@ -133,7 +133,7 @@ class Mapping:
         return self._tabulator.tabulate(machine.take(wanted).tolist(), flat, now, refuse)
 
     def _stamps(self, items: Items) -> Column:
-        given = items.field(self._fields["time"]).used().distinct()
+        given = items.labels(self._fields["time"])
         return given.map(lambda cell: number(cell) if type(cell) is int else cell)
 
     def _scatter(self, readings: Readings) -> Arrivals:
@@ -150,7 +150,7 @@ class Mapping:
         self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
     ) -> Arrivals:
         rules, clock, source = self._rules, self._context.clock, self._source
-        signal = items.field(self._fields["signal"]).distinct().map(rules.signal)
+        signal = items.labels(self._fields["signal"]).map(rules.signal)
         wanted &= rules.keeps(signal)
         detail = f"no name is at signal = {source.signal or '{signal}'!r}"
         wanted = batch.require(items, wanted, signal.array(bool), Cause.BAD_TAG, detail)

@@ -118,6 +118,7 @@ class Engine:
             numbers, values = self.enrol(arrivals.names), arrivals.values
             no_room = [arrivals.names[place] for place in np.flatnonzero(numbers == NO_ROOM)]
             max_age = np.where(np.isnan(values.max_age), self.pace.slack, values.max_age)
+            max_age = np.broadcast_to(max_age, len(values))
             values = replace(values, machine=numbers[values.machine], max_age=max_age)
             values = values.take(values.machine != NO_ROOM) if no_room else values
             duplicates = intake.admit(values, arrivals.wait_s, now)

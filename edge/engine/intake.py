@@ -7,17 +7,18 @@ is the sum of the ticks passed in, which stands still while the gateway cannot h
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints
+from edge.arrays import Floats
 from edge.engine.assembler import Assembler, occurrence
 from edge.engine.duplicates import Duplicates
 from edge.engine.values import Values, concatenate
 from edge.readings import Readings
 
 MAX_WAITING = 250_000  # past this, the older half of the values become rows without waiting
-_MAX_PARTS = 256
+_SMALL_PART = 4096  # smaller ones that fall due together are merged, so that there are few
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,16 @@ class Arrivals:
     names: list[str]  # of the machines that `values` numbers
     values: Values  # a time of NaN is the arrival; a max_age of NaN is the engine's usual one
     wait_s: float
+
+    def compact(self) -> "Arrivals":
+        """The same in half the bytes, for the journal. One `max_age` then stands for all."""
+        values = self.values
+        machine = values.machine.astype(np.min_scalar_type(len(self.names)))
+        signal = values.signal.astype(np.min_scalar_type(-1 - len(values.signals)))
+        same = np.isnan(values.max_age).all() or (values.max_age == values.max_age[:1]).all()
+        max_age = values.max_age[:1] if same else values.max_age
+        small = replace(values, machine=machine, signal=signal, max_age=max_age)
+        return replace(self, values=small)
 
 
 @dataclass(slots=True)
@@ -39,8 +50,8 @@ class Gathered:
 @dataclass(frozen=True, slots=True)
 class _Waiting:
     values: Values
-    arrived: Floats  # on the wall
-    due: Floats  # in ticks
+    due: float  # in ticks
+    stamped: bool  # if not, their time is that of arrival
 
 
 @dataclass
@@ -59,57 +70,73 @@ class Intake:
         codes = np.array([*(zlib.crc32(name.encode()) for name in values.signals), -1], float)
         cells = np.column_stack([codes[values.signal], values.value])
         repeat = self.duplicates.find(values.machine, values.time, ("signal", "value"), cells)
-        if repeats := int(repeat.sum()):
-            values = values.take(~repeat)
-        if count := len(values):
-            due = np.full(count, self.ticks + wait_s)
-            self.waiting.append(_Waiting(values, np.full(count, now), due))
-        return repeats
+        unstamped, due = np.isnan(values.time), self.ticks + wait_s
+        if (fresh := ~repeat & ~unstamped).any():
+            self._queue(_Waiting(values if fresh.all() else values.take(fresh), due, True))
+        if count := int(unstamped.sum()):
+            arrived = replace(values.take(unstamped), time=np.full(count, now))
+            self._queue(_Waiting(arrived, due, False))
+        return int(repeat.sum())
 
     def release(
         self, tick_s: float, names: Sequence[str], trusted: float, max_signals: int
     ) -> Gathered:
         """Lets time pass, and joins each row whose first value has waited long enough."""
         self.ticks += tick_s
-        parts, count = self.waiting, len(self)
-        any_due = tick_s and any(part.due.min() <= self.ticks for part in parts)
-        if not (any_due or count > MAX_WAITING or len(parts) > _MAX_PARTS):
+        sizes = np.array([len(part.values) for part in self.waiting], np.int64)
+        ripe = due = np.array([part.due <= self.ticks for part in self.waiting], bool)
+        if sizes.sum() > MAX_WAITING:
+            ripe = due | (np.cumsum(sizes[::-1])[::-1] > MAX_WAITING // 2)
+        if not ripe.any():
             return Gathered(iter(()))
-        values = concatenate([part.values for part in parts])
-        arrived = np.concatenate([part.arrived for part in parts])
-        due = np.concatenate([part.due for part in parts])
-        ripe, hurried = due <= self.ticks, 0
-        if count > MAX_WAITING:
-            hurried = int((~ripe[: -MAX_WAITING // 2]).sum())
-            ripe[: -MAX_WAITING // 2] = True
+        hurried, parts = int(sizes[ripe & ~due].sum()), self.waiting
 
-        unstamped = np.isnan(values.time)
-        time, whole = values.time, _up_to(values.machine, values.time, ripe & ~unstamped)
-        if unstamped.any():
-            time = time.copy()
-            stamped = _stamp(values.take(unstamped), arrived[unstamped], ripe[unstamped])
-            time[unstamped], whole[unstamped] = stamped
-        rest = _Waiting(values.take(~whole), arrived[~whole], due[~whole])
-        self.waiting = [rest] if len(rest.values) else []
+        # A ripe value takes along all of its machine's that belong in the same row, or earlier.
+        places, times = _places(parts)
+        last = np.full((2, len(names)), -np.inf)
+        for part, place in compress(zip(parts, places, strict=True), ripe):
+            np.maximum.at(last[int(part.stamped)], part.values.machine, place)
+        whole, self.waiting = [], []
+        for part, place, time in zip(parts, places, times, strict=True):
+            goes = place <= last[int(part.stamped)][part.values.machine]
+            if goes.any():
+                timed = replace(part.values, time=time)
+                whole.append(timed if goes.all() else timed.take(goes))
+            if not goes.all():
+                self._queue(replace(part, values=part.values.take(~goes)) if goes.any() else part)
 
-        values = replace(values, time=time).take(whole)
+        values = concatenate(whole)
         surplus = self.assembler.surplus(values, max_signals)
         crowded = [names[machine] for machine in np.unique(values.machine[surplus]).tolist()]
         rows = self.assembler.join(values.take(~surplus) if crowded else values, names, trusted)
         return Gathered(rows, hurried=hurried, crowded=crowded)
 
+    def _queue(self, part: _Waiting) -> None:
+        for place in range(len(self.waiting) - 1, -1, -1)[:8]:
+            other = self.waiting[place]
+            if (other.due, other.stamped) == (part.due, part.stamped):
+                if len(other.values) + len(part.values) > _SMALL_PART:
+                    break
+                self.waiting[place] = replace(part, values=concatenate([other.values, part.values]))
+                return
+        self.waiting.append(part)
 
-def _up_to(machine: Ints, place: Floats, ripe: Flags) -> Flags:
-    """Marks what is not after the last ripe value of its machine."""
-    last = np.full(machine.max() + 1, -np.inf)
-    np.maximum.at(last, machine[ripe], place[ripe])
-    return place <= last[machine]
 
+def _places(parts: list[_Waiting]) -> tuple[list[Floats], list[Floats]]:
+    """Per part, each value's row among its machine's, and that row's time. Both are the stamp.
 
-def _stamp(values: Values, arrived: Floats, ripe: Flags) -> tuple[Floats, Flags]:
-    """With no stamps, a machine's nth row is the nth value of each signal, at its first arrival."""
-    turn = occurrence(values.machine * (len(values.signals) + 1) + values.signal)
-    keys = values.machine * len(values) + turn
-    _, first, row = np.unique(keys, return_index=True, return_inverse=True)
-    # A microsecond apart, or equal rows that came in one batch would pass for duplicates.
-    return arrived[first[row]] + turn * 1e-6, _up_to(values.machine, turn.astype(float), ripe)
+    With no stamps, a machine's nth row is the nth value of each signal, at its first arrival.
+    """
+    places = [part.values.time for part in parts]
+    times, bare = list(places), [n for n, part in enumerate(parts) if not part.stamped]
+    if bare:
+        values = concatenate([parts[n].values for n in bare])
+        turn = occurrence(values.machine * (len(values.signals) + 1) + values.signal)
+        keys = values.machine * len(values) + turn
+        _, first, row = np.unique(keys, return_index=True, return_inverse=True)
+        # A microsecond apart, or equal rows that came in one batch would pass for duplicates.
+        time = values.time[first[row]] + turn * 1e-6
+        cuts = np.cumsum([len(parts[n].values) for n in bare])
+        for n, start, end in zip(bare, [0, *cuts], cuts, strict=False):
+            places[n], times[n] = turn[start:end].astype(float), time[start:end]
+    return places, times

@@ -43,7 +43,7 @@ class Metrics:
 
     def read(self, message: Message, metrics: Iterable[wire.Metric], name: bytes = b"") -> None:
         """`name` is the full name of a template's member."""
-        device, sent = message.device, message.sent_ms
+        device, sent, birth, rated = message.device, message.sent_ms, message.birth, message.rated
         known, standing, latest = device.slots, device.standing, sent
         slots, stamps, values = self._slots, self._stamps, self._values
         for metric in metrics:
@@ -55,7 +55,7 @@ class Metrics:
                     self.read(message, [member], member_name)
                 continue
             value = math.nan if metric.is_null else slot.read(metric) or wire.any_number(metric)
-            if message.rated and not self._is_good(wire.quality(metric)):
+            if rated and not self._is_good(wire.quality(metric)):
                 self._context.fallbacks["bad_quality"] += 1
                 value = math.nan
             if (stamp := metric.timestamp or sent) > latest:
@@ -66,7 +66,7 @@ class Metrics:
                 latest = stamp
             if metric.is_historical:
                 self._historical.append(len(slots))
-            elif message.birth:
+            elif birth:
                 stamp = sent  # its own may be of a change long ago, but the value is current
             standing.add(slot)
             slots.append(slot)
@@ -85,7 +85,7 @@ class Metrics:
         """All that has been read since the last time."""
         if not (count := len(self._slots)):
             return None
-        slots, held = Column.of(self._slots).distinct(), np.ones(count, bool)
+        slots, held = Column.numbered(self._slots), np.ones(count, bool)
         held[self._historical] = False
         time = self._context.clock.from_numbers(np.fromiter(self._stamps, float, count))
         machine, signal = slots.map(attrgetter("machine")), slots.map(attrgetter("signal"))

@@ -117,7 +117,7 @@ class DurableEngine:
         self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
     ) -> Gathered:
         """The caller must `step` every row of the result before the next commit."""
-        given = arrivals, tick_s, max_signals
+        given = arrivals and arrivals.compact(), tick_s, max_signals
         self._unsaved.blocks.append(pack(Block(now, no_readings(), [], given)))
         return self.engine.gather(*given, now)
 

@@ -53,9 +53,10 @@ def test_values_with_no_stamp_pair_up_wherever_the_wait_ends():
 def test_too_many_waiting_values_become_rows_early(monkeypatch):
     monkeypatch.setattr(intake, "MAX_WAITING", 10)
     engine = Engine([], PACE)
-    gathered = send(engine, *((n, signal, n) for n in range(6) for signal in "ab"))
+    monkeypatch.setattr(intake, "_SMALL_PART", 0)
+    *_, gathered = (send(engine, (n, "a", n), (n, "b", n)) for n in range(6))
     rows = [row[1:] for row in rows_of(gathered.rows)]
-    assert (len(rows), gathered.hurried) == (4, 7)
+    assert (len(rows), gathered.hurried) == (4, 8)
     assert rows + tick(engine, 2) == [(n, {"a": n, "b": n}) for n in range(6)]
 
 
