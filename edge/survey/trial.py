@@ -61,6 +61,8 @@ def try_out(
             if isinstance(batch, Readings):
                 trial.batches += [batch] if len(batch) else []
             else:
-                trial.batches += engine.gather(batch, 0, signals, now).rows
+                gathered = engine.gather(batch, 0, signals, now)
+                trial.batches += gathered.rows
+                trial.fallbacks["duplicate_value"] += gathered.duplicates
     trial.batches += engine.gather(None, math.inf, signals, now).rows
     return trial

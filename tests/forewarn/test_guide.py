@@ -11,7 +11,7 @@ from forewarn.demo.children import free_port
 from tests.rig import layouts
 from tests.rig.gateway import get
 from tests.rig.packets import encode, fire
-from tests.rig.programs import Server, find, forewarn
+from tests.rig.programs import Server, forewarn
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "first-alert.md").read_text()
 
@@ -32,8 +32,7 @@ class Shell(Server):
         return self.log
 
 
-def test_the_guide_leads_from_an_export_and_a_broker_to_an_alert(broker, tmp_path):
-    find("mosquitto_sub")
+def test_the_guide_leads_from_an_export_and_a_broker_to_an_alert(broker, client, tmp_path):
     forewarn("simulate", "--out", tmp_path, "--machines", 16, "--days", 90, "--interval", "2h")
     shutil.move(tmp_path / "events.csv", tmp_path / "failures.csv")
     history = layouts.history_in(tmp_path / "readings.csv")
@@ -59,9 +58,12 @@ def test_the_guide_leads_from_an_export_and_a_broker_to_an_alert(broker, tmp_pat
             fire(broker.port, live[:160], burst=16, per_second=500)
         assert "The model has every signal that it needs" in listen.finish()
     assert re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[0] in listen.log
-    with serve, wait:
+    with serve:
         serve.until(lambda: get(f"http://{address}/readyz")[0] == 200)
         fire(broker.port, live)
-        alert = json.loads(wait.finish())
+        alert = serve.until(lambda: client.on("forewarn/alerts/#"))[0]
+        if shutil.which("mosquitto_sub"):  # any client will do, and this one is a package apart
+            with wait:
+                alert = json.loads(wait.finish())
     assert alert["kind"] == "failure_risk"
     assert alert["machine"] in {machine for machine, *_ in history}

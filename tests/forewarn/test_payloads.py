@@ -104,3 +104,17 @@ def test_readiness_covers_sparkplugs_connection(plant, tmp_path):
         Client(broker.port, client_id="g-sparkplug"),
     ):
         gateway.until(lambda: gateway.get("/readyz") == (503, "not subscribed to Sparkplug\n"))
+
+
+def test_a_row_does_not_time_out_while_the_gateway_cannot_hear(plant, broker, tmp_path):
+    sent = layouts.messages(per_topic, steady(1))
+    with Gateway(tmp_path, plant.model, broker.url, config=PER_TOPIC + "wait_s = 1") as gateway:
+        fire(broker.port, encode(sent[:3]))
+        gateway.until(lambda: gateway.metric("values_waiting") == 3)
+        broker.stop()
+        # By the fourth attempt to reconnect, more than the wait has passed.
+        gateway.until(lambda: gateway.metric("broker_errors_total", reason="unreachable") >= 4)
+        assert (gateway.metric("values_waiting"), gateway.metric("readings_total")) == (3, 0)
+        fire(broker.start().port, encode(sent[3:]))
+        gateway.await_readings(1)
+        assert gateway.metric("fallbacks_total", reason="missing_signal") == 0
