@@ -49,6 +49,10 @@ class Publisher:
     def sending(self) -> bool:
         return any(queue.sending for queue in self.queues.values())
 
+    @property
+    def backed_up(self) -> bool:
+        return any(queue.waiting for queue in self.queues.values())
+
     def prepare(self, step: Step) -> None:
         for alert in step.alerts:
             self._uncommitted.append(("alerts", self._durable.queue(*self._address(alert))))

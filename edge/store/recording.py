@@ -25,11 +25,12 @@ class _Chunk(NamedTuple):
 
 
 class Recording:
-    """New rows wait in memory for the next snapshot. Until then the journal can restore them."""
+    """New rows wait in memory until they fill a chunk. The journal can restore them."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, last_id: int) -> None:
+        """Chunks after the snapshot's `last_id` are passed over: recovery makes them again."""
         self._db = db
-        self._last_id: int = db.execute("SELECT ifnull(max(id), 0) FROM recording").fetchone()[0]
+        self.last_id = self._written_id = last_id
         self._unwritten: list[_Chunk] = []
         self._parts: list[Rows] = []
         self._signals: set[str] = set()
@@ -48,19 +49,19 @@ class Recording:
         if self._parts:
             rows = join(self._parts)
             machines = np.flatnonzero(np.bincount(rows.machine)).astype("<u4").tobytes()
-            self._last_id += 1
-            chunk = _Chunk(self._last_id, self._now, float(rows.time.max()), machines, pack(rows))
+            self.last_id += 1
+            chunk = _Chunk(self.last_id, self._now, float(rows.time.max()), machines, pack(rows))
             self._unwritten.append(chunk)
             self._parts, self._signals, self._length = [], set(), 0
 
     def write(self) -> None:
-        """Within the snapshot's transaction."""
-        self.seal()
-        self._db.executemany("INSERT INTO recording VALUES (?, ?, ?, ?, ?)", self._unwritten)
+        """Within a transaction."""
+        self._db.executemany("REPLACE INTO recording VALUES (?, ?, ?, ?, ?)", self._unwritten)
 
     def written(self) -> None:
         """Once that transaction has committed."""
         self._unwritten.clear()
+        self._written_id = self.last_id
 
     def prune(self, max_bytes: int, recorded_before: float) -> None:
         """Drops the oldest chunks until the whole database fits."""
@@ -74,9 +75,10 @@ class Recording:
 
     def chunk_after(self, chunk_id: int) -> tuple[int, Rows] | None:
         """For reading bit by bit while more is appended. `open_rows` come after the last."""
-        query = "SELECT id, rows FROM recording WHERE id > ? ORDER BY id LIMIT 1"
+        query = "SELECT id, rows FROM recording WHERE id > ? AND id <= ? ORDER BY id LIMIT 1"
         unwritten = ((c.id, c.rows) for c in self._unwritten if c.id > chunk_id)
-        found = self._db.execute(query, [chunk_id]).fetchone() or next(unwritten, None)
+        stored = self._db.execute(query, [chunk_id, self._written_id]).fetchone()
+        found = stored or next(unwritten, None)
         return found and (found[0], _rows(found[1]))
 
     def open_rows(self) -> Rows:
@@ -91,8 +93,8 @@ class Recording:
 
     def recall(self, machines: Ints, since: float) -> Iterator[Rows]:
         """These machines' rows, from every chunk that reaches past the stamp."""
-        query = "SELECT id, machines FROM recording WHERE last_stamp > ? ORDER BY id"
-        index = self._db.execute(query, [since]).fetchall()
+        query = "SELECT id, machines FROM recording WHERE last_stamp > ? AND id <= ? ORDER BY id"
+        index = self._db.execute(query, [since, self._written_id]).fetchall()
         index += [(c.id, c.machines) for c in self._unwritten if c.last_stamp > since]
         for chunk_id, heard in index:
             if np.isin(np.frombuffer(heard, "<u4"), machines).any():
