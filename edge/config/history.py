@@ -8,7 +8,6 @@ import msgspec
 
 from edge.clock import Duration
 from edge.config.section import Section
-from edge.model.manifest import Columns
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -83,7 +82,3 @@ class HistoryConfig(Section, frozen=True):
             raise ValueError(
                 f"the tag pattern is {pattern!r}; it needs {{machine}} and {{signal}}, once each"
             )
-
-    @property
-    def columns(self) -> Columns:
-        return Columns(self.machine, self.time, self.context, self.ignore)

@@ -21,13 +21,14 @@ class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     context: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
 
-    def over(self, defaults: "Columns") -> "Columns":
-        return Columns(
-            self.machine or defaults.machine,
-            self.time or defaults.time,
-            self.context or defaults.context,
-            self.ignore or defaults.ignore,
-        )
+    # What else the readings would be misread without.
+    missing: tuple[float, ...] = ()
+    counter: bool = False  # the stamps were declared a counter, whatever they look like
+    tag: str | None = None
+    value: str | None = None
+    tags: dict[str, tuple[str, str, str]] = {}  # each tag's machine, signal and unit
+    tag_pattern: str | None = None
+    max_age: str | float | None = None
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

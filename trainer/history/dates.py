@@ -20,7 +20,7 @@ _DAY = "|".join(
         r"\d{4}年\d\d?月\d\d?日",
     ]
 )
-TIME_OF_DAY = r"(\d\d?)[:.-](\d\d)(?:[:.-](\d\d(?:[.,]\d+)?))?\s*([AP]M)?"
+TIME_OF_DAY = r"(\d\d?)[:.-](\d\d)(?:[:.-](\d\d(?:[.,:]\d+)?))?\s*(?:([AP])\.? ?M\.?)?"
 _ZONE = r"[A-Z]{0,4}(?:[-+]\d\d?(?::?\d\d)?)?"
 # Both Python and DuckDB read these, on text in capitals.
 STAMP = rf"{_WEEKDAY}({_DAY})(?:[T ,_:]+{TIME_OF_DAY}\s*({_ZONE}))?"

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from edge.arrays import Floats
 from edge.clock import Clock
 from edge.config.config import Config
 from edge.config.history import EventList
 from edge.errors import UserError
 from edge.events import KINDS
+from edge.model.manifest import Columns
 from trainer.history import choice, names
 from trainer.history.date_order import DAY_S
 from trainer.history.stamps import read_stamps, stamp_text
@@ -25,6 +27,8 @@ _USUAL = {
     "note": ("note", "notes", "description", "comment", "comments"),
     "alert": ("alert",),
 }
+_ANSWERS = {"": ""} | dict.fromkeys(("true", "yes", "y", "1", "1.0"), "true")
+_ANSWERS |= dict.fromkeys(("false", "no", "n", "0", "0.0"), "false")
 _INSTANT_S = 1e-6
 
 log = logging.getLogger("forewarn")
@@ -64,16 +68,19 @@ def read_event_rows(path: Path, config: Config | None = None) -> list[Row]:
 def event_rows(
     table: Table,
     config: Config,
-    machine_column: str | None = None,
+    shared: Columns | None = None,
     only_machine: str | None = None,
     wall: bool | None = None,
 ) -> dict[int, Row]:
-    """By row of the table. The history's `machine_column` or `only_machine` fill in if need be."""
+    """By row of the table. The history's `shared` columns or `only_machine` fill in if need be."""
     listed = config.history.events
     found = {field: _column(table, listed, field, usual) for field, usual in _USUAL.items()}
     machine = _column(table, listed, "machine", names.MACHINE)
-    if not machine and machine_column and any(part.layout.header_line for part in table.parts):
-        machine = table.find(machine_column)
+    if shared and shared.counter:
+        table.settings = replace(table.settings, time_format="counter")
+    if not (shared and any(part.layout.header_line for part in table.parts)):
+        shared = Columns()
+    machine = machine or table.find(shared.machine or "")
     lacks = {"machine": machine or only_machine, "kind": found["kind"] or listed.default_kind}
     if field := next((field for field, there in lacks.items() if not there), None):
         raise UserError(
@@ -83,7 +90,11 @@ def event_rows(
             * (field == "kind")
         )
     skip = [name for name in (machine, *found.values()) if name]
-    time = time_columns(table, listed.time, "time in [history.events]", skip)
+    counter = table.find(shared.time or "") if wall is False else None
+    start = names.usual(table.columns, (*names.TIME, "start", "startdate", "starttime"))
+    start = start if start and names.bare(start).startswith("start") else None
+    given = listed.time or counter or start
+    time = time_columns(table, given, "time in [history.events]", skip)
     taken = {"machine": machine, "time": " and ".join(time), **found}
     roles = (name if name == role else f"{name} as {role}" for role, name in taken.items() if name)
     log.info("the event list's columns: %s", ", ".join(roles))
@@ -96,13 +107,19 @@ def event_rows(
     end = [name for name in [found["end"]] if name and table.filled(name)]
     if end and len(time) == 2:
         end = list(time_columns(table, end[0], skip=time))
-    cells["time"], day_end = _moments(table, list(time), config, wall)
-    written = cells["end"]
-    ends = _moments(table, end, config, wall)[1] if end else written
-    cells["end"] = [
-        until or (last if last != first else "")
-        for until, first, last in zip(ends, cells["time"], day_end, strict=True)
-    ]
+    first, last, wall = _moments(table, list(time), config, wall)
+    if np.isnan(first).all() and table.filled(time[0]):
+        raise UserError(
+            f"{table.cite(0, stamp_text(table, time))} is no time, nor is any other; in the "
+            "config, under [history.events], set time to its column or time_format to its spelling"
+        )
+    until = _moments(table, end, config, wall)[1] if end else np.full(len(table), np.nan)
+    unread, early = np.not_equal(cells["end"], "") & np.isnan(until), until < first
+    until = np.where(until >= first, until, np.where(last > first, last, np.nan))
+    for field, times in {"time": first, "end": until}.items():
+        cells[field] = ["" if np.isnan(t) else str(Clock(wall).show(t)) for t in times.tolist()]
+    answers = [_ANSWERS.get(names.fold(text)) for text in cells["fault_found"]]
+    cells["fault_found"] = [answer or "" for answer in answers]
     kind = np.array(cells["kind"])
     kept = kind != "ignore"
     for bad, reason, text in [
@@ -116,9 +133,14 @@ def event_rows(
     ]:
         table.omissions.add(bad & kept, reason, text)
         kept &= ~bad
-    if end:
-        unread = np.not_equal(written, "") & np.equal(ends, "") & kept
-        table.omissions.add(unread, "no readable time", stamp_text(table, end), end[0])
+    # A doubtful detail costs only its cell: the failure happened all the same.
+    for bad, reason, column in [
+        (unread, "no readable time", found["end"]),
+        (early, "the end is before the start", found["end"]),
+        (np.array([a is None for a in answers]), "neither yes nor no", found["fault_found"]),
+    ]:
+        if column:
+            table.omissions.add(bad & kept, reason, table.text(column), column)
     return {
         row: (machines[row], {field: texts[row] for field, texts in cells.items() if texts[row]})
         for row in np.flatnonzero(kept).tolist()
@@ -149,16 +171,12 @@ def _kinds(table: Table, written: list[str], listed: EventList) -> list[str]:
 
 def _moments(
     table: Table, columns: list[str], config: Config, wall: bool | None
-) -> tuple[list[str], list[str]]:
-    """Each stamp's first and last instant. They differ for a date alone, which takes in that whole
-    day: downtime starts after an event's time, and runs up to and including its end."""
+) -> tuple[Floats, Floats, bool]:
+    """Each stamp's first and last instant, and whether they are wall time. A date alone takes in
+    that whole day: downtime starts after an event's time, and runs up to and including its end."""
     stamps = read_stamps(table, columns, wall)
     first = last = stamps.in_zone(config.zone)
     if stamps.whole_day is not None:
         midnight = stamps.in_zone(config.zone, shift_s=DAY_S)
         first, last = (np.where(stamps.whole_day, t - _INSTANT_S, first) for t in (first, midnight))
-
-    def show(time: float) -> str:
-        return "" if np.isnan(time) else str(Clock(stamps.wall).show(time))
-
-    return list(map(show, first)), list(map(show, last))
+    return first, last, stamps.wall

@@ -1,7 +1,8 @@
 """A history's events: from a list, from a column, or from where each machine's rows end."""
 
 import logging
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,13 +12,15 @@ from edge.clock import Clock
 from edge.config.config import Config
 from edge.errors import UserError
 from edge.events import Event, parse_event
+from edge.model.manifest import Columns
 from edge.readings import Readings
 from trainer.history.event_list import event_rows, kind_words
 from trainer.history.names import fold, some
 from trainer.history.table import Table
 
 _UNSET = {"", "-", "none", "ok", "normal", "healthy", "n", "f", "n/a", "na", "nan", "null"}
-_SET = {"failure", "failed", "broken", "x", "y", "t"}
+_UNSET |= {"no failure", "no fault", "good", "running"}
+_SET = {"failure", "fail", "failed", "fault", "faulty", "broken", "breakdown", "x", "y", "t"}
 _STOPPED_BELOW = 0.1  # of a signal's usual level
 _RECENT_ROWS = 5000
 
@@ -25,30 +28,38 @@ log = logging.getLogger("forewarn")
 
 
 def listed_events(
-    table: Table, config: Config, column: str | None, readings: Readings, laps: Ints, clock: Clock
+    table: Table, config: Config, columns: Columns, readings: Readings, laps: Ints, clock: Clock
 ) -> list[Event]:
-    """`column` is what the history calls its machines."""
+    """`columns` are the history's, which the list may share."""
     names = readings.names
-    rows = event_rows(table, config, column, names[0] if len(names) == 1 else None, clock.wall)
-    known = {fold(name): name for name in names} | {name: name for name in names}
-    events: dict[str, list[Event]] = defaultdict(list)
-    seen: set[Event] = set()
+    rows = event_rows(table, config, columns, names[0] if len(names) == 1 else None, clock.wall)
+    known = _machines_meant({written for written, _ in rows.values()}, names)
+    alike = {_plain(name): name for name in names}
+    taken: dict[object, tuple[int, Event]] = {}
     for row, (written, fields) in rows.items():
-        machine = known.get(written) or known.get(fold(written))
         try:
-            event = parse_event(machine or written, fields, clock)
+            event = parse_event(known.get(written, written), fields, clock)
         except ValueError as error:
             table.omit(row, "not a valid event", str(error))
             continue
+        # In another lap the same stamp would be another event.
+        key = (event.machine, event.id) if event.id else row if laps.any() else event
         if clock.wall and ":" not in fields.get("time", ":"):
             table.omit(row, "a counter, where the readings have dates", fields["time"])
-        elif not machine:
-            table.omit(row, f"no readings of machine {written!r}", "")
-        elif event in seen and not laps.any():  # in another lap it would be another event
-            table.omit(row, "repeats an earlier event", machine)
+        elif written not in known:
+            hint = f", only of {near!r}" if (near := alike.get(_plain(written))) else ""
+            table.omit(row, f"no readings of machine {written!r}{hint}", "")
+        elif key in taken and taken[key][1] == event:
+            table.omit(row, "repeats an earlier event", event.machine)
         else:
-            events[machine].append(event)
-            seen.add(event)
+            if key in taken:
+                table.omit(taken.pop(key)[0], "a later event has the same id", event.id or "")
+            taken[key] = row, event
+    events: dict[str, list[Event]] = defaultdict(list)
+    for _, event in taken.values():
+        if event.kind != "withdraw":  # which has done its work by replacing
+            events[event.machine].append(event)
+    _check_dates([event for _, event in taken.values()], readings.time)
     lap_ends: dict[str, list[float]] = defaultdict(list)
     for last in np.flatnonzero(_last_of_lap(readings, laps)):
         lap_ends[names[readings.machine[last]]].append(float(readings.time[last]))
@@ -103,6 +114,25 @@ def final_failures(readings: Readings, laps: Ints) -> list[Event]:
     if after := broken.sum() - len(stops):
         log.info("%d later rows read as if the machine had stopped, and are downtime", after)
     return marked_failures(broken, readings, laps)
+
+
+def _check_dates(events: list[Event], time: Floats) -> None:
+    times = [at for event in events for at in (event.time, event.end) if at is not None]
+    if times and (max(times) < time.min() or min(times) > time.max() + np.ptp(time)):
+        log.warning("no listed event lies near the readings in time; are the dates right?")
+
+
+def _machines_meant(written: set[str], names: list[str]) -> dict[str, str]:
+    """A name in other letter case counts, if only one machine fits it."""
+    spellings = Counter(map(fold, names))
+    only = {fold(name): name for name in names if spellings[fold(name)] == 1}
+    meant = {text: only[fold(text)] for text in written if fold(text) in only}
+    return meant | {name: name for name in written.intersection(names)}
+
+
+def _plain(machine: str) -> str:
+    """What is left of an id that has been through a spreadsheet: 007 and 7.0 are both 7."""
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", fold(machine))
 
 
 def _rows_stopped(values: Floats) -> int:

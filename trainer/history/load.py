@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.arrays import Flags
+from edge.arrays import Floats
 from edge.config.config import Config
 from edge.errors import UserError
 from edge.events import Event
@@ -42,7 +42,7 @@ def load_history(
         table.omissions.warn()
         raise UserError(f"{table.name} has no readings, only a header")
     failure = labels.failure_column and table.find(labels.failure_column)
-    reader = Reader(table, failure, wall, remembered, expected)
+    reader = Reader(table, labels.failure_column, wall, remembered, expected)
     marks = (
         labelling.failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
     )
@@ -50,12 +50,16 @@ def load_history(
     readings, laps, marks = _tidied(rows.readings, expected), rows.laps, rows.marks
     extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
     if labels.failure_column and not failure:
-        readings, marks = _failure_tag(readings, labels.failure_column, table)
+        readings, state = _failure_tag(readings, labels.failure_column, table)
+        # A tag that never returns to zero marks moments, and must not be held as a state.
+        marks = np.abs(state) > 0 if (state == 0).any() else marks
         extents = {name: extents[name] for name in readings.signals}
 
     events: list[Event] = []
     if event_list is not None:
-        events = labelling.listed_events(event_list, config, reader.machine, readings, laps, clock)
+        events = labelling.listed_events(
+            event_list, config, reader.columns(), readings, laps, clock
+        )
     elif labels.failure_column:
         events = labelling.marked_failures(marks, readings, laps)
     elif labels.run_to_failure:
@@ -69,7 +73,6 @@ def load_history(
             f"{some(readings.signals, 40)}"
         )
     context = tuple(signal[fold(n)] for n in asked or remembered.context if fold(n) in signal)
-    columns = Columns(reader.machine, ",".join(reader.time), context, reader.ignore)
     units = reader.units | config.history.units
     units = {signal[fold(name)]: unit for name, unit in units.items() if fold(name) in signal}
 
@@ -79,23 +82,25 @@ def load_history(
     log.info("%s of %s", counted(len(readings), "reading"), counted(len(readings.names), "machine"))
     for role, text in roles.items():
         log.info("  %-8s %s", f"{role}:", text)
+    if restarts := int((np.diff(laps) > 0).sum()):
+        log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
     left_out = [o for t in (table, event_list) if t is not None for o in t.omissions.warn()]
     warn_of_placeholders(extents)
     spellings = Counter(map(fold, readings.names))
     if alike := [name for name in readings.names if spellings[fold(name)] > 1]:
         log.warning("these count as different machines, but differ only in case: %s", some(alike))
     account = Account(roles, extents, left_out)
-    return History(readings, laps, events, clock, columns, units, account)
+    return History(readings, laps, events, clock, reader.columns(context), units, account)
 
 
-def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings, Flags]:
+def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings, Floats]:
     """In a long table the failures are a tag among the others, and no signal."""
     is_it = np.array([fold(signal) == fold(name) for signal in readings.signals])
     if not is_it.any():
         table.require(name, "--failure-column")
     signals = tuple(signal for signal in readings.signals if fold(signal) != fold(name))
-    marks = np.abs(readings.values[:, np.argmax(is_it)]) > 0
-    return replace(readings, signals=signals, values=readings.values[:, ~is_it]), marks
+    state = readings.values[:, np.argmax(is_it)]
+    return replace(readings, signals=signals, values=readings.values[:, ~is_it]), state
 
 
 def _tidied(readings: Readings, expected: Sequence[str]) -> Readings:

@@ -18,11 +18,12 @@ def time_order(names: list[str], machine: Ints, time: Floats, wall: bool) -> tup
     pace = Pace(False, np.inf, usual_step(machine[order], time[order]))
     as_written = np.argsort(machine, kind="stable")
     for rows in np.split(as_written, np.flatnonzero(np.diff(machine[as_written])) + 1):
+        rows = rows[::-1] if (np.diff(time[rows]) < 0).sum() > 0.8 * len(rows) else rows
         stamps = time[rows]
         falls = pace.falls(stamps[:-1], stamps[1:], 0)
-        if not falls.any() or len(np.unique(stamps)) == len(stamps):
-            continue  # with no stamp twice, it is one run written out of order
-        if falls.mean() < 0.2:
+        if not falls.any() or _is_one_run(stamps):
+            continue
+        if falls.mean() < 0.2 or (stamps[1:][np.diff(stamps) < 0] == stamps[0]).all():
             rises = np.append((stamps[1:-1] < stamps[2:]) & (stamps[2:] < stamps[:-2]), False)
             laps[rows[1:]] = np.cumsum(falls & rises)
         elif len(np.unique(stamps)) < 0.9 * len(stamps):
@@ -32,3 +33,15 @@ def time_order(names: list[str], machine: Ints, time: Floats, wall: bool) -> tup
             )
     order = np.lexsort((time, laps, machine))
     return order, laps[order]
+
+
+def _is_one_run(stamps: Floats) -> bool:
+    """Whether the rows are merely out of order: no stamp comes twice, and sorted, the pieces
+    fit. Separate lives lie far apart, or fall unevenly between each other's stamps."""
+    order = np.argsort(stamps)
+    steps, seams = np.diff(stamps[order]), np.diff(order) != 1
+    usual = np.median(steps)
+    apart = steps[seams].min() > 5 * usual
+    interleaved = seams.sum() > 4 * (np.diff(stamps) < 0).sum()
+    even = np.isclose(steps, usual, 0.05, 0).mean() > 0.8
+    return bool(steps.all() and not apart and (even or not interleaved))

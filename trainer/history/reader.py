@@ -14,10 +14,12 @@ from trainer.history import files, names, roles, samples
 from trainer.history.holding import given_max_age, is_sparse
 from trainer.history.joining import Rows, join_long, join_wide
 from trainer.history.order import time_order
+from trainer.history.remembered import recall_settings, recall_tags, remember
 from trainer.history.signals import Extent, extent_of, extents_by, read_signal
 from trainer.history.table import Table
 from trainer.history.tags import check_distinct, read_tags
 from trainer.history.time_column import checked_stamps, time_columns
+from trainer.history.whole import check_one_table
 
 
 class Reader:
@@ -32,7 +34,9 @@ class Reader:
         remembered: Columns,
         expected: Sequence[str],
     ) -> None:
-        self._table, self._tags, given = table, read_tags(table.settings), table.settings
+        given = table.settings = recall_settings(table, remembered)
+        self._table = table
+        self._tags = read_tags(given) or recall_tags(table, remembered, expected)
         self.units, self.taken = dict(table.units), dict[str, str]()
         self.extents: dict[str, Extent] = {}  # of the values as written, before any is held
         self.machine = given.machine and table.require(given.machine, "--machine")
@@ -45,8 +49,10 @@ class Reader:
         )
         self._stamps = checked_stamps(table, self.time, wall)
         self._kept = np.isfinite(self._stamps.written)
+        check_one_table(table, self.time, self.ignore)
 
-        spoken = {self.machine, label, *self.time, *self.ignore}
+        self._label = label
+        spoken = {self.machine, label and table.find(label), *self.time, *self.ignore}
         self._free = [name for name in table.columns if name not in spoken]
         if not (self.machine or given.machine_name):
             self._take_as_machine(names.usual(self._free, names.MACHINE))
@@ -65,6 +71,11 @@ class Reader:
             found = roles.machine_column(table, self._free, self._stamps.written, series)
             self._take_as_machine(found)
 
+    def columns(self, context: tuple[str, ...] = ()) -> Columns:
+        """For a model to remember."""
+        found = Columns(self.machine, ",".join(self.time), context, self.ignore)
+        return remember(found, self._table.settings, self._tags, self._long)
+
     def read(self, zone: tzinfo, marks: Flags) -> tuple[Rows, Clock]:
         """Works once. `marks` are the rows of the table where the failure column is set."""
         table, clock = self._table, Clock(self._stamps.wall, zone)
@@ -80,6 +91,9 @@ class Reader:
     def _wide(self, clock: Clock, marks: Flags, age: float | None) -> Rows:
         table, (machines, machine) = self._table, self._machines()
         signals = tuple(n for n in self._free if n not in table.unnamed and table.is_numeric(n))
+        quality = roles.lone_quality(table, self._free, signals)
+        self._free = [name for name in self._free if name != quality]
+        signals, self.taken["quality"] = tuple(n for n in signals if n != quality), quality or ""
         self._note_unused(signals)
         self._need(signals)
         kept, time = np.flatnonzero(self._kept), self._stamps.in_zone(clock.zone, machine)
@@ -90,7 +104,7 @@ class Reader:
         machine, time = machine[order], time[order]
         values, sparse = np.empty((len(order), len(signals))), age is not None
         for column, name in enumerate(signals):
-            values[:, column] = read_signal(table, name, self._kept)[order]
+            values[:, column] = read_signal(table, name, self._kept, quality)[order]
             self.extents[name] = extent_of(values[:, column])
             if not sparse and self.extents[name].count < 0.6 * len(order):
                 sparse = is_sparse(table.said(name)[order], machine)
@@ -110,6 +124,8 @@ class Reader:
         found = samples.as_samples(cells, machines, machine, self._stamps, marks, clock.zone)
         del cells, machine, self._stamps
         self._need(found.signals)
+        if self._label and not self._table.find(self._label):
+            samples.mark_failures(found, self._label)
         self.taken["no numbers"] = names.some(found.wordy)
         self.extents = extents_by(found.columns["signal"], found.columns["value"], found.signals)
         return join_long(self._table.db, found, clock.wall, age)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,9 @@ from trainer.history.table import Table
 
 _MANY_REPEATS = 0.2
 _PLAIN = r"value|^(column\d+|avg|average|mean|data|result|state|measurement)$"
+_EQUIPMENT = re.compile(
+    r"(pump|motor|engine|bearing|turbine|compressor|fan|unit)(id|no|nr|number|name)?"
+)
 
 log = logging.getLogger("forewarn")
 
@@ -55,11 +58,21 @@ def long_layout(table: Table, free: list[str], time: Floats, known: Collection[s
     return None
 
 
+def lone_quality(table: Table, free: list[str], signals: Sequence[str]) -> str | None:
+    """The quality column in an export of one tag: time, value and quality."""
+    quality = names.usual(free, ("quality", "opcquality"))
+    others = [name for name in signals if name != quality]
+    if len(others) != 1 or not quality:
+        return None
+    return quality if names.usual(others, names.VALUE) or not table.is_numeric(quality) else None
+
+
 def machine_column(table: Table, free: list[str], time: Floats, series: Ints) -> str | None:
-    """Where stamps repeat within a series, the column that accounts for it."""
+    """Where stamps repeat within a series, the column that accounts for it. Else one that is
+    plainly a list of equipment."""
     repeats = _repeats(time, series)
     if repeats < _MANY_REPEATS:
-        return None
+        return next((column for column in free if _lists_equipment(table, column)), None)
     most = int(np.unique(time[np.isfinite(time)], return_counts=True)[1].max())
     found = {}
     for column in free:
@@ -70,8 +83,10 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
             if _repeats(time, series * len(ids) + codes) < repeats / 10:
                 found[column] = numeric
     texts = [column for column, numeric in found.items() if not numeric]
-    if len(texts) == 1:
-        return texts[0]
+    named = [column for column in found if _EQUIPMENT.fullmatch(names.bare(column))]
+    for likely in (texts, named):
+        if len(likely) == 1:
+            return likely[0]
     if found:
         raise UserError(
             f"{table.name}: {repeats:.0%} of the stamps repeat, as if of several machines; give "
@@ -80,6 +95,14 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
         )
     log.warning("%.0f%% of the stamps repeat; for several machines give --machine", 100 * repeats)
     return None
+
+
+def _lists_equipment(table: Table, column: str) -> bool:
+    """`pump_id`, or `pump` over P1 and P2; but not over Running and Stopped, or over a speed."""
+    if not ((name := _EQUIPMENT.fullmatch(names.bare(column))) and (ids := table.sample(column))):
+        return False
+    numbered = all(re.fullmatch(r"\D.*\d\w?", text) for text in ids)
+    return bool(name[2]) or (numbered and name[1] != "unit" and not table.is_numeric(column))
 
 
 def _repeats(time: Floats, series: Ints) -> float:

@@ -15,9 +15,6 @@ from trainer.history.stamps import Stamps
 from trainer.history.table import Table
 from trainer.history.tags import Meaning, Tags
 
-_BAD_QUALITY = r"bad|uncertain|questionable|invalid|fail|error|false$|no ?data|not ?good"
-_OPC_GOOD = 192
-
 
 @dataclass(slots=True)
 class Cells:
@@ -45,16 +42,16 @@ def long_cells(
     unknown = np.array([meaning is None for meaning in meanings])[tag]
     reason = "the tag table or pattern lacks its tag" if tags else "no tag"
     table.omissions.add(unknown & kept, reason, table.text(long.tag))
+    known_names = {*map(fold, written), *(fold(m.signal) for m in meanings if m)}
+    for name in table.settings.ignore:
+        if not (table.find(name) or fold(name) in known_names):
+            raise UserError(f"--ignore names {name!r}, which is no column or tag: {some(written)}")
     unwanted = [
         not meaning or fold(text) in ignored or fold(meaning.signal) in ignored
         for text, meaning in zip(written, meanings, strict=True)
     ]
     kept = kept & ~np.array(unwanted)[tag]
-    value = read_signal(table, long.value, kept)
-    if long.quality:
-        bad = _bad_quality(table, long.quality) & kept & np.isfinite(value)
-        table.omissions.add(bad, "bad quality", table.text(long.quality), long.value)
-        value[bad] = np.nan
+    value = read_signal(table, long.value, kept, long.quality)
     known = [meaning or Meaning("", "") for meaning in meanings]
     if long.unit:
         units, unit = table.categories(long.unit)
@@ -99,9 +96,15 @@ def as_samples(
     return Samples(everyone, tuple(spelt[name] for name in place), columns, sorted(wordy))
 
 
-def _bad_quality(table: Table, column: str) -> Flags:
-    worded = f"coalesce(regexp_matches(lower({table.text(column)}), '^({_BAD_QUALITY})'), false)"
-    bad: Flags = table.select(worded)
-    codes = table.numbers(column)
-    # Classic OPC calls 192 and up good; OPC UA calls 0 good, and sets the top bits otherwise.
-    return bad | (codes < _OPC_GOOD if (codes == _OPC_GOOD).any() else codes >= 2**30)
+def mark_failures(samples: Samples, tag: str) -> None:
+    """Marks the values at which this tag is set."""
+    if fold(tag) in map(fold, samples.wordy):
+        raise UserError(
+            f"the tag {tag!r} holds only words; as --failure-column it needs 1 and 0, or true and "
+            "false (or list the failures for --events)"
+        )
+    is_it, columns = (
+        np.array([fold(name) == fold(tag) for name in samples.signals]),
+        samples.columns,
+    )
+    columns["marked"] |= is_it[columns["signal"]] & (np.abs(columns["value"]) > 0)

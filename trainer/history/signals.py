@@ -11,6 +11,8 @@ from trainer.history.names import some
 from trainer.history.table import Table
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
+_BAD_QUALITY = r"bad|uncertain|questionable|invalid|fail|error|false$|no ?data|not ?good"
+_OPC_GOOD = 192
 
 log = logging.getLogger("forewarn")
 
@@ -23,7 +25,7 @@ class Extent:
     placeholders: dict[float, int]  # numbers that seem to stand for none, and how often
 
 
-def read_signal(table: Table, column: str, wanted: Flags) -> Floats:
+def read_signal(table: Table, column: str, wanted: Flags, quality: str | None = None) -> Floats:
     """Only `wanted` rows are reported on; the others were left out whole."""
     values = table.numbers(column, placeholders=True)
     text = table.text(column)
@@ -35,6 +37,10 @@ def read_signal(table: Table, column: str, wanted: Flags) -> Floats:
     placeholders = np.isin(values, table.settings.missing)
     table.omissions.add(placeholders & wanted, "named by --missing", text, column)
     values[placeholders] = np.nan
+    if quality:
+        bad = _bad_quality(table, quality) & wanted & np.isfinite(values)
+        table.omissions.add(bad, "bad quality", table.text(quality), column)
+        values[bad] = np.nan
     return values
 
 
@@ -67,6 +73,14 @@ def warn_of_placeholders(extents: dict[str, Extent]) -> None:
             "%.15g in %s looks like a placeholder for no value; if so, give --missing %.15g",
             *(number, where, number),
         )
+
+
+def _bad_quality(table: Table, column: str) -> Flags:
+    worded = f"coalesce(regexp_matches(lower({table.text(column)}), '^({_BAD_QUALITY})'), false)"
+    bad: Flags = table.select(worded)
+    codes = table.numbers(column)
+    # Classic OPC calls 192 and up good; OPC UA calls 0 good, and sets the top bits otherwise.
+    return bad | (codes < _OPC_GOOD if (codes == _OPC_GOOD).any() else codes >= 2**30)
 
 
 def _as_placeholder(values: Floats, end: float) -> int:

@@ -43,7 +43,7 @@ class Staging:
             if name not in self.cells:
                 self.cells[name] = f"c{len(self.cells)}"
                 self._db.execute(f"ALTER TABLE cells ADD {self.cells[name]} TEXT")
-            if layout.header_line and not title:
+            if layout.header_line and re.fullmatch(r"|Unnamed: \d+", title):  # as pandas writes it
                 self.unnamed.add(name)
             below = "".join(layout.units[place - 1 : place]).strip("()[]")
             if unit := below or "".join(_UNIT_IN_TITLE.findall(title)):

@@ -25,6 +25,8 @@ _SERIAL_1970 = 25_569  # spreadsheets count days from 1899
 _LIKELY_SERIALS = 32_874, 54_789  # 1990 to 2050
 _YEARS_S = -5e9, 1e11
 _ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?"
+_ZONE_IN_TITLE = r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?"
+_RUNNING_TIME = r"(run|running|up|operating|elapsed|life)time|hours"
 
 log = logging.getLogger("forewarn")
 
@@ -65,6 +67,16 @@ def stamp_text(table: Table, columns: Sequence[str]) -> str:
 
 def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> Stamps:
     """`wall` is the clock that the caller expects, which settles what numbers stand for."""
+    stamps = _read_cells(table, columns, wall)
+    titles = " ".join(f"{name} {table.units.get(name, '')}" for name in columns)
+    zone = re.search(_ZONE_IN_TITLE, titles.upper())
+    if not zone or stamps.local is None:
+        return stamps
+    written = stamps.written - stamps.local * dates.offset_s(zone[0].replace(" ", ""))
+    return Stamps(written, True, None, stamps.whole_day)
+
+
+def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> Stamps:
     text, pattern = stamp_text(table, columns), table.settings.time_format
     if pattern and pattern not in ("excel", "counter"):
         return _formatted(table, text, pattern)
@@ -78,7 +90,8 @@ def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) 
     known = np.isfinite(numbers)
     if not known.any():
         return _dated(table, text)
-    wall = False if pattern == "counter" else wall
+    if pattern == "counter":
+        return Stamps(Clock(False).from_numbers(numbers), False)
     if pattern == "excel" or (wall is not False and _are_serials(columns[0], numbers[known])):
         log.info(
             "%s is read as a spreadsheet's day numbers; else give --time-format counter", *columns
@@ -86,7 +99,8 @@ def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) 
         # A day number is exact to a millisecond at best, and is often saved with fewer digits.
         seconds = np.round((numbers - _SERIAL_1970) * DAY_S, 1)
         return Stamps(_in_range(seconds), True, known, numbers % 1 == 0)
-    clock = Clock(bool(np.median(numbers[known]) >= _FIRST_LIKELY_EPOCH) and wall is not False)
+    counts = wall is False and not re.search("time|date|stamp|epoch|^ts$", bare(columns[0]))
+    clock = Clock(bool(np.median(numbers[known]) >= _FIRST_LIKELY_EPOCH) and not counts)
     if clock.wall:
         numbers[numbers < _FIRST_LIKELY_EPOCH / 2] = np.nan
     return Stamps(clock.from_numbers(numbers), clock.wall)
@@ -97,6 +111,8 @@ def _are_serials(column: str, numbers: Floats) -> bool:
     if not _LIKELY_SERIALS[0] < low <= high < _LIKELY_SERIALS[1]:
         return False
     name = bare(column)
+    if re.search(_RUNNING_TIME, name):
+        return False
     if "date" in name or "stamp" in name:
         return True
     return ("time" in name or name == "end") and bool((numbers % 1).any())
@@ -122,8 +138,8 @@ def _dated(table: Table, text: str) -> Stamps:
                 WHEN cut.hour = '' THEN -1
                 WHEN cut.hour::INT <= if(cut.half = '', 24, 12) AND cut.minute::INT < 60 THEN
                     3600 * if(cut.half = '', cut.hour::INT, cut.hour::INT % 12)
-                    + if(cut.half = 'PM', 43200, 0) + 60 * cut.minute::INT
-                    + coalesce(try_cast(replace(cut.second, ',', '.') AS DOUBLE), 0)
+                    + if(cut.half = 'P', 43200, 0) + 60 * cut.minute::INT
+                    + coalesce(try_cast(translate(cut.second, ',:', '..') AS DOUBLE), 0)
             END AS seconds
         FROM (
             SELECT *, CASE WHEN NOT iso THEN regexp_extract(

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edge.config.history import HistoryConfig
@@ -21,7 +21,7 @@ class Meaning(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Tags:
     listed: dict[str, Meaning] = field(default_factory=dict)  # by folded tag
-    pattern: re.Pattern[str] | None = None
+    pattern: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.listed or self.pattern)
@@ -30,7 +30,7 @@ class Tags:
         """With neither table nor pattern, a tag is a signal's name."""
         if not self:
             return Meaning("", tag) if tag else None
-        match = self.pattern and self.pattern.fullmatch(tag)
+        match = self.pattern and re.fullmatch(_as_regex(self.pattern), tag)
         return self.listed.get(names.fold(tag), Meaning(*match.group("m", "s")) if match else None)
 
 
@@ -45,12 +45,12 @@ def check_distinct(meanings: Iterable[Meaning]) -> None:
 
 
 def read_tags(settings: HistoryConfig) -> Tags:
-    tags = Tags(_listed(settings) if settings.tags else {})
-    if not settings.tag_pattern:
-        return tags
-    pattern = re.escape(settings.tag_pattern).replace(r"\*", ".*?")
-    pattern = pattern.replace(r"\{machine\}", "(?P<m>.+?)").replace(r"\{signal\}", "(?P<s>.+)")
-    return replace(tags, pattern=re.compile(pattern))
+    return Tags(_listed(settings) if settings.tags else {}, settings.tag_pattern)
+
+
+def _as_regex(pattern: str) -> str:
+    regex = re.escape(pattern).replace(r"\*", ".*?")
+    return regex.replace(r"\{machine\}", "(?P<m>.+?)").replace(r"\{signal\}", "(?P<s>.+)")
 
 
 def _listed(settings: HistoryConfig) -> dict[str, Meaning]:

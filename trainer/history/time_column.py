@@ -12,7 +12,7 @@ from trainer.history.stamps import Stamps, read_stamps, stamp_text
 from trainer.history.table import Table
 
 _TIME_OF_DAY = re.compile(
-    r"\d\d?(:\d\d[:.,\d]*|[.-]\d\d[.-]\d\d)(\s*[AP]M)?\s*(Z|[A-Z]{3,4}|[-+][\d:]+)?"
+    r"\d\d?(:\d\d[:.,\d]*|[.-]\d\d[.-]\d\d)(\s*[AP]\.? ?M\.?)?\s*(Z|[A-Z]{3,4}|[-+][\d:]+)?"
 )
 _NUMBER = re.compile(r"[-+]?[\d.,]+(E[-+]?\d+)?")
 _EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
@@ -52,6 +52,11 @@ def checked_stamps(table: Table, columns: tuple[str, ...], wall: bool | None) ->
     kept, text = np.isfinite(stamps.written), stamp_text(table, columns)
     part = table.select("part")
     lost = (2 * np.bincount(part, kept) < np.bincount(part))[part] & ~kept
+    if lost.any() and table.select(f"count({text})", f"cells WHERE part = {part[lost][0]}")[0] == 0:
+        raise UserError(
+            f"{table.parts[part[lost][0]]} has nothing under {column!r}; the time needs a column "
+            "of the same name in every file, which --time may name"
+        )
     if lost.any():
         raise UserError(
             f"{table.cite(int(np.argmax(lost)), text)} is no time, nor is most of {column!r} "
@@ -61,7 +66,8 @@ def checked_stamps(table: Table, columns: tuple[str, ...], wall: bool | None) ->
     if wall is False and stamps.wall:
         raise UserError(
             f"column {column!r} holds dates, but the horizon is a bare number, which means a "
-            "counter; give it a unit, such as --horizon 24h"
+            "counter; give it a unit, such as --horizon 24h (or, if it does count "
+            "something, give --time-format counter)"
         )
     if wall and not stamps.wall:
         raise UserError(

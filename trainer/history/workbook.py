@@ -35,7 +35,7 @@ def read_sheets(path: Path, wanted: str | None) -> Iterator[tuple[str, list[list
     except (CalamineError, OSError) as error:
         raise UserError(
             f"cannot read {path} as a workbook ({error}); it may be empty, damaged or locked "
-            "with a password, so save it again"
+            "with a password, so save it again; if it is text, name it .csv"
         ) from None
 
 

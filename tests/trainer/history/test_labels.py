@@ -63,7 +63,7 @@ def test_each_event_left_out_is_reported(load):
     assert events(history) == [("fan", "failure", "2026-01-13T05:00:00Z")]
     assert [omission[1:] for omission in left_out(history)] == [
         ("no readable time", "line 5 'later'"),
-        ("no readings of machine '7'", "line 4"),
+        ("no readings of machine '7', only of '007'", "line 4"),
         ("repeats an earlier event", "line 3 'fan'"),
     ]
 
@@ -113,3 +113,66 @@ def test_a_run_to_failure_ends_at_its_last_running_row(load, last_rows, failure)
     cells = enumerate([(1, 1)] * 30 + last_rows)
     table = "time,a,b,heat\n" + "".join(f"{n},{a},{b},60\n" for n, (a, b) in cells)
     assert [(e.time, e.end) for e in load(table, run_to_failure=True).events] == [failure]
+
+
+def test_a_doubtful_detail_does_not_cost_the_event(load):
+    history = load(
+        CLEAN,
+        events="machine,time,kind,end,fault_found\n"
+        "fan,2026-01-13 01:00,failure,2026-01-12 01:00,unknown\n"
+        "fan,2026-01-13 02:00,inspection,,N\n",
+    )
+    found = [(event.kind, event.end, event.fault_found) for event in history.events]
+    assert found == [("failure", None, None), ("inspection", None, False)]
+    assert [omission[0] for omission in left_out(history)] == ["end", "fault_found"]
+
+
+def test_the_same_id_replaces_as_it_does_live(load):
+    listed = "id,machine,time,kind\n1,fan,2026-01-13 01:00,failure\n1,fan,2026-01-13 02:00,repair\n"
+    history = load(CLEAN, events=listed)
+    assert events(history) == [("fan", "repair", "2026-01-13T02:00:00Z")]
+    assert left_out(history) == [("", "a later event has the same id", "line 2 '1'")]
+
+
+def test_an_event_that_fits_two_machines_goes_to_neither(load):
+    table = "machine,time,x\nFan,1,1\nFAN,1,2\n"
+    history = load(table, events="machine,time,kind\nfan,1,failure\nFan,1,repair\n")
+    assert events(history) == [("Fan", "repair", 1)]
+    assert left_out(history) == [("", "no readings of machine 'fan', only of 'Fan'", "line 2")]
+
+
+def test_an_event_list_may_name_its_counter_as_the_readings_do(load):
+    history = load("hours,x\n1,1\n2,2\n", time="hours", events="hours,kind\n2,failure\n")
+    assert events(history) == [("plant", "failure", 2)]
+
+
+def test_a_list_whose_dates_are_all_wrong_is_pointed_out(load, caplog):
+    with pytest.raises(UserError, match="time_format"):
+        load(CLEAN, events="machine,time,kind\nfan,13012026 0200,failure\n")
+    load(CLEAN, events="machine,time,kind\nfan,2025-01-13 02:00,failure\n")
+    assert "no listed event lies near" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("logged", "failures"),
+    [
+        pytest.param({3: 1, 8: 1}, [(3, None), (8, None)], id="only when it breaks"),
+        pytest.param({0: 0, 3: 1, 8: 0}, [(3, 7)], id="as a state"),
+    ],
+)
+def test_a_failure_tag_is_held_only_if_it_is_ever_cleared(load, logged, failures):
+    lines = [f"{n},x,{n}\n" + f"{n},broke,{logged.get(n)}\n" * (n in logged) for n in range(12)]
+    history = load("time,tag,value\n" + "".join(lines), failure_column="broke")
+    assert [(event.time, event.end) for event in history.events] == failures
+
+
+def test_a_start_and_an_end_may_each_be_two_columns(load):
+    listed = "machine,Start Date,Start Time,End Date,End Time,kind\n"
+    history = load(CLEAN, events=listed + "fan,2026-01-13,02:00,2026-01-14,04:00,failure\n")
+    assert events(history) == [("fan", "failure", "2026-01-13T02:00:00Z")]
+    assert history.clock.show(history.events[0].end) == "2026-01-14T04:00:00Z"
+
+
+def test_a_withdrawn_failure_is_no_label(load):
+    listed = "machine,time,kind,id\nfan,2026-01-13 02:00,failure,1\nfan,,withdraw,1\n"
+    assert load(CLEAN, events=listed).events == []

@@ -238,3 +238,39 @@ def test_rows_with_no_clock_get_the_same_tolerance(write, caplog):
 def test_a_mistake_is_named(load, write, name, content, flags, complaint):
     with pytest.raises(UserError, match=complaint):
         load(write(name, content), **flags)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("time,x,y\n1,1,7\n2,2,7\n3,2,7\ntime,y,x\n4,7,3\n", "line 5 is a second header"),
+        ("time,x,time,y\n2026-01-13 10:00,1,2026-01-13 10:07,2\n", "stamps of its own"),
+    ],
+)
+def test_several_tables_in_one_file_are_not_mixed_up(load, table, cause):
+    with pytest.raises(UserError, match=cause):
+        load(table)
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "stamps", "machines"),
+    [
+        ("pump", ["P1", "P2"] * 2, [1, 2, 3, 4], ["P1", "P2"]),
+        ("engine_id", [1, 1, 2, 2], [1, 2, 3, 4], ["1", "2"]),
+        ("unit", [1, 1, 2, 2], [1, 2, 1, 2], ["1", "2"]),
+        ("pump", ["Running", "Stopped"] * 2, [1, 2, 3, 4], ["plant"]),
+        ("fan", [900, 950] * 2, [1, 2, 3, 4], ["plant"]),
+    ],
+)
+def test_a_column_of_equipment_tells_machines_apart(load, title, cells, stamps, machines):
+    lines = [f"{cells[n]},{stamps[n]},{n}.5\n" for n in range(4)]
+    assert load(f"{title},cycle,x\n" + "".join(lines)).readings.names == machines
+
+
+def test_an_export_of_one_tag_keeps_to_its_quality(load):
+    history = load("time,value,quality\n1,5,Good\n2,0,Bad\n3,6,Good\n")
+    assert [row[2:] for row in rows(history)] == [(5,), (None,), (6,)]
+
+
+def test_an_index_that_pandas_saved_twice_is_no_signal(load):
+    assert load("Unnamed: 0,time,x\n0,1,5\n1,2,6\n").readings.signals == ("x",)

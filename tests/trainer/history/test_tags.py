@@ -132,3 +132,8 @@ def test_laps_of_a_long_table_stay_apart(load):
     history = load("time,tag,value\n" + "".join(lines))
     assert [row[1:] for row in rows(history)] == [(t, n, n) for n in (0, 1) for t in range(1, 21)]
     assert history.laps.tolist() == [0] * 20 + [1] * 20
+
+
+def test_ignoring_a_tag_that_is_not_there_is_a_mistake(load):
+    with pytest.raises(UserError, match="--ignore names 'sped'"):
+        load(TAGGED, tag_pattern="N.{machine}.{signal}", ignore="sped")

@@ -1,5 +1,4 @@
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -122,23 +121,40 @@ def test_the_horizon_must_suit_the_clock(load):
         load(table(1, 2, name="time"), wall=True)
 
 
-def model_of(history):
-    return SimpleNamespace(
-        pace=SimpleNamespace(wall=history.clock.wall),
-        columns=history.columns,
-        features=SimpleNamespace(signals=history.readings.signals),
-    )
+def test_a_bare_horizon_is_refused_on_epochs(load):
+    with pytest.raises(UserError, match="--horizon 24h"):
+        load(table(1767225600, 1767225660, name="time"), wall=False)
 
 
-def test_a_model_remembers_columns_given_by_position(load):
-    trained = load("1 1 5 6 7\n1 2 5 6 7\n", machine="1", time="2", context="3", ignore="5")
-    history = load("9 4 1 2 3\n", model=model_of(trained))
-    assert rows(history) == [("9", 4, 1, 2)]
-    assert history.columns == trained.columns
+@pytest.mark.parametrize(
+    ("title", "stamp", "moment"),
+    [
+        ("Time (UTC)", "2026-07-21 10:00", "10:00:00"),
+        ("timestamp_utc", "2026-07-21 10:00", "10:00:00"),
+        ("Date Time GMT-05:00", "07/21/26 10:00:00 AM", "15:00:00"),
+        ("Time (UTC)", "2026-07-21 10:00+02:00", "08:00:00"),
+        ("Outcome time", "21/07/2026 1:00:00 p.m.", "11:00:00"),
+        ("time", "2026-07-21 10:00:00:250", "08:00:00.250000"),
+    ],
+)
+def test_a_zone_in_the_stamp_wins_then_one_in_the_title_then_the_config(load, title, stamp, moment):
+    assert times(load(table(stamp, name=title), BERLIN)) == [f"2026-07-21T{moment}Z"]
 
 
-def test_signals_take_the_models_spelling(load):
-    trained = load("Rig,Day,Clock,Heat\na,2026-01-01,10:00,5\n", machine="rig", context="heat")
-    history = load("HEAT,RIG,DAY,CLOCK\n6,b,2026-01-02,11:00\n", model=model_of(trained))
-    assert rows(history) == [("b", "2026-01-02T11:00:00Z", 6)]
-    assert history.readings.signals == history.columns.context == ("Heat",)
+def test_running_hours_are_not_a_spreadsheets_days(load):
+    assert times(load(table(40000, 40000.5, name="runtime_h"), time="1")) == [40000, 40000.5]
+
+
+@pytest.mark.parametrize(
+    ("written", "lives"),
+    [
+        pytest.param([*range(100, 120), *range(1, 11)], [20, 10], id="joined mid-life"),
+        pytest.param([n % 20 + n * 0.013 for n in range(40)], [20, 20], id="fractional hours"),
+        pytest.param([1, 2, 3] * 3, [3, 3, 3], id="short lives"),
+        pytest.param([*range(20, 0, -1), *range(10, 0, -1)], [10, 20], id="newest first"),
+        pytest.param([*range(20, 40), *range(20)], [40], id="halves swapped"),
+        pytest.param([*range(0, 40, 2), *range(1, 40, 2)], [40], id="filled in later"),
+    ],
+)
+def test_restarts_are_told_from_unsorted_rows(load, written, lives):
+    assert np.bincount(load(table(*written, name="cycle")).laps).tolist() == lives
