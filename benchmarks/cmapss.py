@@ -74,13 +74,18 @@ def on_test_set(folder, name, seed):
     return measure(model, units, left) | {"training seconds": seconds}
 
 
-def on_fold(folder, name, fold):
-    """Held-out engines are cut short at several points, as the test engines were."""
+def on_fold(folder, name, fold, risks):
+    """Held-out engines are cut short at several points, as the test engines were.
+
+    Adds to `risks` those of the whole held-out lives, each beside its label.
+    """
     units, rng = engines(folder / f"train_{name}.txt.gz"), np.random.default_rng(fold)
     model, seconds = train([u for n, u in enumerate(units) if n % FOLDS != fold], fold)
     held = units[fold::FOLDS]
     cuts = [(u, n) for u in held for n in range(rng.integers(6, 16), min(len(u) - WINDOW, 160), 10)]
     history = fleet(held, SIGNALS)
+    failing = np.concatenate([unit[-1, 0] - unit[:, 0] <= HORIZON for unit in held])
+    risks.append((scored(model, history)[:, 0], failing))
     alerts = evaluate(engine_for(model, history, Config()), history, "failure_risk")["alert"]
     return {
         **measure(model, [unit[:-n] for unit, n in cuts], np.array([n for _, n in cuts])),
@@ -95,10 +100,18 @@ def main():
     parser.add_argument("--sets", nargs="+", default=["FD001", "FD002"])
     parser.add_argument("--cross-validate", action="store_true")
     options = parser.parse_args()
-    run, count = (on_fold, FOLDS) if options.cross_validate else (on_test_set, 3)
+    folder = options.data / "cmapss"
     for name in options.sets:
-        print(name, f"{count} folds" if options.cross_validate else f"test set, {count} seeds")
-        show([run(options.data / "cmapss", name, number) for number in range(count)])
+        if options.cross_validate:
+            print(f"{name}, {FOLDS} folds")
+            risks = []
+            show([on_fold(folder, name, fold, risks) for fold in range(FOLDS)])
+            risk, failing = map(np.concatenate, zip(*risks, strict=True))
+            error = calibration_error(risk, failing, np.ones(len(risk)))
+            print(f"  calibration error, all folds' whole lives together: {error:.3f}")
+        else:
+            print(f"{name} test set, 3 seeds")
+            show([on_test_set(folder, name, seed) for seed in range(3)])
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="not needed: the plant is simulated")
     parser.add_argument("--context", default="load,speed,ambient")
-    parser.add_argument("--plant", type=int, default=100, help="the seed of the plant to judge on")
+    parser.add_argument("--plant", type=int, default=200, help="the seed of the plant to judge on")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     intervals = {"usual": INTERVAL_S, "half": 2 * INTERVAL_S, "double": INTERVAL_S // 2}

@@ -16,8 +16,8 @@ from trainer.fit.settings import Settings
 
 MONTH_S = 30.44 * 86_400
 _FALSE, _MISSED = map(OUTCOMES.index, ("false", "missed"))
-_RAISE_AFTER = (0.0, 1 / 24)  # horizons
-_CLEAR_AFTER = 0.25
+_RAISE_AFTER, _CLEAR_AFTER = 1 / 24, 1 / 4  # horizons
+_CLEARLY = 0.8
 _ROWS_PER_BLOCK = 200_000
 
 
@@ -52,8 +52,11 @@ class Grader:
     def tune(self, risk: Singles, base_rate: float) -> Graded:
         """The rule that costs least, or that catches most within the allowance of false alerts."""
         levels = levels_for(base_rate)
-        tried = [self._descend(risk, levels, delay * self._horizon) for delay in _RAISE_AFTER]
-        return min(tried, key=lambda best: best[0])[1]
+        at_once, hasty = self._descend(risk, levels, 0.0)
+        delayed, patient = self._descend(risk, levels, _RAISE_AFTER * self._horizon)
+        # A delay also guards against blips that this history lacks, as at another sampling rate.
+        margin = _CLEARLY if self._settings.false_alerts_per_month is None else 1
+        return hasty if at_once <= margin * delayed else patient
 
     def loss(self, graded: Graded) -> float:
         if (rate := self._settings.false_alerts_per_month) is None:

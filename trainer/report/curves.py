@@ -77,7 +77,8 @@ def decision_map(
     ends = [np.quantile(cases[kind], [0.005, 0.995], axis=0) for kind in (positive, ~positive)]
     low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
     margin = np.where(high > low, 0.08 * (high - low), 1)
-    edges = np.linspace(low - margin, high + margin, _CELLS + 1)
+    start = np.where(low > 0, np.maximum(low - margin, low / 2), low - margin)  # stays positive
+    edges = np.linspace(start, high + margin, _CELLS + 1)
     x, y = (Axis(name, *edges[[0, -1], n].tolist()) for n, name in enumerate(names))
     chart = Chart("Decision map", caption, x, y)
     cells = np.indices((_CELLS, _CELLS)).reshape(2, -1).T

@@ -51,15 +51,14 @@ def verdict_on(findings: Findings) -> Verdict:
         sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
     caught = f"caught {chosen.true:,} of {failures:,} failures, with {_false_alerts(chosen)}"
     if not skilled:
-        grade, headline = "bad", "This model has no skill: it cannot be told from guessing."
+        grade, headline = "bad", "has no skill: it cannot be told from guessing"
     elif chosen.cost >= findings.threshold.cost:
-        grade, headline = (
-            "doubtful",
-            f"This model is no better than a plain threshold: it {caught}.",
-        )
+        grade, headline = "doubtful", f"is no better than a plain threshold: it {caught}"
+    elif not _clearly_beats(chosen, findings.threshold):
+        grade, headline = "doubtful", f"may be no better than a plain threshold: it {caught}"
     else:
-        grade, headline = "good", f"This model {caught}."
-    return Verdict(grade, headline, _figures(findings), sentences)
+        grade, headline = "good", caught
+    return Verdict(grade, f"This model {headline}.", _figures(findings), sentences)
 
 
 def _figures(findings: Findings) -> list[Figure]:
@@ -76,7 +75,8 @@ def _figures(findings: Findings) -> list[Figure]:
         ),
     ]
     if findings.lead:
-        figures.append(Figure("Median lead time", str(findings.lead), "from alert to failure"))
+        note = f"{'' if findings.lead.wall else 'counts '}from alert to failure"
+        figures.append(Figure("Median lead time", str(findings.lead), note))
     return figures
 
 
@@ -94,10 +94,14 @@ def _compare(chosen: Record, rival: Record, name: str) -> str:
     record = f"{name}, which caught {rival.true:,} with {_false_alerts(rival)}"
     if chosen.cost >= rival.cost:
         return f"It does not beat {record}."
-    saving = measures.redraws(len(chosen.costs)) @ (rival.costs - chosen.costs)
-    if np.quantile(saving, _TAILS[0]) > 0:
+    if _clearly_beats(chosen, rival):
         return f"It clearly beats {record}."
     return f"It did better than {record}, but by a margin that may be luck."
+
+
+def _clearly_beats(chosen: Record, rival: Record) -> bool:
+    saving = measures.redraws(len(chosen.costs)) @ (rival.costs - chosen.costs)
+    return bool(np.quantile(saving, _TAILS[0]) > 0)
 
 
 def _false_alerts(record: Record) -> str:
