@@ -14,29 +14,18 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable
 
-import numpy as np
-
-from edge.alerts import FAILURE_RISK
-from edge.clock import Clock
 from edge.config.config import Config
-from edge.decode.decoder import Decoder, Report
-from edge.decode.rejects import Cause, Reject
-from edge.engine.engine import Step
-from edge.events import event_fields
-from edge.gateway.joining import Joiner
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.reload import ModelFile
+from edge.gateway.scoring import BATCH_BYTES, BATCH_MESSAGES, Scorer
 from edge.gateway.vitals import Vitals
 from edge.mqtt.connection import STOCK_WINDOW, Connection
 from edge.mqtt.link import Link
-from edge.readings import Readings, align, no_readings
 from edge.store.database import cannot_write
 from edge.store.durable import DurableEngine
 
 _COLLECT_S, _NAP_S, _IDLE_S = 0.025, 0.005, 0.25
-_BATCH_MESSAGES, _BATCH_BYTES = 8192, 2 << 20
 _INBOX_BYTES = 64 << 20
 _RETRY_COMMIT_S = 1.0
 _FAREWELL_S = 3.0
@@ -58,9 +47,8 @@ class Gateway:
         self.lock = threading.Lock()  # held while the engine changes, against HTTP's threads
         self.stopping = False
         self._model_file = model_file
-        self._clock = Clock(durable.engine.pace.wall, config.zone)
-        self._decoder = Decoder(config, self._clock, self._expected, self._reject, vitals.fallbacks)
-        self.joiner = Joiner(config, link, durable, self._decoder, vitals)
+        self._scorer = Scorer(config, link, durable, self.publisher, vitals)
+        self.joiner = self._scorer.joiner
         self._scored = 0  # messages at the head of the inbox that await their commit
         self._retry_at = 0.0
         self._greeted: Connection | None = None
@@ -72,7 +60,7 @@ class Gateway:
             self._collect()
             if not self.vitals.disk_error:
                 with self.lock:
-                    self._score()
+                    self._scored = self._scorer.score()
                     self._swap_model()
             self._greet()
             if self._commit():
@@ -83,14 +71,15 @@ class Gateway:
     def _collect(self) -> None:
         link, inbox = self.link, self.link.inbox
         idle_s = self.joiner.poll(_IDLE_S)
-        busy = (inbox or self.durable.swapping) and not self.vitals.disk_error
-        if inbox.size > 2 * _INBOX_BYTES:
-            # The disk has stayed full, and each reconnection brings the same messages again.
-            link.close()
-            inbox.truncate(self._scored)
+        if self.durable.swapping:
+            idle_s = min(idle_s, _NAP_S)
+        busy = inbox and not self.vitals.disk_error
+        if self.vitals.disk_error and not link.connection:
+            # They will all come again, perhaps too many of them to be known for duplicates.
+            inbox.drop_unacknowledged(keep=self._scored)
         link.poll(0 if busy else idle_s, read=inbox.size < _INBOX_BYTES)
         deadline = time.monotonic() + _COLLECT_S
-        while 0 < len(inbox) < _BATCH_MESSAGES and inbox.size < _BATCH_BYTES and link.connection:
+        while 0 < len(inbox) < BATCH_MESSAGES and inbox.size < BATCH_BYTES and link.connection:
             left_s, before, v5 = deadline - time.monotonic(), len(inbox), link.connection.v5
             if left_s <= 0 or (not v5 and before >= STOCK_WINDOW):
                 break
@@ -104,65 +93,10 @@ class Gateway:
             if len(inbox) == before >= STOCK_WINDOW:
                 break  # the broker may be waiting for acknowledgements
 
-    def _score(self) -> None:
-        inbox, now = self.link.inbox, time.time()
-        if (count := inbox.batch(_BATCH_MESSAGES, _BATCH_BYTES)) or self.joiner.has_work:
-            batches, reports = self._decoder.decode(
-                inbox.topics[:count], inbox.payloads[:count], now
-            )
-            self._step(self.joiner.rows(batches, count == len(inbox), now), reports, now)
-            self._scored = count
-            self.vitals.log_fallbacks()
-
-    def _step(self, batches: Iterable[Readings], reports: list[Report], now: float) -> None:
-        events = [report.event for report in reports if report.event]
-        batches = iter(batches)
-        if (first := next(batches, None)) is None and not reports:
-            return
-        step = self.durable.step(first or no_readings(), events, now)
-        self._account(step)
-        for readings in batches:
-            self._account(self.durable.step(readings, [], now))
-        refusals = iter(step.refusals)
-        for machine, ref, event, problem in reports:
-            if event and (problem := next(refusals)):
-                fields = event_fields(event, self._clock)
-                self._decoder.refuse(machine, fields, Cause.BAD_EVENT, problem)
-            elif event and self.durable.engine.clock_of(machine) == -np.inf:
-                problem = f"no reading has come from a machine named {machine!r}"
-                self.vitals.log_seldom(logging.INFO, "stranger", f"keeping an event, but {problem}")
-            if ref:
-                self.publisher.prepare_receipt(machine, ref, problem)
-        self.publisher.news_of([event.machine for event in events])
-
-    def _account(self, step: Step) -> None:
-        self.publisher.prepare(step)
-        for machine in step.no_room.machine.tolist():
-            detail = f"limits.machines is {self.config.limits.machines}"
-            self._decoder.refuse(step.no_room.names[machine], {}, Cause.TOO_MANY_MACHINES, detail)
-        rows, signals = step.settled.rows, self.durable.model.manifest.features.signals
-        missing = np.isnan(align(rows.values, rows.signals, signals))
-        self.vitals.fallbacks.update(
-            duplicate=step.duplicates,
-            late=step.settled.late,
-            time_glitch=step.settled.glitches,
-            clock_restart=len(step.settled.restarts),
-            missing_signal=int(missing.any(axis=1).sum()) if missing.any() else 0,
-            unscored=int(np.isnan(step.evidence[FAILURE_RISK].score).sum()),
-        )
-
     def _swap_model(self) -> None:
-        self._model_file.check(self.config, self.durable, self.vitals)
-        if self.durable.swapping:
-            self.durable.advance_swap()
-            if not self.durable.swapping:
-                self.vitals.reloads["swapped"] += 1
-                log.info("model %s is now serving", self.durable.model.id)
-                self._announce_model()
-
-    def _announce_model(self) -> None:
-        self.link.session.will = status_message(self.config, "offline", self.durable.model.id)
-        self.publisher.status("online")
+        if self._model_file.advance(self.config, self.durable, self.vitals):
+            self.link.session.will = status_message(self.config, "offline", self.durable.model.id)
+            self.publisher.status("online")
 
     def _greet(self) -> None:
         connection = self.link.connection
@@ -170,7 +104,7 @@ class Gateway:
             self._greeted = connection
             log.info("subscribed at %s, on MQTT %s", connection.address, connection.protocol)
             self.vitals.connected()
-            self.durable.note_filters(self.link.session.filters)
+            self.durable.session.note_filters(self.link.session.filters)
             self.publisher.greet(connection.resumed)
 
     def _commit(self, snapshot: bool = False) -> bool:
@@ -205,7 +139,7 @@ class Gateway:
             # At QoS 0 nothing comes again, so what has arrived is scored first.
             while self.link.inbox or self.joiner.backlog:
                 with self.lock:
-                    self._score()
+                    self._scored = self._scorer.score()
                 if not self._commit():
                     break
                 self._acknowledge()
@@ -218,13 +152,3 @@ class Gateway:
         self.link.close()
         self.joiner.close()
         self._commit(snapshot=True)
-
-    def _expected(self, machine: str, last: float | None) -> float:
-        engine = self.durable.engine
-        return (engine.clock_of(machine) if last is None else last) + engine.pace.interval
-
-    def _reject(self, reject: Reject) -> None:
-        self.vitals.rejected[reject.reason] += 1
-        self.publisher.reject(reject)
-        text = f"refused a message on {reject.topic!r}: {reject.reason}: {reject.detail!r}"
-        self.vitals.log_seldom(logging.WARNING, reject.reason, text)

@@ -36,13 +36,13 @@ class Publisher:
         self._config, self._link, self._durable = config, link, durable
         self.health = Health(config, durable)
         self.queues = {
-            "alerts": Outbox(link, _MAX_ALERTS, durable.dequeue),
+            "alerts": Outbox(link, _MAX_ALERTS, durable.session.dequeue),
             "notices": Outbox(link, _MAX_NOTICES, retry_denied=False),
             "scores": Outbox(link, _MAX_SCORE_BATCHES, retry_denied=False),
         }
         self._uncommitted: deque[tuple[str, Message]] = deque()
         self._allowance, self._allowed_at = float(_REJECTS_AT_ONCE), time.monotonic()
-        for message in durable.queued():
+        for message in durable.session.queued():
             self.queues["alerts"].add(message)
 
     @property
@@ -55,7 +55,7 @@ class Publisher:
 
     def prepare(self, step: Step) -> None:
         for alert in step.alerts:
-            self._uncommitted.append(("alerts", self._durable.queue(*self._address(alert))))
+            self._uncommitted.append(("alerts", self._durable.session.queue(*self._address(alert))))
         self.health.touch(step.settled.rows.machine)
         self.news_of([alert.machine for alert in step.alerts])
         if self._config.scores:

@@ -8,9 +8,11 @@ from edge.config.config import Config
 from edge.errors import UserError
 from edge.gateway.vitals import Vitals
 from edge.model.runtime import Model, load_model
-from edge.store.durable import DurableEngine, Setup
+from edge.store.durable import DurableEngine
+from edge.store.setup import Setup
 
 _LOOK_EVERY_S = 1.0
+_SHARE_OF_TIME = 0.25
 
 log = logging.getLogger("forewarn")
 
@@ -32,10 +34,24 @@ class ModelFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._loaded = self._seen = self._signature()
-        self._looked_at = time.monotonic()
+        self._looked_at = self._rest_until = time.monotonic()
         self.requested = False  # set by SIGHUP
 
-    def check(self, config: Config, durable: DurableEngine, vitals: Vitals) -> None:
+    def advance(self, config: Config, durable: DurableEngine, vitals: Vitals) -> bool:
+        """Does a little towards serving what is in the file. True when a new model takes over."""
+        self._check(config, durable, vitals)
+        began = time.monotonic()
+        if not durable.swapping or began < self._rest_until:
+            return False
+        durable.advance_swap()
+        # Scoring keeps most of the time, or a broker with a small window would back up.
+        self._rest_until = began + (time.monotonic() - began) / _SHARE_OF_TIME
+        if not durable.swapping:
+            vitals.reloads["swapped"] += 1
+            log.info("model %s is now serving", durable.model.id)
+        return not durable.swapping
+
+    def _check(self, config: Config, durable: DurableEngine, vitals: Vitals) -> None:
         if not (self.requested or self._has_settled_anew()):
             return
         self.requested, self._loaded = False, self._signature()

@@ -45,8 +45,8 @@ def serve(config: Config) -> None:
         deadline = time.monotonic() + _SWAP_BEFORE_CONNECTING_S
         while durable.swapping and time.monotonic() < deadline:
             durable.advance_swap()
-        session.client_id = config.broker.client_id or durable.client_id()
-        session.known_filters = durable.filters()
+        session.client_id = config.broker.client_id or durable.session.client_id()
+        session.known_filters = durable.session.filters()
         gateway = Gateway(config, link, durable, model_file, vitals)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(gateway, "stopping", True))

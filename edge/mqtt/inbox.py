@@ -3,7 +3,7 @@
 from bisect import bisect
 from dataclasses import dataclass, field
 from enum import Enum
-from itertools import accumulate
+from itertools import accumulate, compress
 from operator import length_hint
 
 
@@ -18,7 +18,8 @@ class Withheld(Enum):
 class Inbox:
     topics: list[bytes] = field(default_factory=list)
     payloads: list[bytes | Withheld] = field(default_factory=list)
-    packet_ids: list[bytes] = field(default_factory=list)  # empty where no acknowledgement is owed
+    # Empty at QoS 0, and None once the connection that it came on is gone.
+    packet_ids: list[bytes | None] = field(default_factory=list)
     size: int = 0  # roughly, in bytes
 
     def __len__(self) -> int:
@@ -35,17 +36,22 @@ class Inbox:
     def remove(self, count: int) -> list[bytes]:
         """Drops the oldest messages, and returns the ids to acknowledge."""
         owed = list(filter(None, self.packet_ids[:count]))
-        self._delete(slice(count))
+        del self.topics[:count], self.payloads[:count], self.packet_ids[:count]
+        self._measure()
         return owed
 
-    def truncate(self, count: int) -> None:
-        """Drops all but the oldest messages, unacknowledged."""
-        self._delete(slice(count, None))
+    def drop_unacknowledged(self, keep: int) -> None:
+        """Past the oldest `keep`, drops what a lost connection's broker will send again."""
+        if None in self.packet_ids[keep:]:
+            stays = [n < keep or id_ is not None for n, id_ in enumerate(self.packet_ids)]
+            self.topics[:] = compress(self.topics, stays)
+            self.payloads[:] = compress(self.payloads, stays)
+            self.packet_ids[:] = compress(self.packet_ids, stays)
+            self._measure()
 
     def void_ids(self) -> None:
         """On another connection the same ids would acknowledge other messages."""
-        self.packet_ids = [b""] * len(self)
+        self.packet_ids = [id_ if id_ == b"" else None for id_ in self.packet_ids]
 
-    def _delete(self, span: slice) -> None:
-        del self.topics[span], self.payloads[span], self.packet_ids[span]
+    def _measure(self) -> None:
         self.size = sum(map(length_hint, self.payloads))

@@ -5,40 +5,27 @@ from there: each went into the outbox in the same transaction as the input that 
 """
 
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass
 
 from edge.config.config import Recording as Retention
-from edge.engine.alarm import Rule
 from edge.engine.engine import Engine, Step
 from edge.engine.fleet import NO_ROOM
 from edge.engine.intake import Arrivals, Gathered
-from edge.engine.memory import Memory, present_life
 from edge.engine.state import State
 from edge.events import Event
 from edge.model.risk import FailureRisk
 from edge.model.runtime import Model
-from edge.mqtt.connection import Message
 from edge.readings import Readings, no_readings
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
 from edge.store.recording import Recording
+from edge.store.session import StoredSession
+from edge.store.setup import Setup, Swap
 
 # A snapshot is taken when any of these is reached. The first two bound the time to restart.
 _JOURNAL_BLOCKS = 3000
 _JOURNAL_BYTES = 24 << 20
 _JOURNAL_AGE_S = 3600.0
-
-
-@dataclass(frozen=True, slots=True)
-class Setup:
-    """All that a step's result depends on, besides the state and the input."""
-
-    model: bytes
-    rule: Rule
-    max_machines: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,36 +43,17 @@ class Block:
     gather: tuple[Arrivals | None, float, int] | None = None
 
 
-@dataclass(slots=True)
-class _Swap:
-    setup: Setup
-    model: Model
-    detector: FailureRisk
-    memory: Memory
-    chunk_id: int = 0
-    reported: set[str] = field(default_factory=set)
-
-
-@dataclass(slots=True)
-class _Unsaved:
-    blocks: list[bytearray] = field(default_factory=list)
-    alerts: list[Message] = field(default_factory=list)
-    delivered: list[int] = field(default_factory=list)
-    filters: set[str] = field(default_factory=set)
-    snapshot: bool = False
-
-
 class DurableEngine:
     def __init__(
         self, db: sqlite3.Connection, retention: Retention, first_setup: Setup | None = None
     ) -> None:
         """Recovers what is stored. `first_setup` is used only if nothing is."""
         self._db, self._retention = db, retention
-        self._unsaved = _Unsaved()
-        self._swap: _Swap | None = None
+        self._unsaved: list[bytearray] = []
+        self._swap: Swap | None = None
         self._journal_blocks = self._journal_bytes = 0
         self._snapshot_at = 0.0
-        self._last_alert: int = db.execute("SELECT ifnull(max(id), 0) FROM outbox").fetchone()[0]
+        self.session = StoredSession(db)
         stored = db.execute("SELECT last_chunk, state FROM snapshot").fetchone()
         self.recording = Recording(db, stored[0] if stored else 0)
         if stored:
@@ -104,13 +72,13 @@ class DurableEngine:
             else:
                 self._apply(block.readings, block.events, block.now)
             self._journal_blocks, self._journal_bytes = number, self._journal_bytes + len(packed)
-        self._unsaved.snapshot = not stored
+        self._snapshot_due = not stored
 
     def step(self, readings: Readings, events: list[Event], now: float) -> Step:
         step = self._apply(readings, events, now)
         if self._swap:
             self._swap.reported.update(event.machine for event in events)
-        self._unsaved.blocks.append(pack(Block(now, step.accepted, events)))
+        self._unsaved.append(pack(Block(now, step.accepted, events)))
         return step
 
     def gather(
@@ -118,59 +86,34 @@ class DurableEngine:
     ) -> Gathered:
         """The caller must `step` every row of the result before the next commit."""
         given = arrivals and arrivals.compact(), tick_s, max_signals
-        self._unsaved.blocks.append(pack(Block(now, no_readings(), [], given)))
+        self._unsaved.append(pack(Block(now, no_readings(), [], given)))
         return self.engine.gather(*given, now)
-
-    def queue(self, topic: str, payload: bytes) -> Message:
-        """Puts an alert in the stored outbox, with the next commit."""
-        self._last_alert += 1
-        self._unsaved.alerts.append(Message(topic, payload, retain=True, id=self._last_alert))
-        return self._unsaved.alerts[-1]
-
-    def dequeue(self, message: Message) -> None:
-        self._unsaved.delivered.append(message.id)
-
-    def queued(self) -> list[Message]:
-        stored = self._db.execute("SELECT topic, payload, id FROM outbox ORDER BY id")
-        return [Message(topic, payload, True, id_) for topic, payload, id_ in stored]
-
-    def client_id(self) -> str:
-        return str(self._db.execute("SELECT client_id FROM session").fetchone()[0])
-
-    def filters(self) -> set[str]:
-        """Every topic filter that the session has ever subscribed to."""
-        return {found for (found,) in self._db.execute("SELECT filter FROM filters")}
-
-    def note_filters(self, filters: Sequence[str]) -> None:
-        self._unsaved.filters.update(filters)
 
     def commit(self, now: float, snapshot: bool = False) -> None:
         """Saves everything since the last commit, or raises and can be called again."""
         unsaved, db = self._unsaved, self._db
         self._snapshot_at = self._snapshot_at or now
-        size = self._journal_bytes + sum(map(len, unsaved.blocks))
-        count = self._journal_blocks + len(unsaved.blocks)
+        size = self._journal_bytes + sum(map(len, unsaved))
+        count = self._journal_blocks + len(unsaved)
         snapshot = (
             (snapshot and count > 0)
-            or unsaved.snapshot
+            or self._snapshot_due
             or count >= _JOURNAL_BLOCKS
             or size >= min(_JOURNAL_BYTES, self._max_bytes // 16)
             or abs(now - self._snapshot_at) >= _JOURNAL_AGE_S
         )
-        if not (snapshot or unsaved.blocks or unsaved.delivered or unsaved.filters):
+        if not (snapshot or unsaved or self.session.changed):
             return
         with db:
             if snapshot:
                 self._write_snapshot(now)
             else:
-                numbered = enumerate(unsaved.blocks, self._journal_blocks + 1)
+                numbered = enumerate(unsaved, self._journal_blocks + 1)
                 db.executemany("INSERT INTO journal VALUES (?, ?)", numbered)
                 self.recording.write()
-            alerts = [(alert.id, alert.topic, alert.payload) for alert in unsaved.alerts]
-            db.executemany("INSERT INTO outbox VALUES (?, ?, ?)", alerts)
-            db.executemany("DELETE FROM outbox WHERE id = ?", zip(unsaved.delivered))
-            db.executemany("INSERT OR IGNORE INTO filters VALUES (?)", zip(unsaved.filters))
-        self._unsaved = _Unsaved()
+            self.session.write()
+        self._unsaved, self._snapshot_due = [], False
+        self.session.written()
         self._journal_blocks, self._journal_bytes = (0, 0) if snapshot else (count, size)
         self.recording.written()
         if snapshot:
@@ -180,9 +123,7 @@ class DurableEngine:
         """A new model takes over once `advance_swap` has brought it up to date."""
         self._swap = None
         if setup.model != self.setup.model:
-            model = Model(setup.model)
-            detector = FailureRisk(model, setup.rule)
-            self._swap = _Swap(setup, model, detector, Memory.blank([detector]))
+            self._swap = Swap(setup)
         elif setup != self.setup:
             self._start(setup, self.model, self.engine.state)
 
@@ -191,25 +132,13 @@ class DurableEngine:
         return self._swap is not None
 
     def advance_swap(self) -> None:
-        """Shows the new model one more chunk of the recording, while the old one scores on."""
-        if not (swap := self._swap):
-            return
-        state, lives = self.engine.state, self.engine.scorecard.lives
-        chunk = self.recording.chunk_after(swap.chunk_id)
-        swap.chunk_id, rows = chunk or (swap.chunk_id, self.recording.open_rows())
-        swap.memory.grow(len(state.fleet))
-        swap.memory.relive(rows, [swap.detector], state.timeline, lives)
-        if chunk:
-            return
-        # Where the recording has nothing left of a life, it goes on from empty memory.
-        unrecorded = np.flatnonzero(np.isnan(swap.memory.life[: len(state.fleet), 0]))
-        swap.memory.forget(unrecorded, present_life(unrecorded, state.timeline, lives))
-        state.memory, self._swap = swap.memory, None
-        state.clear_scorecard()
-        self._start(swap.setup, swap.model, state)
-        # A report that came meanwhile may have moved the start of a life.
-        reported = self.engine.enrol(sorted(swap.reported))
-        self.engine.rebuild(reported[reported != NO_ROOM])
+        swap, state = self._swap, self.engine.state
+        if swap and (memory := swap.catch_up(self.engine, self.recording)):
+            state.memory, self._swap = memory, None
+            state.clear_scorecard()
+            self._start(swap.setup, swap.model, state)
+            reported = self.engine.enrol(sorted(swap.reported))
+            self.engine.rebuild(reported[reported != NO_ROOM])
 
     @property
     def _max_bytes(self) -> int:
@@ -219,7 +148,7 @@ class DurableEngine:
         self.setup, self.model = setup, model
         detectors, pace = [FailureRisk(model, setup.rule)], model.manifest.pace
         self.engine = Engine(detectors, pace, state, self.recording.recall, setup.max_machines)
-        self._unsaved.snapshot = True  # a journal is only ever replayed under its own setup
+        self._snapshot_due = True  # a journal is only ever replayed under its own setup
 
     def _apply(self, readings: Readings, events: list[Event], now: float) -> Step:
         step = self.engine.step(readings, events, now)

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -25,7 +26,7 @@ def test_it_runs_on_the_embedded_broker_shows_alerts_and_leaves_nothing(tmp_path
     assert demo.returncode == 0
     assert "Broker: amqtt at mqtt://127.0.0.1:" in shown
     assert "ALERT" in shown and "risk of failure" in shown
-    assert "precision" in shown.splitlines()[-1] and "n/a" not in shown.splitlines()[-1]
+    assert re.match(r" +precision [01]\.\d\d, recall [01]\.\d\d", shown.rpartition("live")[2])
     assert (processes_naming(tmp_path), list(tmp_path.iterdir())) == ([], [])
 
 

@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pytest
 
 from tests.rig.gateway import Gateway, Prometheus, outcomes_of
@@ -48,3 +49,25 @@ def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client,
     for state in ("raised", "cleared"):
         published = sorted((a["id"], a["time"]) for a in alerts if a["state"] == state)
         assert published == sorted((e["id"], e[state]) for e in episodes if e[state])
+
+
+def test_it_does_so_too_where_counters_restart(broker, tmp_path):
+    rng, lines = np.random.default_rng(0), ["machine,time,heat,flow,broke"]
+    for machine in [f"m{n % 4}" for n in range(16)]:
+        length = rng.integers(100, 105)
+        for count in range(1, length + 1):
+            wear, noise = np.exp((count - length) / 20), rng.normal(size=2) / 5
+            heat, flow = 10 + 3 * wear + noise[0], 5 - 2 * wear + noise[1]
+            lines.append(f"{machine},{count},{heat:.3f},{flow:.3f},{int(count == length)}")
+    (tmp_path / "lives.csv").write_text("\n".join(lines))
+    history, model = (tmp_path / "lives.csv", "--failure-column", "broke"), tmp_path / "m.onnx"
+    forewarn("train", *history, "--horizon", 20, "--hidden", "none", "--out", model)
+    expected = outcomes_of(forewarn("evaluate", model, *history, "--json").stdout)
+    assert expected["alert"]["true"] == 16
+
+    with Gateway(tmp_path, model, broker.url) as gateway:
+        # Sent while it is away, so that all four lives reach it in one batch.
+        gateway.stop()
+        forewarn("replay", *history, "--broker", broker.url)
+        gateway.start().await_readings(len(lines) - 1)
+        gateway.until(lambda: gateway.outcomes() == expected)

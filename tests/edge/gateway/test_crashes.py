@@ -12,12 +12,12 @@ from tests.rig.programs import until
 # Runs the real command, and kills it on entering a method while there is an alert to lose.
 DIE_AT = """
 import os, pkgutil, signal, sys
-from edge.store.durable import DurableEngine
+from edge.store.session import StoredSession
 from forewarn.cli import main
 
 owner, _, name = sys.argv.pop(1).rpartition(".")
-owner, queued, queue = pkgutil.resolve_name(owner), [], DurableEngine.queue
-DurableEngine.queue = lambda *arguments: queued.append(1) or queue(*arguments)
+owner, queued, queue = pkgutil.resolve_name(owner), [], StoredSession.queue
+StoredSession.queue = lambda *arguments: queued.append(1) or queue(*arguments)
 original = getattr(owner, name)
 def die(*arguments):
     if queued or name == "step":

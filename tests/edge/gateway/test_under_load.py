@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.rig import stress
-from tests.rig.broker import Mosquitto
+from tests.rig.broker import Mosquitto, Relay
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.packets import encode, fire
 from tests.rig.payloads import good_messages
@@ -59,3 +59,18 @@ def test_a_stock_broker_drops_nothing(plant, tmp_path, protocol, burst):
         for first in (0, burst):
             fire(broker.port, encode(good_messages(burst, first=first)), burst)
             gateway.await_readings(first + burst)
+
+
+@needs_prlimit
+def test_a_link_cut_while_the_disk_is_full_leaves_one_copy_waiting(plant, broker, tmp_path):
+    with Relay(broker.port) as relay, Gateway(tmp_path, plant.model, relay.url) as gateway:
+        with stress.no_room_to_write(gateway):
+            fire(broker.port, encode(good_messages(1)))
+            gateway.until(lambda: gateway.metric("disk_full"))
+            fire(broker.port, encode(good_messages(500, first=1)))
+            gateway.until(lambda: gateway.metric("queue_messages", queue="inbox") >= 500)
+            relay.cut()
+            gateway.until(lambda: gateway.log.count("subscribed at") == 2)
+        gateway.await_readings(501)
+        gateway.until(lambda: gateway.metric("queue_messages", queue="inbox") == 0)
+        assert gateway.metric("fallbacks_total", reason="duplicate") <= 1

@@ -1,0 +1,109 @@
+"""Takes messages from the inbox through the decoder and the engine, and accounts for each."""
+
+import logging
+import time
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from edge.alerts import FAILURE_RISK
+from edge.clock import Clock
+from edge.config.config import Config
+from edge.decode.decoder import Decoder, Report
+from edge.decode.rejects import Cause, Reject
+from edge.engine.engine import Step
+from edge.events import event_fields
+from edge.gateway.joining import Joiner
+from edge.gateway.publisher import Publisher
+from edge.gateway.vitals import Vitals
+from edge.mqtt.link import Link
+from edge.readings import Readings, align, no_readings
+from edge.store.durable import DurableEngine
+
+BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
+
+
+class Scorer:
+    def __init__(
+        self,
+        config: Config,
+        link: Link,
+        durable: DurableEngine,
+        publisher: Publisher,
+        vitals: Vitals,
+    ) -> None:
+        self._config, self._inbox, self._durable = config, link.inbox, durable
+        self._publisher, self._vitals = publisher, vitals
+        self._clock = Clock(durable.engine.pace.wall, config.zone)
+        self._decoder = Decoder(config, self._clock, self._expected, self._reject, vitals.fallbacks)
+        self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
+        self.joiner = Joiner(config, link, durable, self._decoder, vitals)
+
+    def score(self) -> int:
+        """Returns how many of the inbox's oldest messages it took."""
+        inbox, now = self._inbox, time.time()
+        if (count := inbox.batch(BATCH_MESSAGES, BATCH_BYTES)) or self.joiner.has_work:
+            for start, stop in pairwise([0, *self._events_among(inbox.topics[:count]), count]):
+                topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
+                batches, reports = self._decoder.decode(topics, payloads, now)
+                self._step(self.joiner.rows(batches, stop == len(inbox), now), reports, now)
+            self._vitals.log_fallbacks()
+        return count
+
+    def _events_among(self, topics: list[bytes]) -> list[int]:
+        """Where events follow readings. A step takes its events first, so the batch is cut there:
+        an event then meets the same clock, and so the same lap, however messages were batched."""
+        if self._event_mark not in b"".join(topics):
+            return []
+        is_event = np.array([self._event_mark in topic for topic in topics])
+        return (np.flatnonzero(is_event[1:] & ~is_event[:-1]) + 1).tolist()
+
+    def _step(self, batches: Iterable[Readings], reports: list[Report], now: float) -> None:
+        events = [report.event for report in reports if report.event]
+        batches = iter(batches)
+        if (first := next(batches, None)) is None and not reports:
+            return
+        step = self._durable.step(first or no_readings(), events, now)
+        self._account(step)
+        for readings in batches:
+            self._account(self._durable.step(readings, [], now))
+        refusals = iter(step.refusals)
+        for machine, ref, event, problem in reports:
+            if event and (problem := next(refusals)):
+                fields = event_fields(event, self._clock)
+                self._decoder.refuse(machine, fields, Cause.BAD_EVENT, problem)
+            elif event and self._durable.engine.clock_of(machine) == -np.inf:
+                problem = f"no reading has come from a machine named {machine!r}"
+                self._vitals.log_seldom(
+                    logging.INFO, "stranger", f"keeping an event, but {problem}"
+                )
+            if ref:
+                self._publisher.prepare_receipt(machine, ref, problem)
+        self._publisher.news_of([event.machine for event in events])
+
+    def _account(self, step: Step) -> None:
+        self._publisher.prepare(step)
+        for machine in step.no_room.machine.tolist():
+            detail = f"limits.machines is {self._config.limits.machines}"
+            self._decoder.refuse(step.no_room.names[machine], {}, Cause.TOO_MANY_MACHINES, detail)
+        rows, signals = step.settled.rows, self._durable.model.manifest.features.signals
+        missing = np.isnan(align(rows.values, rows.signals, signals))
+        self._vitals.fallbacks.update(
+            duplicate=step.duplicates,
+            late=step.settled.late,
+            time_glitch=step.settled.glitches,
+            clock_restart=len(step.settled.restarts),
+            missing_signal=int(missing.any(axis=1).sum()) if missing.any() else 0,
+            unscored=int(np.isnan(step.evidence[FAILURE_RISK].score).sum()),
+        )
+
+    def _expected(self, machine: str, last: float | None) -> float:
+        engine = self._durable.engine
+        return (engine.clock_of(machine) if last is None else last) + engine.pace.interval
+
+    def _reject(self, reject: Reject) -> None:
+        self._vitals.rejected[reject.reason] += 1
+        self._publisher.reject(reject)
+        text = f"refused a message on {reject.topic!r}: {reject.reason}: {reject.detail!r}"
+        self._vitals.log_seldom(logging.WARNING, reject.reason, text)
