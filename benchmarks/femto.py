@@ -48,6 +48,9 @@ def plain_thresholds(units):
     picks = (costs.sum(axis=1, keepdims=True) - costs).argmin(axis=0)
     true, false = sum(tried[pick][2].outcomes[held, :2] for held, pick in enumerate(picks))
     print(f"threshold chosen without each bearing: {true} caught, {false} false")
+    for caught in range(len(units) - 3, len(units) + 1):
+        fewest = min(g.counts["false"] for _, _, g in tried if g.counts["true"] >= caught)
+        print(f"fewest false alerts in hindsight, to catch {caught}: {fewest}")
     signal, level, best = tried[costs.sum(axis=1).argmin()]
     print(f"best threshold in hindsight, {SIGNALS[signal]} >= {level:.3g}: {best.counts}")
     return readings[signal]
