@@ -72,7 +72,7 @@ def average_precision(scores: Floats, positive: Flags) -> float | None:
 
 def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
     for machine in sorted(engine.state.ledgers):
-        for grades in engine.scorecard.grades(kind, machine):
+        for grades in engine.scorecard.grades(kind, machine, retired=True):
             yield from ((machine, verdict) for verdict in grades.verdicts)
 
 
