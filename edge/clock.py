@@ -40,7 +40,8 @@ class Duration:
         if not self.wall:
             return f"{self.amount:.6g}"
         unit = next((u for u, size in _UNIT_S.items() if self.amount >= 2 * size), "s")
-        return f"{self.amount / _UNIT_S[unit]:.3g}{unit}"
+        amount = self.amount / _UNIT_S[unit]
+        return f"{round(amount, 1) if amount >= 1 else amount:.4g}{unit}"
 
 
 class Stamps(NamedTuple):

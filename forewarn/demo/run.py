@@ -9,11 +9,13 @@ from pathlib import Path
 import msgspec
 from typer import echo
 
+from edge.config.config import Config
 from edge.config.load import load_config
 from edge.mqtt.sender import Sender
 from forewarn.demo.broker import broker_command
 from forewarn.demo.children import Child, forewarn, free_port, listening, running
 from forewarn.demo.view import View
+from simulator.plant import UNITS
 
 _PAST_PLANT = "--machines", 60, "--days", 120, "--interval", "1h", "--seed", 1
 _LIVE_PLANT = "--machines", 30, "--interval", "1h", "--seed", 2
@@ -33,22 +35,16 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         port = free_port()
         url, (name, command) = f"mqtt://127.0.0.1:{port}", broker_command(port, folder)
         broker = start("broker", command)
+        config = _write_config(folder, settings, embedded=name == "amqtt")
         echo("Training on four months of a simulated plant...")
-        model = _train(folder)
+        model = _train(folder, config)
         broker.await_start(lambda: listening(port))
 
-        # Of the user's config only the alert settings apply: the demo stays off their broker.
-        config, alerts = folder / "demo.toml", msgspec.structs.asdict(settings.alerts)
-        lines = [f"alerts.{key} = {value!r}" for key, value in alerts.items() if value is not None]
-        lines += ["broker.protocol = '3.1.1'"] * (name == "amqtt")
-        config.write_text("\n".join(lines))
         common = "--config", config, "--broker", url
         listen = f"127.0.0.1:{free_port(settings.listen_address[1])}"
         serve = "--model", model, "--state", folder / "state", "--listen", listen
-        gateway, view = (
-            start("gateway", forewarn("serve", *common, *serve)),
-            View(f"http://{listen}"),
-        )
+        gateway = start("gateway", forewarn("serve", *common, *serve))
+        view = View(f"http://{listen}")
         gateway.await_start(view.is_ready)
         echo(f"Broker: {name} at {url}. Metrics: http://{listen}/metrics")
         echo(f"Running another plant, a day each second, for {seconds:g} s. Ctrl-C stops it.\n")
@@ -63,16 +59,20 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         view.show_scorecard(always=True)
 
 
-def _train(folder: Path) -> Path:
+def _write_config(folder: Path, settings: Config, embedded: bool) -> Path:
+    """Of the user's config only the alert settings apply: the demo stays off their broker."""
+    alerts = msgspec.structs.asdict(settings.alerts)
+    lines = [f"alerts.{key} = {value!r}" for key, value in alerts.items() if value is not None]
+    lines += [f"history.units.{signal} = {unit!r}" for signal, unit in UNITS.items()]
+    lines += ["history.context = ['load', 'speed', 'ambient']"]
+    lines += ["broker.protocol = '3.1.1'"] * embedded
+    (folder / "demo.toml").write_text("\n".join(lines), "utf-8")
+    return folder / "demo.toml"
+
+
+def _train(folder: Path, config: Path) -> Path:
     model = folder / "model.onnx"
-    labels = (
-        "--events",
-        folder / "events.csv",
-        "--horizon",
-        "24h",
-        "--context",
-        "load,speed,ambient",
-    )
+    labels = "--events", folder / "events.csv", "--horizon", "24h", "--config", config
     for name, command in {
         "simulator": forewarn("simulate", "--out", folder, *_PAST_PLANT),
         "trainer": forewarn("train", folder / "readings.csv", *labels, "--out", model),

@@ -45,11 +45,12 @@ def life_against_truth(fit: SeriesFit) -> Chart:
 def timelines(fit: SeriesFit) -> list[Chart]:
     """The first lives with each outcome, so that the bad is shown beside the good."""
     outcomes = fit.contest.chosen.alerts.outcomes
-    return [
-        _timeline(fit, int(number), outcome)
-        for outcome in _STORIES
-        for number in np.flatnonzero(outcomes[:, OUTCOMES.index(outcome)])[:_LIVES_PER_STORY]
-    ]
+    stories: dict[int, str] = {}
+    for outcome in _STORIES:
+        lives = np.flatnonzero(outcomes[:, OUTCOMES.index(outcome)]).tolist()
+        untold = [life for life in lives if life not in stories]
+        stories |= dict.fromkeys(untold[:_LIVES_PER_STORY], outcome)
+    return [_timeline(fit, life, outcome) for life, outcome in stories.items()]
 
 
 def _timeline(fit: SeriesFit, number: int, outcome: str) -> Chart:
