@@ -104,3 +104,10 @@ def test_bad_labels_are_said(tmp_path):
     cases = cases_of(tmp_path, ("a", "broke"), [(n % 7, n < 2) for n in range(40)])
     with pytest.raises(UserError, match="too few failures"):
         fit_table(cases, Settings())
+
+
+def test_a_copied_row_does_not_answer_for_its_original(tmp_path):
+    rng = np.random.default_rng(0)
+    noise = [(*rng.normal(size=2), int(rng.random() < 0.2)) for _ in range(150)]
+    fit = fit_table(cases_of(tmp_path, ("a", "b", "broke"), noise * 4), Settings())
+    assert fit.chosen.contender.precision < 2 * fit.jury.base_rate

@@ -9,7 +9,7 @@ from edge.errors import UserError
 from trainer.fit.cells import Cases
 from trainer.fit.measures import average_precision
 
-_MOST_CODES = 20
+MOST_CODES = 20
 _TRUTH_TABLE = 16  # distinct rows; in so few, any cause looks like a leak
 _FEWEST_TELLING = 10
 
@@ -36,7 +36,7 @@ def _tells(column: Floats, positive: Flags) -> bool:
     values, counts = np.unique(column[known], return_counts=True)
     if len(values) and _flags_failure(known & (column != values[counts.argmax()]), positive):
         return True
-    if len(values) <= _MOST_CODES or positive[known].sum() < _FEWEST_TELLING:
+    if len(values) <= MOST_CODES or positive[known].sum() < _FEWEST_TELLING:
         return False
     truth = positive[known], np.ones(known.sum())
     return max(average_precision(sign * column[known], *truth) for sign in (1, -1)) >= 0.99

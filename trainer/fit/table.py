@@ -15,7 +15,7 @@ from trainer.fit.contenders import Contender, Jury, threshold_name
 from trainer.fit.cuts import find_cuts
 from trainer.fit.export import export
 from trainer.fit.fitted import Fitted
-from trainer.fit.leaks import refuse_leaks
+from trainer.fit.leaks import MOST_CODES, refuse_leaks
 from trainer.fit.levels import cheapest, levels_for
 from trainer.fit.lives import require_failures
 from trainer.fit.networks import Network, Plan, fit_network, fit_neuron
@@ -115,12 +115,26 @@ def _labelled(cases: Cases, rng: np.random.Generator) -> tuple[Cases, Floats]:
 
 def _deal(cases: Cases, rng: np.random.Generator) -> tuple[Ints, Ints, str]:
     """Each row's fold and group. The rows come shuffled, failures first."""
-    rows, positive = np.arange(len(cases.labels)), cases.labels == 1
+    positive = cases.labels == 1
     if cases.machine is not None and len(np.unique(cases.machine[positive])) >= MIN_FAILURES:
         failures = np.bincount(cases.machine, positive)
         rank = np.argsort(np.argsort(-failures - rng.random(len(failures))))[cases.machine]
         return rank % min(FOLDS, int(np.count_nonzero(failures))), rank % _MOST_GROUPS, "machine"
-    return rows % min(FOLDS, int(positive.sum())), rows % _MOST_GROUPS, "row"
+    rows = _originals(cases.values)
+    require_failures(distinct := len(np.unique(rows[positive])), "different rows of failures")
+    return rows % min(FOLDS, distinct), rows % _MOST_GROUPS, "row"
+
+
+def _originals(values: Floats) -> Ints:
+    """Numbers the rows in order, a copy as its original, which must not be there to answer for it.
+
+    Rows of a few codes each, as in a truth table, repeat by nature and are no copies.
+    """
+    values = np.nan_to_num(values, nan=np.inf)
+    if all(len(np.unique(column)) <= MOST_CODES for column in values.T):
+        return np.arange(len(values))
+    _, first, kind = np.unique(values, axis=0, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[kind.ravel()]
 
 
 def _mlp(jury: Jury, reads: list[Ints], settings: Settings, rng: np.random.Generator) -> Contender:
