@@ -111,3 +111,9 @@ def test_a_copied_row_does_not_answer_for_its_original(tmp_path):
     noise = [(*rng.normal(size=2), int(rng.random() < 0.2)) for _ in range(150)]
     fit = fit_table(cases_of(tmp_path, ("a", "b", "broke"), noise * 4), Settings())
     assert fit.chosen.contender.precision < 2 * fit.jury.base_rate
+
+
+def test_a_copy_of_the_label_is_named_among_few_failures(tmp_path):
+    cells = [(n % 37, int(n < 5), int(n < 5)) for n in range(200)]
+    with pytest.raises(UserError, match=r"^scrapped gives the answer away"):
+        refuse_leaks(cases_of(tmp_path, ("a", "scrapped", "broke"), cells))

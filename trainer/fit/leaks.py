@@ -1,5 +1,6 @@
 """Finds columns that give the answer away: filled in after the failure, so never there in time."""
 
+import math
 import shlex
 
 import numpy as np
@@ -12,6 +13,7 @@ from trainer.fit.measures import average_precision
 MOST_CODES = 20
 _TRUTH_TABLE = 16  # distinct rows; in so few, any cause looks like a leak
 _FEWEST_TELLING = 10
+_BEYOND_CHANCE = 100_000  # to one, against marking just the failures when they are fewer
 
 
 def refuse_leaks(cases: Cases) -> None:
@@ -43,5 +45,8 @@ def _tells(column: Floats, positive: Flags) -> bool:
 
 
 def _flags_failure(marked: Flags, positive: Flags) -> bool:
-    enough = marked.sum() >= max(_FEWEST_TELLING, 0.05 * positive.sum()) and not marked.all()
+    count = int(positive.sum())
+    if count < _FEWEST_TELLING and (marked == positive).all():
+        return math.comb(len(positive), count) > _BEYOND_CHANCE
+    enough = marked.sum() >= max(_FEWEST_TELLING, 0.05 * count) and not marked.all()
     return bool(enough and positive[marked].mean() >= 0.98)

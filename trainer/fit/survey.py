@@ -1,5 +1,6 @@
 """A sample of a history's running readings, small enough to fit the features to."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -58,14 +59,21 @@ def survey(lives: Sequence[Life], order: Ints, horizon: float, max_life: float) 
 def refuse_countdowns(sample: Survey, lives: Sequence[Life], signals: Sequence[str]) -> None:
     """A column that counts down to each failure is the answer, which no live reading will have."""
     failed = np.array([life.failed for life in lives])[sample.life]
+    left, near = sample.left[failed], sample.near[failed]
     for name, column in zip(signals, sample.values[failed].T, strict=True):
         known = np.abs(column) < 1e15
-        value, left = column[known], sample.left[failed][known]
-        if len(np.unique(left)) > 10 and np.ptp(value):
-            slope, at_failure = np.polyfit(left, value, 1)
-            exact = np.std(value - slope * left) < 1e-3 * np.std(value)
-            if exact and slope > 0 and abs(at_failure) < 0.02 * value.max():
-                raise UserError(
-                    f"the column {name} gives the answer away: it counts down to each failure; "
-                    f"leave it out with --ignore {name}"
-                )
+        largest = column[known].max(initial=0)
+        # A remaining life is often capped, and then counts down only towards the end.
+        if any(_counts_down(column[r], left[r], largest) for r in (known, known & near)):
+            raise UserError(
+                f"the column {name} gives the answer away: it counts down to each failure; "
+                f"leave it out with --ignore {shlex.quote(name)}"
+            )
+
+
+def _counts_down(value: Floats, left: Floats, largest: float) -> bool:
+    if len(np.unique(left)) <= 10 or not np.ptp(value):
+        return False
+    slope, at_failure = np.polyfit(left, value, 1)
+    exact = np.std(value - slope * left) < 1e-3 * np.std(value)
+    return bool(exact and slope > 0 and abs(at_failure) < 0.02 * largest)

@@ -153,3 +153,10 @@ def test_a_countdown_to_failure_is_refused():
     history.readings.values[:, 2] = 60 * time_left(history)
     with pytest.raises(UserError, match=r"hum gives the answer away.*--ignore hum"):
         fit_series(history, SETTINGS)
+
+
+def test_a_capped_countdown_is_refused_too():
+    history = fleet(4)
+    history.readings.values[:, 2] = np.minimum(time_left(history), 25)
+    with pytest.raises(UserError, match="hum gives the answer away"):
+        fit_series(history, SETTINGS)
