@@ -1,7 +1,10 @@
 """A history made ready for fitting: its lives and folds, features, and rows drawn from them."""
 
+import logging
+
 import numpy as np
 
+from edge.clock import Duration
 from edge.engine.timeline import Pace
 from edge.errors import UserError
 from edge.model.features import Features
@@ -16,18 +19,20 @@ from trainer.fit.survey import refuse_countdowns, survey
 from trainer.history.history import History
 
 _DEFAULT_CAP = 4  # horizons
+_MOST_CAP = 3  # times the longest life
+
+log = logging.getLogger("forewarn")
 
 
 class Study:
     def __init__(self, history: History, settings: Settings, rng: np.random.Generator) -> None:
         assert settings.horizon
         self.history, self.settings, self.horizon = history, settings, settings.horizon.amount
-        life = settings.max_life
-        self.max_life = life.amount if life else _DEFAULT_CAP * self.horizon
-        self.cap = cap = self.max_life / self.horizon
         self.pace = Pace(history.clock.wall, self.horizon, history.interval)
         self.lives = lives = lives_of(history)
         self.folds, self.split_by = deal(lives, self.horizon, rng)
+        self.max_life = self._max_life()
+        self.cap = cap = self.max_life / self.horizon
 
         given = history.readings.signals
         context = [name for name in given if name in history.columns.context]
@@ -58,6 +63,20 @@ class Study:
         judged = self.judged
         inputs, fold = self.scaling(judged.inputs), self.folds[judged.life]
         return Jury(inputs, judged.positive, judged.weight, fold, judged.life)
+
+    def _max_life(self) -> float:
+        """The networks learn a share of the cap, so one far beyond every life drowns the answer."""
+        if not (asked := self.settings.max_life):
+            return _DEFAULT_CAP * self.horizon
+        longest = max(self.horizon, *(float(life.end - life.time[0]) for life in self.lives))
+        if asked.amount <= _MOST_CAP * longest:
+            return asked.amount
+        log.warning(
+            "--max-life is %s, but the longest life in this history is %s; capping it there",
+            asked,
+            Duration(longest, asked.wall),
+        )
+        return longest
 
     def _require_both_kinds(self) -> None:
         positive, life = self.judged.positive, self.judged.life

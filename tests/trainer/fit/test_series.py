@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge.clock import Duration
 from edge.config.config import Config
 from edge.errors import UserError
 from edge.model.runtime import Model
@@ -160,3 +161,11 @@ def test_a_capped_countdown_is_refused_too():
     history.readings.values[:, 2] = np.minimum(time_left(history), 25)
     with pytest.raises(UserError, match="hum gives the answer away"):
         fit_series(history, SETTINGS)
+
+
+def test_a_cap_far_beyond_every_life_does_not_drown_the_estimate():
+    history = fleet(8)
+    model = fit_series(history, replace(SETTINGS, max_life=Duration(100_000, wall=False))).model
+    left = time_left(history)
+    assert model.manifest.max_life == left.max()
+    assert np.abs(scored(model, history)[:, 1] - left)[left < 10].mean() < 10
