@@ -45,3 +45,4 @@ class Findings:
     timelines: list[Chart]
     facts: dict[str, str]
     notes: list[str]
+    age: Floats | None = None  # how long each of the jury's rows had been watched, in any scale

@@ -27,7 +27,7 @@ def life_against_truth(fit: SeriesFit) -> Chart:
     chart = Chart(
         "Remaining life against truth",
         f"Held-out readings below the cap: the error is {error:,.1f} {unit} (RMS), and the 80% "
-        f"interval covers {covered.mean():.0%}.",
+        f"interval, which was fitted to them, covers {covered.mean():.0%}.",
         Axis(f"true remaining life ({unit})", 0, cap),
         Axis(f"estimate ({unit})", 0, cap),
     )

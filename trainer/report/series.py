@@ -71,6 +71,7 @@ def findings_of(fit: SeriesFit) -> Findings:
         timelines=machines.timelines(fit),
         facts=facts,
         notes=notes,
+        age=study.judged.inputs[:, study.features.age].astype(float),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
+from edge.arrays import Floats
 from trainer.fit import measures
 from trainer.report.findings import Findings, Record
 
@@ -47,6 +48,8 @@ def verdict_on(findings: Findings) -> Verdict:
         f'{high:.2f}), where guessing gives {jury.base_rate:.3f}. Saying "never fails" is '
         f"{1 - jury.base_rate:.1%} accurate, and catches nothing.",
     ]
+    if by_age := _doubt_from_age(findings, area):
+        sentences.append(by_age)
     if failures < _FEW_FAILURES:
         sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
     caught = f"caught {chosen.true:,} of {failures:,} failures, with {_false_alerts(chosen)}"
@@ -56,9 +59,26 @@ def verdict_on(findings: Findings) -> Verdict:
         grade, headline = "doubtful", f"is no better than a plain threshold: it {caught}"
     elif not _clearly_beats(chosen, findings.threshold):
         grade, headline = "doubtful", f"may be no better than a plain threshold: it {caught}"
+    elif by_age:
+        grade, headline = "doubtful", f"may be no better than going by age: it {caught}"
     else:
         grade, headline = "good", caught
     return Verdict(grade, f"This model {headline}.", _figures(findings), sentences)
+
+
+def _doubt_from_age(findings: Findings, area: Floats) -> str | None:
+    """Where lives are alike, age alone beats any threshold, with sensors that say nothing."""
+    if findings.age is None:
+        return None
+    jury = findings.jury
+    truth = jury.positive, jury.weight
+    rival = measures.resampled_precision(findings.age, *truth, jury.group)[:, 0]
+    if np.quantile(area - rival, _TAILS[0]) > 0:
+        return None
+    return (
+        "A machine's age alone gives an average precision of "
+        f"{measures.average_precision(findings.age, *truth):.2f}, so the sensors may add nothing."
+    )
 
 
 def _figures(findings: Findings) -> list[Figure]:

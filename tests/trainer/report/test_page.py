@@ -66,3 +66,9 @@ def test_it_says_so_when_a_threshold_does_as_well(tmp_path):
     assert "no better than a plain threshold" in said
     assert "does not beat the best single threshold (wear ≥ 2" in said
     assert "only 4 failures" in said
+
+
+def test_sensors_that_say_nothing_get_no_credit_for_age(report, tmp_path):
+    said = train(fleet(worn=False), SETTINGS, tmp_path / "m.onnx")
+    assert "age alone" in said and 'h1 class="good"' not in (tmp_path / "m.html").read_text("utf-8")
+    assert "age alone" not in report[1]
