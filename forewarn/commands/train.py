@@ -93,8 +93,8 @@ def check_labels(source: Source, label_column: str | None) -> None:
 
 def _check(settings: "Settings", independent: bool) -> None:
     horizon, max_life, rate = settings.horizon, settings.max_life, settings.false_alerts_per_month
-    if not 0 < settings.miss_cost < math.inf:
-        raise UserError(f"--miss-cost is {settings.miss_cost:g}; give a number above zero")
+    if not 0 < settings.miss_cost <= 1e9:
+        raise UserError(f"--miss-cost is {settings.miss_cost:g}; give a number above zero, to 1e9")
     if rate is not None and not 0 <= rate < math.inf:
         raise UserError(f"--false-alerts-per-month is {rate:g}; give zero or more")
     if independent and (horizon or max_life):

@@ -37,13 +37,14 @@ def verdict_on(findings: Findings) -> Verdict:
     area, chance = draws.T
     skilled = np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) > _LEAST_SKILL
     low, high = np.quantile(area, _TAILS)
-    rivals = {"the best single threshold": findings.threshold}
-    if findings.single_neuron is not chosen:
-        rivals["a single neuron"] = findings.single_neuron
+    rivals = {
+        "the best single threshold": findings.threshold,
+        "a single neuron": findings.single_neuron,
+    }
     failures = chosen.true + chosen.missed
     sentences = [
         *findings.notes,
-        *(_compare(chosen, rival, name) for name, rival in rivals.items()),
+        *(_compare(chosen, rival, name) for name, rival in rivals.items() if rival is not chosen),
         f"Its average precision is {chosen.contender.precision:.2f} (likely {low:.2f} to "
         f'{high:.2f}), where guessing gives {jury.base_rate:.3f}. Saying "never fails" is '
         f"{1 - jury.base_rate:.1%} accurate, and catches nothing.",
