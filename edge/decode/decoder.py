@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -35,6 +36,30 @@ class Report(NamedTuple):
     problem: str | None = None
 
 
+@dataclass(slots=True)
+class _Plain:
+    """A batch's plain readings. Which topic each came on is worked out only for a refusal."""
+
+    topics: Sequence[bytes] = ()
+    machines: list[str] = field(default_factory=list)
+    rows: list[Fields] = field(default_factory=list)
+    # A message is one row. For each that may not be, this has where its rows start and end.
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    topic_of_row: dict[int, bytes] = field(default_factory=dict)
+    topic_of_machine: dict[str, bytes] = field(default_factory=dict)
+
+    def traced(self) -> "_Plain":
+        if self.rows and not self.topic_of_row:
+            sizes, done = list[int](), 0
+            for start, end in (*self.spans, (len(self.rows), len(self.rows))):
+                sizes += [1] * (start - done) + [end - start]
+                done = end
+            each = [t for t, size in zip(self.topics, sizes, strict=False) for _ in range(size)]
+            self.topic_of_row = dict(zip(map(id, self.rows), each, strict=True))
+            self.topic_of_machine = dict(zip(self.machines, each, strict=True))
+        return self
+
+
 class Decoder:
     def __init__(
         self,
@@ -51,12 +76,13 @@ class Decoder:
         self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
         self._mapped: dict[bytes, tuple[Mapping, Heard]] = {}
         self._machines: dict[bytes, str] = {}  # by topic of readings
+        self._plain = _Plain()
 
     def decode(
         self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
     ) -> tuple[Iterator[Readings | Arrivals], list[Report]]:
-        machines: list[str] = []
-        rows: list[Fields] = []
+        self._plain = _Plain(heard_on)
+        machines, rows, spans = self._plain.machines, self._plain.rows, self._plain.spans
         reports: list[Report] = []
         known, mapped = self._machines, self._mapped
         # The only Python that runs per message. Anything unusual falls to `_examine`.
@@ -68,7 +94,9 @@ class Decoder:
             if type(row) is dict:
                 machines.append(machine)
                 rows.append(row)
-            elif row:
+                continue
+            start = len(rows)
+            if row:
                 machines += [machine] * len(row)
                 rows += row
             elif (route := mapped.get(topic)) and type(payload) is bytes:
@@ -80,15 +108,21 @@ class Decoder:
                 except Refused as refused:
                     shown = payload if isinstance(payload, bytes) else b""
                     self._on_reject(Reject.of(topic, shown, refused.cause, refused.detail))
+            spans.append((start, len(rows)))
         plain = self._tabulator.tabulate(machines, rows, now, self.refuse)
         return chain(plain, *(m.decode(now) for m in self._mappings if m.payloads)), reports
 
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
         """Reports one item of a message, which has been parsed already."""
-        patterns = self._config.topics
-        of_readings = next(iter(patterns.reading_patterns), "")
-        pattern = patterns.events if cause is Cause.BAD_EVENT else of_readings
-        topic = topics.fill(pattern, machine=machine).encode()
+        if cause is Cause.BAD_EVENT:
+            topic = topics.fill(self._config.topics.events, machine=machine).encode()
+        else:
+            plain = self._plain.traced()
+            topic = (
+                plain.topic_of_row.get(id(fields))
+                or plain.topic_of_machine.get(machine)
+                or self.context.origins.get(machine, b"")
+            )
         self._on_reject(Reject.of(topic, msgspec.json.encode(fields), cause, detail))
 
     def _examine(

@@ -20,6 +20,8 @@ _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b'
 _decode = msgspec.json.Decoder(float_hook=float).decode
 _decode_strictly = msgspec.json.Decoder().decode
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+_AS_ARRAYS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"\\\0'))
 
 
 def parse_document(payload: bytes) -> list[Any]:
@@ -46,10 +48,13 @@ def parse_batch(
     """
     documents: list[Any] = []
     places: list[int] = []
+    shallow = bare or _surely_shallow(b"\0".join(payloads))
     for place, payload in enumerate(payloads):
         try:
             document = _decode_strictly(payload)
-            if type(document) is not list or bare:
+            if not (shallow or _surely_shallow(payload) or _depth(document) <= MAX_DEPTH):
+                document = None  # for `parse_document` to refuse
+            elif type(document) is not list or bare:
                 documents.append(document)
                 places.append(place)
                 continue
@@ -75,6 +80,19 @@ def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         elif len(prefix) + len(key) < MAX_NAME_CHARS:
             flat |= flatten(value, f"{prefix}{key}.")
     return flat
+
+
+def _surely_shallow(texts: bytes) -> bool:
+    """Peels off the innermost brackets and strings, which is far quicker than `_depth`.
+
+    Documents may be joined by zero bytes. An escape, or a lone bracket in a string, leaves doubt.
+    """
+    marks = texts.translate(_AS_ARRAYS, _NOT_STRUCTURE)
+    for _ in range(MAX_DEPTH):
+        before, marks = marks, marks.replace(b'""', b"").replace(b"[]", b"")
+        if len(marks) == len(before):
+            break
+    return not marks.strip(b"\0")
 
 
 def _depth(document: Any) -> int:

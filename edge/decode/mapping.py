@@ -7,7 +7,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from edge.arrays import Flags, Floats
+from edge.arrays import Flags, Floats, Ints
 from edge.config.section import zone_named
 from edge.config.sources import Source
 from edge.decode.batch import Batch, Heard
@@ -21,6 +21,7 @@ from edge.engine.intake import Arrivals
 from edge.readings import Readings
 
 _MAX_TAGS = 100_000  # that are remembered; then they are split anew
+_DOCUMENT = ""  # carried along like a capture, under a name that none can have
 _FIELDS = ("machine", "time", "values", "signal", "value", "tag", "quality")
 
 
@@ -36,7 +37,8 @@ class Mapping:
         self._bare = fields["value"] == self._routes == [Path(0, ())]
         # Where the signals are the item itself, these keys of it are something else.
         roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
-        self._roles = {f.steps for f in roles if isinstance(f, Path) and not f.up}
+        paths = (f.steps for f in roles if isinstance(f, Path) and not f.up)
+        self._roles = {".".join(map(str, steps)) for steps in paths}
         self._tabulator = Tabulator(
             context.clock, context.limits.signals, context.expected, context.fallbacks
         )
@@ -52,13 +54,13 @@ class Mapping:
             name: Column.numbered(map(methodcaller("get", name), captured))
             for name in self.pattern.names
         }
-        left = np.arange(len(nodes))
+        captures[_DOCUMENT], left = Column.of(nodes), np.arange(len(nodes))
         for route in self._routes:
             taken = {name: column.take(left) for name, column in captures.items()}
-            items = Items(Column(nodes, left).tolist(), message[left], taken).each(route)
+            items = Items(taken[_DOCUMENT].tolist(), message[left], taken).each(route)
             if items.nodes:
                 yield from self._decode_items(items, batch, now)
-            left = left[~np.isin(message[left], items.message)]
+            left = left[~np.isin(left, items.captures[_DOCUMENT].at)]
             if not len(left):
                 return
         beat, text = (self._source.heartbeat or "").encode(), self._source.each
@@ -77,16 +79,19 @@ class Mapping:
         wanted = batch.require(items, wanted, machine.array(bool), Cause.NO_MACHINE, detail)
         good = items.labels(fields["quality"]).map(rules.is_good).array(bool)
         self._context.fallbacks["bad_quality"] += int((wanted & ~good).sum())
+        heard = machine.take(wanted)
+        last = np.full(len(heard.cells), -1)
+        last[heard.at] = items.message[wanted]
+        origins = zip(heard.cells, last.tolist(), strict=True)
+        self._context.origins.note((name, batch.heard[at][0]) for name, at in origins if at >= 0)
         if self._narrow:
             yield self._single_values(items, batch, machine, wanted, good, now)
-            return
-        # With a hold, a reading of bad quality must still end what is held.
-        joined = self._source.max_age is not None
-        for kept, blank in ((wanted & good, False), (wanted & ~good & joined, True)):
-            for readings in self._readings(items, batch, machine, kept, now) if kept.any() else ():
-                if blank:
-                    readings.values[:] = np.nan
-                yield self._scatter(readings) if joined else rules.readings(readings)
+        elif self._source.max_age is not None:
+            yield self._parts_of_rows(items, batch, machine, wanted, good, now)
+        else:
+            yield from map(
+                rules.readings, self._readings(items, batch, machine, wanted & good, now)
+            )
 
     def _split_tags(self, items: Items, batch: Batch) -> Flags:
         """Adds what the tag pattern captures. Marks the items that are still wanted."""
@@ -103,59 +108,48 @@ class Mapping:
         wanted = self._rules.keeps(tag)
         return batch.require(items, wanted, parts.map(bool).array(bool), Cause.BAD_TAG, detail)
 
-    def _readings(
-        self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
-    ) -> Iterator[Readings]:
+    def _objects(self, items: Items, batch: Batch, wanted: Flags) -> tuple[list[Fields], Flags]:
+        """A flat copy of each wanted item's signals, and the items that have such an object."""
         found = items.field(self._fields["values"], objects=True)
         present = found.map(lambda cell: cell is not None).array(bool)
         detail = f"no object is at values = {self._source.values or '.'!r}"
         wanted = batch.require(items, wanted, present, Cause.NOT_AN_OBJECT, detail)
-        stamps = self._stamps(items).take(wanted).tolist()
         rows: list[Fields] = found.take(wanted).tolist()
         own = Column.of(items.nodes).take(wanted).tolist()
         if dict in set(map(type, chain.from_iterable(map(dict.values, rows)))):
             flat = list(map(flatten, rows))
         else:
             flat = list(map(dict.copy, rows))
-        roles = [".".join(map(str, steps)) for steps in self._roles]
-        for row, given, item, stamp in zip(flat, rows, own, stamps, strict=True):
+        for row, given, item in zip(flat, rows, own, strict=True):
             if given is item:
-                for role in roles:
+                for role in self._roles:
                     row.pop(role, None)
+        return flat, wanted
+
+    def _readings(
+        self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
+    ) -> Iterator[Readings]:
+        rows, wanted = self._objects(items, batch, wanted)
+        for row, stamp in zip(rows, self._stamps(items).take(wanted).tolist(), strict=True):
             row[TIME] = stamp
         message: dict[int, int] = {}
 
         def refuse(_: str, row: Fields, cause: Cause, detail: str) -> None:
             if not message:
-                message.update(zip(map(id, flat), items.message[wanted].tolist(), strict=True))
+                message.update(zip(map(id, rows), items.message[wanted].tolist(), strict=True))
             batch.refuse(message[id(row)], Refused(cause, detail))
 
-        return self._tabulator.tabulate(machine.take(wanted).tolist(), flat, now, refuse)
+        return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, now, refuse)
 
     def _stamps(self, items: Items) -> Column:
         given = items.labels(self._fields["time"])
         return given.map(lambda cell: number(cell) if type(cell) is int else cell)
 
-    def _scatter(self, readings: Readings) -> Arrivals:
-        """Readings that are only part of a row. All NaN means that each signal went bad."""
-        present = ~np.isnan(readings.values)
-        present[~present.any(axis=1)] = True
-        present[:, [self._rules.ignores(name) for name in readings.signals]] = False
-        row, column = np.nonzero(present)
-        machine = Column(readings.names, readings.machine[row])
-        signal = Column(list(readings.signals), column)
-        return self._rules.arrivals(machine, readings.time[row], signal, readings.values[present])
-
-    def _single_values(
-        self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
-    ) -> Arrivals:
-        rules, clock, source = self._rules, self._context.clock, self._source
-        signal = items.labels(self._fields["signal"]).map(rules.signal)
-        wanted &= rules.keeps(signal)
-        detail = f"no name is at signal = {source.signal or '{signal}'!r}"
-        wanted = batch.require(items, wanted, signal.array(bool), Cause.BAD_TAG, detail)
-
-        given = self._stamps(items)
+    def _times(
+        self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
+    ) -> tuple[Floats, Flags]:
+        """Each item's time, NaN for its arrival; and the wanted ones whose stamp is no mistake."""
+        clock, given = self._context.clock, self._stamps(items)
         time = self._tabulator.stamps(given, machine, now)
         unstamped = given.map(lambda cell: cell is None).array(bool) & clock.wall
 
@@ -163,7 +157,38 @@ class Mapping:
             return clock.complaint(given.cells[given.at[item]])
 
         timely = unstamped | ~np.isnan(time)
-        wanted = batch.require(items, wanted, timely, Cause.BAD_TIME, complaint)
+        return time, batch.require(items, wanted, timely, Cause.BAD_TIME, complaint)
+
+    def _parts_of_rows(
+        self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
+    ) -> Arrivals:
+        """Readings as single values. A signal that is named with no good number ends its hold."""
+        rules = self._rules
+        time, wanted = self._times(items, batch, machine, wanted, now)
+        rows, wanted = self._objects(items, batch, wanted)
+        item: Ints = np.repeat(np.flatnonzero(wanted), np.fromiter(map(len, rows), np.int64))
+        signal = Column.numbered(chain.from_iterable(rows)).map(rules.signal)
+        cells = list(chain.from_iterable(map(dict.values, rows)))
+        value: Floats = np.where(good[item], numbers(cells), np.nan)
+        named = signal.array(bool)
+        telling = ~good
+        telling[item[named & np.isfinite(value)]] = True
+        batch.require(items, wanted, telling, Cause.NO_SIGNALS, "no field is a number")
+        self._context.fallbacks["no_stamp"] += int((wanted & np.isnan(time)).sum())
+        kept = named & rules.keeps(signal)
+        item = item[kept]
+        return rules.arrivals(machine.take(item), time[item], signal.take(kept), value[kept])
+
+    def _single_values(
+        self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
+    ) -> Arrivals:
+        rules, source = self._rules, self._source
+        signal = items.labels(self._fields["signal"]).map(rules.signal)
+        wanted &= rules.keeps(signal)
+        detail = f"no name is at signal = {source.signal or '{signal}'!r}"
+        wanted = batch.require(items, wanted, signal.array(bool), Cause.BAD_TAG, detail)
+        time, wanted = self._times(items, batch, machine, wanted, now)
+        unstamped = np.isnan(time)
 
         found = items.field(self._fields["value"])
         value: Floats = np.where(good, numbers(found.cells)[found.at], np.nan)

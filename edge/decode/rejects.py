@@ -1,9 +1,11 @@
 """Why a message was refused."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 _EXCERPT = 200
+_MAX_ORIGINS = 100_000  # that are remembered; then they are noted anew
 
 
 class Cause(StrEnum):
@@ -48,3 +50,12 @@ class Reject:
             text[:_EXCERPT].decode(errors="replace") for text in (topic, payload)
         )
         return cls(topic_text, cause, detail, excerpt)
+
+
+class Origins(dict[str, bytes]):
+    """The topic that each machine was heard on, for what is refused after decoding."""
+
+    def note(self, origins: Iterable[tuple[str, bytes]]) -> None:
+        if len(self) >= _MAX_ORIGINS:
+            self.clear()
+        self.update(origins)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ from edge.config.sources import SignalRule, Source
 from edge.decode.columns import TIME, Expected
 from edge.decode.items import NESTED, Column
 from edge.decode.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS
-from edge.decode.rejects import Reject
+from edge.decode.rejects import Origins, Reject
 from edge.engine.intake import Arrivals
 from edge.engine.values import DEATH, Values
 from edge.errors import UserError
@@ -34,6 +34,7 @@ class Context:
     expected: Expected
     on_reject: Callable[[Reject], None]
     fallbacks: Counter[str]
+    origins: Origins = field(default_factory=Origins)
 
 
 class Rules:

@@ -29,7 +29,7 @@ class Device:
     captures: dict[str, str | None]
     born: bool = False
     slots: dict[bytes | int, Slot] = field(default_factory=dict)  # by name, and by alias
-    standing: set[Slot] = field(default_factory=set)  # those whose last value is being held
+    standing: dict[Slot, float] = field(default_factory=dict)  # the stamp of each held value
     last_ms: float = 0.0
 
 

@@ -74,7 +74,7 @@ class Host:
         if birth and name is None:
             node.session = _session(payload)
             self.lost.pop(key, None)
-        message = Message(device, sent, birth, wire.QUALITY in content)
+        message = Message(topic, device, sent, birth, wire.QUALITY in content)
         self._metrics.read(message, payload.metrics)
         if message.strange:
             self._lose(key)

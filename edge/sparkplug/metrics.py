@@ -23,6 +23,7 @@ _INSTANT_MS = 0.001
 class Message:
     """The one in hand, and what reading it has shown."""
 
+    topic: bytes
     device: Device
     sent_ms: float
     birth: bool
@@ -44,7 +45,7 @@ class Metrics:
     def read(self, message: Message, metrics: Iterable[wire.Metric], name: bytes = b"") -> None:
         """`name` is the full name of a template's member."""
         device, sent, birth, rated = message.device, message.sent_ms, message.birth, message.rated
-        known, standing, latest = device.slots, device.standing, sent
+        known, standing, device.last_ms = device.slots, device.standing, sent
         slots, stamps, values = self._slots, self._stamps, self._values
         for metric in metrics:
             slot = known.get(name or metric.name or metric.alias)
@@ -58,27 +59,26 @@ class Metrics:
             if rated and not self._is_good(wire.quality(metric)):
                 self._context.fallbacks["bad_quality"] += 1
                 value = math.nan
-            if (stamp := metric.timestamp or sent) > latest:
-                if stamp > LAST_MS:
-                    complaint = Refused(Cause.BAD_TIME, self._context.clock.complaint(stamp))
-                    message.problem = message.problem or complaint
-                    continue
-                latest = stamp
+            if (stamp := metric.timestamp or sent) > LAST_MS:
+                complaint = Refused(Cause.BAD_TIME, self._context.clock.complaint(stamp))
+                message.problem = message.problem or complaint
+                continue
             if metric.is_historical:
                 self._historical.append(len(slots))
-            elif birth:
-                stamp = sent  # its own may be of a change long ago, but the value is current
-            standing.add(slot)
+            else:
+                # In a birth its own may be of a change long ago, but the value is current.
+                standing[slot] = stamp = sent if birth else stamp
             slots.append(slot)
             stamps.append(stamp)
             values.append(value)
-        device.last_ms = latest
 
     def void(self, devices: Iterable[Device], before_ms: float = math.inf) -> None:
         """Ends what these devices' values say, just after they were last heard."""
         for device in devices:
-            standing = sorted(device.standing, key=attrgetter("name"))
-            self._blank(standing, min(device.last_ms + _INSTANT_MS, before_ms - _INSTANT_MS))
+            # Values may be stamped by a slower clock than messages, and one may be far ahead.
+            last = min(max(device.standing.values(), default=0), device.last_ms)
+            for slot, stamp in device.standing.items():
+                self._blank(slot, min(max(stamp, last) + _INSTANT_MS, before_ms - _INSTANT_MS))
             device.standing.clear()
 
     def take(self) -> Arrivals | None:
@@ -109,15 +109,19 @@ class Metrics:
         except Refused as refused:
             message.problem = message.problem or refused
             return None
-        if slot.read and slot.machine not in self._machines:
+        if not slot.read:
+            return slot
+        self._context.origins.note([(slot.machine, message.topic)])
+        if slot.machine not in self._machines:
             # What was held before we started may have changed while we were away.
             if len(self._machines) < self._context.limits.machines:
                 self._machines.add(slot.machine)
             sent = message.sent_ms
-            self._blank([Slot(b"", slot.machine)], min(metric.timestamp or sent, sent))
+            current = 0 if message.birth or metric.is_historical else metric.timestamp
+            self._blank(Slot(b"", slot.machine), min(current or sent, sent))
         return slot
 
-    def _blank(self, slots: list[Slot], stamp: float) -> None:
-        self._slots += slots
-        self._stamps += [max(stamp, 0)] * len(slots)
-        self._values += [math.nan] * len(slots)
+    def _blank(self, slot: Slot, stamp: float) -> None:
+        self._slots.append(slot)
+        self._stamps.append(max(stamp, 0))
+        self._values.append(math.nan)

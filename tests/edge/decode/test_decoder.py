@@ -10,10 +10,15 @@ from hypothesis import strategies as st
 
 from edge.clock import Clock
 from edge.config.config import Config
+from edge.config.topics import Topics
 from edge.decode.columns import MAX_CELLS
 from edge.decode.decoder import Decoder
+from edge.decode.rejects import Cause
 from edge.mqtt.inbox import Withheld
+from edge.sparkplug.host import Host
+from tests.rig.layouts import sparkplug_messages
 from tests.rig.payloads import bad_payloads
+from tests.rig.sources import source_of
 
 EIGHT = 1_772_438_400  # 2026-03-02T08:00:00Z
 
@@ -140,3 +145,27 @@ def test_no_document_disturbs_its_neighbours(document):
     assert rows[0] == rows[-1] == ("m", 1, {"b": 1})
     _, reports, _ = decode(good, document, good, topic=b"forewarn/events/m")
     assert reports[0].event.time == reports[-1].event.time == 1
+
+
+def test_a_reject_names_the_topic_that_the_message_came_on():
+    mapped, sparkplug = source_of("topic = 'p/+'\nmachine = 'id'"), source_of("preset='sparkplug'")
+    config = Config(topics=Topics(("sensors/{machine}", "hall/{machine}/+")), sources=(mapped,))
+    rejects = []
+    decoder = Decoder(config, Clock(True), min, rejects.append, Counter())
+    sent = {
+        b"hall/m/a": b'[{"a": 1}, {"a": 2}]',
+        b"hall/m/b": b'{"time": "soon", "a": 1}',
+        b"p/7": b'{"id": "n", "a": 1}',
+        b"hall/m/c": b"{",
+        b"hall/m/d": b'[{"a": 1}, {"a": "text"}]',
+        b"hall/o/a": b'{"a": 1}',
+    }
+    list(Host(sparkplug, decoder.context).decode(sparkplug_messages([("s", 9, {"a": 1})]), 0))
+    for _ in ("new topics", "known topics"):
+        rejects.clear()
+        list(decoder.decode(list(sent), list(sent.values()), 0)[0])
+        for machine in "nos":
+            decoder.refuse(machine, {}, Cause.TOO_MANY_MACHINES, "")
+        assert [reject.topic for reject in rejects] == [
+            *("hall/m/c", "hall/m/b", "hall/m/d", "p/7", "hall/o/a", "spBv1.0/works/DBIRTH/edge1/s")
+        ]

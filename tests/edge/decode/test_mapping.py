@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -119,6 +120,26 @@ def test_parts_of_a_reading_are_joined_and_held_when_max_age_is_set():
     ]
 
 
+@pytest.mark.parametrize(
+    "bad", [{"a": None}, {"a": "fault"}, {"a": None, "c": 3}, {"a": 1, "ok": False}]
+)
+def test_a_bad_value_in_part_of_a_reading_ends_that_signals_hold_alone(bad):
+    toml = "topic = 'p/{machine}'\nmax_age = '1h'\nquality = 'ok'"
+    parts = [{"a": 1, "b": 2}, bad, {"c": 3}]
+    sent = [("p/m", {"time": T + n} | part) for n, part in enumerate(parts)]
+    rows, _ = decode(toml, [*sent, ("p/other", {"time": T, "b": 1, "ok": False})])
+    assert rows[-1] == ("m", T + 2, {"b": 2, "c": 3})
+
+
+@pytest.mark.parametrize("note", ["", "[0]", "]" * 40, "[" * 40, '"]"'])
+@pytest.mark.parametrize(("depth", "refused"), [(32, {}), (33, {"too_deep": 1})])
+def test_nesting_has_the_limit_of_plain_payloads(note, depth, refused):
+    nest = json.loads("[" * (depth - 1) + "]" * (depth - 1))
+    sent = [("p/m", {"time": T, "note": note, "a": 1, "nest": nest}), ("p/n", {"a": 1})]
+    rows, trial = decode("topic = 'p/{machine}'", sent)
+    assert (len(rows), trial.refused) == (2 - len(refused), refused)
+
+
 def test_bare_values_are_joined_in_the_order_that_they_came():
     pairs = [("a", b"1"), ("b", b" +2.5\n"), ("a", b"1"), ("b", b"unavailable"), ("a", b"0")]
     sent = [(f"m/sensor/{signal}/state", body) for signal, body in pairs]
@@ -147,6 +168,12 @@ def test_a_refusal_names_its_cause_and_its_own_topic(name, topic, body, reason, 
     assert (rows, trial.refused) == ([], {reason: 1})
     assert detail in trial.examples[reason].detail
     assert trial.examples[reason].topic == topic
+
+
+def test_each_part_of_an_array_takes_its_own_way_to_the_items():
+    first, second = (next(LAYOUTS["telegraf"](*reading))[1] for reading in READINGS[:2])
+    rows, _ = decode("preset = 'telegraf'", [("telegraf/a", [{"metrics": [first]}, second])])
+    assert rows == ROWS[:2]
 
 
 def test_a_keep_alive_is_no_mistake():

@@ -1,14 +1,21 @@
 """Every payload here is encoded by Eclipse Tahu's package."""
 
 import random
+from collections import Counter
 
 import pytest
 
+from edge.clock import Clock
+from edge.config.config import Limits
+from edge.decode.rules import Context
+from edge.engine.engine import Engine
+from edge.engine.timeline import Pace
 from edge.errors import UserError
+from edge.sparkplug.host import Host
 from edge.sparkplug.wire import payload_class
 from tests.rig import tahu
 from tests.rig.payloads import START as T
-from tests.rig.sources import decode
+from tests.rig.sources import NOW, decode, rows_of, source_of
 
 PRESET = "preset = 'sparkplug'"
 
@@ -105,6 +112,30 @@ def test_a_new_birth_replaces_the_old_one():
 def test_after_a_lost_message_no_old_value_is_trusted():
     rows, trial = hear(*BIRTH, say("DDATA", 5, 1, aliased(0, 3)))
     assert (rows[1:], trial.fallbacks["sequence_gap"]) == ([(5, {"a": 3})], 1)
+
+
+def test_a_value_sent_after_a_gap_stands_though_its_clock_lags_the_nodes():
+    def lagging(second, seq, alias, value):
+        return say("DDATA", second + 60, seq, aliased(alias, value, timestamp=(T + second) * 1000))
+
+    rows, _ = hear(*BIRTH, lagging(5, 0, 0, 3), lagging(6, 2, 1, 4), lagging(99, 3, 0, 5))
+    assert rows[-2:] == [(6, {"b": 4}), (99, {"a": 5, "b": 4})]
+
+
+def test_a_death_ends_values_though_the_last_message_was_an_old_one():
+    stored = say("DDATA", -60, 0, aliased(0, 9, isHistorical=True))
+    rows, _ = hear(*BIRTH, stored, say("DDEATH", 1, 1), say("DBIRTH", 2, 2, named("c", 3)))
+    assert rows[-1] == (2, {"c": 3})
+
+
+def test_the_first_birth_ends_what_was_held_before_a_restart():
+    engine, rows = Engine([], Pace(True, 86_400, 600)), []
+    for story in (BIRTH, [say("DBIRTH", 9, 0, named("c", 3, timestamp=1e12))]):
+        host = Host(source_of(PRESET), Context(Clock(True), Limits(), min, print, Counter()))
+        for arrivals in host.decode(tahu.encode(story), NOW):
+            rows += rows_of(engine.gather(arrivals, 9, 9, NOW).rows)
+        rows += rows_of(engine.gather(None, 9, 9, NOW).rows)
+    assert rows[-1] == ("m", T + 9, {"c": 3})
 
 
 def test_a_historical_value_keeps_its_stamp_and_is_not_current():
