@@ -54,10 +54,8 @@ def propose(messages: Sequence[Message], config: Config, test: Tester) -> list[S
     found: dict[str, Source] = {}
     for (_, _, *pairs), group in alike.items():
         for table in _placed(dict(pairs), {message.topic for message in group}):
-            source = _source(table)
-            if not source or config.topics.own_within(source.pattern.subscription):
-                continue
-            if source.sparkplug or _works(source, group, test):
+            source = _source(table, config)
+            if source and (source.sparkplug or _works(source, group, test)):
                 found.setdefault(source.topic, source)
                 break
     return list(found.values())
@@ -68,23 +66,25 @@ def _recognise(group: list[Message], config: Config, test: Tester) -> Table | No
     some, topic = group[:: math.ceil(len(group) / _TRIED)], group[0].topic
     for name, preset in presets().items():
         if Pattern.of_topic(preset["topic"]).match(topic) is not None:
-            for table in _variants({"preset": name}, some):
-                if (source := _source(table)) and (source.sparkplug or _works(source, some, test)):
+            for table in _variants({"preset": name}, some, config):
+                source = _source(table, config)
+                if source and (source.sparkplug or _works(source, some, test)):
                     return table
     for name in presets():
-        for table in _variants({"preset": name, "topic": f"{topic.split('/')[0]}/#"}, some):
+        moved = {"preset": name, "topic": f"{topic.split('/')[0]}/#"}
+        for table in _variants(moved, some, config):
             # Away from its usual topic, only finding its stamps too shows that a preset fits.
-            if (source := _source(table)) and _works(source, some, test, stamped=True):
+            if (source := _source(table, config)) and _works(source, some, test, stamped=True):
                 return table | {"topic": None}
     keys = _roles(_document(group[0]))
     plain = any(topics.overlap(pattern, topic) for pattern in config.topics.reading_patterns)
     return None if keys is None or (plain and not keys) else keys | {"topic": None}
 
 
-def _variants(table: Table, some: Sequence[Message]) -> Iterator[Table]:
+def _variants(table: Table, some: Sequence[Message], config: Config) -> Iterator[Table]:
     """The preset, and then with the machine beside its usual key, as in another tag."""
     yield table
-    source = _source(table)
+    source = _source(table, config)
     if not (source and isinstance(source.machine, str) and "." in source.machine):
         return
     parent, seen = source.machine.rpartition(".")[0], dict[str, set[str]]()
@@ -148,9 +148,11 @@ def _document(message: Message) -> Any:
     return None
 
 
-def _source(table: Table) -> Source | None:
+def _source(table: Table, config: Config) -> Source | None:
+    """None if the config could not hold it."""
     with suppress(msgspec.ValidationError):
-        return msgspec.convert(with_preset(table), Source)
+        source = msgspec.convert(with_preset(table), Source)
+        return None if config.topics.own_within(source.pattern.subscription) else source
     return None
 
 

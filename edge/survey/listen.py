@@ -25,6 +25,7 @@ class Sample:
     retained: int = 0
     too_large: int = 0
     size: int = 0
+    filters: list[str] = field(default_factory=lambda: ["#"])
 
     @property
     def full(self) -> bool:
@@ -52,11 +53,11 @@ def listen(config: Config, seconds: float) -> Sample:
     # Many brokers forbid #. What the config names may still be allowed.
     sources = [source.pattern.subscription for source in config.sources]
     plain = map(topics.subscription, config.topics.reading_patterns)
-    return _listen(config, seconds, topics.fewest(sources or plain))
+    return _listen(config, seconds, topics.fewest([*sources, *plain]))
 
 
 def _listen(config: Config, seconds: float, filters: list[str]) -> Sample:
-    sample = Sample()
+    sample = Sample(filters=filters)
 
     def is_full() -> bool:
         sample.add(client.inbox, config)

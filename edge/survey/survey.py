@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge.arrays import Floats
-from edge.clock import Clock
+from edge.clock import Clock, Duration
 from edge.config.config import Config
 from edge.engine.timeline import Pace
 from edge.model.manifest import Manifest
@@ -48,6 +48,7 @@ def survey(sample: Sample, config: Config, manifest: Manifest | None) -> dict[st
     unread = Counter(message.topic for message in others)
     report: dict[str, Any] = _summary(trials, Clock(pace.wall)) | {
         "messages": len(sample.messages),
+        "filters": sample.filters,
         "retained": sample.retained,
         "too_large": sample.too_large,
         "cut_short": sample.full,
@@ -81,7 +82,10 @@ def _describe(
 ) -> dict[str, Any]:
     source, first = trial.source, next(iter(trial.messages), None)
     sparkplug = source is not None and source.sparkplug
+    ages = source and source.narrow and not sparkplug and source.max_age is None
+    hold = Duration(manifest.pace.slack, clock.wall) if manifest else "ten of the model's intervals"
     return _summary([trial], clock) | {
+        "usual_max_age": str(hold) if ages else None,
         "topic": source.topic if source else ", ".join(config.topics.reading_patterns),
         "keys": keys_of(source) if source else {},
         "messages": len(trial.messages),

@@ -15,6 +15,9 @@ def as_text(report: dict[str, Any]) -> str:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"Heard {_counted(report)}."
+    if report["filters"] != ["#"]:
+        yield f"The broker refused #, so this is only {', '.join(report['filters'])}."
+        yield "To hear other topics, name them under [[sources]] in a file, and add --config."
     if not report["messages"]:
         yield "Listen for longer, and check that the broker's access rules let this login read."
     if report["cut_short"]:
@@ -52,6 +55,9 @@ def _source(source: dict[str, Any]) -> Iterator[str]:
         yield f"  signal    {name:{width}}  {span} ({seen['count']:,})"
     if hidden := len(source["signals"]) - len(shown):
         yield f"  and {hidden:,} more signals; --json lists them all"
+    if hold := source["usual_max_age"]:
+        yield f"  held      for {hold}, and then missing. If values are sent only on change,"
+        yield '            set max_age above the longest that one stays the same: max_age = "30d"'
     for kind, count in source["fallbacks"].items():
         yield f"  noted     {kind} ({count:,})"
     for refused in source["refused"]:

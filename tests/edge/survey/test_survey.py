@@ -1,4 +1,5 @@
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,7 @@ from edge.survey.survey import survey, survey_broker
 from edge.survey.text import as_text
 from tests.rig import layouts
 from tests.rig.broker import Client
+from tests.rig.packets import packet, publish
 from tests.rig.payloads import CONTEXT, SIGNALS
 from tests.rig.payloads import START as T
 from tests.rig.sources import heard
@@ -99,6 +101,11 @@ def test_several_sources_and_noise_are_told_apart(tmp_path):
     assert "\x1b" not in as_text(report)
 
 
+@pytest.mark.parametrize("topic", ["forewarn/notes/hall2/m", "{site}/m"])
+def test_no_source_is_tried_that_would_take_in_the_gateways_own_topics(topic, tmp_path):
+    saved(look([(topic, {"time": T, "a": 1})]), tmp_path)
+
+
 def test_what_is_configured_is_kept_in_the_printed_config(tmp_path):
     (path := tmp_path / "given.toml").write_text(
         "timezone = 'Asia/Tokyo'\n[broker]\nusername = 'me'\n[[sources]]\npreset = 'kepware'\n"
@@ -133,3 +140,37 @@ def test_it_listens_on_a_clean_session_and_publishes_nothing(broker):
     assert (report["machines"], report["retained"], report["end"]) == (1, 1, layouts.iso(T))
     assert report["sources"][0]["refused"][0]["reason"] == "no_birth"
     assert "c1" in next(line for line in broker.log.splitlines() if "as forewarn-" in line)
+
+
+def test_it_says_how_long_single_values_are_held(plant):
+    manifest = load_model(plant.model).manifest
+
+    def said(layout):
+        return as_text(look(layouts.messages(layout, READINGS), manifest=manifest))
+
+    assert "for 10h, and then missing. If values are sent only on change" in said(layouts.kepware)
+    assert "max_age" not in said(layouts.neuron)
+
+
+def test_if_the_broker_refuses_everything_it_listens_to_what_is_configured(tmp_path):
+    # Mosquitto grants every subscription, so this is a broker of a few packets.
+    def answer(server, codes):
+        peer = server.accept()[0]
+        peer.recv(1000)
+        peer.sendall(packet(0x20, b"\0\0"))
+        peer.sendall(packet(0x90, peer.recv(1000)[2:4] + codes))
+        return peer
+
+    (path := tmp_path / "given.toml").write_text(
+        "broker.protocol = '3.1.1'\n[[sources]]\npreset = 'kepware'"
+    )
+    sent = [*layouts.messages(layouts.kepware, READINGS[:1]), (b"sensors/p2", b'{"heat": 1}')]
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(30)
+        config = load_config(path, f"mqtt://127.0.0.1:{server.getsockname()[1]}")
+        listening = pool.submit(survey_broker, config, 0.5, None, False)
+        with answer(server, b"\x80"), answer(server, b"\x01\x01") as peer:
+            peer.sendall(b"".join(publish(*message, None) for message in sent))
+            text = listening.result()
+    assert "2 messages, 2 readings, 2 machines" in text
+    assert "The broker refused #, so this is only iotgateway, sensors/+." in text
