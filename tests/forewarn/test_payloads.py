@@ -1,7 +1,11 @@
 """A plant's own payloads, through Mosquitto and the real gateway."""
 
+import csv
 import json
+from bisect import bisect
 from contextlib import ExitStack
+from itertools import chain
+from operator import itemgetter
 
 import pytest
 
@@ -26,28 +30,49 @@ def steady(count, machines=10):
     return [(f"m{n % machines}", START + 600 * (n // machines), values) for n in range(count)]
 
 
-def test_one_history_raises_the_same_alerts_in_every_layout(plant, tmp_path):
-    history = layouts.history_in(plant.readings)
+def test_one_history_gives_the_same_alerts_and_scorecard_in_every_layout(plant, tmp_path):
+    """Plain readings are all scored before each event is sent. Joined rows are still waiting."""
+    history = sorted(layouts.history_in(plant.readings), key=itemgetter(1))
+    with plant.events.open() as file:
+        events = sorted(csv.DictReader(file), key=itemgetter("time"))
+    stamps = [layouts.iso(time) for _, time, _ in history]
+    cuts = [bisect(stamps, event["time"]) for event in events]
+
+    def each(layout):
+        return [layouts.messages(layout, [reading]) for reading in history]
+
+    birth, *data = tahu.encode(layouts.sparkplug_story(history))
     ways = {
-        "plain": ("", layouts.messages(layouts.plain, history)),
-        "kepware": ("[[sources]]\npreset = 'kepware'", layouts.messages(layouts.kepware, history)),
-        "per-topic": (PER_TOPIC, layouts.messages(per_topic, history)),
-        "sparkplug": (SPARKPLUG, tahu.encode(layouts.sparkplug_story(history))),
+        "plain": ("", each(layouts.plain)),
+        "kepware": ("[[sources]]\npreset = 'kepware'", each(layouts.kepware)),
+        "per-topic": (PER_TOPIC, each(per_topic)),
+        "sparkplug": (SPARKPLUG, [[birth, data[0]], *([message] for message in data[1:])]),
     }
-    heard = {}
+    heard, timed = {}, {}
     for name, (config, messages) in ways.items():
         with ExitStack() as stack:
             broker = stack.enter_context(Mosquitto(tmp_path, DEEP_QUEUE, "set_tcp_nodelay true"))
             client = stack.enter_context(Client(broker.port, "forewarn/alerts/#"))
             gateway = Gateway(tmp_path / name, plant.model, broker.url, config=config)
             stack.enter_context(gateway)
-            fire(broker.port, encode(messages))
+            for start, end, event in zip([0, *cuts], cuts, events, strict=False):
+                fire(broker.port, encode(chain.from_iterable(messages[start:end])))
+                if name == "plain":
+                    gateway.await_readings(end)
+                fields = {key: text for key, text in event.items() if text and key != "machine"}
+                client.publish(f"forewarn/events/{event['machine']}", fields)
+            fire(broker.port, encode(chain.from_iterable(messages[cuts[-1] :])))
             gateway.await_readings(len(history))
             raised = gateway.metric("alerts_total")
             said = raised * 2 - gateway.metric("alerts_open")
             until(lambda client=client, said=said: len(client.heard) == said)
-            heard[name] = sorted((a["id"], a["state"], a["time"]) for _, a in client.heard)
-            assert raised >= 3
+            alerts = client.on("#")
+            heard[name] = sorted((a["id"], a["state"]) for a in alerts), gateway.outcomes()
+            # An event that overtakes the row that would clear an alert clears it at its own time.
+            by_rows = (a for a in alerts if a["state"] == "raised" or "has fallen" in a["text"])
+            timed[name] = {(a["id"], a["state"], a["time"]) for a in by_rows}
+            assert timed[name] <= timed["plain"]
+            assert gateway.outcomes()["alert"]["true"] >= 2
             assert "WARNING" not in gateway.log
     assert heard == dict.fromkeys(ways, heard["plain"])
 
