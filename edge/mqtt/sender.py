@@ -63,4 +63,5 @@ class Sender:
             raise UserError(self._trouble)
 
     def _on_trouble(self, trouble: Trouble, explanation: str) -> None:
-        self._trouble, self._final = explanation, trouble in _FINAL
+        if not self._final:  # a refusal explains the dropped connection that follows it
+            self._trouble, self._final = explanation, trouble in _FINAL
