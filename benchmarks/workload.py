@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,8 +46,7 @@ def plant_packets(machines, count, seed=7):
 
 def cpu_seconds(process):
     """User and system time, of all its threads."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~process.pid << 3 | 2)  # Linux's id for a process's CPU clock
 
 
 def resident_mb(process):
