@@ -4,6 +4,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from trainer.compare import Current, compare
 from trainer.fit.cells import Cases
 from trainer.fit.series import fit_series
 from trainer.fit.settings import Settings
@@ -11,26 +12,38 @@ from trainer.fit.table import fit_table
 from trainer.history.history import History
 from trainer.output import replacing
 from trainer.report import series, table
+from trainer.report.advice import advice_on
 from trainer.report.page import page, summary
 from trainer.report.verdict import verdict_on
 
 
-def train(data: History | Cases, settings: Settings, out: Path) -> str:
+def train(
+    data: History | Cases, settings: Settings, out: Path, current: Current | None = None
+) -> str:
     """Returns what to tell the user."""
+    advice = None
     # The matrices are small, so threads only get in each other's way, and change the rounding.
     with threadpool_limits(1):
         if isinstance(data, History):
             fit = fit_series(data, settings)
             content, findings = fit.model.content, series.findings_of(fit)
+            advice = advice_on(compare(fit, current)) if current else None
         else:
             rows = fit_table(data, settings)
             content, findings = rows.model.content, table.findings_of(rows, settings.miss_cost)
         verdict = verdict_on(findings)
+    said = [summary(findings, verdict)]
+    if current and advice:
+        said.append(f"\n{advice}\n")
+        # A gateway may be watching that file, so only a better model takes its place.
+        if out.resolve() == current.path.resolve() and not advice.switch:
+            said.append(f"{out} is left as it was.")
+            out = out.with_suffix(f".candidate{out.suffix}")
     with replacing(out) as model, replacing(report_path(out)) as report:
-        report.write_text(page(out.name, findings, verdict), "utf-8", errors="replace")
+        report.write_text(page(out.name, findings, verdict, advice), "utf-8", errors="replace")
         model.write_bytes(content)
     wrote = f"Wrote {out} (model {findings.model}) and its report, {report_path(out)}."
-    return f"{summary(findings, verdict)}\n{wrote}"
+    return "\n".join([*said, wrote])
 
 
 def report_path(model: Path) -> Path:

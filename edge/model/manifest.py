@@ -31,6 +31,21 @@ class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_age: str | float | None = None
 
 
+class Stretch(msgspec.Struct, frozen=True, array_like=True):
+    """One run of a machine's clock: its first, middle and last reading, to know it again by."""
+
+    machine: str
+    stamps: tuple[float, float, float]
+    values: tuple[tuple[float | None, ...], ...]  # a row per stamp
+
+
+class Seen(msgspec.Struct, frozen=True):
+    """What a model was trained on."""
+
+    signals: tuple[str, ...]  # the few that the stretches give values for
+    stretches: tuple[Stretch, ...]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     columns: Columns
@@ -43,6 +58,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     ranges: dict[str, tuple[float, float]] = {}  # each signal's robust low and high in training
     network: str = ""  # in words
     held_out: dict[str, float | None] = {}
+    seen: Seen | None = None
 
     @property
     def clock(self) -> Clock:

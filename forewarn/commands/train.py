@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,10 @@ from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import Seed, duration
 
 if TYPE_CHECKING:
+    from edge.clock import Duration
+    from trainer.compare import Current
     from trainer.fit.settings import Settings
+    from trainer.history.history import History
 
 _ACTIVATIONS = {name: name for name in ("relu", "tanh", "logistic", "identity")}
 _ACTIVATIONS |= {"sigmoid": "logistic", "none": "identity"}
@@ -48,6 +52,10 @@ def train(
     activation: Annotated[
         str | None, Option("--activation", metavar="F", help="relu, tanh, logistic or identity.")
     ] = None,
+    compare: Annotated[
+        Path | None,
+        Option("--compare", metavar="CURRENT_MODEL", help="Say whether to switch from this model."),
+    ] = None,
     seed: Seed = 0,
     label_column: LabelColumn = None,
 ) -> None:
@@ -67,20 +75,41 @@ def train(
         false_alerts_per_month=false_alerts_per_month,
     )
     _check(settings, independent=bool(label_column))
+    if compare and label_column:
+        raise UserError(
+            "--compare is for models of machines over time; for independent rows, run `evaluate` "
+            "with each model on a table that neither was trained on"
+        )
 
     from trainer import train as trainer
     from trainer.fit.cells import read_cases
     from trainer.output import protect
 
     protect(source.files, out)
-    protect(source.files, trainer.report_path(out))
-    if settings.horizon:
+    protect([*source.files, *filter(None, [compare])], trainer.report_path(out))
+    if settings.horizon and compare:
+        history, current = _with_current(source, compare, settings.horizon)
+        print(trainer.train(history, settings, out, current))
+    elif settings.horizon:
         print(trainer.train(source.load(wall=settings.horizon.wall), settings, out))
     elif label_column:
         config = source.config.history
         ignore = [name for name in source.ignore.split(",") if name.strip()] or config.ignore
         cases = read_cases(source.table(), label_column, ignore, source.machine or config.machine)
         print(trainer.train(cases, settings, out))
+
+
+def _with_current(source: Source, path: Path, horizon: "Duration") -> tuple["History", "Current"]:
+    """The history, and what the current model makes of it: its faults show before any fitting."""
+    from trainer.compare import load_current, run_current
+
+    model = load_current(path, horizon)
+    history = its_own = source.load(wall=horizon.wall)
+    if not set(model.manifest.features.signals) <= set(history.readings.signals):
+        # The files may still have what it needs: ignored now, or spelt in another way.
+        again = replace(source, ignore="", context="").load(model=model.manifest)
+        its_own = again if again.readings.names == history.readings.names else history
+    return history, run_current(path, model, its_own, source.config)
 
 
 def check_labels(source: Source, label_column: str | None) -> None:

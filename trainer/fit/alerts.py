@@ -8,7 +8,7 @@ import numpy as np
 from edge.arrays import Floats, Ints, Singles
 from edge.engine.alarm import Alarm, Rule
 from edge.engine.runs import Runs
-from edge.scorecard.alerts import OUTCOMES, Episode, grade
+from edge.scorecard.alerts import OUTCOMES, Episode, Grades, grade
 from edge.scorecard.scorecard import Counts
 from trainer.fit.levels import cheapest, levels_for
 from trainer.fit.lives import Life
@@ -35,6 +35,11 @@ class Graded:
     def costs(self, miss_cost: float) -> Floats:
         """By life."""
         return self.outcomes[:, _FALSE] + float(miss_cost) * self.outcomes[:, _MISSED]
+
+
+def grade_life(life: Life, episodes: Sequence[Episode], horizon: float) -> Grades:
+    endings = [life.ending] if life.ending else []
+    return grade(episodes, endings, life.inspections, life.time[-1], horizon)
 
 
 class Grader:
@@ -72,9 +77,7 @@ class Grader:
         outcomes, leads = np.zeros((len(self._lives), len(OUTCOMES)), np.int64), []
         outcomes[:, _MISSED] = [life.failed for life in self._lives]
         for number, raised in episodes.items():
-            life = self._lives[number]
-            endings = [life.ending] if life.ending else []
-            grades = grade(raised, endings, life.inspections, life.time[-1], self._horizon)
+            grades = grade_life(self._lives[number], raised, self._horizon)
             outcomes[number] = grades.counts()
             leads += [verdict.lead for verdict in grades.verdicts if verdict.lead is not None]
         return Graded(rule, outcomes, leads, episodes)

@@ -23,6 +23,8 @@ class Life:
     values: Floats  # a view of the history's, in its order of signals
     ending: Ending | None  # none if the data ends first
     inspections: list[Event]
+    lap: int = 0
+    born: float = -np.inf  # when the downtime before it ended
 
     @property
     def failed(self) -> bool:
@@ -41,15 +43,19 @@ class Life:
         return self.faulty and self.end - self.time[-1] <= horizon
 
 
+def laps_of(history: History) -> Iterator[tuple[int, int]]:
+    """Where the rows of each run of a machine's clock start and stop."""
+    changes = (np.diff(history.readings.machine) != 0) | (np.diff(history.laps) != 0)
+    return pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(history.readings)])
+
+
 def lives_of(history: History) -> list[Life]:
     readings = history.readings
     ledgers: dict[str, Ledger] = defaultdict(Ledger)
     for event in history.events:
         ledgers[event.machine].enter(event, -np.inf)
-    changes = (np.diff(readings.machine) != 0) | (np.diff(history.laps) != 0)
-    edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(readings)]
     lives: list[Life] = []
-    for start, stop in pairwise(edges):
+    for start, stop in laps_of(history):
         machine, lap = int(readings.machine[start]), int(history.laps[start])
         ledger = ledgers[readings.names[machine]]
         if stop < len(readings) and readings.machine[stop] == machine:
@@ -78,7 +84,7 @@ def _lives_in_lap(
         start, stop = np.searchsorted(time, [born, end], "right")
         if start < stop:
             looks = [event for event in inspections if born < (event.time or 0) <= end]
-            yield Life(machine, time[start:stop], values[start:stop], ending, looks)
+            yield Life(machine, time[start:stop], values[start:stop], ending, looks, lap, born)
         born = ending.until if ending else born
 
 

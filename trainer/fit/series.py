@@ -18,6 +18,7 @@ from trainer.fit.fitted import Fitted
 from trainer.fit.networks import Plan, held_out
 from trainer.fit.remaining import Remaining
 from trainer.fit.risk import Contest, hold_contest
+from trainer.fit.seen import seen_in
 from trainer.fit.settings import Settings
 from trainer.fit.study import Study
 from trainer.history.history import History
@@ -74,6 +75,7 @@ def fit_series(history: History, settings: Settings) -> SeriesFit:
             "median_lead": lead,
             "average_precision": chosen.precision,
         },
+        seen=seen_in(history),
     )
     fitted = Fitted(study.features.width, chosen.networks, chosen.calibration, study.scaling, left)
     trial = study.examples.inputs[:: len(study.examples) // _TRIAL_ROWS + 1]

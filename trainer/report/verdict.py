@@ -11,7 +11,7 @@ from trainer.report.findings import Findings, Record
 
 _TAILS = np.array([0.05, 0.95])
 _LEAST_SKILL = 0.02  # of the way from guessing to perfect average precision
-_FEW_FAILURES = 30
+FEW_FAILURES = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ def verdict_on(findings: Findings) -> Verdict:
     ]
     if by_age := _doubt_from_age(findings, area):
         sentences.append(by_age)
-    if failures < _FEW_FAILURES:
+    if failures < FEW_FAILURES:
         sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
     caught = f"caught {chosen.true:,} of {failures:,} failures, with {_false_alerts(chosen)}"
     if not skilled:
@@ -87,8 +87,8 @@ def _figures(findings: Findings) -> list[Figure]:
     rate, rates = chosen.false / findings.exposure, gammaincinv(chosen.false + 0.5, _TAILS)
     low, high = rates / findings.exposure * [bool(chosen.false), 1]
     figures = [
-        _share("Failures caught (recall)", chosen.true, chosen.missed),
-        _share("Alerts that were right (precision)", chosen.true, chosen.false),
+        share("Failures caught (recall)", chosen.true, chosen.missed),
+        share("Alerts that were right (precision)", chosen.true, chosen.false),
         Figure(
             f"False alerts per {findings.per}",
             _rounded(rate),
@@ -101,7 +101,7 @@ def _figures(findings: Findings) -> list[Figure]:
     return figures
 
 
-def _share(name: str, right: int, wrong: int) -> Figure:
+def share(name: str, right: int, wrong: int) -> Figure:
     if not right + wrong:
         return Figure(name, "n/a", "no cases")
     low, high = betaincinv(right + 0.5, wrong + 0.5, _TAILS)  # Jeffreys' interval

@@ -1,0 +1,162 @@
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+
+from edge.clock import Clock
+from edge.config.config import Config
+from edge.errors import UserError
+from edge.model.manifest import Seen
+from edge.model.runtime import load_model
+from tests.trainer.fleets import SETTINGS, fleet, write_history
+from tests.trainer.test_train import run
+from trainer.compare import compare, run_current
+from trainer.evaluate import evaluate
+from trainer.fit.seen import find_seen, seen_in
+from trainer.fit.series import fit_series
+from trainer.playback import engine_for
+from trainer.report.advice import advice_on, luck_of
+
+QUICK = replace(SETTINGS, hidden=())
+FLAGS = "--run-to-failure", "--context", "load", "--hidden", "none"
+
+
+def part(history, keep):
+    readings = history.readings.take(keep)
+    last = {readings.names[m]: t for m, t in zip(readings.machine, readings.time, strict=True)}
+    events = [event for event in history.events if event.time <= last.get(event.machine, 0)]
+    return replace(history, readings=readings, laps=history.laps[keep], events=events)
+
+
+def altered(history, **fields):
+    return replace(history, readings=replace(history.readings, **fields))
+
+
+def seen_to(trained_on, history):
+    seen = msgspec.json.decode(msgspec.json.encode(seen_in(trained_on)), type=Seen)
+    return [[last for _, last in spans] for spans in find_seen(seen, history).values()]
+
+
+def test_a_model_knows_its_readings_again_and_no_others():
+    whole = fleet(2)
+    time, values = whole.readings.time, whole.readings.values
+    early = part(whole, time <= 50)
+    assert seen_to(early, whole) == seen_to(early, part(whole, time > 40)) == [[50], [50]]
+    assert seen_to(early, altered(whole, values=values.round(2))) == [[50], [50]]
+    assert seen_to(early, altered(whole, names=["new", "ids"])) == [[50], [50]]
+    assert seen_to(early, altered(whole, signals=tuple("abcd"))) == [[50], [50]]
+    assert seen_to(early, fleet(2, seed=1)) == [[], []]  # the same ids and counts, in other lives
+
+
+def test_hours_that_never_repeat_a_stamp_are_seen_only_in_the_lap_that_was():
+    both = fleet(2)
+    laps = both.readings.machine
+    both = altered(both, names=["m"], machine=0 * laps, time=both.readings.time + 0.37 * laps)
+    both = replace(both, laps=laps, events=[])
+    first = part(both, (laps == 0) & (both.readings.time <= 50))
+    assert seen_to(first, both) == [[50], []]
+    assert seen_to(first, part(both, laps == 1)) == [[50]]  # nothing says that it is another
+
+
+def test_on_a_wall_clock_the_id_and_the_time_are_enough():
+    first, second = (replace(fleet(2, seed=seed), clock=Clock(True)) for seed in (0, 1))
+    early = part(first, first.readings.time <= 50)
+    assert seen_to(early, altered(second, names=["m00", "other"])) == [[50], []]
+
+
+@pytest.mark.parametrize(
+    ("saving", "luck"),
+    [([10, 10, 10, 0], 1 / 8), ([-1] * 5, 1 / 32), ([500], 1 / 2), ([10, 1, -1], 3 / 8), ([0], 1)],
+)
+def test_luck_is_that_of_tossing_a_coin_for_each_life(saving, luck):
+    assert luck_of(np.array(saving, float)) == pytest.approx(luck, abs=0.012)
+
+
+@pytest.fixture(scope="module")
+def plant():
+    history = fleet(6, lives=2)
+    return history, fit_series(history, QUICK)
+
+
+def beside(fit, model, tmp_path):
+    return compare(fit, run_current(tmp_path / "old.onnx", model, fit.study.history, Config()))
+
+
+def test_only_what_came_after_the_current_model_is_judged(plant, tmp_path):
+    history, fit = plant
+    model = fit_series(part(history, history.readings.time <= 135), QUICK).model
+    comparison = beside(fit, model, tmp_path)
+    assert [life.time[0] for life in comparison.lives] == [136] * 6
+    old, new = comparison.sides[10]
+    assert old.caught.sum() == new.caught.sum() == 6
+    assert advice_on(comparison).headline.startswith("No clear winner")
+
+    second_last = sorted(event.time for event in history.events)[-3]
+    model = fit_series(part(history, history.readings.time <= second_last), QUICK).model
+    assert "unseen data has 2" in advice_on(beside(fit, model, tmp_path)).headline
+    assert "no unseen data" in advice_on(beside(fit, fit.model, tmp_path)).headline
+
+
+def test_a_worse_model_is_advised_against_and_the_current_graded_as_by_evaluate(plant, tmp_path):
+    model, history = plant[1].model, fleet(8, seed=3)
+    blind = altered(history, values=fleet(8, seed=3, worn=False).readings.values)
+    current = run_current(tmp_path / "old.onnx", model, history, Config())
+    comparison = compare(fit_series(blind, replace(QUICK, miss_cost=0.5)), current)
+    assert advice_on(comparison).headline.startswith("Keep the current model")
+
+    old = comparison.sides[10][0]
+    card = evaluate(engine_for(model, history, Config()), history, "failure_risk")["alert"]
+    counts = old.caught.sum(), old.missed.sum(), old.false.sum()
+    assert counts == (card["true"], card["missed"], card["false"])
+
+
+def test_a_fault_found_with_no_warning_is_a_miss(plant, tmp_path):
+    history = fleet(5, seed=4, worn=False, kind="repair", fault_found=True)
+    old, _ = beside(fit_series(history, QUICK), plant[1].model, tmp_path).sides[10]
+    assert old.missed.all() and len(old.missed) == 5
+
+
+def test_the_serving_file_gives_way_only_to_a_better_model(plant, tmp_path):
+    serving = tmp_path / "<b>.onnx"
+    serving.write_bytes(plant[1].model.content)
+    # A fault of a new kind, which shows in another signal.
+    history = fleet(6, seed=5)
+    healthy = fleet(6, seed=5, worn=False).readings.values
+    values = healthy + np.roll(history.readings.values - healthy, 2, axis=1)
+    path = write_history(tmp_path / "h.csv", altered(history, values=values))
+    flags = path, *FLAGS, "--horizon", 12, "--out", serving, "--compare", serving
+
+    said = run("train", *flags, "--ignore", "heat")
+    assert "Switch: the new" in said and "current model's own, 10," in said
+    assert "lacks" not in said
+    report = (tmp_path / "<b>.html").read_text()
+    assert "Switch: the new" in report and "&lt;b&gt;.onnx was not trained on" in report
+    better = load_model(serving).id
+    assert better != plant[1].model.id
+
+    said = run("train", *flags)
+    assert "no unseen data" in said and "left as it was" in said
+    assert load_model(serving).id == better != load_model(tmp_path / "<b>.candidate.onnx").id
+
+
+def test_a_signal_that_the_files_lack_is_named(plant, tmp_path):
+    history = altered(fleet(5, seed=6), signals=("wear", "heat", "buzz", "load"))
+    advice = advice_on(beside(fit_series(history, QUICK), plant[1].model, tmp_path))
+    assert "lacks the current model's hum" in str(advice)
+
+
+@pytest.mark.parametrize(
+    ("flags", "name", "said"),
+    [
+        ("--run-to-failure --horizon 24h", "old.onnx", "its clock is a counter"),
+        ("--run-to-failure --horizon 10", "old.onnx", "none of the model's signals"),
+        ("--run-to-failure --horizon 10", "absent.onnx", "cannot read the model"),
+        ("--label-column a", "old.onnx", "--compare is for models of machines"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_training(plant, tmp_path, flags, name, said):
+    (tmp_path / "old.onnx").write_bytes(plant[1].model.content)
+    path = write_history(tmp_path / "h.csv", altered(fleet(2), signals=tuple("abcd")))
+    with pytest.raises(UserError, match=said):
+        run("train", path, *flags.split(), "--out", tmp_path / "m", "--compare", tmp_path / name)
