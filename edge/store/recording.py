@@ -1,19 +1,33 @@
-"""The readings that the gateway has taken, in chunks, capped by size and age."""
+"""The readings that the gateway has taken, and their scores, in chunks, capped by size and age."""
 
 import logging
 import sqlite3
-from collections.abc import Iterator
-from typing import NamedTuple
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from edge.arrays import Ints
+from edge.arrays import Floats, Ints
 from edge.engine.rows import Rows, join
 from edge.store.codec import Damaged, pack, unpack
+from edge.store.database import open_to_read
 
 _CHUNK_CELLS = 250_000  # a chunk is read and worked through in a few tens of milliseconds
 
 log = logging.getLogger("forewarn")
+
+
+class Scored(NamedTuple):
+    rows: Rows
+    scores: dict[str, NDArray[Any]]  # by kind of alert, one a row; NaN where there was none
+
+    def of(self, machine: int) -> "Scored":
+        own = np.flatnonzero(self.rows.machine == machine)
+        return Scored(self.rows.take(own), {kind: s[own] for kind, s in self.scores.items()})
 
 
 class _Chunk(NamedTuple):
@@ -32,27 +46,35 @@ class Recording:
         self._db = db
         self.last_id = self._written_id = last_id
         self._unwritten: list[_Chunk] = []
-        self._parts: list[Rows] = []
+        self._parts: list[Scored] = []
         self._signals: set[str] = set()
         self._length, self._now = 0, 0.0
+        self._folder = Path(db.execute("PRAGMA database_list").fetchone()[2]).parent
+        self._moving = threading.Lock()  # held while rows move on, so a `view` sees each once
 
     def append(self, rows: Rows, now: float) -> None:
         width = len(self._signals.union(rows.signals))
         if (self._length + len(rows)) * width > _CHUNK_CELLS:
             self.seal()
         if len(rows):
-            self._parts.append(rows)
+            self._parts.append(Scored(rows, {}))
             self._signals.update(rows.signals)
             self._length, self._now = self._length + len(rows), now
 
+    def attach(self, rows: Rows, scores: dict[str, Floats]) -> None:
+        """Keeps scores with the rows that were just appended."""
+        if self._parts and self._parts[-1].rows is rows:
+            self._parts[-1] = Scored(rows, scores)
+
     def seal(self) -> None:
         if self._parts:
-            rows = join(self._parts)
+            rows, _ = whole = _join(self._parts)
             machines = np.flatnonzero(np.bincount(rows.machine)).astype("<u4").tobytes()
             self.last_id += 1
-            chunk = _Chunk(self.last_id, self._now, float(rows.time.max()), machines, pack(rows))
-            self._unwritten.append(chunk)
-            self._parts, self._signals, self._length = [], set(), 0
+            chunk = _Chunk(self.last_id, self._now, float(rows.time.max()), machines, pack(whole))
+            with self._moving:
+                self._unwritten.append(chunk)
+                self._parts, self._signals, self._length = [], set(), 0
 
     def write(self) -> None:
         """Within a transaction."""
@@ -60,8 +82,9 @@ class Recording:
 
     def written(self) -> None:
         """Once that transaction has committed."""
-        self._unwritten.clear()
-        self._written_id = self.last_id
+        with self._moving:
+            self._unwritten.clear()
+            self._written_id = self.last_id
 
     def prune(self, max_bytes: int, recorded_before: float) -> None:
         """Drops the oldest chunks until the whole database fits."""
@@ -79,10 +102,10 @@ class Recording:
         unwritten = ((c.id, c.rows) for c in self._unwritten if c.id > chunk_id)
         stored = self._db.execute(query, [chunk_id, self._written_id]).fetchone()
         found = stored or next(unwritten, None)
-        return found and (found[0], _rows(found[1]))
+        return found and (found[0], _unpack(found[1]).rows)
 
     def open_rows(self) -> Rows:
-        return join(self._parts)
+        return join([part.rows for part in self._parts])
 
     def __iter__(self) -> Iterator[Rows]:
         chunk_id = 0
@@ -103,11 +126,63 @@ class Recording:
         rows = self.open_rows()
         yield rows.take(np.isin(rows.machine, machines))
 
+    @contextmanager
+    def view(self) -> Iterator["View"]:
+        """The one method that another thread may call."""
+        with self._moving:
+            held = self._written_id, self._unwritten.copy(), self._parts.copy()
+        with open_to_read(self._folder) as db:
+            yield View(db, *held)
 
-def _rows(packed: bytes | bytearray) -> Rows:
+
+class View:
+    """The recording at one moment, read a machine and a chunk at a time."""
+
+    def __init__(
+        self, db: sqlite3.Connection, written_id: int, unwritten: list[_Chunk], parts: list[Scored]
+    ) -> None:
+        self._db, self._written_id, self._parts = db, written_id, parts
+        self._unwritten = {chunk.id: chunk for chunk in unwritten}
+
+    def open_rows(self, machine: int) -> Scored:
+        machines = np.concatenate([np.empty(0, int), *(part.rows.machine for part in self._parts)])
+        ends = np.cumsum([len(part.rows) for part in self._parts])
+        holding = np.unique(np.searchsorted(ends, np.flatnonzero(machines == machine), "right"))
+        return _join([self._parts[place] for place in holding]).of(machine)
+
+    def chunk_ids(self, since: float) -> Iterator[int]:
+        """Newest first. Those left out have no stamp from `since` on."""
+        yield from reversed(self._unwritten)
+        query = "SELECT id FROM recording WHERE last_stamp >= ? AND id <= ? ORDER BY id DESC"
+        yield from (row[0] for row in self._db.execute(query, [since, self._written_id]))
+
+    def chunk(self, chunk_id: int, machine: int) -> tuple[Scored | None, int]:
+        """The machine's rows in it, if any, and how many bytes had to be read."""
+        heard = self._blob(chunk_id, "machines")
+        if machine not in np.frombuffer(heard, "<u4"):
+            return None, len(heard)
+        packed = self._blob(chunk_id, "rows")
+        return _unpack(packed).of(machine), len(packed)
+
+    def _blob(self, chunk_id: int, column: str) -> bytes:
+        if chunk := self._unwritten.get(chunk_id):
+            return bytes(getattr(chunk, column))
+        with self._db.blobopen("recording", column, chunk_id, readonly=True) as blob:
+            return blob.read()
+
+
+def _join(parts: Sequence[Scored]) -> Scored:
+    scores = {}
+    for kind in dict.fromkeys(kind for part in parts for kind in part.scores):
+        pieces = [s[kind] if kind in s else np.full(len(rows), np.nan) for rows, s in parts]
+        scores[kind] = np.concatenate(pieces, dtype=np.float32)
+    return Scored(join([part.rows for part in parts]), scores)
+
+
+def _unpack(packed: bytes | bytearray) -> Scored:
     try:
-        return unpack(packed, Rows)
+        return unpack(packed, Scored)
     except Damaged as error:
         # Old readings are no reason to stop scoring new ones.
         log.error("skipping a damaged part of the recording: %s", error)
-        return join([])
+        return _join([])
