@@ -1,10 +1,18 @@
 """An alert, as subscribers receive it."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 
-FAILURE_RISK = "failure_risk"
+FAILURE_RISK, ANOMALY, LIMIT, SENSOR, SILENT = KINDS = (
+    "failure_risk",
+    "anomaly",
+    "limit",
+    "sensor",
+    "silent",
+)
+GRADED = (FAILURE_RISK, ANOMALY, LIMIT)  # the kinds that foretell a failure
 
 
 class RemainingLife(msgspec.Struct, frozen=True):
@@ -23,13 +31,22 @@ class Reason(msgspec.Struct, frozen=True):
     share: float
 
 
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    text: str
+    reasons: list[Reason]
+    remaining_life: RemainingLife | None = None
+
+
 class Alert(msgspec.Struct, frozen=True):
     id: str
     machine: str
     kind: str
-    state: Literal["raised", "cleared"]
+    state: Literal["raised", "acknowledged", "shelved", "cleared"]
     severity: Literal["warning", "critical"]
     time: str | float
+    raised: str | float
+    until: str | float | None  # while shelved
     risk: float | None
     remaining_life: RemainingLife | None
     reasons: list[Reason]

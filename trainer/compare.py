@@ -74,7 +74,7 @@ def run_current(path: Path, model: Model, history: History, config: Config) -> C
         engine = engine_for(model, history, config)
     except UserError as error:
         raise UserError(f"cannot compare with {path}: {error}") from None
-    kind = next(detector.kind for detector in engine.detectors if detector.model == model.id)
+    kind = next(d.kind for d in engine.groups.all[-1].detectors if d.model == model.id)
     for _ in play(engine, history, "running the current model"):
         pass
     episodes: dict[tuple[int, int], list[Episode]] = {}

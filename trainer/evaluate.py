@@ -22,13 +22,15 @@ Results = dict[str, dict[str, Any]]
 
 
 def evaluate(engine: Engine, history: History, kind: str) -> Results:
-    if kind not in engine.watches:
-        raise UserError(f"--kind is {kind!r}; this model raises {', '.join(engine.watches)}")
+    if kind not in engine.state.marks:
+        raise UserError(
+            f"--kind is {kind!r}; what is graded here is {', '.join(engine.state.marks)}"
+        )
     # Every stamp is kept, so that these counts are exact at any size.
     tally = engine.state.marks[kind].tally
     tally.room = len(history.readings)
     scores = np.concatenate(
-        [step.evidence[kind].score for step in play(engine, history, "scoring")]
+        [step.outcomes[kind].score for step in play(engine, history, "scoring")]
     )
     labels = engine.scorecard.labels(tally.track[: tally.size], tally.time[: tally.size])
     settled = labels <= readings.POSITIVE
@@ -79,7 +81,7 @@ def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
 def write_alerts(engine: Engine, path: Path) -> int:
     """Each episode and its outcome. One raised within another's window is `merged` into it."""
     clock, rows = Clock(engine.pace.wall), []
-    for kind in engine.watches:
+    for kind in engine.state.marks:
         for machine, verdict in verdicts(engine, kind):
             lead = verdict.lead and verdict.lead / clock.life_unit
             false = verdict.earlier + (verdict.outcome == "false")
@@ -91,6 +93,14 @@ def write_alerts(engine: Engine, path: Path) -> int:
                 times = clock.show(episode.raised), None if cleared is None else clock.show(cleared)
                 name = as_text(engine.state.fleet.names[machine])
                 rows.append((episode.id, name, kind, *times, *outcome))
+    for machine, ledger in sorted(engine.state.ledgers.items()):
+        name = as_text(engine.state.fleet.names[machine])
+        for kind in sorted(ledger.episodes.keys() - engine.state.marks.keys()):
+            for episode in ledger.episodes[kind]:
+                end = None if episode.cleared is None else clock.show(episode.cleared)
+                rows.append(
+                    (episode.id, name, kind, clock.show(episode.raised), end, None, None, 0)
+                )
     header = "id", "machine", "kind", "raised", "cleared", "outcome", "lead", "false_windows"
     with writing_csv(path, header) as writer:
         writer.writerows(rows)

@@ -3,13 +3,17 @@
 import logging
 import time
 from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from edge.config.config import Config
 from edge.engine.engine import Engine, Step
 from edge.errors import UserError
-from edge.model.risk import FailureRisk
 from edge.model.runtime import Model
+from edge.setup import kit_for
 from trainer.history.history import History
+from trainer.history.names import some
 from trainer.progress import Progress
 
 _CELLS_PER_STEP = 100_000
@@ -17,14 +21,25 @@ _CELLS_PER_STEP = 100_000
 log = logging.getLogger("forewarn")
 
 
-def engine_for(model: Model, history: History, config: Config) -> Engine:
-    """The engine that `serve` would run with this model and config."""
-    wanted = model.manifest.features.signals
-    if absent := [name for name in wanted if name not in history.readings.signals]:
+def engine_for(model: Model | None, history: History, config: Config) -> Engine:
+    """The engine that `serve` would run with this config, and this one model for every machine."""
+    signals = history.readings.signals
+    wanted = model.manifest.features.signals if model else ()
+    if absent := [name for name in wanted if name not in signals]:
         if len(absent) == len(wanted):
             raise UserError(f"the history has none of the model's signals: {', '.join(wanted)}")
         log.warning("the history lacks the model's %s; scoring without", ", ".join(absent))
-    return Engine([FailureRisk(model, config.alerts.rule(model.manifest))], model.manifest.pace)
+    path = Path() if model else None
+    groups = tuple(replace(group, model=path) for group in config.groups)
+    config = replace(config, model=path, groups=groups, context=history.columns.context)
+    kit = kit_for(config, {Path(): model} if model else {})
+    for rule in filter(None, (group.duty.running for group in kit.groups)):
+        if absent := [name for name in rule.signals if name not in signals]:
+            raise UserError(
+                f"the rule for running names {absent[0]!r}, which is not among the signals: "
+                f"{some(signals, 40)}"
+            )
+    return Engine(kit.groups, kit.setup.pace)
 
 
 def play(engine: Engine, history: History, task: str) -> Iterator[Step]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.alerts import FAILURE_RISK
+from edge.alerts import FAILURE_RISK, KINDS
 from edge.arrays import Floats
 from edge.engine.engine import Engine, Step
 from edge.engine.rows import Rows
@@ -56,15 +56,14 @@ def scores_of(engine: Engine, history: History) -> Floats:
 
 
 def _scores(step: Step) -> Floats:
-    evidence = step.evidence[FAILURE_RISK]
-    life = np.full((len(evidence.score), 3), np.nan) if evidence.life is None else evidence.life
-    return step.spread(np.column_stack([evidence.score.round(7), life.round(5)]))
+    scores = step.scores(FAILURE_RISK)
+    return np.column_stack([scores[:, 0].round(7), scores[:, 1:].round(5)])
 
 
 def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
-    kinds = np.full(len(step.running), "", object)
-    for kind, firing in step.firing.items():
-        rows = np.flatnonzero(step.running)[firing]
+    kinds = np.full(len(step.alive), "", object)
+    for kind in filter(step.outcomes.__contains__, KINDS):
+        rows = np.flatnonzero(step.alive)[step.outcomes[kind].firing]
         kinds[rows] = [f"{others} {kind}".lstrip() for others in kinds[rows]]
     return kinds
 

@@ -1,4 +1,4 @@
-"""`[alerts]`: thresholds and delays."""
+"""`[alerts]`: which kinds are raised, and their thresholds and delays."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from edge.clock import Duration
+from edge.config.checks import Limit
 from edge.config.section import Section
 from edge.engine.alarm import Rule
 from edge.errors import UserError
@@ -15,8 +16,10 @@ Probability = Annotated[float, Meta(gt=0, le=1)]
 
 
 class Alerts(Section, frozen=True):
-    """Overrides of what the model chose in training."""
-
+    anomaly: bool = True
+    silent: bool = True
+    limits: tuple[Limit, ...] = ()
+    # Overrides of what the model chose in training.
     raise_at: Probability | None = None
     clear_at: Probability | None = None
     raise_after: str | float | None = None

@@ -10,6 +10,8 @@ from msgspec import Meta
 
 from edge.config.alerts import Alerts
 from edge.config.broker import Broker
+from edge.config.checks import Sensors
+from edge.config.groups import GroupConfig, Watching
 from edge.config.history import HistoryConfig
 from edge.config.section import Positive, Section, zone_named
 from edge.config.sources import Source
@@ -34,11 +36,10 @@ class Limits(Section, frozen=True):
     signals: Positive = 1000
 
 
-class Config(Section, frozen=True):
+class Config(Watching, frozen=True, kw_only=True):
     name: Annotated[str, Meta(min_length=1, max_length=topics.MAX_ID_CHARS)] = msgspec.field(
         default_factory=socket.gethostname
     )
-    model: Path | None = None
     state: Path | None = None
     listen: str = "127.0.0.1:9788"
     scores: bool = False
@@ -46,13 +47,16 @@ class Config(Section, frozen=True):
     broker: Broker = Broker()
     topics: Topics = Topics()
     sources: tuple[Source, ...] = ()
+    groups: tuple[GroupConfig, ...] = ()
     alerts: Alerts = Alerts()
+    sensors: Sensors = msgspec.field(default_factory=Sensors)
     health: Health = Health()
     recording: Recording = Recording()
     limits: Limits = Limits()
     history: HistoryConfig = msgspec.field(default_factory=HistoryConfig)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _ = self.zone, self.listen_address
         if not (self.topics.readings or self.sources):
             raise ValueError("topics.readings is empty; name at least one topic, or add a source")
@@ -70,6 +74,10 @@ class Config(Section, frozen=True):
         plain = map(topics.subscription, (*self.topics.reading_patterns, self.topics.events))
         mapped = [source.pattern.subscription for source in self.sources if not source.sparkplug]
         return topics.fewest([*plain, *mapped])
+
+    @property
+    def model_files(self) -> list[Path]:
+        return list(dict.fromkeys(table.model for table in (self, *self.groups) if table.model))
 
     @property
     def zone(self) -> tzinfo:

@@ -35,17 +35,25 @@ class Alarm:
         self.side = grown(self.side, machines)
         self.since = grown(self.since, machines)
 
-    def advance(self, runs: Runs, time: Floats, score: Floats, rule: Rule) -> Changes:
+    def advance(
+        self, runs: Runs, time: Floats, score: Floats, rule: Rule, paused: Flags | None = None
+    ) -> Changes:
+        """A `paused` row, at which `time` stands still, neither ends a streak nor adds to it."""
         high = score >= rule.raise_at
-        if not (high.any() or self.firing[runs.machines].any()):
+        paused = paused if paused is not None and paused.any() else None
+        pending = paused is not None and (self.side[runs.machines] > 0).any()
+        if not (pending or high.any() or self.firing[runs.machines].any()):
             # All is well, as it nearly always is. No streak of low scores matters before a raise.
             self.side[runs.machines] = 0
             return Changes(high, high, high, high)
         # A score of NaN is on neither side: it never clears an alarm.
         side = high.astype(float) - (score < rule.clear_at)
+        decides = side != 0
+        if paused is not None:
+            side = runs.latest(~paused, side, self.side, 0)
         since = runs.latest(side != runs.previous(side, self.side, 0), time, self.since, 0)
         delay = np.where(high, rule.raise_after, rule.clear_after)
-        firing = runs.latest((side != 0) & (time - since >= delay), high, self.firing, False)
+        firing = runs.latest(decides & (time - since >= delay), high, self.firing, False)
         before = runs.previous(firing, self.firing)
         was = before & ~runs.fresh
         for column, stored in ((firing, self.firing), (side, self.side), (since, self.since)):

@@ -3,32 +3,32 @@
 `serve`, `score`, `evaluate` and `train` all step this, so what history promises is what runs live.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edge.alerts import Alert
+from edge.alerting.episodes import Episodes
+from edge.alerting.orders import Orders
+from edge.alerting.roll_call import RollCall
+from edge.alerting.watch import Outcome, merged, watch
+from edge.alerts import GRADED, SILENT, Alert
 from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock
-from edge.engine.detector import Detector, Evidence
 from edge.engine.fleet import NO_ROOM
+from edge.engine.group import Group, Groups
 from edge.engine.intake import Arrivals, Gathered
 from edge.engine.memory import Memory, present_life
 from edge.engine.rows import Rows
-from edge.engine.runs import Runs
 from edge.engine.state import State
 from edge.engine.timeline import Pace, Settled
-from edge.engine.watch import Board, Watch
-from edge.events import Event
+from edge.engine.visit import Recall, recollect, visits
+from edge.events import ORDERS, Event
 from edge.lives import MAX_MACHINES, track_of
 from edge.readings import Readings
 from edge.scorecard.scorecard import Marks, Scorecard
 
 _AHEAD_S = 60.0  # a held value stamped further ahead than this gives way to the next
-
-# Given machines and a stamp, yields recorded rows, oldest first: at least those after the stamp.
-Recall = Callable[[Ints, float], Iterable[Rows]]
 
 
 @dataclass(slots=True)
@@ -38,48 +38,73 @@ class Step:
     no_room: Readings  # of machines past the limit
     refusals: list[str | None]  # per event, why it was not taken
     settled: Settled  # the readings whose place in time is now known
-    running: Flags  # of those, the ones that were in order and not in downtime
-    runs: Runs  # of the running rows, as are these two:
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-    firing: dict[str, Flags] = field(default_factory=dict)
+    alive: Flags  # of those, the ones that were in order and not in downtime
+    working: Flags  # of the rows alive, as are the outcomes: not stopped or starting
+    outcomes: dict[str, Outcome] = field(default_factory=dict)  # by kind of alert
+    unsure: int = 0  # rows that could not tell whether their machine runs
     alerts: list[Alert] = field(default_factory=list)
+    touched: list[int] = field(default_factory=list)  # machines with news, but no reading
+    retired: list[str] = field(default_factory=list)
 
     def spread(self, column: Floats) -> Floats:
-        """A column of the running rows as one of all the settled rows, NaN for the others."""
-        full = np.full((len(self.running), *column.shape[1:]), np.nan)
-        full[self.running] = column
+        """A column of the rows alive as one of all the settled rows, NaN for the others."""
+        full = np.full((len(self.alive), *column.shape[1:]), np.nan)
+        full[self.alive] = column
         return full
+
+    def scores(self, kind: str) -> Floats:
+        """Per settled row: the score, then remaining life's estimate, low and high."""
+        scores = np.full((len(self.alive), 4), np.nan)
+        if outcome := self.outcomes.get(kind):
+            scores[self.alive, 0] = outcome.score
+            scores[self.alive, 1:] = np.nan if outcome.life is None else outcome.life
+        return scores
 
 
 class Engine:
     def __init__(
         self,
-        detectors: Sequence[Detector],
+        groups: Sequence[Group],
         pace: Pace,
         state: State | None = None,
         recall: Recall = lambda machines, since: (),
         max_machines: int = MAX_MACHINES,
+        listener: str | None = None,
     ) -> None:
-        self.detectors, self.pace = detectors, pace
-        self._recall, self._max_machines = recall, max_machines
-        self.state = state = state or State(Memory.blank(detectors))
-        for detector in detectors:
-            state.boards.setdefault(detector.kind, Board())
-            state.marks.setdefault(detector.kind, Marks())
+        """`listener` names the alert of many silent machines. Without one, none is silent."""
+        self.pace, self._recall, self._max_machines = pace, recall, max_machines
+        self.state = state = state or State(Memory.blank(groups))
+        self.groups = Groups(groups, state.fleet.names)
+        state.marks = {k: state.marks.get(k) or Marks() for k in GRADED if k in self.groups.kinds}
         state.grow()
-        self.scorecard = Scorecard(state.ledgers, state.marks, state.timeline, pace)
-        self.watches = {
-            d.kind: Watch(
-                d, state.boards[d.kind], self.scorecard, state.fleet.names, Clock(pace.wall)
-            )
-            for d in detectors
+        self.scorecard = Scorecard(
+            state.ledgers, state.marks, state.timeline, pace, self.groups.horizons
+        )
+        clock = Clock(pace.wall)
+        self.episodes = {
+            kind: Episodes(kind, board, self.scorecard, state.fleet.names, state.timeline, clock)
+            for kind, board in state.boards.items()
         }
+        self._orders = Orders(state, self.episodes, pace.wall)
+        self._roll_call = None
+        if listener:
+            silent = self.episodes[SILENT]
+            self._roll_call = RollCall(listener, state, self.scorecard, silent, clock)
+        self._reconfigured = True
 
-    def step(self, readings: Readings, events: Sequence[Event], now: float) -> Step:
-        """Events go first, so that one batch never scores a new life with the old one's memory."""
+    def step(
+        self, readings: Readings, events: Sequence[Event], now: float, listened_s: float = 0.0
+    ) -> Step:
+        """Events go first, so that one batch never scores a new life with the old one's memory.
+
+        `listened_s` is how long, since the last step, a reading would have been heard.
+        """
         state = self.state
+        state.timeline.now = now
+        state.silence.ticks += listened_s
         machine = self.enrol(readings.names)[readings.machine]
-        refusals, reported = self._report(events)
+        self._end_unwatched()
+        refusals, reported = self._take(events)
 
         refused = machine == NO_ROOM
         no_room = readings.take(refused)
@@ -89,25 +114,32 @@ class Engine:
         if duplicates := int(repeat.sum()):
             readings, machine = readings.take(~repeat), machine[~repeat]
         state.readings += len(readings)
+        state.retired[machine] = False
 
         time = np.where(np.isnan(readings.time), now, readings.time)
         arrived = Rows(machine, np.empty_like(machine), time, readings.signals, readings.values)
+        arrived = arrived.by_machine()
+        if self._roll_call and len(arrived):
+            self._roll_call.hear(arrived)
         settled = state.timeline.settle(arrived, self.pace, now)
         self.scorecard.restart(settled.restarts)
 
-        running, rows, runs = state.memory.admit(settled.rows, self.scorecard.lives)
-        step = Step(readings, duplicates, no_room, refusals, settled, running, runs)
-        changed = reported | {restart.machine for restart in settled.restarts}
-        for kind, watch in self.watches.items():
-            memory = state.memory.tables[kind]
-            step.evidence[kind], step.firing[kind] = watch.observe(rows, runs, memory)
-            self._announce_ends(watch, reported, settled.rows.machine)
-            step.alerts += watch.alerts
-            changed |= watch.changed
-            watch.alerts, watch.changed = [], set()
-        heads = runs.heads
-        self.scorecard.regrade(changed, runs.machines, rows.lap[heads], rows.time[heads])
+        alive, rows, fresh, born = state.memory.admit(settled.rows, self.scorecard.lives)
+        step = Step(
+            readings, duplicates, no_room, refusals, settled, alive, np.ones(len(rows), bool)
+        )
+        self._judge(rows, fresh, born, step)
+        self._conclude(step, reported, rows.machine)
         return step
+
+    def is_due(self, now: float, listened_s: float) -> bool:
+        """Whether time alone calls for a step."""
+        silence = self.state.silence
+        return (
+            self._reconfigured
+            or (self._roll_call is not None and silence.ticks + listened_s >= silence.look_at)
+            or any(episodes.off_shelf(now) for episodes in self.episodes.values())
+        )
 
     def gather(
         self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
@@ -138,19 +170,64 @@ class Engine:
         machine = self.state.fleet.number(name)
         return -np.inf if machine == NO_ROOM else float(self.state.timeline.clock[machine])
 
-    def rebuild(self, machines: Ints) -> None:
-        """Works these machines' memory out anew from the recording. Raises and counts nothing."""
-        if not len(machines):
-            return
-        state, lives = self.state, self.scorecard.lives
-        life = present_life(machines, state.timeline, lives)
-        state.memory.forget(machines, life)
-        for rows in self._recall(machines, float(life[:, 1].min())):
-            state.memory.relive(rows, self.detectors, state.timeline, lives)
+    def _judge(self, rows: Rows, fresh: Flags, born: Floats, step: Step) -> None:
+        state = self.state
+        parts: dict[str, list[tuple[Outcome, Ints | slice]]] = {k: [] for k in self.groups.kinds}
+        for visit, part in visits(rows, fresh, born, self.groups, state, state.memory):
+            step.working[part] = visit.shift.working
+            step.unsure += visit.shift.unsure
+            visit.runs.store(~visit.shift.working, state.stopped)
+            for detector in visit.group.detectors:
+                outcome = watch(detector, visit, self.episodes[detector.kind])
+                parts[detector.kind].append((outcome, part))
+        for kind, found in parts.items():
+            step.outcomes[kind] = outcome = merged(found, len(rows))
+            if kind in state.marks:
+                self.scorecard.count(kind, rows, outcome.score, outcome.high)
 
-    def _report(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
+    def _conclude(self, step: Step, reported: set[int], heard: Ints) -> None:
+        state, orders = self.state, self._orders
+        if self._roll_call and state.silence.ticks >= state.silence.look_at:
+            step.touched += self._roll_call.call().tolist()
+        changed, restarted = {}, {restart.machine for restart in step.settled.restarts}
+        for kind, episodes in self.episodes.items():
+            if kind in self.groups.kinds:
+                self._announce_ends(episodes, reported, step.settled.rows.machine)
+            for machine in episodes.off_shelf(state.timeline.now):
+                episodes.shelve(machine, -np.inf, -np.inf)
+            step.alerts += episodes.alerts
+            changed[kind] = episodes.changed | reported | restarted
+            episodes.alerts, episodes.changed = [], set()
+        self.scorecard.regrade(changed, heard)
+        step.touched += [*reported, *orders.touched]
+        step.retired, orders.touched, orders.retired = orders.retired, [], []
+
+    def _end_unwatched(self) -> None:
+        """After a change of config, no alert may stay open that nothing would ever clear."""
+        if not self._reconfigured:
+            return
+        self._reconfigured = False
+        for kind, episodes in self.episodes.items():
+            machines = np.array(sorted(episodes.board.open), np.int64)
+            watched = np.full(len(machines), kind == SILENT and self._roll_call is not None)
+            for group, part in self.groups.split(machines):
+                watched[part] |= any(detector.kind == kind for detector in group.detectors)
+            for machine in machines[~watched].tolist():
+                episodes.withdraw(machine, "this is no longer watched")
+        if not self._roll_call:
+            self.state.silence.stands[:] = 0
+
+    def _take(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         if not events:
             return [], set()
+        answers, reported = self._report([event for event in events if event.kind not in ORDERS])
+        if self._roll_call:
+            self._roll_call.look_soon()
+        reports = iter(answers)
+        refusals = [self._orders.obey(e) if e.kind in ORDERS else next(reports) for e in events]
+        return refusals, reported
+
+    def _report(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         numbers = self.enrol([event.machine for event in events]).tolist()
         reported = set(numbers) - {NO_ROOM}
         machines = np.array(sorted(reported), np.int64)
@@ -160,24 +237,28 @@ class Engine:
         answers, full = iter(self.scorecard.enter(known)), "limits.machines is reached"
         refusals = [full if machine == NO_ROOM else next(answers) for machine in numbers]
         # A late or withdrawn report moves the start of the life that a machine is already in.
-        self.rebuild(machines[(present_life(machines, timeline, lives) != before).any(axis=1)])
-        for watch in self.watches.values():
-            for machine in machines[watch.board.alarm.firing[machines]].tolist():
-                ending = watch.ending_of(machine)
-                if ending.time < clock[machine] if ending else machine not in watch.board.open:
-                    watch.stand_down(machine, float(clock[machine]))
+        moved = machines[(present_life(machines, timeline, lives) != before).any(axis=1)]
+        recollect(moved, self._recall, self.groups, self.state, self.state.memory, lives)
+        for episodes in self.episodes.values():
+            board = episodes.board
+            for machine in machines[board.alarm.firing[machines]].tolist():
+                ending = episodes.ending_of(machine)
+                if ending.time < clock[machine] if ending else machine not in board.open:
+                    episodes.outlive(machine, float(clock[machine]))
+                    board.alarm.reset(machine)
         return refusals, reported
 
-    def _announce_ends(self, watch: Watch, reported: set[int], heard: Ints) -> None:
+    def _announce_ends(self, episodes: Episodes, reported: set[int], heard: Ints) -> None:
         """Clears alerts whose life is over without waiting for a reading, which may never come."""
-        if not watch.board.open:
+        board = episodes.board
+        if not board.open:
             return
         timeline, pace = self.state.timeline, self.pace
-        heard = heard[watch.board.alarm.firing[heard]]
+        heard = heard[board.alarm.firing[heard]]
         clock = timeline.clock[heard]
         place = self.scorecard.lives.locate(track_of(heard, timeline.lap[heard]), clock)
         ending_soon = heard[(place.ends <= clock + pace.slack) | (clock <= place.born)]
-        for machine in sorted(reported.union(ending_soon.tolist()) & watch.board.open.keys()):
-            ending = watch.ending_of(machine)
+        for machine in sorted(reported.union(ending_soon.tolist()) & board.open.keys()):
+            ending = episodes.ending_of(machine)
             if ending and self.scorecard.has_come(machine, ending.time, ending.failed):
-                watch.announce_end(machine, ending)
+                episodes.announce_end(machine, ending)

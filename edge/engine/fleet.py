@@ -1,12 +1,20 @@
 """The machines that the engine knows, each with the number that indexes every table."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from fnmatch import translate
 
 import numpy as np
 
 from edge.arrays import Ints
 
 NO_ROOM = -1
+
+
+def matcher(pattern: str) -> Callable[[str], object]:
+    """`*` stands for any text and `?` for one character. A bracket is only a bracket."""
+    return re.compile(translate(pattern.replace("[", "[[]"))).match
 
 
 @dataclass
@@ -32,3 +40,11 @@ class Fleet:
 
     def number(self, name: str) -> int:
         return self._numbers.get(name, NO_ROOM)
+
+    def named(self, name: str, patterns: bool) -> Ints:
+        """The machine of that very name; or if there is none, those that fit it as a pattern."""
+        if name in self._numbers:
+            return np.array([self._numbers[name]])
+        if not (patterns and {"*", "?"} & set(name)):
+            return np.empty(0, np.int64)
+        return np.flatnonzero(list(map(bool, map(matcher(name), self.names))))

@@ -1,58 +1,80 @@
 """The detectors' memory of each machine's present life, and rebuilding it from a recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from edge.alerts import ANOMALY, SENSOR
 from edge.arrays import Flags, Floats, Ints, grown
-from edge.engine.detector import Detector
+from edge.engine import duty
+from edge.engine.group import Group
 from edge.engine.rows import OUT_OF_ORDER, Rows
 from edge.engine.runs import Runs
 from edge.engine.timeline import Timeline
 from edge.lives import Lives, track_of
 
+DUTY = "duty"
+_LEARNED = (ANOMALY, SENSOR)
+
 
 @dataclass
 class Memory:
-    tables: dict[str, Floats]  # by kind of alert; a row per machine
+    own: dict[str, Floats]  # by kind of alert, and DUTY; a row per machine
+    signals: dict[str, Floats]  # by kind of alert; a row per channel
     life: Floats = field(default_factory=lambda: np.empty((0, 2)))  # its lap, and when it was born
 
     @classmethod
-    def blank(cls, detectors: Sequence[Detector]) -> "Memory":
-        return cls({detector.kind: np.empty((0, detector.memory_width)) for detector in detectors})
+    def blank(cls, groups: Sequence[Group]) -> "Memory":
+        # Where groups differ in what they keep of one kind, the widest sets the table's width.
+        detectors = [detector for group in groups for detector in group.detectors]
+        by_own = sorted(detectors, key=lambda detector: detector.memory_width)
+        by_signal = sorted(detectors, key=lambda detector: detector.signal_width)
+        own = {d.kind: np.empty((0, d.memory_width)) for d in by_own}
+        signals = {d.kind: np.empty((0, d.signal_width)) for d in by_signal}
+        return cls(own | {DUTY: np.empty((0, duty.WIDTH))}, signals)
 
-    def grow(self, machines: int) -> None:
+    def grow(self, machines: int, channels: int) -> None:
         self.life = grown(self.life, machines, np.nan)
-        self.tables = {kind: grown(table, machines) for kind, table in self.tables.items()}
+        self.own = {kind: grown(table, machines) for kind, table in self.own.items()}
+        self.signals = {kind: grown(table, channels) for kind, table in self.signals.items()}
 
-    def forget(self, machines: Ints, life: Floats) -> None:
+    def forget(self, machines: Ints, channels: Ints, life: Floats) -> None:
         """Begins these machines' `life` again, knowing nothing of it."""
         self.life[machines] = life
-        for table in self.tables.values():
-            table[machines] = 0
+        self._wipe(self.own, machines, channels)
 
-    def admit(self, rows: Rows, lives: Lives) -> tuple[Flags, Rows, Runs]:
-        """Leaves out what is late or in downtime, and finds where the rest begin a new life."""
+    def unlearn(self, machines: Ints, channels: Ints) -> None:
+        """Forgets what is normal for them. A model's features go on."""
+        self._wipe(self.own.keys() & _LEARNED, machines, channels)
+        self.own[DUTY][machines, duty.WORKED] = 0
+
+    def copy(self, other: "Memory", kind: str, machines: Ints, channels: Ints) -> None:
+        for ours, theirs, rows in (
+            (self.own, other.own, machines),
+            (self.signals, other.signals, channels),
+        ):
+            if kind in theirs:
+                width = min(ours[kind].shape[1], theirs[kind].shape[1])
+                ours[kind][rows, :width] = theirs[kind][rows, :width]
+
+    def admit(self, rows: Rows, lives: Lives) -> tuple[Flags, Rows, Flags, Floats]:
+        """Leaves out what is late or in downtime. Of the rest, finds which begin a new life, and
+        when each one's life was born."""
         born = lives.born(rows.track, rows.time)
-        running = (rows.time > born) & (rows.lap != OUT_OF_ORDER)
-        rows = rows.where(running)
-        life = np.column_stack([rows.lap, born[running]])
+        alive = (rows.time > born) & (rows.lap != OUT_OF_ORDER)
+        rows = rows.where(alive)
+        life = np.column_stack([rows.lap, born[alive]])
         machines = Runs(rows.machine)
         differs = life != machines.previous(life, self.life)
         machines.store(life, self.life)
-        fresh = differs[:, 0] | differs[:, 1]
-        return running, rows, Runs(rows.machine, fresh) if fresh.any() else machines
+        return alive, rows, differs[:, 0] | differs[:, 1], life[:, 1]
 
-    def relive(
-        self, rows: Rows, detectors: Sequence[Detector], timeline: Timeline, lives: Lives
-    ) -> None:
-        """Takes in those recorded rows that are of their machine's present life."""
-        life = present_life(rows.machine, timeline, lives)
-        rows = rows.where((rows.lap == life[:, 0]) & (rows.time > life[:, 1]))
-        _, rows, runs = self.admit(rows.by_machine(), lives)
-        for detector in detectors:
-            detector.remember(rows, runs, self.tables[detector.kind])
+    def _wipe(self, kinds: Iterable[str], machines: Ints, channels: Ints) -> None:
+        for kind in kinds:
+            self.own[kind][machines] = 0
+            if kind in self.signals:
+                self.signals[kind][channels] = 0
 
 
 def present_life(machines: Ints, timeline: Timeline, lives: Lives) -> Floats:

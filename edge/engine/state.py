@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from edge.alerting.board import Board
+from edge.alerting.silence import Silence
+from edge.alerts import KINDS
+from edge.arrays import Flags, Floats, Ints, grown
+from edge.engine.channels import Channels
 from edge.engine.duplicates import Duplicates
 from edge.engine.fleet import Fleet
 from edge.engine.intake import Intake
 from edge.engine.memory import Memory
 from edge.engine.timeline import Timeline
-from edge.engine.watch import Board
 from edge.scorecard.ledger import Ledger
 from edge.scorecard.scorecard import Marks
 
@@ -17,30 +23,44 @@ class State:
     memory: Memory
     readings: int = 0
     fleet: Fleet = field(default_factory=Fleet)
+    channels: Channels = field(default_factory=Channels)
     duplicates: Duplicates = field(default_factory=Duplicates)
     intake: Intake = field(default_factory=Intake)
     timeline: Timeline = field(default_factory=Timeline)
+    silence: Silence = field(default_factory=Silence)
     ledgers: dict[int, Ledger] = field(default_factory=dict)
-    boards: dict[str, Board] = field(default_factory=dict)  # by kind of alert
-    marks: dict[str, Marks] = field(default_factory=dict)
+    boards: dict[str, Board] = field(default_factory=lambda: {kind: Board() for kind in KINDS})
+    marks: dict[str, Marks] = field(default_factory=dict)  # by kind of alert that is graded
+    # Per machine.
+    stopped: Flags = field(default_factory=lambda: np.empty(0, bool))  # or still starting
+    retired: Flags = field(default_factory=lambda: np.empty(0, bool))
+    relearned: Floats = field(default_factory=lambda: np.empty((0, 2)))  # at this lap and stamp
 
     def grow(self) -> None:
         """Makes room in every table for the machines now in the fleet."""
         machines = len(self.fleet)
-        self.memory.grow(machines)
-        self.duplicates.grow(machines)
-        self.timeline.grow(machines)
-        for kind, board in self.boards.items():
+        self.memory.grow(machines, self.channels.count)
+        self.stopped, self.retired = grown(self.stopped, machines), grown(self.retired, machines)
+        self.relearned = grown(self.relearned, machines, -np.inf)
+        for tables in (self.channels, self.duplicates, self.timeline, self.silence):
+            tables.grow(machines)
+        for board in self.boards.values():
             board.grow(machines)
-            self.marks[kind].grow(machines)
+        for marks in self.marks.values():
+            marks.grow(machines)
 
-    def clear_scorecard(self) -> None:
-        """For a new model, which answers only for the alerts that it takes over still open."""
-        self.marks.clear()
+    def relearned_at(self, machines: Ints, laps: Ints) -> Floats:
+        lap, stamp = self.relearned.take(machines, axis=0).T
+        return np.where(lap == laps, stamp, -np.inf)
+
+    def clear_scorecard(self, kind: str) -> None:
+        """For a new detector, which answers only for the alerts that it takes over still open."""
+        self.marks.pop(kind, None)
+        board = self.boards[kind]
+        board.alarm.side[:], board.score[:], board.life[:] = 0, np.nan, np.nan
         for machine, ledger in self.ledgers.items():
-            for kind, episodes in ledger.episodes.items():
-                still_open = machine in self.boards[kind].open
-                if not still_open:
-                    self.boards[kind].alarm.reset(machine)
-                for episode in episodes[: len(episodes) - still_open]:
-                    episode.retired = True
+            episodes, still_open = ledger.episodes.get(kind, []), machine in board.open
+            if not still_open:
+                board.alarm.reset(machine)
+            for episode in episodes[: len(episodes) - still_open]:
+                episode.retired = True

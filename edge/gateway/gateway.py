@@ -17,7 +17,7 @@ import time
 
 from edge.config.config import Config
 from edge.gateway.publisher import Publisher, status_message
-from edge.gateway.reload import ModelFile
+from edge.gateway.reload import Reloader
 from edge.gateway.scoring import BATCH_BYTES, BATCH_MESSAGES, Scorer
 from edge.gateway.vitals import Vitals
 from edge.mqtt.connection import STOCK_WINDOW, Connection
@@ -39,14 +39,14 @@ class Gateway:
         config: Config,
         link: Link,
         durable: DurableEngine,
-        model_file: ModelFile,
+        reloader: Reloader,
         vitals: Vitals,
     ) -> None:
         self.config, self.link, self.durable, self.vitals = config, link, durable, vitals
         self.publisher = Publisher(config, link, durable)
         self.lock = threading.Lock()  # held while the engine changes, against HTTP's threads
         self.stopping = False
-        self._model_file = model_file
+        self._reloader = reloader
         self._scorer = Scorer(config, link, durable, self.publisher, vitals)
         self.joiner = self._scorer.joiner
         self._scored = 0  # messages at the head of the inbox that await their commit
@@ -94,8 +94,8 @@ class Gateway:
                 break  # the broker may be waiting for acknowledgements
 
     def _swap_model(self) -> None:
-        if self._model_file.advance(self.config, self.durable, self.vitals):
-            self.link.session.will = status_message(self.config, "offline", self.durable.model.id)
+        if self._reloader.advance(self.durable, self.vitals):
+            self.link.session.will = status_message(self.config, "offline", self.durable.models)
             self.publisher.status("online")
 
     def _greet(self) -> None:

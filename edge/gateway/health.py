@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edge.alerts import FAILURE_RISK
+from edge.alerts import ANOMALY, FAILURE_RISK
 from edge.arrays import Ints, grown
+from edge.clock import Clock
 from edge.config.config import Config
-from edge.lives import track_of
+from edge.engine.status import STATUSES, statuses
 from edge.model.risk import remaining_life
 from edge.mqtt import topics
 from edge.mqtt.connection import Connection, Message
@@ -53,36 +54,35 @@ class Health:
             self._stale[machine], self._sent_at[machine] = False, now
 
     def _reports(self, machines: Ints) -> list[dict[str, Any] | None]:
-        """None for a machine that has been reported on, but has sent no reading."""
+        """None for a machine that is retired, or has been reported on but has sent no reading."""
         if not len(machines):
             return []
-        engine, model = self._durable.engine, self._durable.model
-        board, timeline = engine.state.boards[FAILURE_RISK], engine.state.timeline
-        heard = np.isfinite(timeline.clock[machines])
-        clock = np.where(heard, timeline.clock[machines], 0)
-        place = engine.scorecard.lives.locate(track_of(machines, timeline.lap[machines]), clock)
+        engine, models = self._durable.engine, self._durable.kit.models
+        state, clock = engine.state, engine.state.timeline.clock[machines]
+        risks, normal = state.boards[FAILURE_RISK], state.boards[ANOMALY]
+        rows = zip(
+            machines.tolist(),
+            (np.isfinite(clock) & ~state.retired[machines]).tolist(),
+            Clock(engine.pace.wall).show_all(np.where(np.isfinite(clock), clock, 0)),
+            map(STATUSES.__getitem__, statuses(engine, machines).tolist()),
+            map(models.__getitem__, engine.groups.numbers(machines).tolist()),
+            risks.score[machines].round(6).tolist(),
+            normal.score[machines].round(4).tolist(),
+            strict=True,
+        )
         reports: list[dict[str, Any] | None] = []
-        for row, stamp in enumerate(model.manifest.clock.show_all(clock)):
-            machine = int(machines[row])
-            risk = float(board.score[machine])
-            ended = place.ends[row] < np.inf and engine.scorecard.has_come(
-                machine, place.ends[row], place.failed[row]
-            )
-            if machine in board.open:
-                status = "alert"
-            elif ended or clock[row] <= place.born[row]:
-                status = "down"
-            else:
-                status = "unknown" if math.isnan(risk) else "ok"
-            scored = status != "down" and not math.isnan(risk)
-            life = remaining_life(board.life[machine], model.manifest) if scored else None
+        for machine, heard, stamp, status, model, risk, anomaly in rows:
+            scored = model and status != "down" and not math.isnan(risk)
+            life = remaining_life(risks.life[machine], model.manifest) if model and scored else None
             report = {
-                "machine": engine.state.fleet.names[machine],
+                "machine": state.fleet.names[machine],
                 "time": stamp,
                 "status": status,
-                "risk": round(risk, 6) if scored else None,
+                "alerts": [kind for kind, board in state.boards.items() if machine in board.open],
+                "risk": risk if scored else None,
                 "remaining_life": life,
-                "model": model.id,
+                "anomaly": None if status == "down" else anomaly,  # NaN is written as null
+                "model": model.id if model else None,
             }
-            reports.append(report if heard[row] else None)
+            reports.append(report if heard else None)
         return reports

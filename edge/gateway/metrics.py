@@ -82,7 +82,8 @@ class GatewayMetrics(Collector):
         dropped = {name: queue.dropped for name, queue in queues.items()}
         yield _counter("queue_dropped", "Messages dropped from a full queue.", dropped, "queue")
         yield _gauge("disk_full", "1 while commits fail.", {(): bool(vitals.disk_error)})
-        yield _gauge("model_info", "The model serving.", {gateway.durable.model.id: 1}, "model")
+        serving = {model.id: 1 for model in gateway.durable.models}
+        yield _gauge("model_info", "The models serving.", serving, "model")
         reloads = {result: vitals.reloads[result] for result in ("swapped", "refused")}
         yield _counter("model_reloads", "New model files.", reloads, "result")
 

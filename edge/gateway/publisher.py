@@ -2,17 +2,20 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from importlib.metadata import version
 
 import msgspec
 import numpy as np
 
-from edge.alerts import FAILURE_RISK, Alert
+from edge.alerts import ANOMALY, FAILURE_RISK, KINDS, Alert
+from edge.clock import Clock
 from edge.config.config import Config
 from edge.decode.rejects import Reject
 from edge.engine.engine import Step
 from edge.events import Receipt
 from edge.gateway.health import Health
+from edge.model.runtime import Model
 from edge.mqtt import topics
 from edge.mqtt.connection import Message
 from edge.mqtt.link import Link
@@ -25,10 +28,12 @@ _REJECTS_PER_SECOND, _REJECTS_AT_ONCE = 10, 100
 _VERSION = version("forewarn")
 
 
-def status_message(config: Config, status: str, model: str | None) -> Message:
-    payload = {"name": config.name, "status": status, "version": _VERSION, "model": model}
+def status_message(config: Config, status: str, models: Sequence[Model]) -> Message:
+    ids = [model.id for model in models]
+    payload = {"name": config.name, "status": status, "version": _VERSION}
+    said = payload | {"model": ids[0] if ids else None, "models": ids}
     topic = topics.fill(config.topics.gateway, name=config.name)
-    return Message(topic, msgspec.json.encode(payload), retain=True)
+    return Message(topic, msgspec.json.encode(said), retain=True)
 
 
 class Publisher:
@@ -54,17 +59,18 @@ class Publisher:
         return any(queue.waiting for queue in self.queues.values())
 
     def prepare(self, step: Step) -> None:
-        for alert in step.alerts:
-            self._uncommitted.append(("alerts", self._durable.session.queue(*self._address(alert))))
+        fleet, patterns = self._durable.engine.state.fleet, self._config.topics
+        retained = list(map(self._address, step.alerts))
+        for name in step.retired:
+            # An empty payload deletes a retained message.
+            for pattern, kind in [*((patterns.alerts, k) for k in KINDS), (patterns.health, "")]:
+                retained.append((topics.fill(pattern, machine=name, kind=kind), b""))
+        self._uncommitted += [("alerts", self._durable.session.queue(*one)) for one in retained]
         self.health.touch(step.settled.rows.machine)
-        self.news_of([alert.machine for alert in step.alerts])
+        if news := step.touched + [fleet.number(alert.machine) for alert in step.alerts]:
+            self.health.touch(np.array(news), urgent=True)
         if self._config.scores:
             self._prepare_scores(step)
-
-    def news_of(self, names: list[str]) -> None:
-        if names:
-            numbers = np.array([self._durable.engine.state.fleet.number(name) for name in names])
-            self.health.touch(numbers[numbers >= 0], urgent=True)
 
     def prepare_receipt(self, machine: str, ref: str, problem: str | None) -> None:
         topic = topics.fill(self._config.topics.receipts, machine=machine)
@@ -81,7 +87,7 @@ class Publisher:
             self.queues["notices"].add(message)
 
     def status(self, status: str) -> None:
-        self.queues["notices"].add(status_message(self._config, status, self._durable.model.id))
+        self.queues["notices"].add(status_message(self._config, status, self._durable.models))
 
     def greet(self, resumed: bool) -> None:
         """On each connection. A broker that lost our session has lost retained messages too."""
@@ -110,10 +116,9 @@ class Publisher:
         return topic, msgspec.json.encode(alert)
 
     def _prepare_scores(self, step: Step) -> None:
-        rows, evidence = step.settled.rows, step.evidence[FAILURE_RISK]
-        names, clock = self._durable.engine.state.fleet.names, self._durable.model.manifest.clock
-        risk = step.spread(evidence.score)
-        life = risk * np.nan if evidence.life is None else step.spread(evidence.life[:, 0])
+        rows, engine = step.settled.rows, self._durable.engine
+        names, clock = engine.state.fleet.names, Clock(engine.pace.wall)
+        (risk, life, _, _), anomaly = step.scores(FAILURE_RISK).T, step.scores(ANOMALY)[:, 0]
         for start in range(0, len(rows), _SCORES_PER_MESSAGE):
             part = slice(start, start + _SCORES_PER_MESSAGE)
             batch = {
@@ -121,6 +126,7 @@ class Publisher:
                 "time": clock.show_all(rows.time[part]),
                 "risk": risk[part].round(7).tolist(),
                 "remaining_life": life[part].round(5).tolist(),
+                "anomaly": anomaly[part].round(5).tolist(),
             }
             message = Message(self._config.topics.scores, msgspec.json.encode(batch))
             self._uncommitted.append(("scores", message))

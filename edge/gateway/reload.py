@@ -1,45 +1,48 @@
-"""Notices a new model file, and checks it before it goes anywhere near the engine."""
+"""Notices new model files, or a call to read the config again, and checks them first."""
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from edge.config.config import Config
+from edge.config.groups import Watching
 from edge.errors import UserError
 from edge.gateway.vitals import Vitals
-from edge.model.runtime import Model, load_model
+from edge.setup import Kit, load_kit
 from edge.store.durable import DurableEngine
-from edge.store.setup import Setup
 
 _LOOK_EVERY_S = 1.0
 _SHARE_OF_TIME = 0.25
+_RELOADED = {*Watching.__struct_fields__, "groups", "alerts", "sensors", "history"}
 
 log = logging.getLogger("forewarn")
 
 
-def setup_for(model: Model, config: Config) -> Setup:
-    return Setup(model.content, config.alerts.rule(model.manifest), config.limits.machines)
-
-
-def adopt(model: Model, config: Config, durable: DurableEngine) -> None:
-    if model.manifest.pace.wall != durable.engine.pace.wall:
+def adopt(kit: Kit, durable: DurableEngine) -> None:
+    if kit.setup.pace.wall != durable.engine.pace.wall:
         raise UserError(
             "one of the model and the stored state runs on wall time, and the other on a counter; "
             "give this model its own folder with --state"
         )
-    durable.change_setup(setup_for(model, config))
+    durable.change(kit)
 
 
-class ModelFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._loaded = self._seen = self._signature()
+def in_words(kit: Kit) -> str:
+    ids = list(dict.fromkeys(model.id for model in kit.models if model))
+    return f"model{'s' * (len(ids) > 1)} {', '.join(ids)}" if ids else "no model"
+
+
+class Reloader:
+    def __init__(self, config: Config, read_config: Callable[[], Config]) -> None:
+        self._config, self._read_config = config, read_config
+        self._loaded = self._seen = self._signatures()
         self._looked_at = self._rest_until = time.monotonic()
         self.requested = False  # set by SIGHUP
 
-    def advance(self, config: Config, durable: DurableEngine, vitals: Vitals) -> bool:
-        """Does a little towards serving what is in the file. True when a new model takes over."""
-        self._check(config, durable, vitals)
+    def advance(self, durable: DurableEngine, vitals: Vitals) -> bool:
+        """Does a little towards serving what is in the files. True when that takes over."""
+        self._check(durable, vitals)
         began = time.monotonic()
         if not durable.swapping or began < self._rest_until:
             return False
@@ -48,33 +51,48 @@ class ModelFile:
         self._rest_until = began + (time.monotonic() - began) / _SHARE_OF_TIME
         if not durable.swapping:
             vitals.reloads["swapped"] += 1
-            log.info("model %s is now serving", durable.model.id)
+            log.info("now serving %s", in_words(durable.kit))
         return not durable.swapping
 
-    def _check(self, config: Config, durable: DurableEngine, vitals: Vitals) -> None:
+    def _check(self, durable: DurableEngine, vitals: Vitals) -> None:
         if not (self.requested or self._has_settled_anew()):
             return
-        self.requested, self._loaded = False, self._signature()
+        asked, self.requested, self._loaded = self.requested, False, self._signatures()
         try:
-            model = load_model(self._path)
-            adopt(model, config, durable)
+            config = self._reread() if asked else self._config
+            kit = load_kit(config)
+            adopt(kit, durable)
         except UserError as error:
             vitals.reloads["refused"] += 1
-            log.error("model %s goes on serving: %s", durable.model.id, error)
+            log.error("going on with %s: %s", in_words(durable.kit), error)
             return
+        if config.model_files != self._config.model_files:
+            self._loaded = [_signature(path) for path in config.model_files]
+        self._config = config
         what = "rebuilding features for it" if durable.swapping else "it is serving already"
-        log.info("read model %s; %s", model.id, what)
+        log.info("read %s; %s", in_words(kit), what)
+
+    def _reread(self) -> Config:
+        old, new = self._config, self._read_config()
+        fixed = [key for key in old.__struct_fields__ if key not in _RELOADED]
+        if changed := [key for key in fixed if getattr(old, key) != getattr(new, key)]:
+            raise UserError(f"a change to {', '.join(changed)} in the config needs a restart")
+        return new
 
     def _has_settled_anew(self) -> bool:
         """Changed, and the same at two looks running: a copy still under way is left to finish."""
         if time.monotonic() - self._looked_at < _LOOK_EVERY_S:
             return False
-        self._looked_at, before, self._seen = time.monotonic(), self._seen, self._signature()
+        self._looked_at, before, self._seen = time.monotonic(), self._seen, self._signatures()
         return self._loaded != self._seen == before
 
-    def _signature(self) -> tuple[int, ...]:
-        try:
-            stat = self._path.stat()
-        except OSError:
-            return ()
-        return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    def _signatures(self) -> list[tuple[int, ...]]:
+        return [_signature(path) for path in self._config.model_files]
+
+
+def _signature(path: Path) -> tuple[int, ...]:
+    try:
+        stat = path.stat()
+    except OSError:
+        return ()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

@@ -13,8 +13,9 @@ from edge.config.config import Config
 from edge.decode.decoder import Decoder, Report
 from edge.decode.rejects import Cause, Reject
 from edge.engine.engine import Step
-from edge.events import event_fields
+from edge.events import REPORTS, event_fields
 from edge.gateway.joining import Joiner
+from edge.gateway.listening import Listening
 from edge.gateway.publisher import Publisher
 from edge.gateway.vitals import Vitals
 from edge.mqtt.link import Link
@@ -39,16 +40,22 @@ class Scorer:
         self._decoder = Decoder(config, self._clock, self._expected, self._reject, vitals.fallbacks)
         self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
         self.joiner = Joiner(config, link, durable, self._decoder, vitals)
+        self._link, self._listening = link, Listening()
 
     def score(self) -> int:
         """Returns how many of the inbox's oldest messages it took."""
         inbox, now = self._inbox, time.time()
-        if (count := inbox.batch(BATCH_MESSAGES, BATCH_BYTES)) or self.joiner.has_work:
+        count = inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
+        subscribed = self._link.subscribed and self.joiner.subscribed
+        self._listening.turn(subscribed and count == len(inbox) < BATCH_MESSAGES)
+        if count or self.joiner.has_work:
             for start, stop in pairwise([0, *self._events_among(inbox.topics[:count]), count]):
                 topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
                 batches, reports = self._decoder.decode(topics, payloads, now)
                 self._step(self.joiner.rows(batches, stop == len(inbox), now), reports, now)
             self._vitals.log_fallbacks()
+        if self._durable.engine.is_due(now, self._listening.seconds):
+            self._account(self._durable.step(no_readings(), [], now, self._listening.take()))
         return count
 
     def _events_among(self, topics: list[bytes]) -> list[int]:
@@ -64,7 +71,7 @@ class Scorer:
         batches = iter(batches)
         if (first := next(batches, None)) is None and not reports:
             return
-        step = self._durable.step(first or no_readings(), events, now)
+        step = self._durable.step(first or no_readings(), events, now, self._listening.take())
         self._account(step)
         for readings in batches:
             self._account(self._durable.step(readings, [], now))
@@ -73,30 +80,45 @@ class Scorer:
             if event and (problem := next(refusals)):
                 fields = event_fields(event, self._clock)
                 self._decoder.refuse(machine, fields, Cause.BAD_EVENT, problem)
-            elif event and self._durable.engine.clock_of(machine) == -np.inf:
+            elif (
+                event
+                and event.kind in REPORTS
+                and self._durable.engine.clock_of(machine) == -np.inf
+            ):
                 problem = f"no reading has come from a machine named {machine!r}"
                 self._vitals.log_seldom(
                     logging.INFO, "stranger", f"keeping an event, but {problem}"
                 )
             if ref:
                 self._publisher.prepare_receipt(machine, ref, problem)
-        self._publisher.news_of([event.machine for event in events])
 
     def _account(self, step: Step) -> None:
         self._publisher.prepare(step)
         for machine in step.no_room.machine.tolist():
             detail = f"limits.machines is {self._config.limits.machines}"
             self._decoder.refuse(step.no_room.names[machine], {}, Cause.TOO_MANY_MACHINES, detail)
-        rows, signals = step.settled.rows, self._durable.model.manifest.features.signals
-        missing = np.isnan(align(rows.values, rows.signals, signals))
+        self._count_gaps(step)
         self._vitals.fallbacks.update(
             duplicate=step.duplicates,
             late=step.settled.late,
             time_glitch=step.settled.glitches,
             clock_restart=len(step.settled.restarts),
-            missing_signal=int(missing.any(axis=1).sum()) if missing.any() else 0,
-            unscored=int(np.isnan(step.evidence[FAILURE_RISK].score).sum()),
+            running_unknown=step.unsure,
         )
+
+    def _count_gaps(self, step: Step) -> None:
+        rows = step.settled.rows
+        group = self._durable.engine.groups.numbers(rows.machine)
+        for number, model in enumerate(self._durable.kit.models):
+            if model and (ours := group == number).any():
+                missing = np.isnan(
+                    align(rows.values, rows.signals, model.manifest.features.signals)
+                )
+                unscored = np.isnan(step.outcomes[FAILURE_RISK].score) & step.working
+                self._vitals.fallbacks.update(
+                    missing_signal=int(missing[ours].any(axis=1).sum()) if missing.any() else 0,
+                    unscored=int((unscored & ours[step.alive]).sum()),
+                )
 
     def _expected(self, machine: str, last: float | None) -> float:
         engine = self._durable.engine

@@ -5,19 +5,19 @@ import logging
 import os
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from edge.config.config import Config
-from edge.errors import UserError
 from edge.gateway.gateway import Gateway
 from edge.gateway.http import serving_http
 from edge.gateway.publisher import status_message
-from edge.gateway.reload import ModelFile, adopt, setup_for
+from edge.gateway.reload import Reloader, adopt, in_words
 from edge.gateway.vitals import Vitals
-from edge.model.runtime import load_model
 from edge.mqtt import topics
 from edge.mqtt.connection import Session
 from edge.mqtt.link import Link
+from edge.setup import load_kit
 from edge.store.database import open_for_gateway, refusing_damage
 from edge.store.durable import DurableEngine
 
@@ -26,32 +26,30 @@ _SWAP_BEFORE_CONNECTING_S = 1.0
 log = logging.getLogger("forewarn")
 
 
-def serve(config: Config) -> None:
-    if config.model is None:
-        raise UserError("no model is given; pass --model, or set `model` in the config")
-    model_file = ModelFile(config.model)
-    signal.signal(signal.SIGHUP, lambda *_: setattr(model_file, "requested", True))
-    model = load_model(config.model)
-    setup, vitals = setup_for(model, config), Vitals()
-    will = status_message(config, "offline", model.id)
-    session = Session("", config.filters, True, will, config.limits.payload_bytes)
+def serve(read_config: Callable[[], Config]) -> None:
+    config = read_config()
+    reloader = Reloader(config, read_config)
+    signal.signal(signal.SIGHUP, lambda *_: setattr(reloader, "requested", True))
+    kit, vitals = load_kit(config), Vitals()
+    session = Session("", config.filters, True, None, config.limits.payload_bytes)
     link = Link(config.broker, session, vitals.trouble)
-    folder = config.state or _default_folder(config, model.manifest.pace.wall)
+    folder = config.state or _default_folder(config, kit.setup.pace.wall)
 
     with open_for_gateway(folder) as db, refusing_damage(folder):
-        durable = DurableEngine(db, config.recording, setup)
-        adopt(model, config, durable)
+        durable = DurableEngine(db, config.recording, kit)
+        adopt(kit, durable)
         # A long recording is gone through later, while the model before this one keeps scoring.
         deadline = time.monotonic() + _SWAP_BEFORE_CONNECTING_S
         while durable.swapping and time.monotonic() < deadline:
             durable.advance_swap()
+        session.will = status_message(config, "offline", durable.models)
         session.client_id = config.broker.client_id or durable.session.client_id()
         session.known_filters = durable.session.filters()
-        gateway = Gateway(config, link, durable, model_file, vitals)
+        gateway = Gateway(config, link, durable, reloader, vitals)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(gateway, "stopping", True))
         with serving_http(gateway) as url:
-            log.info("serving model %s; state in %s; metrics at %s/metrics", model.id, folder, url)
+            log.info("serving %s; state in %s; metrics at %s/metrics", in_words(kit), folder, url)
             # A batch makes thousands of objects and no cycles; sweeping at every 700 is waste.
             gc.freeze()
             gc.set_threshold(100_000)

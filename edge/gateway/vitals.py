@@ -19,6 +19,7 @@ FALLBACKS = {
     "repeated_hour": "choosing between the two hours that share a name when clocks go back",
     "missing_signal": "scoring readings that lack a number for one of the model's signals",
     "unscored": "not scoring readings that have none of the model's signals; check their names",
+    "running_unknown": "readings lack the signal that says whether they run; assuming no change",
     "duplicate_value": "ignoring single values that were seen before",
     "hurried_value": "joining rows before their wait is over, as too many values are waiting",
     "bad_quality": "taking values of bad quality as missing",

@@ -20,6 +20,7 @@ class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     time: str | None = None
     context: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    running: str | None = None  # the rule that its rows were chosen by
 
     # What else the readings would be misread without.
     missing: tuple[float, ...] = ()

@@ -2,13 +2,12 @@
 
 import math
 
-from edge.alerts import FAILURE_RISK, Reason, RemainingLife
+from edge.alerts import FAILURE_RISK, Explanation, Reason, RemainingLife
 from edge.arrays import Floats, Ints
 from edge.clock import Duration
 from edge.engine.alarm import Rule
-from edge.engine.detector import Evidence, Explanation
-from edge.engine.rows import Rows
-from edge.engine.runs import Runs
+from edge.engine.batch import Batch
+from edge.engine.detector import Evidence, Notes
 from edge.model.manifest import Manifest
 from edge.model.reasons import in_words, reasons
 from edge.model.runtime import Model
@@ -18,24 +17,24 @@ _AT_CAP = 0.95  # of --max-life; a fitted network comes near its cap without tou
 
 
 class FailureRisk:
-    kind = FAILURE_RISK
+    kind, critical_at, signal_width = FAILURE_RISK, 0.8, 0
 
     def __init__(self, model: Model, rule: Rule) -> None:
         self._model = model
         self.model: str | None = model.id
+        self.basis: object = model.id
         self.rule = rule
         self.memory_width = model.features.memory_width
 
-    def assess(self, rows: Rows, runs: Runs, memory: Floats) -> Evidence:
-        features = self._model.features.update(rows, runs, memory)
+    def assess(self, batch: Batch, notes: Notes) -> Evidence:
+        features = self._model.features.update(batch.rows, batch.runs, notes.own)
         return Evidence(*self._model.predict(features), features)
 
-    def remember(self, rows: Rows, runs: Runs, memory: Floats) -> None:
-        self._model.features.update(rows, runs, memory)
+    def remember(self, batch: Batch, notes: Notes) -> None:
+        self._model.features.update(batch.rows, batch.runs, notes.own)
 
-    def explain(self, rows: Rows, evidence: Evidence, which: Ints) -> list[Explanation]:
-        assert evidence.inputs is not None
-        manifest = self._model.manifest
+    def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
+        rows, manifest = batch.rows, self._model.manifest
         values = align(rows.values[which], rows.signals, manifest.features.signals)
         found = reasons(self._model, values, evidence.inputs[which])
         explanations = []
@@ -44,6 +43,9 @@ class FailureRisk:
             text = _sentence(float(evidence.score[row]), causes, life, manifest)
             explanations.append(Explanation(text, causes, life))
         return explanations
+
+    def eased(self, score: float) -> str:
+        return f"the risk has fallen to {score:.0%}"
 
 
 def remaining_life(life: Floats, manifest: Manifest) -> RemainingLife | None:

@@ -18,9 +18,10 @@ _SLICE = 8192
 _RECENT_HORIZONS = 1.5
 
 Labeller = Callable[[Ints, Floats], Ints]
+Horizons = Callable[[Ints], Floats]  # of machines
 
 
-def label(place: Place, time: Floats, clock: Floats, horizon: float) -> Ints:
+def label(place: Place, time: Floats, clock: Floats, horizon: Floats) -> Ints:
     """The truth about each reading, as far as it is known at `clock`."""
     ahead = place.ends - time
     unknown = (ahead == np.inf) & (clock - time <= horizon)
@@ -75,7 +76,7 @@ class Tally:
         (tn, fp), (fn, tp) = table[NEGATIVE], table[POSITIVE]
         return [tp, fp, fn, tn, sum(table[PENDING])]
 
-    def compact(self, labeller: Labeller, clock: Floats, lap: Ints, horizon: float) -> None:
+    def compact(self, labeller: Labeller, clock: Floats, lap: Ints, horizons: Horizons) -> None:
         """Merges neighbours that share a label, which changes no count until more is reported."""
         self._keep(np.argsort(self.track[: self.size], kind="stable"))
         track, time, labels = (
@@ -84,6 +85,7 @@ class Tally:
             self._labels(labeller),
         )
         machine = machine_of(track)
+        horizon = horizons(machine)
         age = (clock[machine] - time) / horizon
         # The lap before this one can still get a late report; those before it cannot.
         behind = track_of(np.arange(len(lap)), lap)[machine] - track
@@ -93,7 +95,7 @@ class Tally:
         while True:
             grain = _GRAINS[self.grain]
             # A width of nothing would divide by zero; this one parts any two stamps that differ.
-            width = np.where(recent, horizon * grain.recent or 1e-7, horizon * grain.older or 1e-7)
+            width = np.maximum(horizon * np.where(recent, grain.recent, grain.older), 1e-7)
             bucket, old = np.floor(time / width), age > grain.frozen_after
             edges = differs | (bucket[1:] != bucket[:-1]) | (old[1:] != old[:-1])
             starts = np.flatnonzero(np.append(True, edges))

@@ -1,11 +1,12 @@
 """Keeps both levels of the scorecard current as readings, alerts and reports come in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edge.arrays import Flags, Floats, Ints, grown
+from edge.engine.rows import Rows
 from edge.engine.timeline import Pace, Restart, Timeline
 from edge.events import Event
 from edge.lives import Lives, machine_of, track_of
@@ -39,15 +40,20 @@ class Marks:
 
     def grow(self, machines: int) -> None:
         self.counts = grown(self.counts, machines)
-        self.due = grown(self.due, machines, -np.inf)
+        self.due = grown(self.due, machines, np.inf)
         self.since = grown(self.since, machines, np.inf)
 
 
 class Scorecard:
     def __init__(
-        self, ledgers: dict[int, Ledger], marks: dict[str, Marks], timeline: Timeline, pace: Pace
+        self,
+        ledgers: dict[int, Ledger],
+        marks: dict[str, Marks],
+        timeline: Timeline,
+        pace: Pace,
+        horizons: readings.Horizons,
     ) -> None:
-        self.ledgers, self.marks, self.horizon = ledgers, marks, pace.horizon
+        self.ledgers, self.marks, self._horizons = ledgers, marks, horizons
         self._timeline, self._pace = timeline, pace
         self.lives = Lives()
         self._redraw(
@@ -75,37 +81,46 @@ class Scorecard:
     def has_come(self, machine: int, time: float, failure: bool) -> bool:
         """Whether an event has happened, or is only planned. A stopped machine's counter stands
         still, and so says nothing of that; but nobody plans a failure."""
-        if time <= self._timeline.clock[machine] + 2 * self.horizon:
-            return True
-        return time <= self._timeline.now if self._pace.wall else failure
+        return bool(self._have_come(np.array([machine]), np.array(time), np.array(failure))[0])
 
-    def count(self, kind: str, track: Ints, time: Floats, predicted: Flags) -> None:
-        tally = self.marks[kind].tally
-        tally.add(track, time, predicted)
-        if tally.size > tally.room:
-            tally.compact(self.labels, self._timeline.clock, self._timeline.lap, self.horizon)
+    def down(self, machines: Ints) -> Flags:
+        """Whether a failure or repair has come, and no reading from after it."""
+        timeline = self._timeline
+        clock = np.nan_to_num(timeline.clock[machines])
+        place = self.lives.locate(track_of(machines, timeline.lap[machines]), clock)
+        ended = (place.ends < np.inf) & self._have_come(machines, place.ends, place.failed)
+        return ended | (clock <= place.born)
 
-    def regrade(self, changed: set[int], machines: Ints, laps: Ints, times: Floats) -> None:
-        """Grades machines whose ledgers changed, and those with a new reading (given by their
-        first in the batch) whose windows have run out."""
+    def count(self, kind: str, rows: Rows, score: Floats, predicted: Flags) -> None:
+        """A failure is no miss until the machine has once been judged."""
+        marks, judged = self.marks[kind], ~np.isnan(score)
+        machine, lap, time = rows.machine, rows.lap, rows.time
+        if not judged.all():
+            machine, lap, time = machine[judged], lap[judged], time[judged]
+        if len(new := np.flatnonzero(np.isinf(marks.since[machine, 0]))):
+            new = new[np.unique(machine[new], return_index=True)[1]]
+            marks.since[machine[new]] = np.column_stack([lap[new], time[new]])
+            marks.due[machine[new]] = -np.inf
+        marks.tally.add(track_of(machine, lap), time, predicted[judged])
+        if marks.tally.size > marks.tally.room:
+            timeline = self._timeline
+            marks.tally.compact(self.labels, timeline.clock, timeline.lap, self._horizons)
+
+    def regrade(self, changed: Mapping[str, set[int]], heard: Ints) -> None:
+        """Grades machines whose ledgers changed, and those `heard` whose windows have run out."""
         for kind, marks in self.marks.items():
-            due = self._timeline.clock[machines] > marks.due[machines]
-            if due.any():
-                new = np.isinf(marks.since[machines, 0])
-                marks.since[machines[new]] = np.column_stack([laps[new], times[new]])
-                marks.due[machines[due]] = np.inf
-            for machine in changed.union(machines[due].tolist()) & self.ledgers.keys():
+            due = heard[self._timeline.clock[heard] > marks.due[heard]]
+            marks.due[due] = np.inf
+            for machine in changed[kind].union(due.tolist()) & self.ledgers.keys():
                 grades = list(self.grades(kind, machine))
                 marks.counts[machine] = np.sum([g.counts() for g in grades], axis=0)
                 marks.due[machine] = min(g.due for g in grades)
-                if np.isinf(marks.since[machine, 0]):
-                    marks.due[machine] = -np.inf
 
     def grades(self, kind: str, machine: int, retired: bool = False) -> Iterator[alerts.Grades]:
         """Lap by lap, the present one always. `retired` includes earlier models' episodes."""
         ledger, clock = self.ledgers[machine], float(self._timeline.clock[machine])
         first_lap, first_stamp = self.marks[kind].since[machine]
-        reports = ledger.by_lap()
+        reports, horizon = ledger.by_lap(), float(self._horizons(np.array([machine]))[0])
         episodes: dict[int, list[alerts.Episode]] = {len(ledger.last_stamps): []}
         for episode in ledger.episodes.get(kind, ()):
             if retired or not episode.retired:
@@ -114,24 +129,25 @@ class Scorecard:
             happened, planned = [], [np.inf]
             for event in reports.get(lap, ()):
                 time = event.time or 0
-                if not self._pace.wall or self.has_come(machine, time, failure=False):
+                if not self._pace.wall or time <= clock or self.has_come(machine, time, False):
                     happened.append(event)
                 else:
-                    planned.append(np.nextafter(time - 2 * self.horizon, -np.inf))
+                    planned.append(np.nextafter(time - 2 * horizon, -np.inf))
             grades = alerts.grade(
                 episodes.get(lap, ()),
                 ledger.endings(lap, happened),
                 [event for event in happened if event.kind == "inspection"],
                 clock,
-                self.horizon,
+                horizon,
                 first_stamp if lap == first_lap else np.copysign(np.inf, first_lap - lap),
             )
             grades.due = min(grades.due, *planned)
             yield grades
 
     def labels(self, track: Ints, time: Floats) -> Ints:
-        clock = self._timeline.clock[machine_of(track)]
-        return readings.label(self.lives.locate(track, time), time, clock, self.horizon)
+        machine = machine_of(track)
+        clock, horizon = self._timeline.clock[machine], self._horizons(machine)
+        return readings.label(self.lives.locate(track, time), time, clock, horizon)
 
     def totals(self, kind: str) -> dict[str, Counts]:
         """Outcome counts, by level."""
@@ -140,6 +156,11 @@ class Scorecard:
             "alert": dict(zip(alerts.OUTCOMES, marks.counts.sum(axis=0).tolist(), strict=True)),
             "reading": dict(zip(readings.OUTCOMES, marks.tally.counts(self.labels), strict=True)),
         }
+
+    def _have_come(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
+        timeline = self._timeline
+        near = times - 2 * self._horizons(machines) <= timeline.clock[machines]
+        return near | (times <= timeline.now if self._pace.wall else failures)
 
     def _redraw(self, laps: dict[int, set[int]]) -> None:
         tracks = {}

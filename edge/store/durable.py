@@ -5,22 +5,22 @@ from there: each went into the outbox in the same transaction as the input that 
 """
 
 import sqlite3
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from edge.config.config import Recording as Retention
 from edge.engine.engine import Engine, Step
-from edge.engine.fleet import NO_ROOM
 from edge.engine.intake import Arrivals, Gathered
 from edge.engine.state import State
 from edge.events import Event
-from edge.model.risk import FailureRisk
 from edge.model.runtime import Model
 from edge.readings import Readings, no_readings
+from edge.setup import Kit, Setup, unpacked
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
 from edge.store.recording import Recording
 from edge.store.session import StoredSession
-from edge.store.setup import Setup, Swap
+from edge.store.swap import Swap
 
 # A snapshot is taken when any of these is reached. The first two bound the time to restart.
 _JOURNAL_BLOCKS = 3000
@@ -39,18 +39,20 @@ class Block:
     now: float
     readings: Readings
     events: list[Event]
+    listened_s: float = 0.0
     # Or else the input of `gather`. The rows that it made follow in blocks of their own.
     gather: tuple[Arrivals | None, float, int] | None = None
 
 
 class DurableEngine:
     def __init__(
-        self, db: sqlite3.Connection, retention: Retention, first_setup: Setup | None = None
+        self, db: sqlite3.Connection, retention: Retention, first: Kit | None = None
     ) -> None:
-        """Recovers what is stored. `first_setup` is used only if nothing is."""
+        """Recovers what is stored. `first` is used only if nothing is."""
         self._db, self._retention = db, retention
         self._unsaved: list[bytearray] = []
         self._swap: Swap | None = None
+        self.observers: list[Callable[[Step], None]] = []  # shown each new step
         self._journal_blocks = self._journal_bytes = 0
         self._snapshot_at = 0.0
         self.session = StoredSession(db)
@@ -58,9 +60,10 @@ class DurableEngine:
         self.recording = Recording(db, stored[0] if stored else 0)
         if stored:
             snapshot = unpack(stored[1], Snapshot)
-            self._start(snapshot.setup, Model(snapshot.setup.model), snapshot.state)
-        elif first_setup:
-            self._start(first_setup, Model(first_setup.model), None)
+            same = first and first.setup == snapshot.setup
+            self._start(first if first and same else unpacked(snapshot.setup), snapshot.state)
+        elif first:
+            self._start(first, None)
         else:
             raise Damaged("it holds no snapshot")
         for number, packed in db.execute("SELECT id, block FROM journal ORDER BY id"):
@@ -70,15 +73,19 @@ class DurableEngine:
             if block.gather:
                 self.engine.gather(*block.gather, block.now)
             else:
-                self._apply(block.readings, block.events, block.now)
+                self._apply(block.readings, block.events, block.now, block.listened_s)
             self._journal_blocks, self._journal_bytes = number, self._journal_bytes + len(packed)
         self._snapshot_due = not stored
 
-    def step(self, readings: Readings, events: list[Event], now: float) -> Step:
-        step = self._apply(readings, events, now)
+    def step(
+        self, readings: Readings, events: list[Event], now: float, listened_s: float = 0.0
+    ) -> Step:
+        step = self._apply(readings, events, now, listened_s)
         if self._swap:
-            self._swap.reported.update(event.machine for event in events)
-        self._unsaved.append(pack(Block(now, step.accepted, events)))
+            self._swap.reported.update(step.touched if events else ())
+        self._unsaved.append(pack(Block(now, step.accepted, events, listened_s)))
+        for observer in self.observers:
+            observer(step)
         return step
 
     def gather(
@@ -86,7 +93,7 @@ class DurableEngine:
     ) -> Gathered:
         """The caller must `step` every row of the result before the next commit."""
         given = arrivals and arrivals.compact(), tick_s, max_signals
-        self._unsaved.append(pack(Block(now, no_readings(), [], given)))
+        self._unsaved.append(pack(Block(now, no_readings(), [], gather=given)))
         return self.engine.gather(*given, now)
 
     def commit(self, now: float, snapshot: bool = False) -> None:
@@ -119,44 +126,44 @@ class DurableEngine:
         if snapshot:
             self._snapshot_at = now
 
-    def change_setup(self, setup: Setup) -> None:
-        """A new model takes over once `advance_swap` has brought it up to date."""
-        self._swap = None
-        if setup.model != self.setup.model:
-            self._swap = Swap(setup)
-        elif setup != self.setup:
-            self._start(setup, self.model, self.engine.state)
+    def change(self, kit: Kit) -> None:
+        """It takes over once `advance_swap` has brought it up to date."""
+        self._swap = None if kit.setup == self.kit.setup else Swap(kit, self.engine)
+
+    @property
+    def models(self) -> list[Model]:
+        """Each once; first the one for machines in no group."""
+        return list({model.id: model for model in reversed(self.kit.models) if model}.values())
 
     @property
     def swapping(self) -> bool:
         return self._swap is not None
 
     def advance_swap(self) -> None:
-        swap, state = self._swap, self.engine.state
-        if swap and (memory := swap.catch_up(self.engine, self.recording)):
-            state.memory, self._swap = memory, None
-            state.clear_scorecard()
-            self._start(swap.setup, swap.model, state)
-            reported = self.engine.enrol(sorted(swap.reported))
-            self.engine.rebuild(reported[reported != NO_ROOM])
+        if (swap := self._swap) and swap.catch_up(self.recording):
+            self._swap = None
+            self._start(swap.kit, self.engine.state)
 
     @property
     def _max_bytes(self) -> int:
         return self._retention.max_size_mb * 1_000_000
 
-    def _start(self, setup: Setup, model: Model, state: State | None) -> None:
-        self.setup, self.model = setup, model
-        detectors, pace = [FailureRisk(model, setup.rule)], model.manifest.pace
-        self.engine = Engine(detectors, pace, state, self.recording.recall, setup.max_machines)
+    def _start(self, kit: Kit, state: State | None) -> None:
+        self.kit, setup, recall = kit, kit.setup, self.recording.recall
+        self.engine = Engine(
+            kit.groups, setup.pace, state, recall, setup.max_machines, setup.listener
+        )
         self._snapshot_due = True  # a journal is only ever replayed under its own setup
 
-    def _apply(self, readings: Readings, events: list[Event], now: float) -> Step:
-        step = self.engine.step(readings, events, now)
+    def _apply(
+        self, readings: Readings, events: list[Event], now: float, listened_s: float
+    ) -> Step:
+        step = self.engine.step(readings, events, now, listened_s)
         self.recording.append(step.settled.rows, now)
         return step
 
     def _write_snapshot(self, now: float) -> None:
-        packed = pack(Snapshot(self.setup, self.engine.state))
+        packed = pack(Snapshot(self.kit.setup, self.engine.state))
         self._db.execute("DELETE FROM journal")
         self._db.execute("DELETE FROM snapshot")
         self.recording.seal()

@@ -1,5 +1,6 @@
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +14,16 @@ _SHOWN = 20
 
 
 def event(
-    machine: Annotated[str | None, Argument(metavar="MACHINE")] = None,
+    machine: Annotated[
+        str | None,
+        Argument(metavar="MACHINE", help="For ack, shelve and relearn, also a pattern: 'line2-*'."),
+    ] = None,
     kind: Annotated[
-        str | None, Argument(metavar="KIND", help="failure, repair, inspection or withdraw.")
+        str | None,
+        Argument(
+            metavar="KIND",
+            help="failure, repair, inspection, withdraw, ack, shelve, relearn or retire.",
+        ),
     ] = None,
     at: Annotated[
         str | None, Option("--at", metavar="T", help="ISO 8601, an epoch, the counter, or now.")
@@ -29,6 +37,9 @@ def event(
     ] = None,
     note: Annotated[str | None, Option("--note", help="Any text.")] = None,
     alert: Annotated[str | None, Option("--alert", help="The id of the alert it answers.")] = None,
+    until: Annotated[
+        str | None, Option("--until", metavar="T", help="When a shelf ends: a time, 8h, or now.")
+    ] = None,
     file: Annotated[
         Path | None, Option("--file", metavar="CSV", help="Many events: machine,time,kind.")
     ] = None,
@@ -37,8 +48,8 @@ def event(
     broker: BrokerUrl = None,
     config: ConfigFile = None,
 ) -> None:
-    """Report a failure, repair or inspection to the gateway."""
-    from edge.clock import Clock
+    """Report a failure, repair or inspection; or acknowledge, shelve, relearn or retire."""
+    from edge.clock import Clock, Duration
     from edge.config.load import load_config
     from edge.events import parse_event
     from edge.mqtt.reporting import report
@@ -51,8 +62,12 @@ def event(
             file, with_flags(settings, encoding=encoding, date_order=date_order)
         )
     elif machine and kind and not file:
-        at, end = (str(wall.show(time.time())) if t == "now" else t for t in (at, end))
-        fields = {"kind": kind, "time": at, "id": id_, "end": end}
+        now = time.time()
+        at, end, until = (str(wall.show(now)) if t == "now" else t for t in (at, end, until))
+        with suppress(ValueError):
+            if (span := Duration.parse(until or "")).wall:
+                until = str(wall.show(round(now + span.amount, 3)))
+        fields = {"kind": kind, "time": at, "id": id_, "end": end, "until": until}
         fields |= {"fault_found": fault_found, "note": note, "alert": alert}
         events = [(machine, {name: text for name, text in fields.items() if text is not None})]
     else:
@@ -64,7 +79,9 @@ def event(
         except ValueError as error:
             where = f"{file}, event {number}: " if file else ""
             raise UserError(
-                f"{where}{error}".replace("`time`", "a time" if file else "--at")
+                f"{where}{error}".replace("`time`", "a time" if file else "--at").replace(
+                    "`until`", "--until"
+                )
             ) from None
 
     answers = zip(events, report(events, settings), strict=True)

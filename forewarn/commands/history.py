@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from edge.errors import UserError
-from forewarn.commands.options import ConfigFile
+from forewarn.commands.options import ConfigFile, Context, names
 
 if TYPE_CHECKING:
     from edge.config.config import Config
@@ -39,7 +39,7 @@ class Source:
     ] = ()  # type: ignore[assignment]  # typer wants a list, and a dataclass no mutable default
     machine: Annotated[str | None, _flag("--machine", "Machine ids, by name or position.")] = None
     time: Annotated[str | None, _flag("--time", "Time stamps, DATE,TIME, or a counter.")] = None
-    context: Annotated[str, _flag("--context", "Operating conditions, such as load.", "A,B")] = ""
+    context: Context = ""
     ignore: Annotated[str, _flag("--ignore", "Columns or tags to leave out.", "A,B")] = ""
     events: Annotated[Path | None, _flag("--events", "Labels: machine,time,kind.", "FILE")] = None
     failure_column: Annotated[
@@ -79,10 +79,11 @@ class Source:
         """The config file, with these flags in place of its `[history]` keys."""
         from edge.config.load import load_config
 
+        config = load_config(self.config_file)
         flags = {name: getattr(self, name) for name in _PLAIN_FLAGS}
-        flags |= {"context": _names(self.context), "ignore": _names(self.ignore)}
+        flags |= {"context": names(self.context) or config.context, "ignore": names(self.ignore)}
         flags["missing"] = _numbers(",".join(self.missing or ()))
-        return with_flags(load_config(self.config_file), **flags)
+        return with_flags(config, **flags)
 
     @property
     def labels(self) -> "Labels":
@@ -170,13 +171,9 @@ def reads_history(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
-
-
 def _numbers(text: str) -> tuple[float, ...]:
     try:
-        return tuple(map(float, _names(text)))
+        return tuple(map(float, names(text)))
     except ValueError:
         raise UserError(
             f"--missing is {text!r}; give numbers, such as -200,9999 (words are always missing)"

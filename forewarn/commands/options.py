@@ -15,7 +15,25 @@ ConfigFile = Annotated[Path | None, Option("--config", metavar="TOML", help="A c
 BrokerUrl = Annotated[
     str | None, Option("--broker", metavar="URL", help="mqtt://, mqtts://, ws:// or wss://.")
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="An ONNX file from `train`.")]
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="An ONNX file from `train`; or none, to learn as it goes.")
+]
+Learn = Annotated[
+    str | None,
+    Option("--learn", metavar="D", help="How long to learn each machine's normal; 14d if unset."),
+]
+RunningRule = Annotated[
+    str | None, Option("--running", metavar="RULE", help="When a machine runs: 'speed > 100'.")
+]
+Context = Annotated[
+    str, Option("--context", metavar="A,B", help="Operating conditions, such as load.")
+]
+Horizon = Annotated[
+    str | None,
+    Option(
+        "--horizon", metavar="H", help="With no model: what alerts are graded by; 24h if unset."
+    ),
+]
 Seed = Annotated[
     int, Option("--seed", min=0, max=2**31 - 1, help="The same seed, the same result.")
 ]
@@ -35,6 +53,10 @@ def duration(flag: str, text: str) -> "Duration":
     if not parsed.amount:
         raise UserError(f"{flag} is {text}; it must be more than zero")
     return parsed
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
 def speed(text: str) -> float:

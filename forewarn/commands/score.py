@@ -1,13 +1,18 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from edge.errors import UserError
 from forewarn.commands.history import Source, reads_history
-from forewarn.commands.options import AsJson, ModelFile
+from forewarn.commands.options import AsJson, Horizon, Learn, ModelFile, RunningRule
 from forewarn.commands.train import LabelColumn, check_labels
+
+if TYPE_CHECKING:
+    from edge.engine.engine import Engine
+    from edge.model.runtime import Model, TableModel
+    from trainer.history.history import History
 
 
 @reads_history
@@ -15,24 +20,24 @@ def score(
     model_file: ModelFile,
     source: Source,
     out: Annotated[Path, Option("--out", metavar="CSV", help="The file to write.")],
+    learn: Learn = None,
+    running: RunningRule = None,
 ) -> None:
     """Write each reading's risk, remaining life and open alerts."""
-    from edge.model.runtime import TableModel, any_model, load
+    from edge.model.runtime import TableModel
     from trainer.fit.cells import values_for
     from trainer.output import protect
-    from trainer.playback import engine_for
     from trainer.score import write_row_scores, write_scores
 
     protect([model_file, *source.files], out)
-    model = load(model_file, any_model)
+    model = _load(model_file)
     if isinstance(model, TableModel):
         risk = model.risk(values_for(source.table(), model.manifest.features.inputs))
         rows = write_row_scores(
             risk, source.config.alerts.raise_at or model.manifest.threshold, out
         )
     else:
-        history = source.load(model=model.manifest)
-        rows = write_scores(engine_for(model, history, source.config), history, out)
+        rows = write_scores(*_ready(model, source, learn=learn, running=running), out)
     print(f"Wrote {rows:,} rows to {out}.")
 
 
@@ -41,26 +46,33 @@ def evaluate(
     model_file: ModelFile,
     source: Source,
     as_json: AsJson = False,
-    kind: Annotated[str, Option("--kind", help="The kind of alert to grade.")] = "failure_risk",
+    kind: Annotated[
+        str | None,
+        Option(
+            "--kind", help="The alerts to grade: failure_risk, or with no model anomaly; or limit."
+        ),
+    ] = None,
     alerts: Annotated[
         Path | None, Option("--alerts", metavar="CSV", help="List each episode and its outcome.")
     ] = None,
     label_column: LabelColumn = None,
+    learn: Learn = None,
+    running: RunningRule = None,
+    horizon: Horizon = None,
 ) -> None:
     """Grade a model's alerts on a history: precision, recall and lead time."""
     from edge.alerts import FAILURE_RISK
     from edge.clock import Clock
-    from edge.model.runtime import TableModel, any_model, load
+    from edge.model.runtime import TableModel
     from trainer import evaluate as grading
     from trainer.fit.cells import labels_of, values_for
     from trainer.output import protect
-    from trainer.playback import engine_for
 
     check_labels(source, label_column)
     protect([model_file, *source.files], alerts)
-    model = load(model_file, any_model)
+    model = _load(model_file)
     if isinstance(model, TableModel):
-        if not label_column or alerts or kind != FAILURE_RISK:
+        if not label_column or alerts or kind not in (None, FAILURE_RISK):
             raise UserError(
                 f"{model_file} is a model of independent rows: it is graded by --label-column, "
                 "and has no episodes for --alerts and no other --kind"
@@ -75,9 +87,34 @@ def evaluate(
             "rows; give --events, --failure-column or --run-to-failure"
         )
     else:
-        history = source.load(model=model.manifest)
-        engine, clock = engine_for(model, history, source.config), history.clock
-        results = grading.evaluate(engine, history, kind)
+        engine, history = _ready(model, source, learn=learn, running=running, horizon=horizon)
+        clock, first = history.clock, next(iter(engine.state.marks), FAILURE_RISK)
+        results = grading.evaluate(engine, history, kind or first)
         if alerts:
             grading.write_alerts(engine, alerts)
     print(json.dumps(results, indent=2) if as_json else grading.summary(results, clock))
+
+
+def _load(path: Path) -> "Model | TableModel | None":
+    from edge.model.runtime import any_model, load
+
+    return None if str(path) == "none" else load(path, any_model)
+
+
+def _ready(model: "Model | None", source: Source, **flags: str | None) -> "tuple[Engine, History]":
+    from msgspec.structs import replace
+
+    from edge.clock import Duration
+    from trainer.playback import engine_for
+
+    try:
+        config = replace(source.config, **{key: flag for key, flag in flags.items() if flag})
+    except ValueError as error:
+        raise UserError(f"--{error}") from None
+    if model:
+        history = source.load(model=model.manifest)
+    else:
+        history = source.load(wall=Duration.parse(config.learn).wall if config.learn else None)
+        if not (history.clock.wall or config.learn):
+            raise UserError("the history's clock is a counter; say how long to learn: --learn 100")
+    return engine_for(model, history, config), history

@@ -4,12 +4,25 @@ from typing import Annotated
 
 from typer import Option
 
-from forewarn.commands.options import BrokerUrl, ConfigFile
+from forewarn.commands.options import (
+    BrokerUrl,
+    ConfigFile,
+    Context,
+    Horizon,
+    Learn,
+    RunningRule,
+    names,
+)
 
 
 def serve(
     config: ConfigFile = None,
-    model: Annotated[Path | None, Option("--model", metavar="MODEL", help="From `train`.")] = None,
+    model: Annotated[
+        Path | None,
+        Option(
+            "--model", metavar="MODEL", help="From `train`. With none, anomalies are still found."
+        ),
+    ] = None,
     broker: BrokerUrl = None,
     state: Annotated[
         Path | None, Option("--state", metavar="DIR", help="Where state and recording are kept.")
@@ -18,6 +31,10 @@ def serve(
         str | None, Option("--listen", metavar="HOST:PORT", help="HTTP; 127.0.0.1:9788 if unset.")
     ] = None,
     scores: Annotated[bool, Option("--scores", help="Publish every reading's result.")] = False,
+    learn: Learn = None,
+    running: RunningRule = None,
+    context: Context = "",
+    horizon: Horizon = None,
 ) -> None:
     """Run the gateway: score live readings, raise alerts, and grade them."""
     from edge.config.load import load_config
@@ -26,6 +43,7 @@ def serve(
     for handler in logging.getLogger("forewarn").handlers:
         line = "%(asctime)s %(levelname)s %(message)s"
         handler.setFormatter(logging.Formatter(line, "%Y-%m-%dT%H:%M:%S%z"))
-    gateway.serve(
-        load_config(config, broker, model=model, state=state, listen=listen, scores=scores or None)
-    )
+    flags = {"model": model if str(model) != "none" else None, "state": state, "listen": listen}
+    watching = {"learn": learn, "running": running, "horizon": horizon}
+    others = {"scores": scores or None, "context": names(context) or None}
+    gateway.serve(lambda: load_config(config, broker, **flags, **watching, **others))

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from edge.alerts import Explanation
 from edge.engine.alarm import Rule
-from edge.engine.detector import Evidence, Explanation
+from edge.engine.detector import Evidence
+from edge.engine.duty import Duty
 from edge.engine.engine import Engine
+from edge.engine.group import Group
 from edge.engine.timeline import Pace
 from edge.events import Event
-from edge.readings import Readings, align
+from edge.readings import Readings
 
 KIND = "failure_risk"
 NOW = 1.8e9
@@ -16,42 +19,53 @@ NOW = 1.8e9
 class Echo:
     """The score is the signal `risk`. Remaining life is how many readings this life has had."""
 
-    kind, model, memory_width = KIND, "echo", 1
+    model, basis, memory_width, signal_width, critical_at = "echo", None, 1, 0, 0.95
 
-    def __init__(self, rule):
-        self.rule = rule
+    def __init__(self, rule, kind=KIND):
+        self.rule, self.kind = rule, kind
 
-    def assess(self, rows, runs, memory):
-        count = self.remember(rows, runs, memory)
-        return Evidence(align(rows.values, rows.signals, ("risk",))[:, 0], np.tile(count, (1, 3)))
+    def assess(self, batch, notes):
+        count = self.remember(batch, notes)
+        return Evidence(batch.columns(("risk",))[:, 0], np.tile(count, (1, 3)))
 
-    def remember(self, rows, runs, memory):
-        return runs.accumulate(np.ones((len(rows), 1)), np.ones((len(rows), 1)), memory)
+    def remember(self, batch, notes):
+        return batch.runs.accumulate(np.ones((len(batch), 1)), np.ones((len(batch), 1)), notes.own)
 
-    def explain(self, rows, evidence, which):
+    def explain(self, batch, evidence, which):
         return [Explanation("high.", []) for _ in which]
+
+    def eased(self, score):
+        return "it is low"
 
 
 class Bench:
-    def __init__(self, horizon=10, wall=False, interval=1, raise_after=0, clear_after=0, **options):
+    def __init__(
+        self,
+        horizon=10,
+        wall=False,
+        interval=1,
+        raise_after=0,
+        clear_after=0,
+        kinds=(KIND,),
+        duty=None,
+        **options,
+    ):
         self.recorded, self.alerts, self.steps = [], [], []
-        detector, pace = (
-            Echo(Rule(0.8, 0.5, raise_after, clear_after)),
-            Pace(wall, horizon, interval),
-        )
-        self.engine = Engine([detector], pace, recall=self._recall, **options)
+        detectors = [Echo(Rule(0.8, 0.5, raise_after, clear_after), kind) for kind in kinds]
+        group, pace = Group(detectors, horizon, duty=duty or Duty()), Pace(wall, horizon, interval)
+        self.engine = Engine([group], pace, recall=self._recall, **options)
 
     def _recall(self, machines, since):
         return [rows.take(np.isin(rows.machine, machines)) for rows in self.recorded]
 
-    def step(self, rows=(), events=(), now=NOW):
-        """Rows are (machine, time, risk)."""
+    def step(self, rows=(), events=(), now=NOW, listened_s=0.0):
+        """Rows are (machine, time, risk), and perhaps speed."""
         names = list(dict.fromkeys(row[0] for row in rows))
         machine = np.array([names.index(row[0]) for row in rows], np.int64)
-        time, risk = np.array([row[1:] for row in rows], float).reshape(-1, 2).T.copy()
-        step = self.engine.step(
-            Readings(names, machine, time, ("risk",), risk[:, None]), events, now
-        )
+        table = np.array([row[1:] for row in rows] or np.empty((0, 2)), float)
+        signals = ("risk", "speed")[: table.shape[1] - 1]
+        readings = Readings(names, machine, table[:, 0].copy(), signals, table[:, 1:].copy())
+        step = self.engine.step(readings, events, now, listened_s)
         self.recorded.append(step.settled.rows)
         self.alerts += step.alerts
         self.steps.append(step)
@@ -78,7 +92,7 @@ class Bench:
             for step in self.steps
             for time, age in zip(
                 step.settled.rows.time.tolist(),
-                step.spread(step.evidence[KIND].life[:, 0]),
+                step.scores(KIND)[:, 1],
                 strict=True,
             )
         ]

@@ -11,7 +11,7 @@ from edge.clock import Clock
 from edge.config.config import Config
 from edge.config.history import EventList
 from edge.errors import UserError
-from edge.events import KINDS
+from edge.events import REPORTS
 from edge.model.manifest import Columns
 from trainer.history import choice, names
 from trainer.history.date_order import DAY_S
@@ -39,7 +39,7 @@ Row = tuple[str, dict[str, str]]
 def kind_words(listed: EventList) -> dict[str, str]:
     """The kind that each folded word stands for, or `ignore`."""
     kinds = "failure", "repair", "inspection", "ignore"
-    ours: dict[str, str] = {kind: kind for kind in KINDS}
+    ours: dict[str, str] = {kind: kind for kind in REPORTS}
     return ours | {names.fold(word): kind for kind in kinds for word in getattr(listed, kind)}
 
 

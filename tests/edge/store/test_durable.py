@@ -1,15 +1,13 @@
 import sqlite3
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from edge.config.config import Config, Recording
 from edge.errors import UserError
-from edge.gateway.reload import setup_for
-from edge.model.runtime import load_model
 from edge.readings import Readings
+from edge.setup import load_kit
 from edge.store import durable as durable_module
 from edge.store import recording as recording_module
 from edge.store.database import FILE_NAME, open_for_gateway, refusing_damage
@@ -26,7 +24,7 @@ BATCHES = list(PLANT.readings(chunk_rows=700))
 def opened(plant, tmp_path, monkeypatch):
     monkeypatch.setattr(durable_module, "_JOURNAL_BLOCKS", 4)
     monkeypatch.setattr(recording_module, "_CHUNK_CELLS", 12_000)
-    setup = setup_for(load_model(plant.model), Config())
+    setup = load_kit(Config(model=plant.model))
 
     @contextmanager
     def open_engine(name="state", **retention):
@@ -42,7 +40,7 @@ def feed(durable, batches, events=(), now=NOW):
     for batch in batches:
         step = durable.step(batch, [], now)
         durable.commit(now)
-    return step.spread(step.evidence[KIND].score)
+    return step.scores(KIND)[:, 0]
 
 
 def test_reopening_after_every_batch_changes_nothing(opened):
@@ -75,7 +73,7 @@ def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plan
     with opened("steady") as steady, opened() as durable:
         expected = feed(steady, BATCHES, PLANT.events())
         feed(durable, BATCHES[:-3])
-        durable.change_setup(replace(durable.setup, model=(tmp_path / "twin.onnx").read_bytes()))
+        durable.change(load_kit(Config(model=tmp_path / "twin.onnx")))
         for _ in range(8):
             durable.advance_swap()
         feed(durable, BATCHES[-3:-1], PLANT.events())
@@ -84,7 +82,7 @@ def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plan
             durable.advance_swap()
         durable.commit(NOW)
     with opened() as durable:
-        assert durable.model.id == twin
+        assert durable.models[0].id == twin
         risks = feed(durable, BATCHES[-1:])
         assert risks == pytest.approx(expected, abs=1e-5, nan_ok=True)
         totals = durable.engine.scorecard.totals(KIND)["reading"]

@@ -1,0 +1,1 @@
+"""From evidence to alerts, and all that happens to an alert afterwards."""

@@ -1,0 +1,89 @@
+"""What operators tell the gateway to do: acknowledge, shelve, relearn and retire."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from edge.alerting.episodes import Episodes
+from edge.alerts import ANOMALY, SENSOR
+from edge.arrays import Ints
+from edge.engine.state import State
+from edge.events import Event
+
+_SKEW_S = 60.0
+
+
+class Orders:
+    def __init__(self, state: State, episodes: Mapping[str, Episodes], wall: bool) -> None:
+        self._state, self._episodes, self._wall = state, episodes, wall
+        self.touched: list[int] = []  # the engine collects these two after each step
+        self.retired: list[str] = []
+
+    def obey(self, order: Event) -> str | None:
+        """Returns why it could not be done, if so."""
+        fleet = self._state.fleet
+        # A mistyped pattern must not wipe out a plant.
+        machines = fleet.named(order.machine, patterns=order.kind != "retire")
+        if not len(machines):
+            return f"no machine is named {order.machine!r}"
+        self.touched += machines.tolist()
+        if order.kind == "relearn":
+            self._relearn(machines, "it is learning its normal again")
+        elif order.kind == "retire":
+            self._retire(int(machines[0]))
+        else:
+            return self._attend(order, machines.tolist())
+        return None
+
+    def _attend(self, order: Event, machines: list[int]) -> str | None:
+        """The alert that the order names, or else all of these machines'."""
+        found = [
+            (episodes, machine)
+            for episodes in self._episodes.values()
+            for machine in machines
+            if (alert := episodes.board.open.get(machine))
+            if order.alert in (None, alert.id)
+        ]
+        if not found and order.alert:
+            return f"it has no open alert with the id {order.alert!r}"
+        if order.kind == "ack":
+            for episodes, machine in found:
+                episodes.acknowledge(machine)
+            return None if found else "it has no open alert"
+        shelf = self._shelf(order)
+        if not order.alert:
+            for episodes in self._episodes.values():
+                episodes.board.shelf[machines] = shelf
+        for episodes, machine in found:
+            episodes.shelve(machine, *shelf)
+        return None
+
+    def _shelf(self, order: Event) -> tuple[float, float]:
+        until = order.until or 0.0
+        if not self._wall:
+            return (np.inf, until) if order.dated else (until, np.inf)
+        # A time long past is of a replay, in which only the machine's own clock gets there.
+        return until, until if until > self._state.timeline.now - _SKEW_S else np.inf
+
+    def _relearn(self, machines: Ints, why: str) -> None:
+        state = self._state
+        state.memory.unlearn(machines, state.channels.of(machines))
+        timeline = state.timeline
+        state.relearned[machines] = np.c_[timeline.lap[machines], timeline.clock[machines]]
+        for episodes in (self._episodes[ANOMALY], self._episodes[SENSOR]):
+            board = episodes.board
+            for machine in machines[board.alarm.firing[machines]].tolist():
+                episodes.withdraw(machine, why)
+            board.score[machines], board.learning[machines] = np.nan, episodes.kind == ANOMALY
+            board.alarm.side[machines] = 0
+
+    def _retire(self, machine: int) -> None:
+        """Its part in the scorecard stays. A new reading brings it back, to learn anew."""
+        state = self._state
+        for episodes in self._episodes.values():
+            episodes.withdraw(machine, "it was retired")
+            episodes.board.score[machine], episodes.board.shelf[machine] = np.nan, -np.inf
+        self._relearn(np.array([machine]), "it was retired")
+        state.silence.forget(machine)
+        state.retired[machine] = True
+        self.retired.append(state.fleet.names[machine])

@@ -1,0 +1,1 @@
+"""Each machine's learned normal, which needs no recorded failure."""

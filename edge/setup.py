@@ -1,0 +1,141 @@
+"""From a config and its model files to the groups and detectors that the engine runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge.checks.limits import Limits
+from edge.checks.sensors import SensorCheck
+from edge.clock import Duration
+from edge.config.alerts import Alerts
+from edge.config.checks import Sensors
+from edge.config.config import Config
+from edge.config.groups import Watching
+from edge.engine.detector import Detector
+from edge.engine.duty import Duty
+from edge.engine.group import Group
+from edge.engine.timeline import Pace
+from edge.errors import UserError
+from edge.model.risk import FailureRisk
+from edge.model.runtime import Model, load_model
+from edge.normal.anomaly import Anomaly
+from edge.running import Running
+
+_HORIZON_S = 86_400.0
+_LEARN_HORIZONS = 14
+_STARTUPS_IN_LEARNING = 336  # an hour in two weeks
+_READINGS_IN_HORIZON, _READINGS_IN_LEARNING = 144, 400  # guesses, where no model says
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """For one group, with every default filled in. Times are in clock units."""
+
+    machines: str
+    model: bytes | None
+    horizon: float
+    learn: float
+    context: tuple[str, ...]
+    running: str | None
+    startup: float
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All that a step's result depends on, besides the state and the input."""
+
+    plans: tuple[Plan, ...]  # the last takes every other machine
+    pace: Pace
+    alerts: Alerts
+    sensors: Sensors
+    units: dict[str, str]
+    max_machines: int
+    listener: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Kit:
+    """A setup, ready to run."""
+
+    setup: Setup
+    models: Sequence[Model | None]  # by group
+    groups: Sequence[Group]
+
+
+def load_kit(config: Config) -> Kit:
+    return kit_for(config, {path: load_model(path) for path in config.model_files})
+
+
+def kit_for(config: Config, loaded: Mapping[Path, Model]) -> Kit:
+    tables: list[tuple[str, Watching]] = [(group.machines, group) for group in config.groups]
+    tables.append(("*", config))
+    models = [loaded[table.model] if table.model else None for _, table in tables]
+    paces = [model.manifest.pace for model in reversed(models) if model]
+    if len({pace.wall for pace in paces}) > 1:
+        raise UserError(
+            "some of the models run on wall time and others on a counter; give each kind its own "
+            "gateway"
+        )
+    wall = paces[0].wall if paces else Duration.parse(config.learn or config.horizon or "1d").wall
+    plans = [
+        _plan(machines, table, config, model, wall)
+        for (machines, table), model in zip(tables, models, strict=True)
+    ]
+    rest = plans[-1]
+    interval = min(rest.horizon / _READINGS_IN_HORIZON, rest.learn / _READINGS_IN_LEARNING)
+    pace = paces[0] if paces else Pace(wall, rest.horizon, interval if wall else max(interval, 1))
+    listener = f"@{config.name}" if config.alerts.silent else None
+    units, most = config.history.units, config.limits.machines
+    setup = Setup(tuple(plans), pace, config.alerts, config.sensors, units, most, listener)
+    return unpacked(setup, models)
+
+
+def unpacked(setup: Setup, models: Sequence[Model | None] | None = None) -> Kit:
+    models = models or [Model(plan.model) if plan.model else None for plan in setup.plans]
+    groups = [_group(setup, plan, model) for plan, model in zip(setup.plans, models, strict=True)]
+    return Kit(setup, models, groups)
+
+
+def _plan(machines: str, table: Watching, top: Config, model: Model | None, wall: bool) -> Plan:
+    def amount(key: str) -> float | None:
+        given = getattr(top if getattr(table, key) is None else table, key)
+        duration = None if given is None else Duration.parse(given)
+        if duration and duration.amount and duration.wall != wall:
+            remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
+            raise UserError(f"{key} is {given}, but the clock is {remedy}")
+        return duration.amount if duration else None
+
+    learn, startup = amount("learn"), amount("startup")
+    horizon = model.manifest.pace.horizon if model else amount("horizon")
+    horizon = horizon or (learn if learn and not wall else _HORIZON_S)
+    learn = learn or _LEARN_HORIZONS * horizon
+    context, running = table.context or top.context, table.running or top.running
+    if model:
+        columns = model.manifest.columns
+        context, running = context or columns.context, running or columns.running
+    return Plan(
+        machines,
+        model.content if model else None,
+        horizon,
+        learn,
+        context or top.history.context,
+        running,
+        learn / _STARTUPS_IN_LEARNING if startup is None else startup,
+    )
+
+
+def _group(setup: Setup, plan: Plan, model: Model | None) -> Group:
+    learn = Duration(plan.learn, setup.pace.wall)
+    units = (model.manifest.units if model else {}) | setup.units
+    detectors: list[Detector] = []
+    if setup.sensors.enabled:
+        expected = model.manifest.features.signals if model else ()
+        detectors.append(SensorCheck(setup.sensors, learn, expected, units))
+    if model:
+        detectors.append(FailureRisk(model, setup.alerts.rule(model.manifest)))
+    if setup.alerts.anomaly:
+        detectors.append(Anomaly(learn, plan.context, units))
+    if setup.alerts.limits:
+        detectors.append(Limits(setup.alerts.limits, learn.wall, units))
+    duty = Duty(Running.parse(plan.running), plan.startup) if plan.running else Duty()
+    return Group(detectors, plan.horizon, plan.machines, duty)
