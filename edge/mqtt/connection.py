@@ -25,6 +25,7 @@ STOCK_WINDOW = 20  # unacknowledged messages that a broker allows when nothing e
 MAX_WINDOW = 65_535
 _SEND_WINDOW = 1000
 _CONNECT_TIMEOUT_S = 5.0
+_KEEPALIVE_TIMEOUT = 141
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,7 @@ class Connection:
         self.resumed = False
         self.grants: list[ReasonCode] | None = None  # the answer to SUBSCRIBE
         self.farewell: ReasonCode | None = None  # the broker's reason for dropping us
+        self.fell_silent = False
         self._window = STOCK_WINDOW
         self._flying: dict[int, tuple[Message, OnDelivery]] = {}
         # A new client each time: paho would resend its own backlog out of order with ours.
@@ -186,3 +188,5 @@ class Connection:
     def _on_disconnect(self, _: Any, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
         if flags.is_disconnect_packet_from_server:
             self.farewell = reason
+        elif reason == _KEEPALIVE_TIMEOUT:
+            self.fell_silent = True

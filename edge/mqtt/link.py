@@ -65,10 +65,17 @@ class Link:
         attempt.poll(timeout_s, read or not self.subscribed)
         if self.connection is None:
             self._await_answer(attempt)
+        elif attempt.fell_silent and read:
+            # On to the next broker: calling this one again would only run into another timeout.
+            self._failures = 0
+            self._fail(Trouble.CONNECTION_LOST, f"{attempt.address} has stopped answering")
         elif not attempt.alive:
             self._lost(attempt)
         elif not self.subscribed and attempt.grants is not None:
             self._check_grants(attempt)
+        elif not self.subscribed and time.monotonic() - attempt.opened > 2 * _PATIENCE_S:
+            # A node that is cut off from its cluster may answer pings, and nothing else.
+            self._fail(Trouble.UNREACHABLE, f"{attempt.address} did not answer the subscription")
 
     def acknowledge(self, count: int) -> None:
         """Releases the oldest messages in the inbox."""
