@@ -39,7 +39,7 @@ def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client,
     live = {
         (machine, time): scores
         for batch in client.on("forewarn/scores")
-        for machine, time, *scores in zip(*batch.values(), strict=True)
+        for machine, time, *scores, _ in zip(*batch.values(), strict=True)
     }
     assert len(live) == len(offline)
     for row in offline:

@@ -20,8 +20,8 @@ def test_an_alert_from_raise_to_graded_failure(plant, broker, client, tmp_path):
         topic = f"forewarn/alerts/{AWKWARD_LEVEL}/failure_risk"
         (alert,) = until(lambda: client.on(topic))
         assert list(alert) == [
-            *("id", "machine", "kind", "state", "severity", "time", "risk"),
-            *("remaining_life", "reasons", "text", "model"),
+            *("id", "machine", "kind", "state", "severity", "time", "raised", "until"),
+            *("risk", "remaining_life", "reasons", "text", "model"),
         ]
         assert (alert["machine"], alert["time"]) == (AWKWARD, "2026-01-05T00:00:00Z")
         assert alert["model"] == load_model(plant.model).id
@@ -112,7 +112,7 @@ def test_it_refuses_to_start_and_names_the_cause(plant, broker, tmp_path):
         return forewarn("serve", "--broker", broker.url, *flags, status=2, timeout=30).stderr
 
     state, model = ("--state", tmp_path / "state"), ("--model", plant.model)
-    assert "--model" in refusal(*state)
+    assert "compare a signal with a number" in refusal(*state, "--running", "speed")
     assert "not an ONNX file" in refusal(*state, "--model", plant.events)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
