@@ -19,11 +19,13 @@ def test_the_documented_config_is_the_default_one(tmp_path):
 def test_every_metric_and_reason_is_documented(plant, broker, tmp_path):
     manual = "".join(page.read_text() for page in PAGES)
     with Gateway(tmp_path, plant.model, broker.url) as gateway:
-        ours = [sample for sample in gateway.samples() if sample.name.startswith("forewarn_")]
-    names = {sample.name.removeprefix("forewarn_") for sample in ours}
-    names |= {sample.labels["reason"] for sample in ours if "reason" in sample.labels}
-    assert {"readings_total", "outcomes", "not_json"} <= names
-    assert [name for name in names if f"`{name}`" not in manual] == []
+        # By their headers, which those with no series yet have too.
+        names = set(re.findall(r"^# TYPE forewarn_(\w+)", gateway.get("/metrics")[1], re.M))
+        reasons = {sample.labels.get("reason") for sample in gateway.samples()} - {None}
+    assert {"readings_total", "drift_ratio"} <= names and "not_json" in reasons
+    assert [reason for reason in reasons if f"`{reason}`" not in manual] == []
+    tables = (ROOT / "docs/monitoring.md").read_text().partition("## Metrics")[2]
+    assert set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", tables, re.M)))) == names
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

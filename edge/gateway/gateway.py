@@ -16,9 +16,13 @@ import threading
 import time
 
 from edge.config.config import Config
+from edge.engine.engine import Step
+from edge.gateway.bulletin import Bulletin
+from edge.gateway.drift import Drift
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.reload import Reloader
 from edge.gateway.scoring import BATCH_BYTES, BATCH_MESSAGES, Scorer
+from edge.gateway.traffic import Traffic
 from edge.gateway.vitals import Vitals
 from edge.mqtt.connection import STOCK_WINDOW, Connection
 from edge.mqtt.link import Link
@@ -50,9 +54,18 @@ class Gateway:
         self._scorer = Scorer(config, link, durable, self.publisher, vitals)
         self.joiner = self._scorer.joiner
         self._scored = 0  # messages at the head of the inbox that await their commit
+        self._taken = 0  # those, and Sparkplug's, which have left theirs
         self._retry_at = 0.0
         self._greeted: Connection | None = None
         vitals.readings = durable.engine.state.readings
+        self.traffic, self.bulletin, self.drift = Traffic(time.monotonic()), Bulletin(), Drift()
+        for board in durable.engine.state.boards.values():
+            self.bulletin.post(board.open.values(), time.time())
+        durable.observers.append(self._observe)
+
+    @property
+    def waiting(self) -> int:
+        return len(self.link.inbox) + self.joiner.backlog
 
     def run(self) -> None:
         while not self.stopping:
@@ -60,7 +73,7 @@ class Gateway:
             self._collect()
             if not self.vitals.disk_error:
                 with self.lock:
-                    self._scored = self._scorer.score()
+                    self._score()
                     self._swap_model()
             self._greet()
             if self._commit():
@@ -78,7 +91,8 @@ class Gateway:
             # They will all come again, perhaps too many of them to be known for duplicates.
             inbox.drop_unacknowledged(keep=self._scored)
         link.poll(0 if busy else idle_s, read=inbox.size < _INBOX_BYTES)
-        deadline = time.monotonic() + _COLLECT_S
+        began = time.monotonic()
+        deadline = began + _COLLECT_S
         while 0 < len(inbox) < BATCH_MESSAGES and inbox.size < BATCH_BYTES and link.connection:
             left_s, before, v5 = deadline - time.monotonic(), len(inbox), link.connection.v5
             if left_s <= 0 or (not v5 and before >= STOCK_WINDOW):
@@ -92,6 +106,17 @@ class Gateway:
             link.poll(0)
             if len(inbox) == before >= STOCK_WINDOW:
                 break  # the broker may be waiting for acknowledgements
+        self.traffic.arrived(self.waiting, began)
+
+    def _score(self) -> None:
+        backlog = self.joiner.backlog
+        self._scored = self._scorer.score()
+        self._taken = self._scored + backlog - self.joiner.backlog
+
+    def _observe(self, step: Step) -> None:
+        self.traffic.observe(step)
+        self.bulletin.post(step.alerts, time.time())
+        self.drift.observe(step, self.durable.kit, self.durable.engine)
 
     def _swap_model(self) -> None:
         if self._reloader.advance(self.durable, self.vitals):
@@ -127,7 +152,8 @@ class Gateway:
 
     def _acknowledge(self) -> None:
         self.link.acknowledge(self._scored)
-        self._scored = 0
+        self.traffic.committed(self._taken, self.waiting, time.monotonic())
+        self._scored = self._taken = 0
 
     def _publish(self) -> None:
         self.publisher.release()
@@ -137,9 +163,9 @@ class Gateway:
         """What is unacknowledged stays with the broker, and what is unsent stays in the outbox."""
         if not self.vitals.disk_error:
             # At QoS 0 nothing comes again, so what has arrived is scored first.
-            while self.link.inbox or self.joiner.backlog:
+            while self.waiting:
                 with self.lock:
-                    self._scored = self._scorer.score()
+                    self._score()
                 if not self._commit():
                     break
                 self._acknowledge()
