@@ -1,5 +1,6 @@
-"""The read-only HTTP endpoints: /metrics, /healthz and /readyz."""
+"""The read-only HTTP endpoints: /metrics, /healthz, /readyz and the fleet page."""
 
+import ipaddress
 import socket
 import socketserver
 import threading
@@ -8,17 +9,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from edge.errors import UserError
 from edge.gateway.gateway import Gateway
 from edge.gateway.metrics import GatewayMetrics
+from edge.page.hosts import Hosts
+from edge.page.page import Page
 
 _STALLED_S = 60.0
 _MAX_CLIENTS = 64
-_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_STRANGE_HOST = (
+    "This gateway does not answer to that name, which another web site could be using to read it. "
+    "Reach it by its IP address, or give the name as the host in `listen` or as the gateway's "
+    "`name`."
+)
 
 
 @contextmanager
@@ -56,6 +73,16 @@ def _unreadiness(gateway: Gateway) -> str | None:
     return None if gateway.joiner.subscribed else "not subscribed to Sparkplug"
 
 
+class _Reply(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    content_type: str = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def _saying(status: HTTPStatus, text: str) -> _Reply:
+    return _Reply(status, f"{text}\n".encode())
+
+
 class _Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = _MAX_CLIENTS
@@ -63,7 +90,8 @@ class _Server(socketserver.ThreadingTCPServer):
     def __init__(self, host: str, port: int, gateway: Gateway) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
-        self.gateway = gateway
+        self.gateway, self.page, self.hosts = gateway, Page(gateway), Hosts(gateway.config)
+        self.on_loopback = ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
         self.registry = CollectorRegistry()
         self.registry.register(GatewayMetrics(gateway))
         ProcessCollector(registry=self.registry)
@@ -90,18 +118,29 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def _respond(self) -> bytes:
-        path, status = self.path.partition("?")[0], HTTPStatus.OK
-        if path == "/metrics":
-            body = generate_latest(self.server.registry)
-        elif check := {"/healthz": _ailment, "/readyz": _unreadiness}.get(path):
-            problem = check(self.server.gateway)
-            status = HTTPStatus.SERVICE_UNAVAILABLE if problem else status
-            body = f"{problem or 'ok'}\n".encode()
-        else:
-            status = status if path == "/" else HTTPStatus.NOT_FOUND
-            body = b"Forewarn serves /metrics, /healthz and /readyz.\n"
+        try:
+            status, body, content_type = self._reply()
+        except UserError as error:
+            status, body, content_type = _saying(HTTPStatus.BAD_REQUEST, str(error))
         self.send_response(status)
-        self.send_header("Content-Type", _TEXT)
-        self.send_header("Content-Length", str(len(body)))
+        content = {"Content-Type": content_type, "Content-Length": str(len(body))}
+        for header in (content | _HEADERS).items():
+            self.send_header(*header)
         self.end_headers()
         return body
+
+    def _reply(self) -> _Reply:
+        server, (path, _, query) = self.server, self.path.partition("?")
+        if check := {"/healthz": _ailment, "/readyz": _unreadiness}.get(path):
+            problem = check(server.gateway)
+            status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
+            return _saying(status, problem or "ok")
+        trusted = server.hosts.trusts(self.headers.get("Host", ""))
+        # Across a network, Prometheus may know us by any name.
+        if path == "/metrics" and (trusted or not server.on_loopback):
+            return _Reply(HTTPStatus.OK, generate_latest(server.registry))
+        if not trusted:
+            return _saying(HTTPStatus.FORBIDDEN, _STRANGE_HOST)
+        if found := server.page.answer(path, query, _unreadiness(server.gateway)):
+            return _Reply(HTTPStatus.OK, *found)
+        return _saying(HTTPStatus.NOT_FOUND, "Forewarn serves /, /metrics, /healthz and /readyz.")

@@ -23,6 +23,7 @@ class Browser:
     def __enter__(self):
         options = [f"--disable-{name}" for name in _QUIET] + ["--headless", "--no-first-run"]
         options += ["--no-sandbox"] * (os.geteuid() == 0) + ["--no-proxy-server", "--lang=en-US"]
+        options += ["--hide-scrollbars"]
         options += ["--remote-debugging-pipe", f"--user-data-dir={self._folder}"]
         # It reads commands from descriptor 3, and answers on 4.
         redirect = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
@@ -67,6 +68,7 @@ class Browser:
 
     def emulate(self, size, dark=False):
         screen = {"width": size[0], "height": size[1], "deviceScaleFactor": 1}
+        screen |= {"screenWidth": size[0], "screenHeight": size[1]}
         self.call("Emulation.setDeviceMetricsOverride", **screen, mobile=size == PHONE)
         self.call("Emulation.setTouchEmulationEnabled", enabled=size == PHONE)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}

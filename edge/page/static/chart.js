@@ -1,0 +1,78 @@
+// One series against time. `span` is what a machine's charts share: from, to, wall, the events to
+// mark, and the stamp that the pointer is at.
+
+import { multiples, roundStep, timeTicks } from "./axes.js";
+import { html, svg } from "./dom.js";
+
+const [LEFT, RIGHT, TOP, BOTTOM] = [50, 8, 12, 20];
+const TICK_ROOM = 70;
+const GAP_STEPS = 6; // a line is broken where this many usual steps have no reading
+
+export function chart({ title, time, values, say, tick, floor, threshold }, span, width, height) {
+  const axis = valueAxis(values, floor, threshold);
+  const x = (at) => round(LEFT + ((at - span.from) / (span.to - span.from)) * (width - LEFT - RIGHT));
+  const y = (value) =>
+    round(height - BOTTOM - ((value - axis.low) / (axis.high - axis.low)) * (height - TOP - BOTTOM));
+  const across = (style, value) => svg("path", { class: style, d: `M${LEFT},${y(value)}H${width - RIGHT}` });
+  const upright = (style, at) => svg("path", { class: style, d: `M${x(at)},${TOP}V${height - BOTTOM}` });
+  const gap = GAP_STEPS * usualStep(time);
+  // "h0" makes a dot of a reading that has no neighbour.
+  const outline = time.map((at, row) =>
+    row && at - time[row - 1] <= gap ? `L${x(at)},${y(values[row])}` : `M${x(at)},${y(values[row])}h0`,
+  );
+  const shown = span.pointer == null ? time.length - 1 : nearest(time, span.pointer, gap);
+  return html(
+    "figure",
+    {},
+    html("figcaption", {}, html("span", {}, title), html("b", {}, say(values[shown]))),
+    svg(
+      "svg",
+      { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
+      axis.ticks.map((value) => [
+        across("grid", value),
+        svg("text", { class: "end", x: LEFT - 6, y: y(value) + 4 }, tick(value, axis.step)),
+      ]),
+      timeTicks(span, (width - LEFT) / TICK_ROOM)
+        .filter(([at]) => x(at) < width - 20)
+        .map(([at, text]) => svg("text", { x: x(at), y: height - 4 }, text)),
+      span.events.map(({ kind, at }) => upright(`event ${kind}`, at)),
+      threshold != null && across("threshold", threshold),
+      svg("path", { class: "line", d: outline.join("") }),
+      span.pointer != null && upright("pointer", span.pointer),
+      shown >= 0 && svg("circle", { cx: x(time[shown]), cy: y(values[shown]), r: 3 }),
+    ),
+  );
+}
+
+// The stamp under a pointer, if it is over a chart.
+export function stampAt({ target, clientX }, span) {
+  const box = target.closest("svg")?.getBoundingClientRect();
+  const share = box && (clientX - box.left - LEFT) / (box.width - LEFT - RIGHT);
+  return share >= 0 && share <= 1 ? span.from + share * (span.to - span.from) : null;
+}
+
+const round = (pixels) => Math.round(pixels * 10) / 10;
+
+// A score's axis starts at its `floor`, and keeps the threshold in sight.
+function valueAxis(values, floor, threshold) {
+  let low = floor ?? Math.min(...values);
+  let high = Math.max(...values, Math.min(1, 1.2 * threshold) || -Infinity);
+  if (high - low <= 1e-9 * Math.abs(high)) {
+    const room = Math.abs(high) / 10 || 1;
+    [low, high] = [floor ?? low - room, high + room];
+  }
+  const step = roundStep((high - low) / 3);
+  [low, high] = [Math.floor(low / step) * step, Math.ceil(high / step) * step];
+  return { low, high, step, ticks: multiples(step, low, high) };
+}
+
+function usualStep(time) {
+  const steps = time.slice(1).map((at, row) => at - time[row]).filter(Boolean);
+  return steps.sort((a, b) => a - b)[Math.floor(steps.length * 0.75)] ?? Infinity;
+}
+
+function nearest(time, stamp, within) {
+  const distances = time.map((at) => Math.abs(at - stamp));
+  const least = Math.min(...distances);
+  return least <= within ? distances.lastIndexOf(least) : -1;
+}

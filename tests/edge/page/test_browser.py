@@ -1,0 +1,139 @@
+import csv
+from urllib.parse import quote
+
+import pytest
+
+from tests.rig.browser import DESK, PHONE
+from tests.rig.gateway import Gateway
+
+NAMES, ALERTS = "#machines tbody th", "#alerts article"
+SCRIPT = "<script>document.title='ran'</script>"
+IMAGE = "<img src=x onerror=\"document.title='ran'\">"
+# Whatever reaches beyond the screen, or beyond the card that it is in.
+OVERFLOWING = """[document.documentElement, ...document.querySelectorAll(".card, .tile")]
+    .filter(node => node.scrollWidth > Math.min(node.clientWidth, screen.width))
+    .map(node => node.id || node.tagName)"""
+
+
+def last_reading(plant, machine):
+    with plant.readings.open() as file:
+        return [row for row in csv.DictReader(file) if row["machine"] == machine][-1]
+
+
+def open_page(browser, url, *screen):
+    browser.open(url, *screen)
+    browser.await_text("#pulse", "Live")
+
+
+def test_it_shows_the_riskiest_first_the_alerts_and_the_scorecard(served, browser):
+    open_page(browser, served.url)
+    gateway, names = served.gateway, browser.texts(NAMES)
+    samples = [s for s in gateway.samples() if s.name == "forewarn_machine_risk_ratio"]
+    risks = {sample.labels["machine"]: sample.value for sample in samples}
+    in_alert = [name for name in names if name in browser.texts("tr.alert th")]
+    shown = [round(risks[name], 3) for name in in_alert]
+    assert shown == sorted(shown, reverse=True) and shown[0] > shown[-1] and len(names) >= 20
+    assert f"of {gateway.metric('alerts_open'):.0f}" in browser.text("#alerts .pager")
+    assert "risk of failure within 24h" in browser.texts(ALERTS)[0]
+    assert "normal" in browser.text(f"{ALERTS} li")
+    counts = [str(count) for count in gateway.outcomes()["alert"].values()]
+    assert browser.texts("#scorecard tbody tr:first-child td")[2:] == counts
+    assert not browser.complaints
+    assert {url[: len(served.url)] for url in browser.requests} == {served.url}
+
+
+def test_search_sorting_status_and_pages_lead_where_they_say(served, browser):
+    open_page(browser, served.url)
+    first = browser.text(ALERTS)
+    browser.click("#alerts .pager a", "Next")
+    browser.await_text("#alerts .pager", "9\N{EN DASH}16")
+    assert browser.texts(ALERTS)[0] not in first
+    browser.click("thead a", "Machine")
+    browser.type("#search", "PUMP-0")
+    browser.until(lambda: browser.texts(NAMES) == [f"pump-0{n}" for n in range(1, 10)])
+    assert browser.run("document.activeElement.id") == "search"
+    browser.click(".tile", "OK")
+    browser.await_text("#machines", "No machine matches")
+    browser.click("#machines a", "Show all")
+    browser.until(lambda: len(browser.texts(NAMES)) >= 20)
+    assert browser.run("document.getElementById('search').value") == ""
+
+
+@pytest.mark.parametrize(("size", "dark"), [(DESK, False), (PHONE, True)], ids=["desk", "phone"])
+def test_a_machine_opens_with_its_charts_and_all_fits_the_screen(
+    served, plant, browser, tmp_path, size, dark
+):
+    open_page(browser, served.url, size, dark)
+    assert browser.run(OVERFLOWING) == []
+    red = browser.run("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
+    assert (int(red) < 128) == dark
+    browser.screenshot(tmp_path / "fleet.png")
+
+    browser.click("#machines a", "pump-01")
+    titles = browser.until(lambda: browser.texts("figcaption span"))
+    latest = dict(zip(titles, browser.texts("figcaption b"), strict=True))
+    vibration = float(last_reading(plant, "pump-01")["vibration"])
+    assert titles[0] == "Failure risk" and latest["vibration"] == f"{vibration:.4g} <i>"
+    assert bool(browser.texts(NAMES)) == (size == DESK)
+    assert browser.run(OVERFLOWING) == []
+    browser.screenshot(tmp_path / "machine.png")
+
+    points = "document.querySelector('.signals .line').getAttribute('d').split(/[ML]/).length - 1"
+    assert 150 < browser.run(points) <= 7 * 24 + 1
+    browser.click(".spans a", "24h")
+    browser.until(lambda: browser.run(points) <= 24 + 1)
+    browser.point(".signals svg")
+    browser.await_text(".legend", "At ")
+    assert browser.texts("figcaption b") != list(latest.values())
+    browser.run("history.go(-2)")
+    browser.until(lambda: browser.texts(NAMES) and not browser.texts("figure"))
+    assert not browser.complaints
+
+
+def test_news_comes_by_itself_and_names_stay_text(served, plant, browser):
+    name = f"{SCRIPT}&status=ok#{'W' * 80}"
+    open_page(browser, served.url, PHONE)
+    reading = last_reading(plant, "pump-01") | {IMAGE: 1}
+    reading = {k: v if k == "time" else float(v) for k, v in reading.items() if k != "machine"}
+    topic = name.replace("/", quote("/", safe="")).replace("#", quote("#"))
+    served.client.publish(f"sensors/{topic}", reading)
+    browser.until(lambda: name in browser.texts(NAMES))
+    assert browser.run(OVERFLOWING) == []
+    browser.click("#machines a", SCRIPT)
+    browser.until(lambda: IMAGE in browser.texts("figcaption span"))
+    assert browser.text("#machine h2") == name and browser.text("#gateway") == "<b>hall"
+    served.client.publish(f"forewarn/events/{topic}", {"kind": "ack"})
+    browser.await_text("#machine article", "acknowledged")
+    assert browser.run("document.querySelectorAll('main :is(script, img, i)').length") == 0
+    assert browser.run("document.title").endswith("<b>hall · Forewarn")
+    assert browser.run(OVERFLOWING) == browser.complaints == []
+
+
+def test_the_policy_stops_markup_even_from_our_own_code(served, browser):
+    open_page(browser, served.url)
+    attempt = "try { document.body.innerHTML = '<b>'; 'allowed' } catch (error) { error.name }"
+    assert browser.run(attempt) == "TypeError"
+
+
+def test_with_no_model_from_empty_to_learning_and_through_outages(
+    broker, client, browser, tmp_path
+):
+    with Gateway(tmp_path, None, broker.url, config="alerts.silent = false") as gateway:
+        open_page(browser, f"http://{gateway.address}/")
+        assert "No readings yet" in browser.text() and "sensors/" in browser.text("code")
+        assert "No alert is open" in browser.text() and "Nothing is graded yet" in browser.text()
+        client.publish("sensors/fan", [{"time": 1.7e9 + 60 * n, "heat": 40 + n} for n in range(9)])
+        browser.click("#machines a", "fan")
+        browser.until(lambda: browser.texts("figcaption b") == ["48"])
+        assert "Learning" in browser.text("#machine") and "learning" in browser.text("#fleet .note")
+        assert browser.text("[aria-sort]") == "Anomaly"
+
+        broker.stop()
+        browser.await_text("#trouble", "not subscribed to a broker")
+        gateway.stop()
+        browser.await_text("#trouble", "The gateway is not answering. What you see is from")
+        assert browser.texts(NAMES) == ["fan"]
+        broker.start()
+        gateway.start()
+        browser.await_text("#pulse", "Live")
+        assert (browser.text("#trouble"), browser.texts("figcaption b")) == ("", ["48"])
