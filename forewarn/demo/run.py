@@ -1,5 +1,6 @@
 """Trains on one simulated plant, then runs another, faster than life, through a real gateway."""
 
+import json
 import signal
 import tempfile
 import time
@@ -47,6 +48,7 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         view = View(f"http://{listen}")
         gateway.await_start(view.is_ready)
         echo(f"Broker: {name} at {url}. Metrics: http://{listen}/metrics")
+        echo(f"Fleet page: http://{listen}/")
         echo(f"Running another plant, a day each second, for {seconds:g} s. Ctrl-C stops it.\n")
 
         filters = "forewarn/alerts/#", "forewarn/events/#"
@@ -61,13 +63,21 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
 
 def _write_config(folder: Path, settings: Config, embedded: bool) -> Path:
     """Of the user's config only the alert settings apply: the demo stays off their broker."""
-    alerts = msgspec.structs.asdict(settings.alerts)
-    lines = [f"alerts.{key} = {value!r}" for key, value in alerts.items() if value is not None]
+    lines = ["name = 'demo'", f"alerts = {_toml(msgspec.to_builtins(settings.alerts))}"]
     lines += [f"history.units.{signal} = {unit!r}" for signal, unit in UNITS.items()]
     lines += ["history.context = ['load', 'speed', 'ambient']"]
     lines += ["broker.protocol = '3.1.1'"] * embedded
     (folder / "demo.toml").write_text("\n".join(lines), "utf-8")
     return folder / "demo.toml"
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{key} = {_toml(item)}" for key, item in value.items() if item is not None)
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
 def _train(folder: Path, config: Path) -> Path:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import textwrap
+from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
 import typer
@@ -10,7 +11,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edge.mqtt.inbox import Inbox
 
-_COLOURS = {"ALERT": "red", "cleared": "green", "FAILURE": "magenta", "repair": "blue"}
+# Capitals are for what a model foretells, and for what then happens.
+_COLOURS = {
+    "ALERT": "red",
+    "WORSE": "red",
+    "FAILURE": "magenta",
+    "cleared": "green",
+    "repair": "blue",
+}
+_COLOURS |= dict.fromkeys(("anomaly", "limit", "sensor", "silent", "worse"), "yellow")
+_KINDS = {"failure_risk": "risk"}
 
 
 class View:
@@ -18,6 +28,7 @@ class View:
         self._url = url
         self._open = build_opener(ProxyHandler({})).open  # loopback is not for a proxy
         self._shown = ""
+        self._open_alerts: dict[str, str] = {}  # by id, the severity that was last shown
 
     def is_ready(self) -> bool:
         try:
@@ -28,16 +39,31 @@ class View:
 
     def show_messages(self, inbox: Inbox) -> None:
         for topic, payload in zip(inbox.topics, inbox.payloads, strict=True):
-            if not isinstance(payload, bytes):
-                continue
-            message = json.loads(payload)
-            if "state" in message:
-                label = "ALERT" if message["state"] == "raised" else "cleared"
-                text = message["text"]
-            else:
-                label = "FAILURE" if message["kind"] == "failure" else "repair"
-                text = f"{topic.decode().rpartition('/')[2]}: {message.get('note', 'preventive')}"
-            _line(message["time"][5:16].replace("T", " "), label, text)
+            try:
+                message = json.loads(payload) if isinstance(payload, bytes) else {}
+                said = self._alert(message) if "state" in message else _event(topic, message)
+            except (ValueError, TypeError, KeyError):
+                continue  # anyone may publish here, and an empty message only deletes one
+            if said:
+                stamp = message.get("time")
+                _line(stamp[5:16].replace("T", " ") if isinstance(stamp, str) else "", *said)
+
+    def _alert(self, alert: dict[str, Any]) -> tuple[str, str]:
+        """A label and a text. One episode may send many messages, and is raised only once."""
+        machine, kind, state = alert["machine"], alert["kind"], alert["state"]
+        before = self._open_alerts.get(alert["id"])
+        self._open_alerts[alert["id"]] = alert["severity"]
+        name, risk = _KINDS.get(kind, kind), kind in _KINDS
+        if state == "cleared":
+            del self._open_alerts[alert["id"]]
+            return state, alert["text"].replace(": cleared,", f": {name} alert cleared,", 1)
+        if state != "raised":
+            return "noted", f"{machine}: {name} alert {state}."
+        if before is None:
+            return "ALERT" if risk else kind, alert["text"]
+        if before != alert["severity"]:
+            return "WORSE" if risk else "worse", f"{machine}: {name} alert now critical."
+        return "still", alert["text"]
 
     def show_scorecard(self, always: bool = False) -> None:
         values = {
@@ -63,7 +89,13 @@ class View:
             return str(response.read().decode())
 
 
+def _event(topic: bytes, event: dict[str, Any]) -> tuple[str, str] | None:
+    label = {"failure": "FAILURE", "repair": "repair"}.get(event["kind"])
+    machine = topic.decode().rpartition("/")[2]
+    return (label, f"{machine}: {event.get('note', 'preventive')}") if label else None
+
+
 def _line(time: str, label: str, text: str) -> None:
     width = max(shutil.get_terminal_size((400, 24)).columns - 22, 40)
-    styled = typer.style(f"{label:<7}", fg=_COLOURS.get(label), bold=label != "cleared")
+    styled = typer.style(f"{label:<7}", fg=_COLOURS.get(label), bold=label.isupper())
     typer.echo(f"{time:<11}  {styled}  " + ("\n" + " " * 22).join(textwrap.wrap(text, width)))
