@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.workload import plant_packets, resident_mb, workspace
+from benchmarks.workload import plant_traffic, resident_mb, workspace
 from edge.clock import Clock
 from simulator.plant import Plant
 from tests.rig import stress
@@ -79,7 +79,8 @@ def endurance(folder, model, _):
 
 def stock(folder, model, options):
     """5,000 readings/s through a stock Mosquitto: in bursts on MQTT 5, evenly on 3.1.1."""
-    packets = plant_packets(1000, 5000 * options.seconds)
+    packets = plant_traffic(1000, 5000 * options.seconds)[1].packets
+    packets = [packet for packet in packets if b"sensors/" in packet]
     for protocol, burst in (("5", 5000), ("3.1.1", 5)):
         config = f"broker.protocol = '{protocol}'"
         with (

@@ -6,8 +6,12 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from edge.clock import Clock
+from edge.events import event_fields
 from simulator.plant import Plant
 from tests.rig.packets import encode
 from tests.rig.programs import forewarn
@@ -28,20 +32,36 @@ def workspace():
         yield folder, model
 
 
-def plant_packets(machines, count, seed=7):
-    """That many readings of a simulated plant, one to a QoS 1 message, in time order."""
-    plant = Plant(machines, days=1.1 * count / machines / 144 + 0.01, seed=seed)
-    messages = []
+class Traffic(NamedTuple):
+    packets: list[bytes]  # QoS 1; each is one reading, or one event
+    readings: int
+
+
+def plant_traffic(machines, count, past_days=0, seed=7):
+    """A simulated plant's past, at one reading in six; then `count` readings. Both with events."""
+    plant = Plant(machines, days=past_days + 1.2 * count / machines / 144 + 0.02, seed=seed)
+    clock, readings, start = Clock(wall=True), [], None
     for chunk in plant.readings():
-        stamps = Clock(wall=True).show_all(chunk.time)
-        for machine, stamp, values in zip(
-            chunk.machine, stamps, chunk.values.tolist(), strict=True
-        ):
+        start = start or chunk.time[0]
+        present = start + past_days * 86_400
+        chunk = chunk.take((chunk.time >= present) | ((chunk.time - start) % 3600 < 600))
+        columns = chunk.time.tolist(), clock.show_all(chunk.time), chunk.values.tolist()
+        for machine, moment, stamp, values in zip(chunk.machine, *columns, strict=True):
             fields = {k: v for k, v in zip(chunk.signals, values, strict=True) if v == v}
-            payload = json.dumps({"time": stamp, **fields})
-            messages.append((f"sensors/{chunk.names[machine]}".encode(), payload.encode()))
-    assert len(messages) >= count
-    return encode(messages[:count])
+            readings.append((moment, f"sensors/{chunk.names[machine]}", {"time": stamp, **fields}))
+    cut = int(np.searchsorted([moment for moment, _, _ in readings], present))
+    assert len(readings) >= cut + count
+    events = [
+        (e.time, f"forewarn/events/{e.machine}", event_fields(e, clock)) for e in plant.events()
+    ]
+    return _traffic(readings[:cut], events), _traffic(readings[cut : cut + count], events)
+
+
+def _traffic(readings, events):
+    events = [e for e in events if readings and readings[0][0] <= e[0] <= readings[-1][0]]
+    messages = sorted(readings + events, key=lambda message: message[0])
+    packets = encode((topic.encode(), json.dumps(body).encode()) for _, topic, body in messages)
+    return Traffic(packets, len(readings))
 
 
 def cpu_seconds(process):

@@ -1,0 +1,17 @@
+"""The whole table of docs/performance.md: the gateway, then the other commands."""
+
+import argparse
+from itertools import chain
+from pathlib import Path
+
+from benchmarks import commands, speed
+from benchmarks.table import show
+from benchmarks.workload import workspace
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--data", type=Path, help="a folder that holds cmapss/")
+parser.add_argument("--scale", type=float, default=1.0, help="less than 1 for a quick look")
+options = parser.parse_args()
+with workspace() as (folder, model):
+    gateway = speed.measure(folder, model, options.scale)
+    show(chain(gateway, commands.measure(folder, options.data, options.scale)))
