@@ -1,11 +1,13 @@
 """`[broker]`: where to connect, and how."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from edge.config.section import Section, several
+from edge.mqtt import topics
 from edge.mqtt.address import Address
 
 
@@ -20,6 +22,7 @@ class Broker(Section, frozen=True):
     key_file: Path | None = None
     keepalive_s: Annotated[int, Meta(ge=1, le=65_535)] = 30
     session_expiry_s: Annotated[int, Meta(ge=0, lt=2**32)] = 7 * 86_400
+    sticky: bool = False  # under `$share`, it sends all of one machine's readings to one gateway
 
     def __post_init__(self) -> None:
         if not self.addresses:
@@ -30,6 +33,14 @@ class Broker(Section, frozen=True):
             raise ValueError("password_file is set without username; set both")
         if (self.ca_file or self.cert_file) and not all(a.secure for a in self.addresses):
             raise ValueError("certificates are set, but a URL has no TLS; use mqtts:// or wss://")
+
+    def check_sharing(self, filters: Iterable[str]) -> None:
+        if not self.sticky and (shared := next(filter(topics.share_of, filters), None)):
+            raise ValueError(
+                f"{shared!r} is a shared subscription, which would scatter one machine's readings "
+                "over several gateways; give each its own topics, or set broker.sticky = true if "
+                "the broker always sends one machine's readings to the same subscriber"
+            )
 
     @property
     def addresses(self) -> list[Address]:

@@ -67,13 +67,14 @@ class Config(Watching, frozen=True, kw_only=True):
                 raise ValueError(f"{said}, as in sources[{first}]; give each its own topics")
             if key := self.topics.own_within(source.pattern.subscription):
                 raise ValueError(f"{said}, which takes in topics.{key}; begin it with fixed levels")
+        self.broker.check_sharing(self.filters)
 
     @property
     def filters(self) -> list[str]:
         """What the gateway's persistent session subscribes to."""
-        plain = map(topics.subscription, (*self.topics.reading_patterns, self.topics.events))
-        mapped = [source.pattern.subscription for source in self.sources if not source.sparkplug]
-        return topics.fewest([*plain, *mapped])
+        events = topics.subscription(self.topics.events)
+        mapped = [source.filter for source in self.sources if not source.sparkplug]
+        return topics.fewest([*self.topics.reading_filters, events, *mapped])
 
     @property
     def model_files(self) -> list[Path]:

@@ -92,7 +92,11 @@ class Source(Section, frozen=True):
 
     @property
     def pattern(self) -> Pattern:
-        return _parsed("topic", self.topic, Pattern.of_topic)
+        return _parsed("topic", topics.unshared(self.topic), Pattern.of_topic)
+
+    @property
+    def filter(self) -> str:
+        return topics.share_of(self.topic) + self.pattern.subscription
 
     @property
     def tags(self) -> Pattern | None:

@@ -12,6 +12,8 @@ _NONCHARACTERS = "".join(chr(plane << 16 | low) for plane in range(17) for low i
 _FORBIDDEN = f"\x00-\x1f\x7f-\x9f\ufdd0-\ufdef{_NONCHARACTERS}"
 _UNSAFE = re.compile(f"[/+#%{_FORBIDDEN}]")
 _FIELD = re.compile(r"\{(\w+)\}")
+# The standard's shared subscription, and an older form that some brokers also take.
+_SHARE = re.compile(rf"\$share/[^/+#{{}}{_FORBIDDEN}]+/|\$queue/")
 
 
 def escape(text: str) -> str:
@@ -25,6 +27,15 @@ def fill(pattern: str, **fields: str) -> str:
 
 def subscription(pattern: str) -> str:
     return _FIELD.sub("+", pattern)
+
+
+def share_of(pattern: str) -> str:
+    """The prefix that makes it a shared subscription, if any. Messages come without it."""
+    return match[0] if (match := _SHARE.match(pattern)) else ""
+
+
+def unshared(pattern: str) -> str:
+    return pattern.removeprefix(share_of(pattern))
 
 
 def machine_in(pattern: str, topic: str) -> str | None:
@@ -52,6 +63,8 @@ def fewest(filters: Iterable[str]) -> list[str]:
 
 
 def _covers(wide: str, narrow: str) -> bool:
+    if share_of(wide) != share_of(narrow):
+        return False
     for outer, inner in zip_longest(wide.split("/"), narrow.split("/")):
         if outer == "#" or inner in ("#", None) or outer not in ("+", inner):
             return outer == "#"
@@ -67,10 +80,10 @@ def check_pattern(key: str, pattern: str, fields: tuple[str, ...], wildcards: bo
     needed = [f"{{{field}}}" for field in fields]
     if any(levels.count(field) != 1 for field in needed):
         raise ValueError(f"{key} is {pattern!r}; it needs {' and '.join(needed)}, as whole levels")
-    if pattern.startswith("$share/"):
+    if levels[0] in ("$share", "$queue"):
         raise ValueError(
-            f"{key} is {pattern!r}; a shared subscription would scatter one machine's readings "
-            "over several gateways, so give each its own topics"
+            f"{key} is {pattern!r}; only readings can come by a shared subscription, which is "
+            "written $share/GROUP/TOPIC"
         )
     for place, level in enumerate(levels, 1):
         wildcard = wildcards and (level == "+" or (level == "#" and place == len(levels)))

@@ -1,0 +1,93 @@
+"""One fleet among several gateways."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from edge.config.load import load_config
+from edge.errors import UserError
+from tests.rig.gateway import Gateway
+from tests.rig.payloads import START, reading
+from tests.rig.programs import forewarn, until
+
+STICKY = "broker.sticky = true\n"
+
+
+def load(tmp_path, text):
+    (path := tmp_path / "forewarn.toml").write_text(text)
+    return load_config(path)
+
+
+@pytest.fixture
+def serve(plant, broker, tmp_path):
+    def start(name, config):
+        config = f"name = '{name}'\n{config}"
+        return stack.enter_context(Gateway(tmp_path / name, plant.model, broker.url, config=config))
+
+    with ExitStack() as stack:
+        yield start
+
+
+def fail(client, topic, gateways, tick=2):
+    """Reports a failure, and returns once that many gateways have answered."""
+    client.publish(topic, {"kind": "failure", "time": START + 600 * tick, "ref": topic})
+    until(lambda: sum(r["ref"] == topic for r in client.on("forewarn/receipts/+")) == gateways)
+
+
+def missed(*gateways):
+    return [gateway.outcomes()["alert"]["missed"] for gateway in gateways]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("topics.readings = ['a/{machine}', '$share/g/b/{machine}']", "set broker.sticky = true"),
+        ("topics.readings = '$queue/a/{machine}'", "set broker.sticky = true"),
+        ("[[sources]]\ntopic = '$share/g/a/{machine}'", "set broker.sticky = true"),
+        (STICKY + "topics.events = '$share/g/e/{machine}'", "only readings can come by a shared"),
+        (STICKY + "topics.readings = '$share/{machine}'", "written $share/GROUP/TOPIC"),
+        (STICKY + "topics.readings = '$share/+/a/{machine}'", "written $share/GROUP/TOPIC"),
+        (STICKY + "topics.readings = '$share/g/forewarn/health/{machine}'", "overlaps"),
+        (STICKY + "[[sources]]\npreset = 'sparkplug'\ntopic = '$share/g/spBv1.0/#'", "all of a"),
+    ],
+)
+def test_a_shared_subscription_that_would_go_wrong_is_refused(tmp_path, text, said):
+    with pytest.raises(UserError) as refusal:
+        load(tmp_path, text)
+    assert said in str(refusal.value)
+
+
+def test_on_a_sticky_broker_gateways_share_readings_and_each_grades_its_own(serve, broker, client):
+    config = f"""{STICKY}
+        topics.readings = '$share/g/sensors/{{machine}}'
+        [[sources]]
+        topic = '$share/g/plc/{{machine}}/data'
+    """
+    gateways = serve("one", config), serve("two", config)
+    # Mosquitto deals messages out in turn, so it is sticky for two machines that take turns.
+    for tick in range(2):
+        for topic in ("sensors/a", "sensors/b", "plc/c/data", "plc/d/data"):
+            client.publish(topic, reading(tick))
+    for gateway in gateways:
+        gateway.await_readings(4)
+        assert gateway.metric("machines") == 2
+
+    # Every gateway hears every event, and only the machine's own may count it.
+    fail(client, "forewarn/events/a", 2)
+    assert sorted(missed(*gateways)) == [0, 1]
+    forewarn("event", "b", "failure", "--at", START + 1200, "--broker", broker.url)
+    until(lambda: missed(*gateways) == [1, 1])
+    assert [(g.metric("machines"), g.metric("rejected_total")) for g in gateways] == [(2, 0)] * 2
+
+
+def test_a_machine_that_moves_is_graded_by_its_new_gateway_alone(serve, broker, client):
+    part = "[topics]\nreadings = 'sensors/X/{machine}'\nevents = 'forewarn/events/X/{machine}'"
+    north, south = (serve(name, part.replace("X", name)) for name in ("north", "south"))
+    client.publish("sensors/north/m", reading(0))
+    north.await_readings(1)
+    client.publish("sensors/south/m", reading(1))
+    south.await_readings(1)
+    forewarn("event", "m", "retire", "--config", north.config, "--broker", broker.url)
+    fail(client, "forewarn/events/south/m", 1)
+    assert missed(north, south) == [0, 1]
+    assert [north.metric("machines"), south.metric("machines")] == [0, 1]
