@@ -13,6 +13,7 @@ from edge.gateway.gateway import Gateway
 from edge.gateway.http import serving_http
 from edge.gateway.publisher import status_message
 from edge.gateway.reload import Reloader, adopt, in_words
+from edge.gateway.systemd import Notifier, notifying
 from edge.gateway.vitals import Vitals
 from edge.mqtt import topics
 from edge.mqtt.connection import Session
@@ -48,7 +49,8 @@ def serve(read_config: Callable[[], Config]) -> None:
         gateway = Gateway(config, link, durable, reloader, vitals)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(gateway, "stopping", True))
-        with serving_http(gateway) as url:
+        notifier = Notifier(vitals, lambda: link.subscribed, len(config.broker.addresses))
+        with serving_http(gateway) as url, notifying(notifier):
             log.info("serving %s; state in %s; metrics at %s/metrics", in_words(kit), folder, url)
             # A batch makes thousands of objects and no cycles; sweeping at every 700 is waste.
             gc.freeze()

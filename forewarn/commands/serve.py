@@ -1,4 +1,5 @@
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,9 @@ def serve(
         str | None, Option("--listen", metavar="HOST:PORT", help="HTTP; 127.0.0.1:9788 if unset.")
     ] = None,
     scores: Annotated[bool, Option("--scores", help="Publish every reading's result.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Check the config and models, and start nothing.")
+    ] = False,
     learn: Learn = None,
     running: RunningRule = None,
     context: Context = "",
@@ -39,6 +43,7 @@ def serve(
     """Run the gateway: score live readings, raise alerts, and grade them."""
     from edge.config.load import load_config
     from edge.gateway import serve as gateway
+    from edge.gateway.check import check_config
 
     for handler in logging.getLogger("forewarn").handlers:
         line = "%(asctime)s %(levelname)s %(message)s"
@@ -46,4 +51,8 @@ def serve(
     flags = {"model": model if str(model) != "none" else None, "state": state, "listen": listen}
     watching = {"learn": learn, "running": running, "horizon": horizon}
     others = {"scores": scores or None, "context": names(context) or None}
-    gateway.serve(lambda: load_config(config, broker, **flags, **watching, **others))
+    read_config = partial(load_config, config, broker, **flags, **watching, **others)
+    if check:
+        print(check_config(read_config()))
+    else:
+        gateway.serve(read_config)
