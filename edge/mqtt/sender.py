@@ -33,8 +33,8 @@ class Sender:
     def __exit__(self, *_: object) -> None:
         self._link.close()
 
-    def send(self, topic: str, payload: bytes) -> None:
-        self._outbox.add(Message(topic, payload))
+    def send(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        self._outbox.add(Message(topic, payload, retain))
         if len(self._outbox) >= _QUEUED:
             self._require(lambda: len(self._outbox) < _QUEUED // 2, _OUTAGE_S)
 

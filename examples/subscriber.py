@@ -1,0 +1,78 @@
+"""Prints each change in Forewarn's alerts once. It needs only paho-mqtt; copy it and edit `tell`.
+
+python examples/subscriber.py localhost --port 8883 --ca ca.pem --login subscriber password-file
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+
+def tell(what, alert):
+    print(f"{what}: {alert['severity']} {alert['kind']}: {alert['text']!r}", flush=True)
+
+
+class Alerts:
+    """By topic, which is one machine's alerts of one kind."""
+
+    def __init__(self):
+        self.open = {}  # the latest word on the episode under way
+        self.over = {}  # the id of the last episode that cleared
+
+    def hear(self, topic, payload, retained):
+        before = self.open.get(topic)
+        if not payload:  # the machine is retired
+            if before:
+                tell("retired", self.open.pop(topic))
+            return
+        alert = json.loads(payload)
+        # Any message may come twice. One id goes through several states, so compare all of it.
+        if alert == before or alert["id"] == self.over.get(topic):
+            return
+        # A retained message is how things stood before we subscribed, perhaps for months.
+        old_news = retained and not before
+        if alert["state"] == "cleared":
+            self.over[topic] = alert["id"]
+            self.open.pop(topic, None)
+            if not old_news:
+                tell("cleared", alert)
+        else:
+            self.open[topic] = alert
+            tell("already " * old_news + alert["state"], alert)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("host")
+    parser.add_argument("--port", type=int, default=1883)
+    parser.add_argument("--ca", help="the broker's authority; turns TLS on")
+    parser.add_argument("--login", nargs=2, metavar=("USER", "PASSWORD_FILE"))
+    parser.add_argument("--id", default="", help="with one, the broker queues while we are away")
+    options, alerts = parser.parse_args(), Alerts()
+
+    def on_connect(client, userdata, flags, reason, properties):
+        if reason.is_failure:
+            sys.exit(f"the broker refused us: {reason}")
+        client.subscribe("forewarn/alerts/+/+", qos=1)  # again after each reconnect
+
+    def on_message(client, userdata, message):
+        try:
+            alerts.hear(message.topic, message.payload, message.retain)
+        except (ValueError, KeyError, TypeError):
+            print(f"not an alert, on {message.topic!r}", file=sys.stderr)
+
+    client = Client(CallbackAPIVersion.VERSION2, options.id, clean_session=not options.id)
+    client.on_connect, client.on_message = on_connect, on_message
+    if options.ca:
+        client.tls_set(options.ca)
+    if options.login:
+        client.username_pw_set(options.login[0], Path(options.login[1]).read_text().strip())
+    client.connect(options.host, options.port)
+    client.loop_forever()
+
+
+if __name__ == "__main__":
+    main()
