@@ -17,7 +17,7 @@ from edge.engine.group import Group
 from edge.engine.timeline import Pace
 from edge.errors import UserError
 from edge.model.risk import FailureRisk
-from edge.model.runtime import Model, load_model
+from edge.model.runtime import Model, NormalModel, load, machine_model
 from edge.normal.anomaly import Anomaly
 from edge.running import Running
 
@@ -25,6 +25,8 @@ _HORIZON_S = 86_400.0
 _LEARN_HORIZONS = 14
 _STARTUPS_IN_LEARNING = 336  # an hour in two weeks
 _READINGS_IN_HORIZON, _READINGS_IN_LEARNING = 144, 400  # guesses, where no model says
+
+Served = Model | NormalModel
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,15 +60,20 @@ class Kit:
     """A setup, ready to run."""
 
     setup: Setup
-    models: Sequence[Model | None]  # by group
+    served: Sequence[Served | None]  # by group
     groups: Sequence[Group]
+
+    @property
+    def models(self) -> list[Model | None]:
+        """By group: those that foretell failures."""
+        return [model if isinstance(model, Model) else None for model in self.served]
 
 
 def load_kit(config: Config) -> Kit:
-    return kit_for(config, {path: load_model(path) for path in config.model_files})
+    return kit_for(config, {path: load(path, machine_model) for path in config.model_files})
 
 
-def kit_for(config: Config, loaded: Mapping[Path, Model]) -> Kit:
+def kit_for(config: Config, loaded: Mapping[Path, Served]) -> Kit:
     tables: list[tuple[str, Watching]] = [(group.machines, group) for group in config.groups]
     tables.append(("*", config))
     models = [loaded[table.model] if table.model else None for _, table in tables]
@@ -90,13 +97,13 @@ def kit_for(config: Config, loaded: Mapping[Path, Model]) -> Kit:
     return unpacked(setup, models)
 
 
-def unpacked(setup: Setup, models: Sequence[Model | None] | None = None) -> Kit:
-    models = models or [Model(plan.model) if plan.model else None for plan in setup.plans]
+def unpacked(setup: Setup, models: Sequence[Served | None] | None = None) -> Kit:
+    models = models or [machine_model(plan.model) if plan.model else None for plan in setup.plans]
     groups = [_group(setup, plan, model) for plan, model in zip(setup.plans, models, strict=True)]
     return Kit(setup, models, groups)
 
 
-def _plan(machines: str, table: Watching, top: Config, model: Model | None, wall: bool) -> Plan:
+def _plan(machines: str, table: Watching, top: Config, model: Served | None, wall: bool) -> Plan:
     def amount(key: str) -> float | None:
         given = getattr(top if getattr(table, key) is None else table, key)
         duration = None if given is None else Duration.parse(given)
@@ -106,10 +113,14 @@ def _plan(machines: str, table: Watching, top: Config, model: Model | None, wall
         return duration.amount if duration else None
 
     learn, startup = amount("learn"), amount("startup")
-    horizon = model.manifest.pace.horizon if model else amount("horizon")
+    horizon = model.manifest.pace.horizon if isinstance(model, Model) else amount("horizon")
+    context, running = table.context or top.context, table.running or top.running
+    if isinstance(model, NormalModel):
+        _check_normal(model, context, top.alerts)
+        learn, horizon = learn or model.manifest.learn, horizon or model.manifest.pace.horizon
+        context = model.manifest.columns.context
     horizon = horizon or (learn if learn and not wall else _HORIZON_S)
     learn = learn or _LEARN_HORIZONS * horizon
-    context, running = table.context or top.context, table.running or top.running
     if model:
         columns = model.manifest.columns
         context, running = context or columns.context, running or columns.running
@@ -118,23 +129,35 @@ def _plan(machines: str, table: Watching, top: Config, model: Model | None, wall
         model.content if model else None,
         horizon,
         learn,
-        context or top.history.context,
+        context if isinstance(model, NormalModel) else context or top.history.context,
         running,
         learn / _STARTUPS_IN_LEARNING if startup is None else startup,
     )
 
 
-def _group(setup: Setup, plan: Plan, model: Model | None) -> Group:
+def _check_normal(model: NormalModel, context: tuple[str, ...], alerts: Alerts) -> None:
+    trained = model.manifest.columns.context
+    if context and set(context) != set(trained):
+        raise UserError(
+            f"the context is {', '.join(context)}, but the model of normal behaviour was trained "
+            f"with {', '.join(trained) or 'none'}; leave it unset, or train again"
+        )
+    if not alerts.anomaly:
+        raise UserError("alerts.anomaly is off, and a model of normal behaviour raises no other")
+
+
+def _group(setup: Setup, plan: Plan, model: Served | None) -> Group:
     learn = Duration(plan.learn, setup.pace.wall)
     units = (model.manifest.units if model else {}) | setup.units
     detectors: list[Detector] = []
     if setup.sensors.enabled:
-        expected = model.manifest.features.signals if model else ()
+        expected = model.manifest.features.signals if isinstance(model, Model) else ()
         detectors.append(SensorCheck(setup.sensors, learn, expected, units))
-    if model:
+    if isinstance(model, Model):
         detectors.append(FailureRisk(model, setup.alerts.rule(model.manifest)))
     if setup.alerts.anomaly:
-        detectors.append(Anomaly(learn, plan.context, units))
+        trained = model if isinstance(model, NormalModel) else None
+        detectors.append(Anomaly(learn, plan.context, units, not plan.running, trained))
     if setup.alerts.limits:
         detectors.append(Limits(setup.alerts.limits, learn.wall, units))
     duty = Duty(Running.parse(plan.running), plan.startup) if plan.running else Duty()

@@ -11,7 +11,7 @@ from edge.config.config import Config
 from edge.engine.engine import Engine, Step
 from edge.errors import UserError
 from edge.model.runtime import Model
-from edge.setup import kit_for
+from edge.setup import Kit, Served, kit_for
 from trainer.history.history import History
 from trainer.history.names import some
 from trainer.progress import Progress
@@ -21,10 +21,19 @@ _CELLS_PER_STEP = 100_000
 log = logging.getLogger("forewarn")
 
 
-def engine_for(model: Model | None, history: History, config: Config) -> Engine:
-    """The engine that `serve` would run with this config, and this one model for every machine."""
+def engine_for(model: Served | None, history: History, config: Config) -> Engine:
+    kit = kit_of(model, history, config)
+    return Engine(kit.groups, kit.setup.pace)
+
+
+def signals_of(model: Served) -> tuple[str, ...]:
+    return model.manifest.features.signals if isinstance(model, Model) else model.manifest.signals
+
+
+def kit_of(model: Served | None, history: History, config: Config) -> Kit:
+    """What `serve` would run with this config, and this one model for every machine."""
     signals = history.readings.signals
-    wanted = model.manifest.features.signals if model else ()
+    wanted = signals_of(model) if model else ()
     if absent := [name for name in wanted if name not in signals]:
         if len(absent) == len(wanted):
             raise UserError(f"the history has none of the model's signals: {', '.join(wanted)}")
@@ -39,7 +48,7 @@ def engine_for(model: Model | None, history: History, config: Config) -> Engine:
                 f"the rule for running names {absent[0]!r}, which is not among the signals: "
                 f"{some(signals, 40)}"
             )
-    return Engine(kit.groups, kit.setup.pace)
+    return kit
 
 
 def play(engine: Engine, history: History, task: str) -> Iterator[Step]:

@@ -77,12 +77,27 @@ class TableManifest(msgspec.Struct, frozen=True, kw_only=True):
     held_out: dict[str, float | None] = {}
 
 
+class NormalManifest(msgspec.Struct, frozen=True, kw_only=True):
+    """Of a model of normal behaviour, which knows each of its machines by name."""
+
+    format: int = FORMAT
+    normal: bool = True
+    columns: Columns
+    units: dict[str, str] = {}
+    pace: Pace
+    learn: float  # in clock units
+    signals: tuple[str, ...]
+    machines: tuple[str, ...]
+    since: tuple[float, ...]  # the stamp that each machine's data began at
+
+
 class _Header(msgspec.Struct):
     format: int
     independent_rows: bool = False
+    normal: bool = False
 
 
-def parse_manifest(metadata: dict[str, str]) -> Manifest | TableManifest:
+def parse_manifest(metadata: dict[str, str]) -> Manifest | TableManifest | NormalManifest:
     if METADATA_KEY not in metadata:
         raise UserError("it has no Forewarn manifest; make a model with `forewarn train`")
     try:
@@ -92,6 +107,8 @@ def parse_manifest(metadata: dict[str, str]) -> Manifest | TableManifest:
                 f"it is in model format {header.format}, and this release reads up to {FORMAT}; "
                 "upgrade Forewarn"
             )
+        if header.normal:
+            return msgspec.json.decode(metadata[METADATA_KEY], type=NormalManifest)
         if header.independent_rows:
             return msgspec.json.decode(metadata[METADATA_KEY], type=TableManifest)
         return msgspec.json.decode(metadata[METADATA_KEY], type=Manifest)

@@ -14,11 +14,12 @@ from edge.engine.rows import Rows
 from edge.engine.runs import Runs
 from edge.errors import UserError
 from edge.model.features import Features
-from edge.model.manifest import Manifest, TableManifest, parse_manifest
+from edge.model.manifest import Manifest, NormalManifest, TableManifest, parse_manifest
 from edge.model.operators import check_operators
 
 MAX_BYTES = 64 << 20
 INPUT, RISK, LOG_ODDS, LIFE = "features", "risk", "log_odds", "remaining_life"
+MACHINE, SIGNALS, CONDITIONS = "machine", "signals", "conditions"
 _ROWS_PER_RUN = 512  # keeps the layers' activations in cache
 
 Loaded = TypeVar("Loaded")
@@ -74,6 +75,10 @@ class Model(Graph):
                 "it was trained on independent rows (--label-column), so only `score` and "
                 "`evaluate` can use it; to watch machines, train on a history with --horizon"
             )
+        if isinstance(manifest, NormalManifest):
+            raise UserError(
+                "it is a model of normal behaviour, and this needs one trained on failures"
+            )
         self.manifest: Manifest = manifest
         with _refusing():
             self.features = features = Features(manifest.features)
@@ -99,9 +104,38 @@ class TableModel(Graph):
         return np.concatenate([self.predict(self.manifest.features.features(p))[0] for p in parts])
 
 
-def any_model(content: bytes) -> Model | TableModel:
+class NormalModel(Graph):
+    """A model of normal behaviour. Its graph gives what was learned of a machine, by number."""
+
+    def __init__(self, content: bytes, manifest: NormalManifest) -> None:
+        super().__init__(content)
+        self.manifest = manifest
+        self.machines = {name: number for number, name in enumerate(manifest.machines)}
+        count, width = len(manifest.since), len(manifest.columns.context) + 1
+        with _refusing():
+            asked = {MACHINE: np.arange(len(manifest.machines))}
+            signals, conditions = self._session.run([SIGNALS, CONDITIONS], asked)
+        self.signals: Floats = signals
+        self.conditions: Floats = conditions
+        shapes = (count, len(manifest.signals), 5 + width), (count, width, 4 + width)
+        finite = np.isfinite(signals).all() and np.isfinite(conditions).all()
+        if (signals.shape, conditions.shape) != shapes or not (finite and manifest.learn > 0):
+            raise UserError("its tables do not fit its manifest; copy or train it again")
+
+
+def machine_model(content: bytes) -> Model | NormalModel:
+    """Either of the kinds that a gateway serves."""
     manifest = parse_manifest(Graph(content).metadata)
-    return TableModel(content, manifest) if isinstance(manifest, TableManifest) else Model(content)
+    if isinstance(manifest, NormalManifest):
+        return NormalModel(content, manifest)
+    return Model(content)
+
+
+def any_model(content: bytes) -> Model | NormalModel | TableModel:
+    manifest = parse_manifest(Graph(content).metadata)
+    if isinstance(manifest, TableManifest):
+        return TableModel(content, manifest)
+    return machine_model(content)
 
 
 def load_model(path: Path) -> Model:

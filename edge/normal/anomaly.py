@@ -1,33 +1,110 @@
-"""PLACEHOLDER."""
+"""The detector that needs no failures: it learns each life's normal, then judges it by that."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from edge.alerts import ANOMALY, Explanation
-from edge.arrays import Ints
+from edge.arrays import Flags, Floats, Ints
 from edge.clock import Duration
 from edge.engine.alarm import Rule
 from edge.engine.batch import Batch
 from edge.engine.detector import Evidence, Notes
+from edge.model.runtime import NormalModel
+from edge.normal import layout as at
+from edge.normal.fit import fit
+from edge.normal.judge import CLEAR_AT, RAISE_AT, SMOOTHING, judge
+from edge.normal.reasons import explanation
+from edge.normal.samples import Samples, sample
+from edge.normal.sums import add_up
+from edge.normal.trained import lend
+
+# As shares of the learning period.
+_RAISE_AFTER = 1 / 30
+_WARM_UP = 1 / 100
+
+
+class _Shown(NamedTuple):
+    """Enough to find what stood at any row: its life's latest sample, in this batch or before."""
+
+    samples: Samples
+    at_samples: Floats
+    before: Floats  # by life
 
 
 class Anomaly:
-    kind, critical_at, memory_width, signal_width = ANOMALY, 2.0, 0, 0
-    model: str | None = None
+    kind, critical_at = ANOMALY, 0.95
 
-    def __init__(self, learn: Duration, context: Sequence[str], units: Mapping[str, str]) -> None:
-        self.rule = Rule(0.5, 0.25, 0, 0)
-        self.basis: object = learn, tuple(context)
+    def __init__(
+        self,
+        learn: Duration,
+        context: Sequence[str],
+        units: Mapping[str, str],
+        guess_stops: bool = True,
+        trained: NormalModel | None = None,
+    ) -> None:
+        """`guess_stops` is for when no rule says whether a machine runs."""
+        self._period, self._context, self._units = learn.amount, tuple(context), units
+        self._guess_stops, self._trained = guess_stops, trained
+        self.model = trained.id if trained else None
+        self.basis: object = learn, self._context, self.model
+        self.rule = Rule(RAISE_AT, CLEAR_AT, _RAISE_AFTER * learn.amount, SMOOTHING * learn.amount)
+        self.memory_width, self.signal_width = at.widths(len(context) + 1)
 
     def assess(self, batch: Batch, notes: Notes) -> Evidence:
-        return Evidence(np.full(len(batch), np.nan), learning=np.ones(len(batch), bool))
+        tables = at.Tables.of(notes, len(self._context) + 1)
+        if self._trained:
+            lend(self._trained, batch, tables)
+        lives, runs = tables.lives, batch.runs
+        samples = sample(
+            batch.values, self.conditions(batch), batch.step / self._period, runs, tables
+        )
+        early = samples.clock < 1
+        if early.any():
+            add_up(samples.where(early), tables)
+        samples = samples.where(~early)
+        learned = lives[:, at.LEARNED] > 0
+        if len(ripe := np.unique(samples.life[~learned[samples.life]])):
+            fit(tables, ripe, self.watched(batch, ripe))
+
+        score, is_sample = np.full(len(batch), np.nan), np.zeros(len(batch), bool)
+        is_sample[samples.row] = True
+        before = tables.signals[..., at.SHOWN]
+        at_samples = before[:0]
+        if len(samples) and len(batch.values):
+            before = before.copy()
+            score[samples.row], at_samples = judge(samples, tables, self._guess_stops)
+        learning = ~runs.latest(is_sample, is_sample, learned, False)
+        score = runs.latest(is_sample, score, lives[:, at.SCORE], np.nan)
+        score[learning] = np.nan
+        runs.store(score, lives[:, at.SCORE])
+        return Evidence(score, inputs=_Shown(samples, at_samples, before), learning=learning)
 
     def remember(self, batch: Batch, notes: Notes) -> None:
-        pass
+        self.assess(batch, notes)
 
     def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        raise NotImplementedError
+        samples, at_samples, before = evidence.inputs
+        latest = np.searchsorted(samples.row, which, "right") - 1
+        return [
+            explanation(
+                at_samples[place] if place >= 0 and samples.life[place] == life else before[life],
+                batch.signals_of(row),
+                self._units,
+            )
+            for row, life, place in zip(which, batch.runs.machine[which], latest, strict=True)
+        ]
 
     def eased(self, score: float) -> str:
-        raise NotImplementedError
+        return "its signals are back to normal"
+
+    def conditions(self, batch: Batch) -> Floats:
+        """Condition by row: the context, then how lately the machine started."""
+        cold = np.exp(-np.minimum(batch.uptime / (_WARM_UP * self._period), 30)) - np.exp(-30)
+        return np.vstack([batch.columns(self._context).T, cold])
+
+    def watched(self, batch: Batch, lives: Ints) -> Flags:
+        """Life by slot. The context explains, and is not itself judged."""
+        context = [number for number, name in enumerate(batch.signals) if name in self._context]
+        return ~np.isin(batch.signal[lives if len(batch.signal) > 1 else [0]], context)

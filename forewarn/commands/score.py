@@ -11,7 +11,8 @@ from forewarn.commands.train import LabelColumn, check_labels
 
 if TYPE_CHECKING:
     from edge.engine.engine import Engine
-    from edge.model.runtime import Model, TableModel
+    from edge.model.runtime import TableModel
+    from edge.setup import Served
     from trainer.history.history import History
 
 
@@ -95,24 +96,27 @@ def evaluate(
     print(json.dumps(results, indent=2) if as_json else grading.summary(results, clock))
 
 
-def _load(path: Path) -> "Model | TableModel | None":
+def _load(path: Path) -> "Served | TableModel | None":
     from edge.model.runtime import any_model, load
 
     return None if str(path) == "none" else load(path, any_model)
 
 
-def _ready(model: "Model | None", source: Source, **flags: str | None) -> "tuple[Engine, History]":
+def _ready(model: "Served | None", source: Source, **flags: str | None) -> "tuple[Engine, History]":
     from msgspec.structs import replace
 
     from edge.clock import Duration
-    from trainer.playback import engine_for
+    from trainer.history.load import load_history
+    from trainer.playback import engine_for, signals_of
 
     try:
         config = replace(source.config, **{key: flag for key, flag in flags.items() if flag})
     except ValueError as error:
         raise UserError(f"--{error}") from None
     if model:
-        history = source.load(model=model.manifest)
+        given = source.cells(), source.config, source.labels, source.event_list()
+        wall, columns = model.manifest.pace.wall, model.manifest.columns
+        history = load_history(*given, wall, columns, signals_of(model))
     else:
         history = source.load(wall=Duration.parse(config.learn).wall if config.learn else None)
         if not (history.clock.wall or config.learn):
