@@ -26,7 +26,7 @@ class Standings:
 
     def totals(self) -> Totals:
         """As of now; or, for a large fleet that is asked often, as of the last asking."""
-        marks = self._durable.engine.scorecard.marks.values()
+        marks = list(self._durable.engine.scorecard.marks.values())
         if sum(each.tally.size for each in marks) <= _QUICK:
             return self._count()
         now, before = time.monotonic(), self._latest

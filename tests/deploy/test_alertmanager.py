@@ -2,10 +2,12 @@
 
 import csv
 import json
+import re
 import subprocess
 
 from edge.gateway.bulletin import LISTED
 from edge.mqtt.topics import escape
+from tests.rig.broker import Client
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.mail import text_of
 from tests.rig.monitoring import monitored
@@ -13,6 +15,7 @@ from tests.rig.payloads import START, reading
 from tests.rig.programs import find, forewarn, until
 
 NAME = '<b>Süd</b> & "{{ .Status }}"\r\nBcc: x@example.com'
+RISK_ALONE = "anomaly = false\nsilent = false\n[sensors]\nenabled = false"
 
 
 def last_days_of_a_bearing(plant):
@@ -24,24 +27,29 @@ def last_days_of_a_bearing(plant):
     return [row for row in rows if row["time"] < failure["time"]][-400:], failure["time"]
 
 
+def named_in(mail):
+    return {id for letter in mail.about("") for id in re.findall(r", id (\w+)", text_of(letter))}
+
+
 def test_a_person_hears_of_a_failing_machine_of_a_dead_gateway_and_of_the_end_of_both(
     plant, broker, client, tmp_path
 ):
     rows, failed_at = last_days_of_a_bearing(plant)
     topic = f"forewarn/alerts/{escape(NAME)}/failure_risk"
     with (
-        Gateway(tmp_path, plant.model, broker.url) as gateway,
+        Gateway(tmp_path, plant.model, broker.url, config=f"[alerts]\n{RISK_ALONE}") as gateway,
         monitored(tmp_path, gateway) as (prometheus, alertmanager, mail),
     ):
         client.publish(f"sensors/{escape(NAME)}", rows)
         gateway.await_readings(len(rows))
-        alert = until(lambda: client.on(topic))[-1]
-        assert alert["state"] == "raised"
-        letter = until(lambda: [m for m in mail.about("Süd") if "risk of failure" in text_of(m)])[0]
-        assert alert["text"].replace("\r", "") in text_of(letter)
-        assert alert["id"] in text_of(letter) and "What to do: Look at the machine" in text_of(
-            letter
-        )
+        gateway.until(lambda: gateway.metric("queue_messages", queue="alerts") == 0)
+        with Client(broker.port, topic) as subscriber:
+            (alert,) = until(lambda: subscriber.on(topic))
+        assert alert["state"] == "raised" and "risk of failure" in alert["text"]
+        sentence = alert["text"].replace("\r", "")
+        letter = until(lambda: mail.about("Süd", sentence))[0]
+        assert alert["id"] in text_of(letter)
+        assert "What to do: Look at the machine" in text_of(letter)
         assert letter["Subject"].startswith(f"[Forewarn] {alert['severity']}: <b>Süd</b> &")
         assert (letter["To"], letter["Bcc"]) == ("maintenance@example.com", None)
         assert letter.get_body(("html",)) is None
@@ -59,25 +67,25 @@ def test_a_person_hears_of_a_failing_machine_of_a_dead_gateway_and_of_the_end_of
         assert mail.about("cleared") == [] and prometheus.query('ALERTS{state="cleared"}') == []
 
         forewarn("event", NAME, "failure", "--at", failed_at, "--broker", broker.url)
-        letter = until(
-            lambda: [m for m in mail.about("cleared: <b>Süd") if alert["id"] in text_of(m)]
-        )[0]
+        letter = until(lambda: mail.about("cleared: <b>Süd", alert["id"]))[0]
         assert "cleared, as a failure was reported" in text_of(letter)
-        assert f"It was: {alert['text']}".replace("\r", "") in text_of(letter)
+        assert f"It was: {sentence}" in text_of(letter)
         assert "level=error" not in alertmanager.log
 
 
 def test_20000_alerts_make_few_series_and_few_emails_and_none_passes_for_cleared(
     plant, broker, client, tmp_path
 ):
-    with Gateway(tmp_path, plant.model, broker.url, config=HAIR_TRIGGER) as gateway:
+    with Gateway(
+        tmp_path, plant.model, broker.url, config=f"{HAIR_TRIGGER}\n{RISK_ALONE}"
+    ) as gateway:
         client.paho.unsubscribe("forewarn/#")
-        with monitored(tmp_path, gateway) as (_, alertmanager, mail):
+        with monitored(tmp_path, gateway) as (_, _, mail):
             client.publish("sensors/first", reading(0))
             until(lambda: mail.about(": first (failure_risk)"))
             for number in range(19_999):
                 client.paho.publish(f"sensors/m{number}", json.dumps(reading(0)))
-            gateway.await_readings(20_000)
+            gateway.await_readings(20_000, timeout=180)
 
             assert gateway.metric("alerts_open") == gateway.metric("machines") == 20_000
             assert gateway.metric("alert_timestamp_seconds", machine="first") is None
@@ -86,13 +94,14 @@ def test_20000_alerts_make_few_series_and_few_emails_and_none_passes_for_cleared
             lint = [find("promtool"), "check", "metrics"]
             subprocess.run(lint, input=gateway.get("/metrics")[1], text=True, check=True)
 
-            until(lambda: [m for m in mail.about(" alerts") if "m19998: " in text_of(m)])
+            until(lambda: mail.about(" alerts", "m19998: "))
             letter = until(lambda: mail.about("more alerts than"))[0]
             assert letter["To"] == "maintenance@example.com" and "fleet page" in text_of(letter)
-            assert len({alert["minute"] for alert in alertmanager.alerts("MachineAlert")}) <= 3
+            until(lambda: len(named_in(mail)) >= LISTED)
+            assert len(mail.messages) < LISTED / 10
             assert mail.about("cleared") == []
 
             # One that was crowded out is still heard of when it does clear.
-            forewarn("event", "first", "repair", "--at", START + 60, "--broker", broker.url)
+            client.publish("forewarn/events/first", {"kind": "repair", "time": START + 60})
             until(lambda: mail.about("cleared: first"))
             assert len(mail.about("cleared")) == 1

@@ -16,6 +16,8 @@ HALF = """[topics]
 readings = "{0}/sensors/{{machine}}"
 events = "{0}/events/{{machine}}"
 """
+# Silence is left out, as it depends on how soon each replay is over.
+ALERTS = '[alerts]\nsilent = false\nlimits = [{signal = "temperature", high = 200}]'
 VARIABLES = {"$gateway": ".*", "$kind": "failure_risk", "$__rate_interval": "1m"}
 
 
@@ -31,7 +33,7 @@ def replay(plant, broker, gateway, prefix=""):
 
 def test_two_gateways_sum_to_one_and_fill_every_panel(plant, broker, client, tmp_path):
     def serve(name, config):
-        gateway = Gateway(tmp_path / name, plant.model, broker.url, config=config)
+        gateway = Gateway(tmp_path / name, plant.model, broker.url, config=config + ALERTS)
         return stack.enter_context(gateway)
 
     client.paho.unsubscribe("forewarn/#")
@@ -50,7 +52,7 @@ def test_two_gateways_sum_to_one_and_fill_every_panel(plant, broker, client, tmp
 
         # Some panels show only trouble.
         client.publish("pump/sensors/new", b"not json")
-        client.publish("pump/sensors/new", [reading(0), reading(0)])
+        client.publish("pump/sensors/new", [reading(0, temperature=250)] * 2)
         broker.stop()
         broker.start()
         check_the_panels(prometheus)

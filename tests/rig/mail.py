@@ -30,9 +30,9 @@ class MailServer(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def about(self, words):
-        """The messages that have these words in their subject."""
-        return [message for message in list(self.messages) if words in message["Subject"]]
+    def about(self, subject, text=""):
+        """The messages that have these words in their subject, and those in their text."""
+        return [m for m in list(self.messages) if subject in m["Subject"] and text in text_of(m)]
 
 
 def text_of(message):
