@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from edge.config.config import Config
 from edge.engine.engine import Engine, Step
 from edge.errors import UserError
-from edge.model.runtime import Model
+from edge.model.runtime import Model, NormalModel
 from edge.setup import Kit, Served, kit_for
 from trainer.history.history import History
 from trainer.history.names import some
@@ -35,6 +35,9 @@ def kit_of(model: Served | None, history: History, config: Config) -> Kit:
     signals = history.readings.signals
     wanted = signals_of(model) if model else ()
     if absent := [name for name in wanted if name not in signals]:
+        if isinstance(model, NormalModel) and set(absent) & set(model.manifest.columns.context):
+            context = ", ".join(model.manifest.columns.context)
+            raise UserError(f"the history lacks some of the model's context: {context}")
         if len(absent) == len(wanted):
             raise UserError(f"the history has none of the model's signals: {', '.join(wanted)}")
         log.warning("the history lacks the model's %s; scoring without", ", ".join(absent))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from edge.model.runtime import Graph
 from trainer.compare import Current, compare
 from trainer.fit.cells import Cases
 from trainer.fit.series import fit_series
@@ -26,11 +27,12 @@ def train(
     with threadpool_limits(1):
         if isinstance(data, History):
             fit = fit_series(data, settings)
-            content, findings = fit.model.content, series.findings_of(fit)
+            model: Graph = fit.model
+            findings = series.findings_of(fit)
             advice = advice_on(compare(fit, current)) if current else None
         else:
             rows = fit_table(data, settings)
-            content, findings = rows.model.content, table.findings_of(rows, settings.miss_cost)
+            model, findings = rows.model, table.findings_of(rows, settings.miss_cost)
         verdict = verdict_on(findings)
     said = [summary(findings, verdict)]
     if current and advice:
@@ -39,11 +41,14 @@ def train(
         if out.resolve() == current.path.resolve() and not advice.switch:
             said.append(f"{out} is left as it was.")
             out = out.with_suffix(f".candidate{out.suffix}")
-    with replacing(out) as model, replacing(report_path(out)) as report:
-        report.write_text(page(out.name, findings, verdict, advice), "utf-8", errors="replace")
-        model.write_bytes(content)
-    wrote = f"Wrote {out} (model {findings.model}) and its report, {report_path(out)}."
-    return "\n".join([*said, wrote])
+    return "\n".join([*said, write(model, page(out.name, findings, verdict, advice), out)])
+
+
+def write(model: Graph, report: str, out: Path) -> str:
+    with replacing(out) as model_file, replacing(report_path(out)) as report_file:
+        report_file.write_text(report, "utf-8", errors="replace")
+        model_file.write_bytes(model.content)
+    return f"Wrote {out} (model {model.id}) and its report, {report_path(out)}."
 
 
 def report_path(model: Path) -> Path:

@@ -7,7 +7,7 @@ from typer import Option
 from edge.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import AsJson, Horizon, Learn, ModelFile, RunningRule
-from forewarn.commands.train import LabelColumn, check_labels
+from forewarn.commands.train import LabelColumn, check_labels, watching
 
 if TYPE_CHECKING:
     from edge.engine.engine import Engine
@@ -103,16 +103,11 @@ def _load(path: Path) -> "Served | TableModel | None":
 
 
 def _ready(model: "Served | None", source: Source, **flags: str | None) -> "tuple[Engine, History]":
-    from msgspec.structs import replace
-
     from edge.clock import Duration
     from trainer.history.load import load_history
     from trainer.playback import engine_for, signals_of
 
-    try:
-        config = replace(source.config, **{key: flag for key, flag in flags.items() if flag})
-    except ValueError as error:
-        raise UserError(f"--{error}") from None
+    config = watching(source, **flags)
     if model:
         given = source.cells(), source.config, source.labels, source.event_list()
         wall, columns = model.manifest.pace.wall, model.manifest.columns

@@ -7,10 +7,11 @@ from typer import Option
 
 from edge.errors import UserError
 from forewarn.commands.history import Source, reads_history
-from forewarn.commands.options import Seed, duration
+from forewarn.commands.options import Learn, RunningRule, Seed, duration
 
 if TYPE_CHECKING:
     from edge.clock import Duration
+    from edge.config.config import Config
     from trainer.compare import Current
     from trainer.fit.settings import Settings
     from trainer.history.history import History
@@ -58,11 +59,21 @@ def train(
     ] = None,
     seed: Seed = 0,
     label_column: LabelColumn = None,
+    learn: Learn = None,
+    running: RunningRule = None,
 ) -> None:
-    """Train a model on a history and its failures, and write a report beside it."""
+    """Train a model of failures, or with no labels of normal behaviour, and write its report."""
     from trainer.fit.settings import MISS_COST, Settings
 
+    of_failures = max_life, miss_cost, false_alerts_per_month, hidden, activation, compare
+    if not (source.labels or label_column) and all(flag is None for flag in of_failures):
+        print(_train_normal(source, out, learn=learn, running=running, horizon=horizon))
+        return
     check_labels(source, label_column)
+    if learn:
+        raise UserError("--learn is for a model of normal behaviour; drop it, or the labels")
+    if running and label_column:
+        raise UserError("--label-column is for rows with no clock; drop --running")
     if miss_cost is not None and false_alerts_per_month is not None:
         raise UserError("give only one of --miss-cost and --false-alerts-per-month")
     settings = Settings(
@@ -81,35 +92,59 @@ def train(
             "with each model on a table that neither was trained on"
         )
 
+    config = watching(source, running=running, horizon=horizon)
+
     from trainer import train as trainer
     from trainer.fit.cells import read_cases
     from trainer.output import protect
+    from trainer.running import running_only
 
     protect(source.files, out)
     protect([*source.files, *filter(None, [compare])], trainer.report_path(out))
-    if settings.horizon and compare:
-        history, current = _with_current(source, compare, settings.horizon)
+    if settings.horizon:
+        history = source.load(wall=settings.horizon.wall)
+        current = _current(source, compare, settings.horizon, history) if compare else None
+        history = running_only(history, config) if config.running else history
         print(trainer.train(history, settings, out, current))
-    elif settings.horizon:
-        print(trainer.train(source.load(wall=settings.horizon.wall), settings, out))
     elif label_column:
-        config = source.config.history
-        ignore = [name for name in source.ignore.split(",") if name.strip()] or config.ignore
-        cases = read_cases(source.table(), label_column, ignore, source.machine or config.machine)
+        roles = config.history
+        ignore = [name for name in source.ignore.split(",") if name.strip()] or roles.ignore
+        cases = read_cases(source.table(), label_column, ignore, source.machine or roles.machine)
         print(trainer.train(cases, settings, out))
 
 
-def _with_current(source: Source, path: Path, horizon: "Duration") -> tuple["History", "Current"]:
-    """The history, and what the current model makes of it: its faults show before any fitting."""
+def watching(source: Source, **flags: str | None) -> "Config":
+    """The config, with the flags that were given in place of its keys."""
+    from msgspec import structs
+
+    try:
+        return structs.replace(source.config, **{key: flag for key, flag in flags.items() if flag})
+    except ValueError as error:
+        raise UserError(f"--{error}") from None
+
+
+def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
+    from edge.clock import Duration
+    from trainer.normal.train import train_normal
+    from trainer.output import protect
+    from trainer.train import report_path
+
+    config = watching(source, **flags)
+    protect(source.files, out, report_path(out))
+    given = config.learn or config.horizon
+    return train_normal(source.load(Duration.parse(given).wall if given else None), config, out)
+
+
+def _current(source: Source, path: Path, horizon: "Duration", history: "History") -> "Current":
+    """What the current model makes of the history: its faults show before any fitting."""
     from trainer.compare import load_current, run_current
 
-    model = load_current(path, horizon)
-    history = its_own = source.load(wall=horizon.wall)
+    model, its_own = load_current(path, horizon), history
     if not set(model.manifest.features.signals) <= set(history.readings.signals):
         # The files may still have what it needs: ignored now, or spelt in another way.
         again = replace(source, ignore="", context="").load(model=model.manifest)
         its_own = again if again.readings.names == history.readings.names else history
-    return history, run_current(path, model, its_own, source.config)
+    return run_current(path, model, its_own, source.config)
 
 
 def check_labels(source: Source, label_column: str | None) -> None:

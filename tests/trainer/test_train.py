@@ -34,7 +34,7 @@ def test_train_score_and_evaluate_agree_on_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        ("--horizon 10", "say where the failures are"),
+        ("--horizon 10 --hidden 4", "say where the failures are"),
         ("--run-to-failure", "say how far ahead"),
         ("--run-to-failure --label-column y", "only one of"),
         ("--label-column y --horizon 10", "drop --horizon"),

@@ -1,0 +1,1 @@
+"""A model of normal behaviour, from a history with no labels."""
