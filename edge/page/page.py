@@ -70,7 +70,9 @@ class Page:
 
     def _keep_scores(self, step: Step) -> None:
         """The page's only cost while nobody looks at it."""
-        scores = {k: step.spread(step.outcomes[k].score) for k in SCORES if k in step.outcomes}
+        scores = {kind: step.outcomes[kind].score for kind in SCORES if kind in step.outcomes}
+        if len(step.working) < len(step.alive):  # some rows were late, or in downtime
+            scores = {kind: step.spread(score) for kind, score in scores.items()}
         self._gateway.durable.recording.attach(step.settled.rows, scores)
 
     def _look(self) -> Glance:

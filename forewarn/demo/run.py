@@ -36,7 +36,7 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         port = free_port()
         url, (name, command) = f"mqtt://127.0.0.1:{port}", broker_command(port, folder)
         broker = start("broker", command)
-        config = _write_config(folder, settings, embedded=name == "amqtt")
+        config = write_config(folder, settings, embedded=name == "amqtt")
         echo("Training on four months of a simulated plant...")
         model = _train(folder, config)
         broker.await_start(lambda: listening(port))
@@ -61,7 +61,7 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         view.show_scorecard(always=True)
 
 
-def _write_config(folder: Path, settings: Config, embedded: bool) -> Path:
+def write_config(folder: Path, settings: Config, embedded: bool) -> Path:
     """Of the user's config only the alert settings apply: the demo stays off their broker."""
     lines = ["name = 'demo'", f"alerts = {_toml(msgspec.to_builtins(settings.alerts))}"]
     lines += [f"history.units.{signal} = {unit!r}" for signal, unit in UNITS.items()]

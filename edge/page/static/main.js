@@ -96,6 +96,14 @@ function point(event) {
   showMachine();
 }
 
+// A list that a link has changed may be out of sight, above all on a phone.
+function reveal({ target }) {
+  const list = target.closest(".tile") ? byId("fleet") : target.closest(".pager [href]")?.closest(".card");
+  const top = list?.getBoundingClientRect().top;
+  if (top < 0 || top > innerHeight / 2) list.scrollIntoView();
+}
+
+addEventListener("click", reveal);
 byId("search").addEventListener("input", ({ target }) => {
   history.replaceState(null, "", link({ search: target.value, page: null }));
   round++;

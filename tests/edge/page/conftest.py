@@ -31,6 +31,7 @@ def served(plant, tmp_path_factory):
     """A gateway that has heard a plant's history, and holds an alert on each running machine."""
     folder = tmp_path_factory.mktemp("served")
     config = f"name = '<b>hall'\nhistory.units.vibration = '<i>'\n{HAIR_TRIGGER}\nsilent = false"
+    config += "\nlimits = [{signal = '<img src=x onerror=ran()>', high = 0}]"
     with (
         Mosquitto(folder, DEEP_QUEUE, "set_tcp_nodelay true") as broker,
         Gateway(folder, plant.model, broker.url, config=config) as gateway,

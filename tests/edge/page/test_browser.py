@@ -8,7 +8,7 @@ from tests.rig.gateway import Gateway
 
 NAMES, ALERTS = "#machines tbody th", "#alerts article"
 SCRIPT = "<script>document.title='ran'</script>"
-IMAGE = "<img src=x onerror=\"document.title='ran'\">"
+IMAGE = "<img src=x onerror=ran()>"  # a signal with a limit of 0
 # Whatever reaches beyond the screen, or beyond the card that it is in.
 OVERFLOWING = """[document.documentElement, ...document.querySelectorAll(".card, .tile")]
     .filter(node => node.scrollWidth > Math.min(node.clientWidth, screen.width))
@@ -34,7 +34,7 @@ def test_it_shows_the_riskiest_first_the_alerts_and_the_scorecard(served, browse
     shown = [round(risks[name], 3) for name in in_alert]
     assert shown == sorted(shown, reverse=True) and shown[0] > shown[-1] and len(names) >= 20
     assert f"of {gateway.metric('alerts_open'):.0f}" in browser.text("#alerts .pager")
-    assert "risk of failure within 24h" in browser.texts(ALERTS)[0]
+    assert "risk of failure within 24h" in browser.text(ALERTS)
     assert "normal" in browser.text(f"{ALERTS} li")
     counts = [str(count) for count in gateway.outcomes()["alert"].values()]
     assert browser.texts("#scorecard tbody tr:first-child td")[2:] == counts
@@ -74,6 +74,7 @@ def test_a_machine_opens_with_its_charts_and_all_fits_the_screen(
     latest = dict(zip(titles, browser.texts("figcaption b"), strict=True))
     vibration = float(last_reading(plant, "pump-01")["vibration"])
     assert titles[0] == "Failure risk" and latest["vibration"] == f"{vibration:.4g} <i>"
+    assert "Anomaly" in titles
     assert bool(browser.texts(NAMES)) == (size == DESK)
     assert browser.run(OVERFLOWING) == []
     browser.screenshot(tmp_path / "machine.png")
@@ -104,6 +105,7 @@ def test_news_comes_by_itself_and_names_stay_text(served, plant, browser):
     assert browser.text("#machine h2") == name and browser.text("#gateway") == "<b>hall"
     served.client.publish(f"forewarn/events/{topic}", {"kind": "ack"})
     browser.await_text("#machine article", "acknowledged")
+    assert IMAGE in browser.texts("#machine li b")
     assert browser.run("document.querySelectorAll('main :is(script, img, i)').length") == 0
     assert browser.run("document.title").endswith("<b>hall · Forewarn")
     assert browser.run(OVERFLOWING) == browser.complaints == []
@@ -137,3 +139,23 @@ def test_with_no_model_from_empty_to_learning_and_through_outages(
         gateway.start()
         browser.await_text("#pulse", "Live")
         assert (browser.text("#trouble"), browser.texts("figcaption b")) == ("", ["48"])
+
+
+def test_on_a_counter_many_machines_and_many_signals_come_in_pages(
+    broker, client, browser, tmp_path
+):
+    with Gateway(
+        tmp_path, None, broker.url, config="horizon = 30\nalerts.silent = false"
+    ) as gateway:
+        names, signals = [f"m{n:02}" for n in range(30)], {f"s{n:02}": n for n in range(14)}
+        for name in reversed(names):
+            client.publish(f"sensors/{name}", [{"time": cycle} | signals for cycle in (1, 2, 3)])
+        gateway.await_readings(90)
+        open_page(browser, f"http://{gateway.address}/#?machine=m00")
+        browser.until(lambda: browser.texts(NAMES) == names[:25])
+        assert browser.texts(".spans a") == ["30", "210"] and "1 to 3" in browser.text(".legend")
+        browser.click("#machine .pager a", "Next")
+        browser.until(lambda: browser.texts("figcaption span") == ["s12", "s13"])
+        browser.click("#machines .pager a", "Next")
+        browser.until(lambda: browser.texts(NAMES) == names[25:])
+        assert not browser.complaints

@@ -58,16 +58,18 @@ def test_an_unknown_machine_and_a_page_past_the_end_are_no_errors(served, ask):
 
 def test_alerts_that_nobody_has_seen_to_come_first(served, ask):
     gateway, client = served.gateway, served.client
-    shelved, seen = (alert["machine"] for alert in ask(gateway, "fleet")["alerts"]["rows"][:2])
-    client.publish(f"forewarn/events/{shelved}", {"kind": "shelve", "until": "2100-01-01T00:00Z"})
-    client.publish(f"forewarn/events/{seen}", {"kind": "ack"})
 
     def order():
-        pages = [ask(gateway, "fleet", alerts_page=page)["alerts"] for page in range(6)]
-        rows = {alert["id"]: alert for page in pages for alert in page["rows"]}.values()
-        return [(a["state"], a["machine"]) for a in rows if a["kind"] == "failure_risk"]
+        pages = [ask(gateway, "fleet", alerts_page=page)["alerts"] for page in range(8)]
+        return list({row["id"]: row for page in pages for row in page["rows"]}.values())
 
-    gateway.until(lambda: order()[-2:] == [("acknowledged", seen), ("shelved", shelved)])
+    shelved, seen, *_ = before = order()
+    severities = [alert["severity"] for alert in before]
+    assert severities == sorted(severities) and set(severities) == {"critical", "warning"}
+    shelve = {"kind": "shelve", "until": "2100-01-01T00:00Z", "alert": shelved["id"]}
+    client.publish(f"forewarn/events/{shelved['machine']}", shelve)
+    client.publish(f"forewarn/events/{seen['machine']}", {"kind": "ack", "alert": seen["id"]})
+    gateway.until(lambda: [alert["id"] for alert in order()[-2:]] == [seen["id"], shelved["id"]])
 
 
 def test_a_retired_machine_is_listed_only_on_request(served, ask):
