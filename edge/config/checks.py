@@ -1,11 +1,84 @@
 """`[sensors]` and `[[alerts.limits]]`."""
 
+import math
+from itertools import pairwise
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from edge.clock import Duration
 from edge.config.section import Section
+from edge.errors import UserError
+
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Range(Section, frozen=True):
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.low is None and self.high is None:
+            raise ValueError("it has no bound; set high, low or both")
+        _require_rising(self, "low", "high")
 
 
 class Sensors(Section, frozen=True):
     enabled: bool = True
+    ignore: Name | tuple[Name, ...] = ()  # patterns on signals' names
+    delay: str | float | None = None
+    ranges: dict[str, Range] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _delay(self.delay)
 
 
-class Limit(Section, frozen=True):
-    signal: str
+class Limit(Range, frozen=True, kw_only=True):
+    signal: Name
+    machines: Name = "*"
+    critical_low: float | None = None
+    critical_high: float | None = None
+    deadband: float | None = None
+    delay: str | float | None = None
+
+    def __post_init__(self) -> None:
+        for side in ("low", "high"):
+            if getattr(self, side) is None and getattr(self, f"critical_{side}") is not None:
+                raise ValueError(f"critical_{side} needs {side} too; the two may be equal")
+        super().__post_init__()
+        _require_rising(self, "critical_low", "low", or_equal=True)
+        _require_rising(self, "high", "critical_high", or_equal=True)
+        span = math.inf if self.low is None or self.high is None else self.high - self.low
+        if self.deadband is not None and not 0 <= self.deadband < span:
+            most = f", and less than from low to high ({span:g})" if span < math.inf else ""
+            raise ValueError(
+                f"deadband is {self.deadband:g}; give zero or more in the signal's unit{most}"
+            )
+        _delay(self.delay)
+
+
+def delay_of(table: Sensors | Limit, name: str, wall: bool) -> float | None:
+    """In clock units. Which clock runs is known only once the models are loaded."""
+    delay = _delay(table.delay)
+    if delay and delay.amount and delay.wall != wall:
+        remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
+        raise UserError(f"{name}.delay is {table.delay}, but the clock is {remedy}")
+    return delay.amount if delay else None
+
+
+def _delay(given: str | float | None) -> Duration | None:
+    try:
+        return None if given is None else Duration.parse(given)
+    except ValueError as error:
+        raise ValueError(f"delay: {error}") from None
+
+
+def _require_rising(table: Range, *keys: str, or_equal: bool = False) -> None:
+    given = [(key, value) for key in keys if (value := getattr(table, key)) is not None]
+    for key, value in given:
+        if not math.isfinite(value):
+            raise ValueError(f"{key} is {value}; give a finite number, or leave it out")
+    for (lower, low), (higher, high) in pairwise(given):
+        if low > high or (low == high and not or_equal):
+            must = "not be above" if or_equal else "be below"
+            raise ValueError(f"{lower} is {low:g}; it must {must} {higher} ({high:g})")
