@@ -8,7 +8,8 @@ from msgspec import inspect
 from edge.engine.rows import Rows
 from edge.model import manifest
 from edge.store import database
-from edge.store.durable import Block, Snapshot
+from edge.store.durable import Block
+from edge.store.snapshot import Snapshot
 
 
 def shape(kind):

@@ -36,8 +36,12 @@ class Memory:
 
     def grow(self, machines: int, channels: int) -> None:
         self.life = grown(self.life, machines, np.nan)
-        self.own = {kind: grown(table, machines) for kind, table in self.own.items()}
-        self.signals = {kind: grown(table, channels) for kind, table in self.signals.items()}
+        for tables, rows in ((self.own, machines), (self.signals, channels)):
+            for table in tables.values():
+                if rows > len(table):
+                    # In place, as these are most of a large gateway's memory. Nobody keeps a view.
+                    shape = max(rows, len(table) * 17 // 16), table.shape[1]
+                    table.resize(shape, refcheck=False)
 
     def forget(self, machines: Ints, channels: Ints, life: Floats) -> None:
         """Begins these machines' `life` again, knowing nothing of it."""

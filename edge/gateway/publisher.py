@@ -41,8 +41,9 @@ class Publisher:
         self._config, self._link, self._durable = config, link, durable
         self.health = Health(config, durable)
         self.queues = {
-            "alerts": Outbox(link, _MAX_ALERTS, durable.session.dequeue),
+            # Notices are few, and someone is waiting for each receipt.
             "notices": Outbox(link, _MAX_NOTICES, retry_denied=False),
+            "alerts": Outbox(link, _MAX_ALERTS, durable.session.dequeue),
             "scores": Outbox(link, _MAX_SCORE_BATCHES, retry_denied=False),
         }
         self._uncommitted: deque[tuple[str, Message]] = deque()

@@ -1,6 +1,7 @@
 """Takes messages from the inbox through the decoder and the engine, and accounts for each."""
 
 import logging
+import re
 import time
 from collections.abc import Iterable
 from itertools import pairwise
@@ -13,7 +14,7 @@ from edge.config.config import Config
 from edge.decode.decoder import Decoder, Report
 from edge.decode.rejects import Cause, Reject
 from edge.engine.engine import Step
-from edge.events import REPORTS, event_fields
+from edge.events import ORDERS, REPORTS, event_fields
 from edge.gateway.joining import Joiner
 from edge.gateway.listening import Listening
 from edge.gateway.publisher import Publisher
@@ -23,6 +24,7 @@ from edge.readings import Readings, align, no_readings
 from edge.store.durable import DurableEngine
 
 BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
+_ORDER = re.compile("|".join(ORDERS).encode(), re.IGNORECASE)
 
 
 class Scorer:
@@ -49,7 +51,7 @@ class Scorer:
         subscribed = self._link.subscribed and self.joiner.subscribed
         self._listening.turn(subscribed and count == len(inbox) < BATCH_MESSAGES)
         if count or self.joiner.has_work:
-            for start, stop in pairwise([0, *self._events_among(inbox.topics[:count]), count]):
+            for start, stop in pairwise([0, *self._cuts(count), count]):
                 topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
                 batches, reports = self._decoder.decode(topics, payloads, now)
                 self._step(self.joiner.rows(batches, stop == len(inbox), now), reports, now)
@@ -58,13 +60,16 @@ class Scorer:
             self._account(self._durable.step(no_readings(), [], now, self._listening.take()))
         return count
 
-    def _events_among(self, topics: list[bytes]) -> list[int]:
-        """Where events follow readings. A step takes its events first, so the batch is cut there:
-        an event then meets the same clock, and so the same lap, however messages were batched."""
-        if self._event_mark not in b"".join(topics):
+    def _cuts(self, count: int) -> list[int]:
+        """A step takes its events first, so a batch is cut before each that must not overtake
+        readings: an order, and on a counter any, as its lap is the one that it arrives in."""
+        topics, payloads, mark = self._inbox.topics[:count], self._inbox.payloads, self._event_mark
+        if mark not in b"".join(topics):
             return []
-        is_event = np.array([self._event_mark in topic for topic in topics])
-        return (np.flatnonzero(is_event[1:] & ~is_event[:-1]) + 1).tolist()
+        places = {place for place, topic in enumerate(topics) if mark in topic}
+        if self._clock.wall:
+            places = {n for n in places if isinstance(p := payloads[n], bytes) and _ORDER.search(p)}
+        return sorted(place for place in places if place and place - 1 not in places)
 
     def _step(self, batches: Iterable[Readings], reports: list[Report], now: float) -> None:
         events = [report.event for report in reports if report.event]

@@ -23,7 +23,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE session (client_id TEXT NOT NULL);
 CREATE TABLE filters (filter TEXT PRIMARY KEY);
-CREATE TABLE snapshot (last_chunk INTEGER NOT NULL, state BLOB NOT NULL);
+CREATE TABLE snapshot (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, piece BLOB NOT NULL);
 CREATE TABLE journal (id INTEGER PRIMARY KEY, block BLOB NOT NULL);
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
 CREATE TABLE recording (

@@ -15,23 +15,18 @@ from edge.engine.state import State
 from edge.events import Event
 from edge.model.runtime import Model
 from edge.readings import Readings, no_readings
-from edge.setup import Kit, Setup, unpacked
+from edge.setup import Kit, unpacked
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
 from edge.store.recording import Recording
 from edge.store.session import StoredSession
+from edge.store.snapshot import Snapshot, read_snapshot, write_snapshot
 from edge.store.swap import Swap
 
 # A snapshot is taken when any of these is reached. The first two bound the time to restart.
 _JOURNAL_BLOCKS = 3000
-_JOURNAL_BYTES = 24 << 20
+_JOURNAL_BYTES = 24 << 20  # or a quarter of the last snapshot, as a large one is dear to write
 _JOURNAL_AGE_S = 3600.0
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    setup: Setup
-    state: State
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +51,9 @@ class DurableEngine:
         self._journal_blocks = self._journal_bytes = 0
         self._snapshot_at = 0.0
         self.session = StoredSession(db)
-        stored = db.execute("SELECT last_chunk, state FROM snapshot").fetchone()
-        self.recording = Recording(db, stored[0] if stored else 0)
-        if stored:
-            snapshot = unpack(stored[1], Snapshot)
+        snapshot, self._snapshot_bytes = read_snapshot(db) or (None, 0)
+        self.recording = Recording(db, snapshot.last_chunk if snapshot else 0)
+        if snapshot:
             same = first and first.setup == snapshot.setup
             self._start(first if first and same else unpacked(snapshot.setup), snapshot.state)
         elif first:
@@ -67,7 +61,7 @@ class DurableEngine:
         else:
             raise Damaged("it holds no snapshot")
         for number, packed in db.execute("SELECT id, block FROM journal ORDER BY id"):
-            if number != self._journal_blocks + 1 or not stored:
+            if number != self._journal_blocks + 1 or not snapshot:
                 raise Damaged("part of its journal is missing")
             block = unpack(packed, Block)
             if block.gather:
@@ -75,7 +69,7 @@ class DurableEngine:
             else:
                 self._apply(block.readings, block.events, block.now, block.listened_s)
             self._journal_blocks, self._journal_bytes = number, self._journal_bytes + len(packed)
-        self._snapshot_due = not stored
+        self._snapshot_due = not snapshot
 
     def step(
         self, readings: Readings, events: list[Event], now: float, listened_s: float = 0.0
@@ -106,7 +100,7 @@ class DurableEngine:
             (snapshot and count > 0)
             or self._snapshot_due
             or count >= _JOURNAL_BLOCKS
-            or size >= min(_JOURNAL_BYTES, self._max_bytes // 16)
+            or size >= self._journal_room
             or abs(now - self._snapshot_at) >= _JOURNAL_AGE_S
         )
         if not (snapshot or unsaved or self.session.changed):
@@ -148,6 +142,10 @@ class DurableEngine:
     def _max_bytes(self) -> int:
         return self._retention.max_size_mb * 1_000_000
 
+    @property
+    def _journal_room(self) -> int:
+        return min(max(_JOURNAL_BYTES, self._snapshot_bytes // 4), self._max_bytes // 16)
+
     def _start(self, kit: Kit, state: State | None) -> None:
         self.kit, setup, recall = kit, kit.setup, self.recording.recall
         self.engine = Engine(
@@ -163,15 +161,13 @@ class DurableEngine:
         return step
 
     def _write_snapshot(self, now: float) -> None:
-        packed = pack(Snapshot(self.kit.setup, self.engine.state))
         self._db.execute("DELETE FROM journal")
-        self._db.execute("DELETE FROM snapshot")
         self.recording.seal()
-        self._db.execute("INSERT INTO snapshot VALUES (?, ?)", [self.recording.last_id, packed])
+        snapshot = Snapshot(self.kit.setup, self.engine.state, self.recording.last_id)
+        self._snapshot_bytes = write_snapshot(self._db, snapshot)
         self.recording.write()
         # Room for the next journal, and for the next snapshot's passage through the WAL.
-        journal = min(_JOURNAL_BYTES, self._max_bytes // 16)
-        reserve = WAL_BYTES + 2 * len(packed) + 4 * journal
+        reserve = WAL_BYTES + 2 * self._snapshot_bytes + 4 * self._journal_room
         self.recording.prune(self._max_bytes - reserve, now - self._retention.max_age_days * 86_400)
         if self._db.execute("PRAGMA freelist_count").fetchone()[0] * 8192 > reserve:
             self._db.execute("PRAGMA incremental_vacuum").fetchall()  # the cap has been lowered

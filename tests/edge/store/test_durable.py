@@ -131,6 +131,8 @@ def flip_the_middle(path):
     [
         (run_sql("PRAGMA user_version = 99"), "state format 99.*upgrade Forewarn"),
         (run_sql("DELETE FROM snapshot"), "damaged"),
+        (run_sql("DELETE FROM snapshot WHERE id = 1"), "damaged"),
+        (run_sql("UPDATE snapshot SET piece = zeroblob(length(piece)) WHERE id = 1"), "checksum"),
         (run_sql("DELETE FROM journal WHERE id = 1"), "damaged"),
         (run_sql("DROP TABLE outbox"), "damaged"),
         (flip_the_middle, "damaged.*checksum.*move it aside"),
