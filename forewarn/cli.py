@@ -59,9 +59,8 @@ def _forewarn(
 
 
 def main() -> None:
-    # The gateway is one thread, and an idle pool of BLAS threads spins.
-    if "serve" in sys.argv[1:2]:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Our matrices are small, and an idle pool of BLAS threads spins.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A name that the terminal cannot show is no reason to fail.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

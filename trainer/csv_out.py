@@ -1,24 +1,39 @@
 """Writes CSV in which a user's text stays text, also when a spreadsheet opens it."""
 
 import csv
-import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TextIO
+
+import msgspec
+import numpy as np
 
 from edge.arrays import Floats
+from edge.clock import Clock
 from trainer.output import replacing
 
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+class Writer:
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self.rows = csv.writer(file, lineterminator="\n").writerows
+
+    def columns(self, *columns: Sequence[str]) -> None:
+        """Many rows at once, several times quicker. The cells are written as they are."""
+        if len(columns[0]):
+            self._file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+
+
 @contextmanager
-def writing_csv(path: Path, header: Iterable[str]) -> Iterator[Any]:
+def writing_csv(path: Path, header: Iterable[str]) -> Iterator[Writer]:
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(as_text, header))
+        writer = Writer(file)
+        writer.rows([map(as_text, header)])
         yield writer
 
 
@@ -32,6 +47,29 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def cells(numbers: Floats) -> Sequence[float | None]:
-    """Empty where there is no number."""
-    return [None if math.isnan(number) else number for number in numbers.tolist()]
+def text_cells(texts: Iterable[str]) -> "np.typing.NDArray[np.object_]":
+    """A user's texts, ready for `Writer.columns`."""
+    quoted = (
+        '"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t
+        for t in map(as_text, texts)
+    )
+    return np.array(list(quoted), object)
+
+
+def number_cells(numbers: Floats) -> list[str]:
+    """As `repr` writes them, and empty where there is no number."""
+    if not len(numbers):
+        return []
+    # msgspec finds the same digits ten times as fast, but has other habits with exponents.
+    cells = msgspec.json.encode(numbers.tolist()).decode()[1:-1].replace("null", "").split(",")
+    size = np.abs(numbers)
+    rows = np.flatnonzero((size >= 1e16) | ((size < 1e-4) & (size > 0)))
+    for row, number in zip(rows.tolist(), numbers[rows].tolist(), strict=True):
+        cells[row] = repr(number)
+    return cells
+
+
+def stamp_cells(stamps: Floats, clock: Clock) -> list[str]:
+    distinct, place = np.unique(stamps, return_inverse=True)
+    cells: list[str] = np.array(list(map(str, clock.show_all(distinct))), object)[place].tolist()
+    return cells

@@ -103,7 +103,7 @@ def write_alerts(engine: Engine, path: Path) -> int:
                 )
     header = "id", "machine", "kind", "raised", "cleared", "outcome", "lead", "false_windows"
     with writing_csv(path, header) as writer:
-        writer.writerows(rows)
+        writer.rows(rows)
     return len(rows)
 
 

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from edge.clock import Clock
 from edge.config.config import Recording
 from edge.events import FIELDS, event_fields
 from edge.readings import align
 from edge.store.database import open_to_read
 from edge.store.durable import DurableEngine
-from trainer.csv_out import as_text, cells, writing_csv
+from trainer.csv_out import as_text, number_cells, stamp_cells, text_cells, writing_csv
 from trainer.evaluate import write_alerts
 
 
@@ -29,14 +27,16 @@ def export_state(state: Path, out: Path) -> dict[str, int]:
 def _write_readings(durable: DurableEngine, clock: Clock, path: Path) -> int:
     state, count = durable.engine.state, 0
     durable.recording.append(state.timeline.held, 0)  # counted, though not yet placed in time
-    names = [as_text(name) for name in state.fleet.names]
+    names = text_cells(state.fleet.names)
     signals = tuple(dict.fromkeys(name for rows in durable.recording for name in rows.signals))
     header = ["machine", "time", *(f"{s}_signal" if s == "machine" else s for s in signals)]
     with writing_csv(path, header) as writer:
         for rows in durable.recording:
-            columns = map(cells, np.transpose(align(rows.values, rows.signals, signals)))
-            machines = map(names.__getitem__, rows.machine.tolist())
-            writer.writerows(zip(machines, clock.show_all(rows.time), *columns, strict=True))
+            writer.columns(
+                names[rows.machine].tolist(),
+                stamp_cells(rows.time, clock),
+                *map(number_cells, align(rows.values, rows.signals, signals).T),
+            )
             count += len(rows)
     return count
 
@@ -48,5 +48,5 @@ def _write_events(durable: DurableEngine, clock: Clock, path: Path) -> int:
         for event in sorted(events, key=lambda event: (event.lap, event.time)):
             texts = {name: getattr(event, name) for name in ("id", "note", "alert")}
             fields = event_fields(event, clock) | {k: as_text(v) for k, v in texts.items() if v}
-            writer.writerow([as_text(event.machine), *map(fields.get, FIELDS)])
+            writer.rows([[as_text(event.machine), *map(fields.get, FIELDS)]])
     return len(events)

@@ -77,8 +77,10 @@ def describe_rows(table: Table, label: str | None = None) -> Report:
 def write_left_out(tables: Iterable[Table], path: Path) -> None:
     with writing_csv(path, ("file", "line", "column", "reason", "text")) as writer:
         for table in tables:
-            for file, line, *texts in table.omissions:
-                writer.writerow([as_text(file), line, *map(as_text, texts)])
+            writer.rows(
+                [as_text(file), line, *map(as_text, texts)]
+                for file, line, *texts in table.omissions
+            )
 
 
 def summary(report: Report) -> str:

@@ -8,7 +8,7 @@ from edge.alerts import FAILURE_RISK, KINDS
 from edge.arrays import Floats
 from edge.engine.engine import Engine, Step
 from edge.engine.rows import Rows
-from trainer.csv_out import as_text, cells, writing_csv
+from trainer.csv_out import number_cells, stamp_cells, text_cells, writing_csv
 from trainer.history.history import History
 from trainer.playback import play
 
@@ -19,7 +19,7 @@ _HEADER = (
 
 
 def write_scores(engine: Engine, history: History, path: Path) -> int:
-    names = [as_text(name) for name in history.readings.names]
+    names = text_cells(history.readings.names)
     written = 0
     with writing_csv(path, _HEADER) as writer:
         for step in play(engine, history, "scoring"):
@@ -29,14 +29,11 @@ def write_scores(engine: Engine, history: History, path: Path) -> int:
             machine = np.append(rows.machine, held.machine)
             order = np.argsort(machine, kind="stable")
             scores = np.vstack([scores, np.full((len(held), 4), np.nan)])[order]
-            writer.writerows(
-                zip(
-                    map(names.__getitem__, machine[order].tolist()),
-                    history.clock.show_all(np.append(rows.time, held.time)[order]),
-                    *map(cells, scores.T),
-                    np.append(alerts, [""] * len(held))[order].tolist(),
-                    strict=True,
-                )
+            writer.columns(
+                names[machine[order]].tolist(),
+                stamp_cells(np.append(rows.time, held.time)[order], history.clock),
+                *map(number_cells, scores.T),
+                np.append(alerts, [""] * len(held))[order].tolist(),
             )
             written += len(machine)
     return written
@@ -46,7 +43,7 @@ def write_row_scores(risk: Floats, threshold: float, path: Path) -> int:
     """Independent rows, in the order given and numbered from 1."""
     alerts = np.where(risk >= threshold, FAILURE_RISK, "").tolist()
     with writing_csv(path, ("row", "risk", "alerts")) as writer:
-        writer.writerows(zip(range(1, len(risk) + 1), cells(risk.round(7)), alerts, strict=True))
+        writer.columns(list(map(str, range(1, len(risk) + 1))), number_cells(risk.round(7)), alerts)
     return len(risk)
 
 
@@ -61,11 +58,11 @@ def _scores(step: Step) -> Floats:
 
 
 def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
-    kinds = np.full(len(step.alive), "", object)
+    kinds, bits = [""], np.zeros(len(step.alive), np.int64)  # every combination, and each row's
     for kind in filter(step.outcomes.__contains__, KINDS):
-        rows = np.flatnonzero(step.alive)[step.outcomes[kind].firing]
-        kinds[rows] = [f"{others} {kind}".lstrip() for others in kinds[rows]]
-    return kinds
+        bits[step.alive] += len(kinds) * step.outcomes[kind].firing
+        kinds += [f"{others} {kind}".lstrip() for others in kinds]
+    return np.array(kinds, object)[bits]
 
 
 def _held_for_good(engine: Engine, step: Step, history: History) -> Rows:

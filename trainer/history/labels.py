@@ -36,25 +36,28 @@ def listed_events(
     known = _machines_meant({written for written, _ in rows.values()}, names)
     alike = {_plain(name): name for name in names}
     taken: dict[object, tuple[int, Event]] = {}
+    omitted: list[tuple[int, str, str]] = []
+    restarts = laps.any()
     for row, (written, fields) in rows.items():
         try:
             event = parse_event(known.get(written, written), fields, clock)
         except ValueError as error:
-            table.omit(row, "not a valid event", str(error))
+            omitted.append((row, "not a valid event", str(error)))
             continue
         # In another lap the same stamp would be another event.
-        key = (event.machine, event.id) if event.id else row if laps.any() else event
+        key = (event.machine, event.id) if event.id else row if restarts else event
         if clock.wall and ":" not in fields.get("time", ":"):
-            table.omit(row, "a counter, where the readings have dates", fields["time"])
+            omitted.append((row, "a counter, where the readings have dates", fields["time"]))
         elif written not in known:
             hint = f", only of {near!r}" if (near := alike.get(_plain(written))) else ""
-            table.omit(row, f"no readings of machine {written!r}{hint}", "")
+            omitted.append((row, f"no readings of machine {written!r}{hint}", ""))
         elif key in taken and taken[key][1] == event:
-            table.omit(row, "repeats an earlier event", event.machine)
+            omitted.append((row, "repeats an earlier event", event.machine))
         else:
             if key in taken:
-                table.omit(taken.pop(key)[0], "a later event has the same id", event.id or "")
+                omitted.append((taken.pop(key)[0], "a later event has the same id", event.id or ""))
             taken[key] = row, event
+    table.omit(omitted)
     events: dict[str, list[Event]] = defaultdict(list)
     for _, event in taken.values():
         if event.kind != "withdraw":  # which has done its work by replacing

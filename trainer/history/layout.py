@@ -34,6 +34,8 @@ class Layout:
 
 
 def kind_of(cell: str) -> str:
+    if cell.replace(".", "", 1).isdecimal():  # most cells, and spared the patterns
+        return "number"
     if looks_dated(cell) or _TIME_OF_DAY.fullmatch(cell):
         return "date"
     return "number" if _NUMBER.fullmatch(cell) else "text" if cell else ""
@@ -66,6 +68,17 @@ def find_layout(rows: list[list[str]]) -> Layout:
     if header and len(set(named)) < len(named):
         titles = _with_groups(titles, rows[header - 1])
     return Layout(titles, kinds[: len(titles)], units, header + 1, start)
+
+
+def is_plain(layout: Layout, rows: list[list[str]]) -> bool:
+    """Whether the layout is a header over numbers, and these rows are such as stand below it."""
+
+    def fits(row: list[str]) -> bool:
+        kinds = [kind_of(cell.strip()) for cell in row]
+        agree = all(kind in ("", usual) for kind, usual in zip(kinds, layout.kinds, strict=False))
+        return agree and len(row) == len(layout.header) and "number" in kinds
+
+    return layout.header_line == layout.skip == 1 and bool(rows) and all(map(fits, rows))
 
 
 def _commonest(kinds: list[str]) -> str:

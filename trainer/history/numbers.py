@@ -10,14 +10,19 @@ _WRITTEN = {
 }
 _WIDE = "\u2212\uff0d\uff0e" + "".join(map(chr, range(0xFF10, 0xFF1A)))
 _EITHER = r"[-+]?[1-9]\d{0,2},\d{3}"
+_ONLY_COMMA = r"-?\d+,(\d\d?|\d{4,})"
+
+
+def plain_sql(cell: str) -> str:
+    """The usual spelling alone, which is far quicker to plan and to run."""
+    # DuckDB would take the id 1_2 for twelve.
+    return f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END"
 
 
 def number_sql(cell: str, comma_parts: set[int]) -> str:
     """NULL for a cell that is no number. Only 1,234 and 1.234 depend on the part's decimal mark."""
     text = f"translate({trimmed(cell)}, '{_WIDE}', '--.0123456789')"
-    # DuckDB would take the id 1_2 for twelve.
-    plain = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END"
-    point, comma = _marked(text, "point"), _marked(text, "comma")
+    plain, point, comma = plain_sql(cell), _marked(text, "point"), _marked(text, "comma")
     word = f"lower(trim({cell}))"
     switch = f"""CASE WHEN strlen({cell}) > 7 THEN NULL WHEN {word} IN ('true', 'yes', 'on') THEN 1
         WHEN {word} IN ('false', 'no', 'off') THEN 0 END"""
@@ -62,11 +67,14 @@ def comma_parts(
 def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
     """By part, how many more cells need a decimal comma than a point, and one that takes either."""
     rows = db.sql(f"""
-        SELECT part, sum(regexp_full_match(text, $${_WRITTEN["comma"]}$$)::INT
-                         - regexp_full_match(text, $${_WRITTEN["point"]}$$)::INT),
-            min((line, text)) FILTER (regexp_full_match(text, '{_EITHER}'))
-        FROM (SELECT part, line, {trimmed(cell)} AS text FROM cells)
-        WHERE contains(text, ',') OR contains(text, '.') GROUP BY part""")
+        SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
+            SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,
+                if(usual, 1, regexp_full_match(text, $${_WRITTEN["comma"]}$$)::INT
+                    - regexp_full_match(text, $${_WRITTEN["point"]}$$)::INT) AS lead,
+                regexp_full_match(text, '{_EITHER}') AS either
+            FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM cells
+                  WHERE contains({cell}, ',') OR contains({cell}, '.')))
+        GROUP BY part""")
     return {part: (lead, doubtful) for part, lead, doubtful in rows.fetchall()}
 
 

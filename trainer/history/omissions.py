@@ -1,7 +1,7 @@
 """Every row and cell that was left out, with its place and the reason."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +35,13 @@ class Omissions:
         self._db, self._sources = db, sources
         db.execute("CREATE TABLE omitted (part INT, line BIGINT, col TEXT, reason TEXT, text TEXT)")
 
-    def add_line(self, part: int, line: int, reason: str, text: str) -> None:
-        self._db.execute("INSERT INTO omitted VALUES (?, ?, '', ?, ?)", [part, line, reason, text])
+    def add_lines(self, lines: Sequence[tuple[int, int, str, str]]) -> None:
+        """Whole rows, each as its part, line, reason and text."""
+        if lines:
+            names, columns = ("part", "line", "reason", "text"), np.array(lines, object).T.copy()
+            self._db.register("lines", dict(zip(names, columns, strict=True)))
+            self._db.execute("INSERT INTO omitted SELECT part, line, '', reason, text FROM lines")
+            self._db.unregister("lines")
 
     def add(self, rows: Flags, reason: str, text: str, column: str = "") -> None:
         """`rows` marks rows of the table, and `text` is SQL for what to show of each."""

@@ -17,7 +17,10 @@ def time_order(names: list[str], machine: Ints, time: Floats, wall: bool) -> tup
     # Only the order in the file can show that a counter restarted.
     pace = Pace(False, np.inf, usual_step(machine[order], time[order]))
     as_written = np.argsort(machine, kind="stable")
-    for rows in np.split(as_written, np.flatnonzero(np.diff(machine[as_written])) + 1):
+    grouped = machine[as_written]
+    falling = np.unique(grouped[1:][(np.diff(time[as_written]) < 0) & (np.diff(grouped) == 0)])
+    for start, stop in np.searchsorted(grouped, np.add.outer(falling, [0, 1])):
+        rows = as_written[start:stop]
         rows = rows[::-1] if (np.diff(time[rows]) < 0).sum() > 0.8 * len(rows) else rows
         stamps = time[rows]
         falls = pace.falls(stamps[:-1], stamps[1:], 0)
@@ -31,6 +34,8 @@ def time_order(names: list[str], machine: Ints, time: Floats, wall: bool) -> tup
                 f"the rows of machine {names[machine[rows[0]]]!r} are out of order and its counter "
                 "repeats, so its lives cannot be told apart; sort the file as it was recorded"
             )
+    if not laps.any():
+        return order, laps
     order = np.lexsort((time, laps, machine))
     return order, laps[order]
 

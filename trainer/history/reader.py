@@ -49,7 +49,7 @@ class Reader:
         )
         self._stamps = checked_stamps(table, self.time, wall)
         self._kept = np.isfinite(self._stamps.written)
-        check_one_table(table, self.time, self.ignore)
+        check_one_table(table, self.time, self.ignore, bool(self._kept.all()))
 
         self._label = label
         spoken = {self.machine, label and table.find(label), *self.time, *self.ignore}
@@ -104,8 +104,9 @@ class Reader:
         machine, time = machine[order], time[order]
         values, sparse = np.empty((len(order), len(signals))), age is not None
         for column, name in enumerate(signals):
-            values[:, column] = read_signal(table, name, self._kept, quality)[order]
-            self.extents[name] = extent_of(values[:, column])
+            values[:, column] = found = read_signal(table, name, self._kept, quality)[order]
+            self.extents[name] = extent_of(found)
+            del found
             if not sparse and self.extents[name].count < 0.6 * len(order):
                 sparse = is_sparse(table.said(name)[order], machine)
         rows = Rows(Readings(machines, machine, time, signals, values), laps, marks[order])

@@ -27,9 +27,9 @@ class Extent:
 
 def read_signal(table: Table, column: str, wanted: Flags, quality: str | None = None) -> Floats:
     """Only `wanted` rows are reported on; the others were left out whole."""
-    values = table.numbers(column, placeholders=True)
+    values, odd = table.as_written(column)
     text = table.text(column)
-    if (absent := np.isnan(values) & wanted).any():
+    if (absent := odd & wanted).any():
         table.omissions.add(absent & table.said(column), "not a number", text, column)
         table.omissions.add(
             absent & table.cut_short(column), "the row ends before it", "NULL", column
@@ -52,12 +52,11 @@ def read_all_signals(table: Table, skip: Collection[str | None]) -> dict[str, Ex
 
 
 def extent_of(values: Floats) -> Extent:
-    values = values[np.isfinite(values)]
-    if not len(values):
+    if not (count := int(np.isfinite(values).sum())):
         return Extent(0, None, None, {})
-    low, high = float(values.min()), float(values.max())
-    found = {end: count for end in (low, high) if (count := _as_placeholder(values, end))}
-    return Extent(len(values), low, high, found)
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    found = {end: times for end in (low, high) if (times := _as_placeholder(values, end))}
+    return Extent(count, low, high, found)
 
 
 def extents_by(signal: Ints, values: Floats, names: tuple[str, ...]) -> dict[str, Extent]:
@@ -88,10 +87,10 @@ def _as_placeholder(values: Floats, end: float) -> int:
     notorious = abs(end) in _LIMITS or set(f"{abs(end):g}") <= {"9", "."}
     if abs(end) < 99 or not (notorious or end.is_integer()):
         return 0
-    rest = values[values != end]
-    count = len(values) - len(rest)
+    count = int((values == end).sum())
+    rest = values[(values != end) & np.isfinite(values)] if notorious or count > 2 else values[:0]
     if not len(rest) or not (notorious or (count > 2 and len(np.unique(rest[:5000])) > 5)):
         return 0
     low, high = np.quantile(rest[:: len(rest) // 100_000 + 1], [0.01, 0.99])
-    gap = np.abs(rest - end).min()
+    gap = min(abs(rest.min() - end), abs(rest.max() - end))
     return count if gap > high - low or (end < 0 and gap > -end / 2) else 0

@@ -6,7 +6,6 @@ import unicodedata
 from trainer.csv_out import from_text
 from trainer.history.layout import Layout
 from trainer.history.names import fold
-from trainer.history.parts import Part
 from trainer.history.sql import Database, limit_memory
 
 _UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")
@@ -18,17 +17,24 @@ class Staging:
         self.cells: dict[str, str] = {}  # each column's name in SQL, which is never the user's
         self.units: dict[str, str] = {}
         self.unnamed: set[str] = set()  # columns that their header skips
-        db.execute("CREATE TABLE cells (part INT, line BIGINT, flaw TEXT)")
 
-    def append(self, number: int, part: Part) -> None:
+    def append(self, layout: Layout, query: str) -> None:
         """Blank rows are passed over."""
-        if not (columns := self._columns(part.layout)):
+        known = len(self.cells)
+        if not (columns := self._columns(layout)):
             return
+        added = [f"{cell} TEXT" for cell in list(self.cells.values())[known:]]
+        if not known:
+            self._db.execute(
+                f"CREATE TABLE cells (part INT, line BIGINT, flaw TEXT, {', '.join(added)})"
+            )
+        for column in added if known else ():
+            self._db.execute(f"ALTER TABLE cells ADD {column}")
         limit_memory(self._db, len(self.cells))
         values = ", ".join(f"v{place}" for place in range(len(columns)))
         self._db.execute(f"""
             INSERT INTO cells (part, line, flaw, {", ".join(self.cells[name] for name in columns)})
-            SELECT {number}, line, flaw, {values} FROM ({part.query})
+            SELECT part, line, flaw, {values} FROM ({query})
             WHERE v0 >= '!' OR flaw IS NOT NULL OR trim(concat({values}), ' \t\xa0') <> ''""")
 
     def _columns(self, layout: Layout) -> list[str]:
@@ -42,7 +48,6 @@ class Staging:
             columns[fold(name)] = name = known.get(fold(name), name)
             if name not in self.cells:
                 self.cells[name] = f"c{len(self.cells)}"
-                self._db.execute(f"ALTER TABLE cells ADD {self.cells[name]} TEXT")
             if layout.header_line and re.fullmatch(r"|Unnamed: \d+", title):  # as pandas writes it
                 self.unnamed.add(name)
             below = "".join(layout.units[place - 1 : place]).strip("()[]")

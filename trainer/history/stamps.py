@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from functools import partial
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -24,7 +24,8 @@ _FIRST_LIKELY_EPOCH = 6e8  # 1989
 _SERIAL_1970 = 25_569  # spreadsheets count days from 1899
 _LIKELY_SERIALS = 32_874, 54_789  # 1990 to 2050
 _YEARS_S = -5e9, 1e11
-_ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?"
+_ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?"
+_ISO_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
 _ZONE_IN_TITLE = r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?"
 _RUNNING_TIME = r"(run|running|up|operating|elapsed|life)time|hours"
 
@@ -86,7 +87,7 @@ def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> Stam
         return _dated(table, f"rtrim(replace({spelt}, ':Z', 'Z'), ': ')")
     if len(columns) > 1 or 2 * sum(map(dates.looks_dated, cells)) > len(cells):
         return _dated(table, text)
-    numbers = table.select(f"coalesce({table.number(columns[0])}, 'nan')")
+    numbers, _ = table.as_written(columns[0])
     known = np.isfinite(numbers)
     if not known.any():
         return _dated(table, text)
@@ -129,33 +130,54 @@ def _formatted(table: Table, text: str, pattern: str) -> Stamps:
 
 
 def _dated(table: Table, text: str) -> Stamps:
-    # Nearly all large files are ISO 8601, which can be cut up without capturing groups.
+    """Nearly all large files are ISO 8601, which DuckDB reads; only other rows are cut up."""
+
+    def iso(pattern: str, kind: str) -> Any:
+        cast = f"if(regexp_full_match(text, '{pattern}'), epoch(try_cast(text AS {kind})), NULL)"
+        return table.select(f"coalesce({cast}, 'nan')", f"(SELECT {text} AS text FROM cells)")
+
+    seconds = iso(_ISO + _ISO_ZONE, "TIMESTAMPTZ")
+    local, whole_day = np.isnan(seconds), np.zeros(len(seconds), bool)
+    if local.any():
+        np.fmax(seconds, iso(_ISO, "TIMESTAMP"), out=seconds)
+    if (rest := np.isnan(seconds)).any():
+        seconds[rest], local[rest], whole_day[rest] = _spelt(table, text, np.flatnonzero(rest))
+    return Stamps(_in_range(seconds), True, local, whole_day)
+
+
+def _spelt(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, Flags]:
+    """For these rows: the seconds, which name no zone, and which give a date alone."""
+    chosen = (
+        "cells" if len(rows) == len(table) else "cells WHERE rowid IN (FROM chosen) ORDER BY rowid"
+    )
+    table.db.register("chosen", {"row": rows})
     table.db.execute(rf"""
         CREATE OR REPLACE TABLE stamps AS
-        SELECT if(iso, text[:10], cut.day) AS day,
-            if(iso, ltrim(text[20:], '.0123456789'), cut.zone) AS zone,
-            CASE WHEN iso THEN epoch(try_cast(text[12 : length(text) - length(zone)] AS TIME))
-                WHEN cut.hour = '' THEN -1
+        SELECT cut.day AS day, cut.zone AS zone,
+            CASE WHEN cut.hour = '' THEN -1
                 WHEN cut.hour::INT <= if(cut.half = '', 24, 12) AND cut.minute::INT < 60 THEN
                     3600 * if(cut.half = '', cut.hour::INT, cut.hour::INT % 12)
                     + if(cut.half = 'P', 43200, 0) + 60 * cut.minute::INT
                     + coalesce(try_cast(translate(cut.second, ',:', '..') AS DOUBLE), 0)
             END AS seconds
         FROM (
-            SELECT *, CASE WHEN NOT iso THEN regexp_extract(
-                upper(regexp_replace(text, '[\s\x{{a0}}\x{{202f}}]+', ' ', 'g')), '^{dates.STAMP}$',
-                ['day', 'hour', 'minute', 'second', 'half', 'zone']) END AS cut
-            FROM (SELECT {text} AS text, regexp_full_match(text, '{_ISO}') AS iso FROM cells))""")
+            SELECT regexp_extract(
+                upper(regexp_replace({text}, '[\s\x{{a0}}\x{{202f}}]+', ' ', 'g')),
+                '^{dates.STAMP}$', ['day', 'hour', 'minute', 'second', 'half', 'zone']) AS cut
+            FROM {chosen})""")
+    table.db.unregister("chosen")
     seconds = table.select("coalesce(seconds, 'nan')", "stamps")
     whole_day = seconds < 0
     seconds[whole_day] = 0
 
-    order, cite = table.settings.date_order, partial(table.cite, expression=text)
-    days = read_days(*table.distinct("day", "stamps"), seconds, table.select("part"), order, cite)
+    parts, order = table.select("part")[rows], table.settings.date_order
+    days = read_days(
+        *table.distinct("day", "stamps"), seconds, parts, order, lambda n: table.cite(rows[n], text)
+    )
     zones, zone = table.distinct("zone", "stamps")
     table.db.execute("DROP TABLE stamps")
     seconds += days * DAY_S - np.array(list(map(dates.offset_s, zones)))[zone]
-    return Stamps(_in_range(seconds), True, np.array([not z for z in zones])[zone], whole_day)
+    return seconds, np.array([not z for z in zones])[zone], whole_day
 
 
 def _in_range(seconds: Floats) -> Floats:

@@ -20,7 +20,7 @@ from trainer.csv_out import from_text
 from trainer.history import choice, files, numbers, sql
 from trainer.history.names import fold, some
 from trainer.history.omissions import Omissions
-from trainer.history.parts import Opener, Part
+from trainer.history.parts import Opener, Part, queries
 from trainer.history.staging import Staging
 
 _FIRST_ROWS = 2000
@@ -39,7 +39,7 @@ class Table:
         """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
         self.name, self.settings = some(map(str, paths), 3), settings or HistoryConfig()
         self.parts: list[Part] = []
-        self._numeric: dict[str, bool] = {}
+        self._samples: dict[str, list[str]] = {}
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
         self.db = sql.connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
@@ -54,11 +54,16 @@ class Table:
                     found += opener.parts(file)
                 self.parts += choice.choose(found, fit)
             self.omissions = Omissions(self.db, list(map(str, self.parts)))
-            for number, part in enumerate(self.parts):
+            for part, query in queries(self.parts):
                 place = str(part)
-                staged.append(number, part)
-                for line, text in part.broken.items():
-                    self.omissions.add_line(number, line, "a quote is never closed", text)
+                staged.append(part.layout, query)
+            self.omissions.add_lines(
+                [
+                    (number, line, "a quote is never closed", text)
+                    for number, part in enumerate(self.parts)
+                    for line, text in part.broken.items()
+                ]
+            )
         except (duckdb.Error, csv.Error, OSError) as error:
             reason = str(error).partition("\n")[0].replace(str(scratch), "...")
             raise UserError(f"cannot read {place}: {reason}") from None
@@ -94,13 +99,29 @@ class Table:
         """SQL for a column's numbers, NULL where there is none."""
         return numbers.number_sql(self._cells[column], self._comma_parts[column])
 
-    def numbers(self, column: str, placeholders: bool = False) -> Floats:
-        """NaN for a cell that is not a finite number, and for `placeholders` unless asked."""
-        values: Floats = self.select(f"coalesce({self.number(column)}, 'nan')")
-        values[
-            np.isinf(values) | np.isin(values, () if placeholders else self.settings.missing)
-        ] = np.nan
+    def numbers(self, column: str) -> Floats:
+        """NaN for a cell that is not a finite number, and for those that `--missing` names."""
+        values, _ = self.as_written(column)
+        values[np.isin(values, self.settings.missing)] = np.nan
         return values
+
+    def as_written(self, column: str) -> tuple[Floats, Flags]:
+        """A column's finite numbers, else NaN; and the cells that are neither that nor empty."""
+
+        def read(number: str) -> tuple[Floats, Flags]:
+            found = self.select(f"if({cell} = '', NULL, coalesce({number}, 'nan'))")
+            values, empty = np.ma.getdata(found), np.ma.getmaskarray(found)
+            absent = empty | ~np.isfinite(values)
+            values[absent] = np.nan
+            return values, absent & ~empty
+
+        cell = self._cells[column]
+        if not self._comma_parts[column]:
+            values, odd = read(numbers.plain_sql(cell))
+            if not odd.any():
+                return values, odd
+            del values
+        return read(self.number(column))
 
     def filled(self, column: str) -> int:
         return int(self.said(column).sum())
@@ -132,14 +153,16 @@ class Table:
 
     def sample(self, column: str) -> list[str]:
         """Some of the first cells that are filled."""
-        query = f"SELECT {self.text(column)} AS text FROM cells WHERE text IS NOT NULL"
-        found = self.db.sql(f"{query} LIMIT {_FIRST_ROWS}").fetchall()
-        return [text for (text,) in found[:: len(found) // 50 | 1]]
+        if column not in self._samples:
+            query = f"SELECT {self.text(column)} AS text FROM cells WHERE text IS NOT NULL"
+            found = self.db.execute(f"{query} LIMIT {_FIRST_ROWS}").fetchnumpy()["text"]
+            self._samples[column] = found[:: len(found) // 50 | 1].tolist()
+        return self._samples[column]
 
     def texts(self, column: str | None) -> list[str]:
         """Every cell, for small tables. Those of no column are empty."""
         texts, codes = self.categories(column) if column else ([""], np.zeros(len(self), int))
-        return [texts[code] for code in codes]
+        return [texts[code] for code in codes.tolist()]
 
     def categories(self, column: str) -> tuple[list[str], Ints]:
         """The distinct texts in order, and each row's index among them."""
@@ -160,19 +183,25 @@ class Table:
         return self.db.execute(f"SELECT {expression} AS it FROM {source}").fetchnumpy()["it"]
 
     def place(self, row: int) -> str:
-        part, line = self._origin(row)
+        part, line = self.db.sql(f"SELECT part, line FROM cells WHERE rowid = {row}").fetchall()[0]
         return f"{self.parts[part]}, line {line}"
 
     def cite(self, row: int, expression: str) -> str:
         text = self.select(f"coalesce({expression}, '')", f"cells WHERE rowid = {row}")[0]
         return f"{self.place(row)}: {text!r}"
 
-    def omit(self, row: int, reason: str, text: str) -> None:
-        self.omissions.add_line(*self._origin(row), reason, text)
+    def omit(self, rows: Sequence[tuple[int, str, str]]) -> None:
+        """Each with its reason and the text to show."""
+        part, line = (self.select(name).tolist() for name in ("part", "line"))
+        self.omissions.add_lines([(part[row], line[row], why, text) for row, why, text in rows])
 
-    def _origin(self, row: int) -> tuple[int, int]:
-        part, line = self.db.sql(f"SELECT part, line FROM cells WHERE rowid = {row}").fetchall()[0]
-        return part, line
+    @cached_property
+    def _numeric(self) -> dict[str, bool]:
+        """To begin with, the columns that open with plain numbers: one query finds them all."""
+        tests = (f"2 * count({numbers.plain_sql(c)}) > count({c})" for c in self._cells.values())
+        first = self.db.execute(f"SELECT {', '.join(tests)} FROM (FROM cells LIMIT {_FIRST_ROWS})")
+        plain = zip(self.columns, first.fetchall()[0], strict=True)
+        return {name: True for name, numeric in plain if numeric}
 
     @cached_property
     def _comma_parts(self) -> dict[str, set[int]]:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from trainer.history.dates import looks_dated
 
 HEAD_LINES = 400
 _CHUNK = 1 << 20
+_BEFORE_EMPTY_LINE = re.compile(r"\n(?=\n)")
 _SEPARATORS = "\t;|,"  # in a tie the comma loses, as it may be a decimal mark
 
 
@@ -21,11 +23,11 @@ def copy_text(path: Path, encoding: str, copy: Path) -> bool:
     """Returns whether any line leaves a quote open."""
     open_quote = False
     with copy.open("w", encoding="utf-8", newline="") as out:
-        for lines in _chunks(path, encoding):
+        for chunk in _chunks(path, encoding):
+            text = chunk.replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
+            open_quote |= '"' in text and any(line.count('"') % 2 for line in text.split("\n"))
             # DuckDB would skip an empty line, and its rows would no longer number the lines.
-            text = "".join([" \n" if line == "\n" else line for line in lines])
-            open_quote |= '"' in text and any(line.count('"') % 2 for line in lines)
-            out.write(text.replace("\0", "").replace("\ufeff", "").replace("\x1a", ""))
+            out.write(" " * text.startswith("\n") + _BEFORE_EMPTY_LINE.sub("\n ", text))
     return open_quote
 
 
@@ -103,14 +105,15 @@ def _rewrite(copy: Path, lines: Iterable[str]) -> None:
     draft.replace(copy)
 
 
-def _chunks(path: Path, encoding: str) -> Iterator[list[str]]:
+def _chunks(path: Path, encoding: str) -> Iterator[str]:
+    """Of whole lines."""
     try:
         with (
             gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as raw,
             io.TextIOWrapper(raw, encoding) as file,
         ):
-            while lines := file.readlines(_CHUNK):
-                yield lines
+            while chunk := file.read(_CHUNK):
+                yield chunk + file.readline()
     except UnicodeError as error:
         start = getattr(error, "start", 0)
         near = getattr(error, "object", b"")[max(start - 20, 0) : start + 10]

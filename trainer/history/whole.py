@@ -10,8 +10,11 @@ from trainer.history.table import Table
 _MOST_HEADERS = 1000
 
 
-def check_one_table(table: Table, time: Sequence[str], ignored: Collection[str]) -> None:
-    _check_stacked(table, time[0])
+def check_one_table(
+    table: Table, time: Sequence[str], ignored: Collection[str], all_timed: bool
+) -> None:
+    if not all_timed:  # a header holds no time
+        _check_stacked(table, time[0])
     _check_side_by_side(table, time[0], ignored)
 
 
