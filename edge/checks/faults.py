@@ -59,11 +59,14 @@ def find(
 def _stuck(habits: Habits, at: Cells) -> Ints:
     gait, (longest, second) = Gait(*habits.rests.gait(at)), habits.holds(at)
     held, busy = habits.held[at], gait.pauses <= (1 - _BUSY) * gait.changes
+    value, step = habits.last[at], habits.step[at]
     # A real fault may drive a signal any distance, but does not leave it flat.
-    dead = (habits.last[at] == 0) & (second < _NEVER_FLAT) & (gait.changes >= _NEVER_ZERO)
+    dead = (value == 0) & (second < _NEVER_FLAT) & (gait.changes >= _NEVER_ZERO)
     dead &= gait.crossings <= 1 + _RARE * gait.changes
     chance = np.maximum(2 * second, _LEAST_HOLD * gait.pauses // np.maximum(gait.changes, 1))
-    flat = busy & gait.jumped(habits.step[at]) & (dead | (held >= _LEAST_FLAT + chance))
+    # A change of load is a jump too, and a few equal values may follow one by chance.
+    far = gait.jumped(step) & (2 * np.abs(step) >= np.maximum(np.abs(value), np.abs(value - step)))
+    flat = busy & far & (dead | (held >= _LEAST_FLAT + chance))
     period = (habits.sent[at] - held) / np.maximum(gait.changes, 1)
     stuck = held >= _too_long(_LEAST_HOLD, busy, period, longest, second)
     fault = np.where(flat, FLAT, STUCK * stuck) * (gait.wiggles >= KNOWN)

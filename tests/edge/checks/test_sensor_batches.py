@@ -70,7 +70,8 @@ class Signal:
         if self.wiggles < 8 or self.rests(self.last, self.step, stands):
             return False
         busy, second = self.pauses <= (1 - 0.7) * self.changes, sorted(self.holds)[-2]
-        if busy and self.jumped(self.step):
+        far = abs(self.step) >= max(abs(self.last), abs(self.last - self.step)) / 2
+        if busy and far and self.jumped(self.step):
             never_zero = self.changes >= 50 and self.crossings <= 1 + self.changes / 1000
             if self.last == 0 and second < 10 and never_zero:
                 return True

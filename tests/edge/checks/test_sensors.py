@@ -86,6 +86,9 @@ def natural(seed):
         "sunshine": np.maximum(400 * day + 5 * noise, 0),
         "valve wide open": np.minimum(90 + 20 * day + noise, 100),
         "centred on zero": noise.round(1),
+        "equal by chance after a step": np.where(
+            AT // 8 == 100, 36, 30 + 6 * (AT > 800) + noise / 5
+        ),
         "fifty-fold fault": (1 + 0.1 * noise) * np.where(AT > 900, 50, 1),
         "growing fault": (3 + 0.3 * noise) * np.exp(np.maximum(AT - 1400, 0) / 15),
     }
