@@ -118,7 +118,7 @@ def _unseen(life: Life, seen: Spans, horizon: float) -> Life | None:
 def _held_out_episodes(fit: SeriesFit, config: Config) -> dict[int, list[Episode]]:
     """By life. The model's own threshold was picked on these lives, and would flatter it, so each
     fold gets the one that the other folds pick."""
-    study, risk, episodes = fit.study, fit.contest.risk, {}
+    study, risk, episodes = fit.study, fit.contest.risk, dict[int, list[Episode]]()
     fold_of_row = np.repeat(study.folds, np.diff(fit.grader.starts))
     for fold in np.unique(study.folds):
         others = Grader(

@@ -157,6 +157,8 @@ def test_a_signal_that_the_files_lack_is_named(plant, tmp_path):
 )
 def test_what_cannot_be_compared_is_refused_before_training(plant, tmp_path, flags, name, said):
     (tmp_path / "old.onnx").write_bytes(plant[1].model.content)
-    path = write_history(tmp_path / "h.csv", altered(fleet(2), signals=tuple("abcd")))
+    history = altered(fleet(2), signals=tuple("abcd"))
+    stamps = history.readings.time * 600 + 1.7e9 if "24h" in flags else history.readings.time
+    path = write_history(tmp_path / "h.csv", altered(history, time=stamps))
     with pytest.raises(UserError, match=said):
         run("train", path, *flags.split(), "--out", tmp_path / "m", "--compare", tmp_path / name)
