@@ -14,27 +14,36 @@ from edge.engine.detector import Evidence, Notes
 from edge.model.runtime import NormalModel
 from edge.normal import layout as at
 from edge.normal.fit import fit
-from edge.normal.judge import CLEAR_AT, RAISE_AT, SMOOTHING, judge
+from edge.normal.judge import CLEAR_AT, RAISE_AT, judge
 from edge.normal.reasons import explanation
 from edge.normal.samples import Samples, sample
 from edge.normal.sums import add_up
 from edge.normal.trained import lend
 
 # As shares of the learning period.
-_RAISE_AFTER = 1 / 30
-_WARM_UP = 1 / 100
+_DELAY = _WARM_UP = 1 / 100
 
 
 class _Shown(NamedTuple):
-    """Enough to find what stood at any row: its life's latest sample, in this batch or before."""
+    """What stood at any row is what its life's latest sample left, in this batch or before."""
 
     samples: Samples
     at_samples: Floats
-    before: Floats  # by life
+    before_samples: Floats  # what the notes held for each sample's life as the batch began
+    notes: Floats  # by life, for those with no sample in this batch
+
+    def at(self, row: int, life: int) -> Floats:
+        first, stop = np.searchsorted(self.samples.life, [life, life + 1])
+        latest = np.searchsorted(self.samples.row, row, "right") - 1
+        if first == stop:
+            return np.asarray(self.notes[life])
+        return np.asarray(
+            self.at_samples[latest] if latest >= first else self.before_samples[first]
+        )
 
 
 class Anomaly:
-    kind, critical_at = ANOMALY, 0.95
+    kind, critical_at = ANOMALY, 0.8
 
     def __init__(
         self,
@@ -49,7 +58,7 @@ class Anomaly:
         self._guess_stops, self._trained = guess_stops, trained
         self.model = trained.id if trained else None
         self.basis: object = learn, self._context, self.model
-        self.rule = Rule(RAISE_AT, CLEAR_AT, _RAISE_AFTER * learn.amount, SMOOTHING * learn.amount)
+        self.rule = Rule(RAISE_AT, CLEAR_AT, _DELAY * learn.amount, _DELAY * learn.amount)
         self.memory_width, self.signal_width = at.widths(len(context) + 1)
 
     def assess(self, batch: Batch, notes: Notes) -> Evidence:
@@ -65,35 +74,29 @@ class Anomaly:
             add_up(samples.where(early), tables)
         samples = samples.where(~early)
         learned = lives[:, at.LEARNED] > 0
-        if len(ripe := np.unique(samples.life[~learned[samples.life]])):
+        if not learned[samples.life].all():
+            ripe = np.unique(samples.life[~learned[samples.life]])
             fit(tables, ripe, self.watched(batch, ripe))
 
         score, is_sample = np.full(len(batch), np.nan), np.zeros(len(batch), bool)
         is_sample[samples.row] = True
-        before = tables.signals[..., at.SHOWN]
-        at_samples = before[:0]
-        if len(samples) and len(batch.values):
-            before = before.copy()
-            score[samples.row], at_samples = judge(samples, tables, self._guess_stops)
+        stored = tables.signals[..., at.SHOWN]
+        shown = before = stored[samples.life]
+        if shown.size:
+            score[samples.row], shown = judge(samples, tables, self._guess_stops)
         learning = ~runs.latest(is_sample, is_sample, learned, False)
         score = runs.latest(is_sample, score, lives[:, at.SCORE], np.nan)
         score[learning] = np.nan
         runs.store(score, lives[:, at.SCORE])
-        return Evidence(score, inputs=_Shown(samples, at_samples, before), learning=learning)
+        return Evidence(score, inputs=_Shown(samples, shown, before, stored), learning=learning)
 
     def remember(self, batch: Batch, notes: Notes) -> None:
         self.assess(batch, notes)
 
     def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        samples, at_samples, before = evidence.inputs
-        latest = np.searchsorted(samples.row, which, "right") - 1
         return [
-            explanation(
-                at_samples[place] if place >= 0 and samples.life[place] == life else before[life],
-                batch.signals_of(row),
-                self._units,
-            )
-            for row, life, place in zip(which, batch.runs.machine[which], latest, strict=True)
+            explanation(evidence.inputs.at(row, life), batch.signals_of(row), self._units)
+            for row, life in zip(which, batch.runs.machine[which], strict=True)
         ]
 
     def eased(self, score: float) -> str:

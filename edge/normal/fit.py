@@ -8,14 +8,15 @@ import numpy as np
 from edge.arrays import Flags, Floats, Ints
 from edge.normal import layout as at
 
-_BAND = 1.9  # standard deviations that a steady signal may stray by, and stay there
-_DRIFT = 20.0  # widens the band of a signal that did nothing but drift, by this many times
+_BAND = 2.0  # standard deviations that a steady signal may stray by, and stay there
+_DRIFT = 50.0  # widens the band of a signal that did nothing but drift, by this many times
 _RIDGE = 0.01
 _LEAST_COVERED = 0.75  # of the period; a signal heard for less is not judged
 _OF_RESOLUTION = 0.55  # the least scatter, which puts a sensor's next step just inside the band
 _OF_CONSTANT = 0.125  # the scatter of a signal that never moved, as a share of its value
 _LEAST_CORRELATION = 0.7
 _LEAST_REACH, _LEAST_WARMTH = 0.005, 0.05  # half a condition's range: of its value; of a start
+_ROUNDING = 1e-13  # of a sum of squares
 _WILD = 25.0  # times the usual variance
 
 
@@ -54,12 +55,15 @@ def fit(tables: at.Tables, lives: Ints, watched: Flags) -> None:
 
     covered = signals[..., at.COVERED] / total[..., 0]
     free = 1 - (1 + (precision.diagonal(0, 1, 2) > 0).sum(axis=1, keepdims=True)) / total[..., 0]
-    scatter = _scatter(level.variance / np.maximum(covered * free, 0.1), signals, spoilt)
+    rounding = _ROUNDING * level.mean**2
+    scatter = _scatter(
+        (level.variance + rounding) / np.maximum(covered * free, 0.1), signals, spoilt
+    )
     scatter *= watched & (covered >= _LEAST_COVERED)
 
     products = signals[..., at.WITH_NEIGHBOURS] / total
     partner, correlation = _partners(products, mean, slopes, explained, scatter * ~spoilt)
-    width = _BAND * (1 + _DRIFT * np.clip(_ratio(level.drift, scatter**2), 0, 1) ** 4)
+    width = _BAND * (1 + _DRIFT * np.clip(_ratio(level.drift, scatter**2), 0, 1) ** 5)
 
     normal = signals[..., at.ORIGIN] + level.mean, scatter, width, partner, correlation
     signals[..., at.ORIGIN :] = 0

@@ -1,5 +1,5 @@
 """Sets samples against their normal. A signal's level is a running average of how far out it is:
-0 at its normal, a half at the edge of its band, and towards 1 beyond."""
+0 at its normal, RAISE_AT at the edge of its band, and towards 1 far beyond."""
 
 import numpy as np
 
@@ -8,9 +8,11 @@ from edge.engine.runs import Runs
 from edge.normal import layout as at
 from edge.normal.samples import Samples, is_recent
 
-RAISE_AT, CLEAR_AT = 0.5, 0.375
-SMOOTHING = 1 / 40  # of the learning period
-_MOST_WEIGHT = 1 / 6  # of one sample, where they are few
+RAISE_AT, CLEAR_AT = 0.25, 0.1875
+_SMOOTHING = 1 / 15  # of the learning period
+_MOST_WEIGHT = 0.1  # of one value, where they are few: no lone one, however wild, raises an alert
+_CURRENT = _MOST_WEIGHT * _SMOOTHING  # nor does one that is held, which counts for this long
+_MOST_SHIFT, _MOST_SPREAD = 1.5, 3.0
 _LEVERAGE = 0.05  # a fitted line is least sure far from the usual conditions
 _CURVATURE = 3.0  # and beyond those that were seen, the truth may bend away from it
 _FURTHEST = 2.0  # in half ranges from the middle of what was seen; nothing is judged beyond
@@ -31,10 +33,12 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     if guess_stops:
         judged &= ~_stands_still(samples.values, mean, scatter, usable)
     strange = 1 + _CURVATURE * (np.clip(beyond, 1, _FURTHEST) ** 2 - 1)
-    trust = usable * (judged / strange)[:, None]
+    current = usable & (samples.ages < _CURRENT)
+    trust = current * (judged / strange)[:, None]
 
+    # A slot that came after the learning holds zeros.
     off = (samples.values - expected) / np.where(usable, scatter, np.inf)
-    band = width * (doubt * strange)[:, None]
+    band = np.maximum(width, 1) * (doubt * strange)[:, None]
     shift, spread = _settle(off, band, trust * samples.step[:, None], runs, notes)
     off, band = off - shift, band * spread
 
@@ -42,12 +46,12 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     other = (partner + np.arange(0, off.size, off.shape[1])[:, None]).astype(np.int64)
     implied = correlation * off.take(other)
     apart = (off - implied) ** 2 / (1 + _PAIR_SLACK - correlation**2)
-    apart *= (usable.take(other) & (correlation != 0)) / np.maximum(band, band.take(other)) ** 2
+    apart *= (current.take(other) & (correlation != 0)) / np.maximum(band, band.take(other)) ** 2
     alone = (off / band) ** 2
     out = np.maximum(alone, apart)
 
-    weight = trust * np.minimum(samples.step / SMOOTHING, _MOST_WEIGHT)[:, None]
-    level = _average(out / (1 + out), weight, runs, notes[..., at.LEVEL])
+    weight = trust * np.minimum(samples.step / _SMOOTHING, _MOST_WEIGHT)[:, None]
+    level = _average(out / (out + 1 / RAISE_AT - 1), weight, runs, notes[..., at.LEVEL])
     paired = (apart > alone) & (alone < 1)
     expected += scatter * (shift + paired * implied)
     shown = np.stack([level, samples.values, expected, np.where(paired, partner, -1)], axis=2)
@@ -62,7 +66,7 @@ def _conditions(samples: Samples, notes: Floats) -> tuple[Floats, Floats, Floats
     offset = conditions - notes[..., at.USUAL]
     distance = np.einsum("ic,icd,id->i", offset, notes[..., at.PRECISION], offset)
     beyond = np.abs(conditions - notes[..., at.MIDDLE]) * notes[..., at.PER_REACH]
-    beyond[~is_recent(samples.condition_ages) & (notes[..., at.NEEDED] > 0)] = np.inf
+    beyond[(samples.condition_ages >= _CURRENT) & (notes[..., at.NEEDED] > 0)] = np.inf
     return offset, np.sqrt(1 + _LEVERAGE * np.abs(distance)), beyond.max(axis=1)
 
 
@@ -77,11 +81,13 @@ def _settle(
     off: Floats, band: Floats, weight: Floats, runs: Runs, notes: Floats
 ) -> tuple[Floats, Floats]:
     """One period gives a rough normal, so readings inside the band go on refining it. They can
-    shift it by one standard deviation and double its band, and no more: a fault outgrows that."""
+    shift it and spread its band only so far, and a fault outgrows that."""
     inside = np.abs(off) < band
-    shift = _average(inside * off.clip(-1, 1), weight, runs, notes[..., at.SHIFT])
+    shift = _average(
+        inside * off.clip(-_MOST_SHIFT, _MOST_SHIFT), weight, runs, notes[..., at.SHIFT]
+    )
     size = np.abs(off - shift)
-    excess = (size < band) * (np.minimum(size / _USUAL_SIZE, 2) - 1)
+    excess = (size < band) * (np.minimum(size / _USUAL_SIZE, _MOST_SPREAD) - 1)
     return shift, 1 + np.maximum(_average(excess, weight, runs, notes[..., at.SPREAD]), 0)
 
 

@@ -1,4 +1,4 @@
-"""Thins each life's rows to about a thousand samples per learning period.
+"""Thins each life's rows to about 500 samples per learning period.
 
 More would add cost and no knowledge, since all that is judged is averaged over many samples.
 """
@@ -12,7 +12,7 @@ from edge.arrays import Flags, Floats, Ints
 from edge.engine.runs import Runs
 from edge.normal.layout import CLOCK, HEARD, LAST, SAMPLED, Tables
 
-TICKS = 997  # a prime, so that the samples fall in step with no cycle of the machine's
+TICKS = 499  # a prime, so that the samples fall in step with no cycle of the machine's
 # No gap counts for more, so a period holds 24 readings at least. Nor is a value held for longer.
 LONGEST_STEP = 1 / 24
 _NUDGE = 1e-7  # keeps the clock off zero, and round stamps off the edges of ticks
