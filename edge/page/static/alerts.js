@@ -32,7 +32,7 @@ export function alertCard(alert, subject) {
       html("span", {}, KINDS[alert.kind]),
       html("span", { class: "tag severity" }, alert.severity),
       alert.state !== "raised" && html("span", { class: "tag" }, alert.state + until),
-      subject && alert.now != null && html("span", { class: "quiet" }, `now ${score(alert.kind, alert.now)}`),
+      alert.now != null && html("span", { class: "quiet" }, `now ${score(alert.kind, alert.now)}`),
       html("span", { class: "when quiet" }, `raised ${when(alert.raised)}`),
     ),
     html("p", {}, sentence),

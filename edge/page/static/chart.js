@@ -30,7 +30,7 @@ export function chart({ title, time, values, say, tick, floor, threshold }, span
       { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
       axis.ticks.map((value) => [
         across("grid", value),
-        svg("text", { class: "end", x: LEFT - 6, y: y(value) + 4 }, tick(value, axis.step)),
+        label(tick(value, axis.step), y(value)),
       ]),
       timeTicks(span, (width - LEFT) / TICK_ROOM)
         .filter(([at]) => x(at) < width - 20)
@@ -49,6 +49,12 @@ export function stampAt({ target, clientX }, span) {
   const box = target.closest("svg")?.getBoundingClientRect();
   const share = box && (clientX - box.left - LEFT) / (box.width - LEFT - RIGHT);
   return share >= 0 && share <= 1 ? span.from + share * (span.to - span.from) : null;
+}
+
+// One that is too long for the margin is squeezed into it.
+function label(text, y) {
+  const fit = text.length > 7 && { textLength: LEFT, lengthAdjust: "spacingAndGlyphs" };
+  return svg("text", { class: "end", x: LEFT - 6, y: y + 4, ...fit }, text);
 }
 
 const round = (pixels) => Math.round(pixels * 10) / 10;
