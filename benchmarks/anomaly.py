@@ -105,14 +105,13 @@ def nab(data):
     yield Row("NAB: unlabelled time in alarm", f"{share:.1%}", "under 10%", share < 0.1)
 
 
-def simulated(seed, learn):
+def simulated(seed, learn, flags):
     plant = Plant(machines=100, days=153, seed=seed)
     with tempfile.TemporaryDirectory() as name:
         write_plant(plant, folder := Path(name))
         episodes = table_from(
             *("evaluate", folder / "readings.csv", "--events", folder / "events.csv"),
-            *("--context", "load,speed,ambient", "--running", "speed > 100"),
-            *("--learn", learn, "--alerts"),
+            *(*flags, "--learn", learn, "--alerts"),
         )
     raises = [
         (row["machine"], datetime.fromisoformat(row["raised"]).timestamp())
@@ -140,11 +139,13 @@ def simulated(seed, learn):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="holds skab/, bearings/ and NAB's file")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="*", default=range(6))
     parser.add_argument("--learn", nargs="+", default=["14d"], help="on the simulated plant")
+    parser.add_argument("--bare", action="store_true", help="no context or rule on the plant")
     args = parser.parse_args()
+    flags = [] if args.bare else ["--context", "load,speed,ambient", "--running", "speed > 100"]
     cases = [case(args.data) for case in (skab, ims, nab) if args.data]
-    cases += [simulated(seed, learn) for learn in args.learn for seed in args.seeds]
+    cases += [simulated(seed, learn, flags) for learn in args.learn for seed in args.seeds]
     show(row for case in cases for row in case)
 
 

@@ -14,7 +14,6 @@ _MOST_WEIGHT = 0.1  # of one value, where they are few: no lone one, however wil
 _CURRENT = _MOST_WEIGHT * _SMOOTHING  # nor does one that is held, which counts for this long
 _MOST_SHIFT, _MOST_SPREAD = 1.5, 3.0
 _LEVERAGE = 0.05  # a fitted line is least sure far from the usual conditions
-_CURVATURE = 3.0  # and beyond those that were seen, the truth may bend away from it
 _FURTHEST = 2.0  # in half ranges from the middle of what was seen; nothing is judged beyond
 _PAIR_SLACK = 0.05  # variance allowed between two signals, however closely they agreed
 _USUAL_SIZE = 0.8  # of a standard normal value
@@ -25,20 +24,23 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     """Each sample's score, and what is SHOWN of each of its signals."""
     runs, life, notes = Runs(samples.life), samples.life, tables.signals
     mean, scatter, width, partner, correlation = np.moveaxis(notes[life, :, at.FITTED], 2, 0).copy()
-    offset, doubt, beyond = _conditions(samples, tables.conditions[life])
-    expected = mean + np.einsum("isc,ic->is", notes[life, :, at.SLOPES], offset)
+    offset, excess, doubt, beyond = _conditions(samples, tables.conditions[life])
+    slopes = notes[life, :, at.SLOPES]
+    expected = mean + np.einsum("isc,ic->is", slopes, offset)
 
     usable = is_recent(samples.ages) & (scatter > 0)
     judged = beyond <= _FURTHEST
     if guess_stops:
         judged &= ~_stands_still(samples.values, mean, scatter, usable)
-    strange = 1 + _CURVATURE * (np.clip(beyond, 1, _FURTHEST) ** 2 - 1)
+    strange = np.clip(beyond, 1, _FURTHEST) ** 2
     current = usable & (samples.ages < _CURRENT)
     trust = current * (judged / strange)[:, None]
 
-    # A slot that came after the learning holds zeros.
-    off = (samples.values - expected) / np.where(usable, scatter, np.inf)
-    band = np.maximum(width, 1) * (doubt * strange)[:, None]
+    unit = np.where(usable, scatter, np.inf)
+    off = (samples.values - expected) / unit
+    # Beyond the conditions that were seen, the truth may bend away from the line by as much again.
+    band = np.einsum("isc,ic->is", np.abs(slopes), excess) / unit
+    band += np.maximum(width, 1) * (doubt * strange)[:, None]  # a later slot holds zeros
     shift, spread = _settle(off, band, trust * samples.step[:, None], runs, notes)
     off, band = off - shift, band * spread
 
@@ -59,15 +61,17 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     return _score(level, usable, judged, samples, runs, tables.lives), shown
 
 
-def _conditions(samples: Samples, notes: Floats) -> tuple[Floats, Floats, Floats]:
-    """How far each is from the usual; how much less sure that makes the normal; and how far the
-    strangest is from the middle of its learned range, in half ranges."""
+def _conditions(samples: Samples, notes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """How far each is from the usual, and outside its learned range; how much less sure that makes
+    the normal; and how far the strangest is from the middle of its range, in half ranges."""
     conditions = samples.conditions
     offset = conditions - notes[..., at.USUAL]
     distance = np.einsum("ic,icd,id->i", offset, notes[..., at.PRECISION], offset)
-    beyond = np.abs(conditions - notes[..., at.MIDDLE]) * notes[..., at.PER_REACH]
+    from_middle = np.abs(conditions - notes[..., at.MIDDLE])
+    beyond = from_middle * notes[..., at.PER_REACH]
+    excess = from_middle * (1 - 1 / np.maximum(beyond, 1))
     beyond[(samples.condition_ages >= _CURRENT) & (notes[..., at.NEEDED] > 0)] = np.inf
-    return offset, np.sqrt(1 + _LEVERAGE * np.abs(distance)), beyond.max(axis=1)
+    return offset, excess, np.sqrt(1 + _LEVERAGE * np.abs(distance)), beyond.max(axis=1)
 
 
 def _stands_still(values: Floats, mean: Floats, scatter: Floats, usable: Flags) -> Flags:
