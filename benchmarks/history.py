@@ -8,20 +8,17 @@ import argparse
 import csv
 import gzip
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 
-from tests.rig.programs import command, forewarn
+from benchmarks.commands import LIMIT_MB, run
+from tests.rig.programs import forewarn
 
-LIMIT_MB = 2000
 LEVELS = {"temperature": 45, "vibration": 2, "current": 30, "pressure": 4}
 LEVELS |= {"speed": 2000, "load": 55, "ambient": 20}
 
@@ -123,15 +120,16 @@ def compare(data):
     return bool(agreed) and all(agreed)
 
 
-def write_large(path, shape, rows):
+def write_large(path, shape, rows, signals):
     """100 machines, a reading a minute. In `staggered`, each value has a stamp of its own."""
-    names, levels = list(LEVELS), list(LEVELS.values())
+    names = [*LEVELS, *(f"other_{n}" for n in range(signals))][:signals]
+    levels = [LEVELS.get(name, 50) for name in names]
     each = 1 if shape == "wide" else len(names)
     late = f"i % {each}" if shape == "staggered" else 0
     moment = f"TIMESTAMP '2024-01-01' + to_seconds(i // {100 * each} * 60 + {late})"
     columns = [f"'pump-' || i // {each} % 100 AS machine", f"strftime({moment}, '%xT%XZ') AS time"]
     if shape == "wide":
-        for name, level in LEVELS.items():
+        for name, level in zip(names, levels, strict=True):
             columns.append(f"round({level} * (1 + hash(i, '{name}') % 1000 / 1e4), 2) AS {name}")
     else:
         columns.append(f"{names}[i % {each} + 1] AS tag")
@@ -141,27 +139,19 @@ def write_large(path, shape, rows):
         db.sql(f"SELECT {', '.join(columns)} FROM range({rows}) AS t(i)").to_csv(str(path))
 
 
-def peak_mb(*arguments):
-    child = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    notes = child.stderr.read().decode()
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, notes
-    return usage.ru_maxrss * 1024 / 1e6
-
-
-def scale(folder, rows, shapes):
+def scale(folder, rows, signals, shapes):
     model, large, peaks = folder / "model.onnx", folder / "large.csv", []
     forewarn("simulate", "--out", folder, "--days", 120, "--interval", "1h")
     labels = "--events", folder / "events.csv", "--horizon", "24h"
     forewarn("train", folder / "readings.csv", *labels, "--out", model)
     for shape in shapes:
-        write_large(large, shape, rows)
+        write_large(large, shape, rows, signals)
         for task in (["inspect", large], ["score", model, large, "--out", folder / "scores.csv"]):
-            began = time.monotonic()
-            peaks.append(peak_mb(*task))
-            rate = rows / (time.monotonic() - began)
+            seconds, mb = run(*task)
+            peaks.append(mb)
             print(
-                f"{task[0]}, {rows:,} {shape}: {peaks[-1]:,.0f} MB, {rate:,.0f} rows/s", flush=True
+                f"{task[0]}, {rows:,} {shape}: {mb:,.0f} MB, {rows / seconds:,.0f} rows/s",
+                flush=True,
             )
     return max(peaks) <= LIMIT_MB
 
@@ -172,12 +162,13 @@ def main():
     task.add_argument("--data", type=Path, metavar="DIR")
     task.add_argument("--scale", action="store_true")
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--signals", type=int, default=len(LEVELS))
     parser.add_argument("--shapes", nargs="+", default=["wide", "long", "staggered"])
     options = parser.parse_args()
     if options.data:
         return compare(options.data)
     with tempfile.TemporaryDirectory() as folder:
-        return scale(Path(folder), options.rows, options.shapes)
+        return scale(Path(folder), options.rows, options.signals, options.shapes)
 
 
 if __name__ == "__main__":

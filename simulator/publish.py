@@ -51,7 +51,7 @@ def history_stream(
     number = {name: machine for machine, name in enumerate(readings.names)}
     rows = track_of(readings.machine, laps)
     by_track = np.argsort(rows, kind="stable")
-    keys = (rows + 1j * readings.time)[by_track]
+    tracks, stamps = rows[by_track], readings.time[by_track]
     if laps.any():
         # Where stamps repeat, an id keeps a report that is delivered twice from counting twice.
         events = [msgspec.structs.replace(event, id=event.key) for event in events]
@@ -61,9 +61,9 @@ def history_stream(
             track_of(number[event.machine], event.lap or 0),
             math.inf if event.time is None else event.time,
         )
-        lap_start, lap_end = np.searchsorted(keys.real, [track, track + 1])
+        lap_start, lap_end = np.searchsorted(tracks, [track, track + 1])
         stamp = min(stamp, 2.0**60)
-        after = int(np.searchsorted(keys, complex(track, stamp), "right"))
+        after = lap_start + np.searchsorted(stamps[lap_start:lap_end], stamp, "right")
         before = by_track[max(after - 1, lap_start)]
         wait = stamp - readings.time[before]
         # A lap's last event goes before the next lap begins, whatever its stamp.

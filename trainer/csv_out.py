@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from edge.arrays import Floats
 from edge.clock import Clock
 from trainer.output import replacing
 
+_DAY_S = 86_400
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -70,6 +71,14 @@ def number_cells(numbers: Floats) -> list[str]:
 
 
 def stamp_cells(stamps: Floats, clock: Clock) -> list[str]:
-    distinct, place = np.unique(stamps, return_inverse=True)
-    cells: list[str] = np.array(list(map(str, clock.show_all(distinct))), object)[place].tolist()
-    return cells
+    """As the clock shows them. Days and times of day recur, so each is written out once."""
+
+    def shown(numbers: Floats, part: slice) -> Any:
+        distinct, place = np.unique(numbers, return_inverse=True)
+        return np.array([str(text)[part] for text in clock.show_all(distinct)], object)[place]
+
+    if not clock.wall:
+        return list(shown(stamps, slice(None)))
+    days, micros = np.divmod(np.round(stamps * 1e6).astype(np.int64), _DAY_S * 10**6)
+    date = len("2026-01-31")
+    return list(shown(days * float(_DAY_S), slice(date)) + shown(micros / 1e6, slice(date, None)))

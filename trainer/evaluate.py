@@ -2,11 +2,14 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from edge.alerts import SENSOR
 from edge.arrays import Flags, Floats
 from edge.clock import Clock, Duration
 from edge.engine.engine import Engine
@@ -21,6 +24,17 @@ from trainer.playback import play
 Results = dict[str, dict[str, Any]]
 
 
+def narrowed(engine: Engine, kind: str) -> Engine:
+    """A new engine with only what bears on this kind. Sensor checks do: they hide broken values."""
+    if kind not in engine.state.marks:
+        return engine
+    groups = [
+        replace(group, detectors=[d for d in group.detectors if d.kind in (kind, SENSOR)])
+        for group in engine.groups.all
+    ]
+    return Engine(groups, engine.pace)
+
+
 def evaluate(engine: Engine, history: History, kind: str) -> Results:
     if kind not in engine.state.marks:
         raise UserError(
@@ -29,18 +43,25 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     # Every stamp is kept, so that these counts are exact at any size.
     tally = engine.state.marks[kind].tally
     tally.room = len(history.readings)
-    scores = np.concatenate(
-        [step.outcomes[kind].score for step in play(engine, history, "scoring")]
-    )
-    labels = engine.scorecard.labels(tally.track[: tally.size], tally.time[: tally.size])
-    settled = labels <= readings.POSITIVE
+    scores, labels = [], []
+    for step in play(engine, history, "scoring"):
+        score = step.outcomes[kind].score
+        scores.append(score[~np.isnan(score)])
+    # The tally holds the same rows. A step's worth at a time, to save memory.
+    for start, stop in pairwise(np.cumsum([0, *map(len, scores)])):
+        found = engine.scorecard.labels(tally.track[start:stop], tally.time[start:stop])
+        labels.append(found.astype(np.int8))
+    label = np.concatenate(labels)
+    settled = label <= readings.POSITIVE
+    judged = np.concatenate(scores)[settled]
+    del scores
     leads = [v.lead for _, v in verdicts(engine, kind) if v.lead is not None]
 
     results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
     results["alert"]["median_lead"] = lead
     results["reading"]["average_precision"] = average_precision(
-        scores[~np.isnan(scores)][settled], labels[settled] == readings.POSITIVE
+        judged, label[settled] == readings.POSITIVE
     )
     return results
 
@@ -73,9 +94,10 @@ def average_precision(scores: Floats, positive: Flags) -> float | None:
 
 
 def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
-    for machine in sorted(engine.state.ledgers):
-        for grades in engine.scorecard.grades(kind, machine, retired=True):
-            yield from ((machine, verdict) for verdict in grades.verdicts)
+    for machine, ledger in sorted(engine.state.ledgers.items()):
+        if ledger.episodes.get(kind):
+            for grades in engine.scorecard.grades(kind, machine, retired=True):
+                yield from ((machine, verdict) for verdict in grades.verdicts)
 
 
 def write_alerts(engine: Engine, path: Path) -> int:

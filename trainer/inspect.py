@@ -29,8 +29,10 @@ Report = dict[str, Any]
 
 def describe(history: History) -> Report:
     readings, clock = history.readings, history.clock
-    follows = (np.diff(readings.machine) == 0) & (np.diff(history.laps) == 0)
-    steps, interval = np.where(follows, np.diff(readings.time), np.nan), history.interval
+    machine, laps, interval = readings.machine, history.laps, history.interval
+    follows = (machine[1:] == machine[:-1]) & (laps[1:] == laps[:-1])
+    steps = np.diff(readings.time)
+    steps[~follows] = np.nan
     gaps = np.flatnonzero(steps > _GAP_INTERVALS * interval)
 
     def span(first: int, last: int) -> Report:
@@ -49,7 +51,7 @@ def describe(history: History) -> Report:
         "clock": "wall" if clock.wall else "counter",
         "interval": interval,
         "repeated_stamps": int((steps == 0).sum()),
-        "restarts": int((np.diff(history.laps) > 0).sum()),
+        "restarts": history.restarts,
         "gaps": len(gaps),
         "longest_gaps": [span(g, g + 1) for g in gaps[np.argsort(-steps[gaps])[:_SHOWN]]],
         "events": dict(Counter(event.kind for event in history.events)),

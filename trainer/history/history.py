@@ -55,7 +55,11 @@ class History:
         """The usual step between one machine's readings."""
         return usual_step(self.readings.machine, self.readings.time)
 
+    @property
+    def restarts(self) -> int:
+        return int((self.laps[1:] > self.laps[:-1]).sum())
+
 
 def usual_step(machine: Ints, time: Floats) -> float:
-    steps = np.diff(time)[np.diff(machine) == 0]
-    return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
+    steps = np.diff(time)[(machine[1:] == machine[:-1]) & (time[1:] > time[:-1])]
+    return float(np.median(steps, overwrite_input=True)) if len(steps) else 1.0

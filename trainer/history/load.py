@@ -82,15 +82,17 @@ def load_history(
     log.info("%s of %s", counted(len(readings), "reading"), counted(len(readings.names), "machine"))
     for role, text in roles.items():
         log.info("  %-8s %s", f"{role}:", text)
-    if restarts := int((np.diff(laps) > 0).sum()):
+    account = Account(roles, extents)
+    history = History(readings, laps, events, clock, reader.columns(context), units, account)
+    if restarts := history.restarts:
         log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
-    left_out = [o for t in (table, event_list) if t is not None for o in t.omissions.warn()]
+    for each in (table, event_list):
+        account.left_out.extend(() if each is None else each.omissions.warn())
     warn_of_placeholders(extents)
     spellings = Counter(map(fold, readings.names))
     if alike := [name for name in readings.names if spellings[fold(name)] > 1]:
         log.warning("these count as different machines, but differ only in case: %s", some(alike))
-    account = Account(roles, extents, left_out)
-    return History(readings, laps, events, clock, reader.columns(context), units, account)
+    return history
 
 
 def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings, Floats]:

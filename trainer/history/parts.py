@@ -120,9 +120,9 @@ class Opener:
         return Part(path, Layout(header, kinds, [], 1, 0), query)
 
 
-def queries(parts: Sequence[Part]) -> Iterator[tuple[Part, str]]:
-    """For each run of parts that are laid out alike, the first, and a query that gives `part`,
-    `line`, `flaw`, and a column for each of the header's: v0, v1 and so on."""
+def queries(parts: Sequence[Part]) -> Iterator[tuple[list[Part], str]]:
+    """Each run of parts that are laid out alike, and a query that gives `part`, `line`, `flaw`,
+    and a column for each of the header's: v0, v1 and so on."""
 
     def shape(number: int) -> object:
         source = parts[number].source
@@ -130,12 +130,12 @@ def queries(parts: Sequence[Part]) -> Iterator[tuple[Part, str]]:
 
     for _, numbers in groupby(range(len(parts)), shape):
         first, *others = numbers
-        part, run = parts[first], [parts[number].source for number in (first, *others)]
+        part, run = parts[first], [parts[number] for number in (first, *others)]
         if isinstance(part.source, str):
-            yield part, f"SELECT {first} AS part, * FROM ({part.source})"
+            yield run, f"SELECT {first} AS part, * FROM ({part.source})"
         else:
-            copies = [source.copy for source in run if isinstance(source, Delimited)]
-            yield part, _delimited(first, copies, part.source.separator, part.layout)
+            copies = [each.source.copy for each in run if isinstance(each.source, Delimited)]
+            yield run, _delimited(first, copies, part.source.separator, part.layout)
 
 
 def _delimited(first: int, copies: list[Path], separator: str, layout: Layout) -> str:

@@ -21,6 +21,8 @@ from trainer.history.tags import check_distinct, read_tags
 from trainer.history.time_column import checked_stamps, time_columns
 from trainer.history.whole import check_one_table
 
+_ROWS_AT_ONCE = 100_000
+
 
 class Reader:
     """Settles every column's role when made. `remembered` roles and `expected` signals are a
@@ -101,15 +103,20 @@ class Reader:
         order, laps = time_order(machines, machine[kept], time[kept], clock.wall)
         order = kept[order]
         del kept
-        machine, time = machine[order], time[order]
+        machine, time, marks = machine[order], time[order], marks[order]
+        order = order.astype(np.min_scalar_type(len(table)))
         values, sparse = np.empty((len(order), len(signals))), age is not None
         for column, name in enumerate(signals):
-            values[:, column] = found = read_signal(table, name, self._kept, quality)[order]
+            found = read_signal(table, name, self._kept, quality)
+            found[~self._kept] = np.nan
+            for start in range(0, len(order), _ROWS_AT_ONCE):  # with no second copy of the column
+                part = slice(start, start + _ROWS_AT_ONCE)
+                values[part, column] = found[order[part]]
             self.extents[name] = extent_of(found)
             del found
             if not sparse and self.extents[name].count < 0.6 * len(order):
                 sparse = is_sparse(table.said(name)[order], machine)
-        rows = Rows(Readings(machines, machine, time, signals, values), laps, marks[order])
+        rows = Rows(Readings(machines, machine, time, signals, values), laps, marks)
         if not sparse:
             return rows
         return join_wide(rows, lambda column: table.said(signals[column])[order], age)

@@ -54,9 +54,9 @@ class Table:
                     found += opener.parts(file)
                 self.parts += choice.choose(found, fit)
             self.omissions = Omissions(self.db, list(map(str, self.parts)))
-            for part, query in queries(self.parts):
-                place = str(part)
-                staged.append(part.layout, query)
+            for run, query in queries(self.parts):
+                place = "one of " * (len(run) > 1) + some(map(str, run), 3)
+                staged.append(run[0].layout, query)
             self.omissions.add_lines(
                 [
                     (number, line, "a quote is never closed", text)

@@ -1,0 +1,19 @@
+import pytest
+
+from edge.config.config import Config
+from edge.model.runtime import load_model
+from forewarn.commands.history import Source
+from trainer.evaluate import evaluate, narrowed
+from trainer.playback import engine_for
+
+
+@pytest.mark.parametrize("kind", ["failure_risk", "anomaly"])
+def test_the_other_detectors_do_not_bear_on_a_kind_s_results(plant, kind):
+    model = load_model(plant.model)
+    history = Source([plant.readings], events=plant.events).load(model=model.manifest)
+    history.readings.values[500:900, 0] = 61.5  # a stuck sensor, whose values are hidden
+    whole = engine_for(model, history, Config())
+    narrow = narrowed(whole, kind)
+    assert list(narrow.state.marks) == [kind] and len(whole.state.marks) > 1
+    results = evaluate(narrow, history, kind)
+    assert results == evaluate(whole, history, kind) and results["alert"]["true"]
