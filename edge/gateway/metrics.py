@@ -153,7 +153,7 @@ class GatewayMetrics(Collector):
         yield _counter("queue_dropped", "Messages dropped from a full queue.", dropped, "queue")
 
     def _host(self) -> Iterator[Metric]:
-        gateway, folder = self._gateway, self._gateway.durable.recording._folder
+        gateway, folder = self._gateway, self._gateway.durable.recording.folder
         who = {(gateway.config.name, self._version): 1}
         yield _gauge("gateway_info", "The gateway's name and release.", who, "name", "version")
         yield _gauge("disk_full", "1 while commits fail.", {(): bool(gateway.vitals.disk_error)})

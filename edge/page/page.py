@@ -9,10 +9,9 @@ from typing import Any
 
 import msgspec
 
-from edge.engine.engine import Step
 from edge.gateway.gateway import Gateway
 from edge.page.fleet import fleet_document
-from edge.page.glance import SCORES, Glance
+from edge.page.glance import Glance
 from edge.page.machine import machine_document
 from edge.page.names import Names
 from edge.page.query import parse_query
@@ -43,7 +42,6 @@ class Page:
         self._trace = lru_cache(_TRACES)(lambda machine, lap, span: Trace(machine, lap))
         # One request at a time, so that a crowd of readers slows itself and not the scoring.
         self._turn = threading.Lock()
-        gateway.durable.observers.append(self._keep_scores)
 
     def answer(self, path: str, query_text: str, problem: str | None) -> tuple[bytes, str] | None:
         """A body and its type, if the path is one of ours."""
@@ -67,13 +65,6 @@ class Page:
             "models": [model.id for model in gateway.durable.models],
             "wall": gateway.durable.engine.pace.wall,
         }
-
-    def _keep_scores(self, step: Step) -> None:
-        """The page's only cost while nobody looks at it."""
-        scores = {kind: step.outcomes[kind].score for kind in SCORES if kind in step.outcomes}
-        if len(step.working) < len(step.alive):  # some rows were late, or in downtime
-            scores = {kind: step.spread(score) for kind, score in scores.items()}
-        self._gateway.durable.recording.attach(step.settled.rows, scores)
 
     def _look(self) -> Glance:
         began = time.monotonic()

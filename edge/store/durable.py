@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from edge.alerts import ANOMALY, FAILURE_RISK
 from edge.config.config import Recording as Retention
 from edge.engine.engine import Engine, Step
 from edge.engine.intake import Arrivals, Gathered
@@ -157,7 +158,9 @@ class DurableEngine:
         self, readings: Readings, events: list[Event], now: float, listened_s: float
     ) -> Step:
         step = self.engine.step(readings, events, now, listened_s)
-        self.recording.append(step.settled.rows, now)
+        kinds = filter(step.outcomes.__contains__, (FAILURE_RISK, ANOMALY))
+        scores = {kind: step.spread(step.outcomes[kind].score) for kind in kinds}
+        self.recording.append(step.settled.rows, scores, now)
         return step
 
     def _write_snapshot(self, now: float) -> None:

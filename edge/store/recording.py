@@ -49,22 +49,17 @@ class Recording:
         self._parts: list[Scored] = []
         self._signals: set[str] = set()
         self._length, self._now = 0, 0.0
-        self._folder = Path(db.execute("PRAGMA database_list").fetchone()[2]).parent
+        self.folder = Path(db.execute("PRAGMA database_list").fetchone()[2]).parent
         self._moving = threading.Lock()  # held while rows move on, so a `view` sees each once
 
-    def append(self, rows: Rows, now: float) -> None:
+    def append(self, rows: Rows, scores: dict[str, Floats], now: float) -> None:
         width = len(self._signals.union(rows.signals))
         if (self._length + len(rows)) * width > _CHUNK_CELLS:
             self.seal()
         if len(rows):
-            self._parts.append(Scored(rows, {}))
+            self._parts.append(Scored(rows, scores))
             self._signals.update(rows.signals)
             self._length, self._now = self._length + len(rows), now
-
-    def attach(self, rows: Rows, scores: dict[str, Floats]) -> None:
-        """Keeps scores with the rows that were just appended."""
-        if self._parts and self._parts[-1].rows is rows:
-            self._parts[-1] = Scored(rows, scores)
 
     def seal(self) -> None:
         if self._parts:
@@ -131,7 +126,7 @@ class Recording:
         """The one method that another thread may call."""
         with self._moving:
             held = self._written_id, self._unwritten.copy(), self._parts.copy()
-        with open_to_read(self._folder) as db:
+        with open_to_read(self.folder) as db:
             yield View(db, *held)
 
 

@@ -22,9 +22,7 @@ class Recorder:
         time, machine = np.repeat(stamps, 2).astype(float), np.tile([0, 1], len(stamps))
         heat = (time * (2 * machine - 1))[:, None]
         rows = Rows(machine, np.full(len(time), lap), time, ("heat",), heat)
-        self.recording.append(rows, 0.0)
-        if scored:
-            self.recording.attach(rows, {"risk": time / 1024})
+        self.recording.append(rows, {"risk": time / 1024} if scored else {}, 0.0)
         if stage != "open":
             self.recording.seal()
         if stage == "written":
