@@ -19,7 +19,8 @@ if __name__ == "__main__":
                     folder, model, role == "leader", options.rate, options.freeze, 20, 15
                 )
                 print(
-                    f"the queue's {role}: scoring resumed after {outcome.resumed_s:.1f} s; "
+                    f"the queue's {role}: scoring resumed after {outcome.resumed_s:.1f} s, "
+                    f"longest pause {outcome.longest_pause_s:.1f} s; "
                     f"of {outcome.sent:,} readings, {outcome.lost:,} lost, {outcome.late:,} late",
                     flush=True,
                 )

@@ -1,5 +1,6 @@
 """`[broker]`: where to connect, and how."""
 
+import string
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,11 +23,16 @@ class Broker(Section, frozen=True):
     key_file: Path | None = None
     keepalive_s: Annotated[int, Meta(ge=1, le=65_535)] = 30
     session_expiry_s: Annotated[int, Meta(ge=0, lt=2**32)] = 7 * 86_400
+    escape: str = ""  # more characters to percent-encode in topics, for a broker that forbids them
     sticky: bool = False  # under `$share`, it sends all of one machine's readings to one gateway
 
     def __post_init__(self) -> None:
         if not self.addresses:
             raise ValueError("url is an empty list; name at least one broker")
+        if not set(self.escape) <= set(f" {string.punctuation}") - set("/%"):
+            raise ValueError(
+                f"escape is {self.escape!r}; use spaces and ASCII punctuation, but not / or %"
+            )
         if self.key_file and not self.cert_file:
             raise ValueError("key_file is set without cert_file; set both")
         if self.password_file and not self.username:

@@ -79,6 +79,7 @@ class Connection:
         self.grants: list[ReasonCode] | None = None  # the answer to SUBSCRIBE
         self.farewell: ReasonCode | None = None  # the broker's reason for dropping us
         self.fell_silent = False
+        self._escapes = {ord(character): f"%{ord(character):02X}" for character in broker.escape}
         self._window = STOCK_WINDOW
         self._flying: dict[int, tuple[Message, OnDelivery]] = {}
         # A new client each time: paho would resend its own backlog out of order with ours.
@@ -101,8 +102,8 @@ class Connection:
             client.tls_set_context(credentials.tls)
         if broker.username:
             client.username_pw_set(broker.username, credentials.password)
-        if session.will:
-            client.will_set(session.will.topic, session.will.payload, qos=1, retain=True)
+        if will := session.will:
+            client.will_set(will.topic.translate(self._escapes), will.payload, qos=1, retain=True)
         options: dict[str, Any] = {}
         if v5:
             properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -151,8 +152,8 @@ class Connection:
 
     def send(self, message: Message, on_delivery: OnDelivery | None) -> None:
         """At QoS 1 if someone wants to know the outcome, else at QoS 0."""
-        qos = int(on_delivery is not None)
-        sent = self._client.publish(message.topic, message.payload, qos, message.retain)
+        topic, qos = message.topic.translate(self._escapes), int(on_delivery is not None)
+        sent = self._client.publish(topic, message.payload, qos, message.retain)
         if on_delivery:
             self._flying[sent.mid] = message, on_delivery
 

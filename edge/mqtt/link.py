@@ -169,11 +169,10 @@ class Link:
         rival = f"another client uses the id {self.session.client_id!r}"
         # Older brokers, and all on MQTT 3.1.1, hang up on the first of two namesakes in silence.
         if attempt.farewell == _TAKEN_OVER or self._short_lives >= _SHORT_LIVES_OF_A_RIVAL:
-            sure = "" if attempt.farewell == _TAKEN_OVER else "again, perhaps "
-            self._fail(
-                Trouble.DUPLICATE_CLIENT_ID,
-                f"{attempt.address} dropped us {sure}because {rival}; give each its own client_id",
-            )
+            cause = f"because {rival}; give each its own client_id"
+            if attempt.farewell != _TAKEN_OVER:
+                cause = f"again, perhaps {cause}. Or it forbids a topic; see broker.escape"
+            self._fail(Trouble.DUPLICATE_CLIENT_ID, f"{attempt.address} dropped us {cause}")
         else:
             self._fail(Trouble.CONNECTION_LOST, f"lost the connection to {attempt.address}{reason}")
 

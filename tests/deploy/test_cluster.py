@@ -1,18 +1,35 @@
 import signal
 import socket
 
+import pytest
+
 from edge.config.broker import Broker
 from edge.mqtt import link
 from edge.mqtt.connection import Session
 from tests.rig.broker import Mosquitto
-from tests.rig.cluster import lose_a_node
+from tests.rig.cluster import SETTINGS, lose_a_node
+from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.packets import packet
-from tests.rig.programs import until
+from tests.rig.payloads import reading
+from tests.rig.programs import forewarn, until
 
 
 def test_scoring_resumes_on_another_node_when_the_gateways_is_killed(plant, tmp_path):
     outcome = lose_a_node(tmp_path, plant.model, leader=False, per_second=100)
     assert outcome.sent - outcome.lost - outcome.late >= 200
+
+
+def test_names_that_a_broker_forbids_in_topics_are_escaped(plant, broker, client, tmp_path):
+    config = f"name = 'a.example'\n{HAIR_TRIGGER}\n{SETTINGS}"
+    with Gateway(tmp_path, plant.model, broker.url, config=config) as gateway:
+        client.publish("sensors/pump%201%2E5", reading(0))
+        (alert,) = until(lambda: client.on("forewarn/alerts/pump%201%2E5/failure_risk"))
+        assert alert["machine"] == "pump 1.5"
+        forewarn("event", "pump 1.5", "ack", "--config", gateway.config, "--broker", broker.url)
+    until(lambda: [s["status"] for s in client.on("forewarn/gateways/+")] == ["online", "offline"])
+    assert [topic for topic, _ in client.heard if " " in topic or "." in topic] == []
+    with pytest.raises(ValueError, match="escape is 'a/'"):
+        Broker(escape="a/")
 
 
 def linked(troubles, *urls):

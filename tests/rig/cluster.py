@@ -1,6 +1,7 @@
 """Three nats-server nodes that speak MQTT, and the loss of one of them under a gateway."""
 
 import json
+import re
 import shutil
 import signal
 import threading
@@ -19,6 +20,7 @@ from tests.rig.payloads import good_messages
 from tests.rig.programs import Server, find, until
 
 SHIPPED = Path(__file__).parents[2] / "deploy/nats/failover.conf"
+SETTINGS = "[broker]\nescape = ' .'\nkeepalive_s = 5\n"  # as in docs/scaling.md
 MACHINES = 100
 
 
@@ -80,7 +82,8 @@ def _accepts(node):
 
 @dataclass
 class Outcome:
-    resumed_s: float  # from the fault to the end of the longest pause in scoring
+    resumed_s: float  # from the fault until more is scored than had been sent before it
+    longest_pause_s: float  # in scoring, at any time after the fault
     sent: int  # and confirmed by the broker
     lost: int
     late: int  # counted and recorded, but not scored
@@ -94,33 +97,37 @@ def lose_a_node(folder, model, leader, per_second, freeze=False, watch_s=0.0, se
     """
     with cluster(folder) as nodes:
         doomed, *others = nodes if leader else nodes[::-1]
-        config = f"[broker]\nurl = {[node.url for node in (doomed, *others)]}\nkeepalive_s = 5"
+        config = f"{SETTINGS}url = {[node.url for node in (doomed, *others)]}"
         with Gateway(folder, model, None, config=config) as gateway:
             gateway.until(lambda: f"subscribed at {doomed.url}" in gateway.log)
             with _flowing(others[0], per_second) as sent:
                 gateway.until(lambda: _scored(gateway) >= per_second)
                 doomed.process.send_signal(signal.SIGSTOP if freeze else signal.SIGKILL)
-                struck, rises, before = time.monotonic(), [0.0], sent[0]
-                scored = _scored(gateway)
-                while rises[-1] < watch_s or scored < before + per_second:
+                struck, before = time.monotonic(), sent[0]
+                reached = {_scored(gateway): 0.0}  # when each count was first seen
+                while max(reached.values()) < watch_s or max(reached) < before + per_second:
                     time.sleep(0.1)  # not a wait: the rate of sampling
                     assert time.monotonic() - struck < watch_s + 90, gateway.log
-                    if scored < (scored := _scored(gateway)):
-                        rises.append(time.monotonic() - struck)
+                    reached.setdefault(_scored(gateway), time.monotonic() - struck)
             deadline = time.monotonic() + settle_s
             gateway.until(
                 lambda: gateway.metric("readings_total") >= sent[0] or time.monotonic() > deadline,
                 timeout=settle_s + 60,
             )
             kept, scored = int(gateway.metric("readings_total")), _scored(gateway)
-    _, resumed_s = max(pairwise(rises), key=lambda pause: pause[1] - pause[0])
-    return Outcome(resumed_s, sent[0], sent[0] - kept, kept - scored)
+    resumed_s = min(at for count, at in reached.items() if count > before)
+    pause_s = max(later - earlier for earlier, later in pairwise(reached.values()))
+    return Outcome(resumed_s, pause_s, sent[0], sent[0] - kept, kept - scored)
 
 
 def _scored(gateway):
-    counts = {(s.name, s.labels.get("reason")): s.value for s in gateway.samples()}
-    late = counts["forewarn_fallbacks_total", "late"]
-    return int(counts["forewarn_readings_total", None] - late)
+    # Parsing every metric this often would starve the publisher's thread.
+    text = gateway.get("/metrics")[1]
+    kept, late = (
+        float(re.search(rf"^forewarn_{name} (.*)", text, re.MULTILINE)[1])
+        for name in ("readings_total", r'fallbacks_total\{reason="late"\}')
+    )
+    return int(kept - late)
 
 
 @contextmanager
