@@ -107,6 +107,7 @@ services:
     volumes:
       - ../alertmanager:/etc/alertmanager:ro
       - alertmanager:/alertmanager
+    # secrets: [smtp_password]
 
   grafana:
     <<: *service
@@ -132,3 +133,4 @@ secrets:
   gateway: {file: secrets/gateway.password}
   simulator: {file: secrets/simulator.password}
   grafana: {file: secrets/grafana.password}
+  # smtp_password: {file: secrets/smtp.password}

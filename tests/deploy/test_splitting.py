@@ -1,5 +1,6 @@
 """One fleet among several gateways."""
 
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -9,6 +10,7 @@ from edge.errors import UserError
 from tests.rig.gateway import Gateway
 from tests.rig.payloads import START, reading
 from tests.rig.programs import forewarn, until
+from tests.rig.stage import ROOT
 
 STICKY = "broker.sticky = true\n"
 
@@ -55,6 +57,15 @@ def test_a_shared_subscription_that_would_go_wrong_is_refused(tmp_path, text, sa
     with pytest.raises(UserError) as refusal:
         load(tmp_path, text)
     assert said in str(refusal.value)
+
+
+def test_the_documented_configs_subscribe_as_they_say(tmp_path):
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
+    assert [load(tmp_path, text).filters for text in examples] == [
+        ["sensors/line1/+", "sensors/line2/+", "forewarn/events/north/+"],
+        ["$share/forewarn/sensors/+", "forewarn/events/+"],
+        ["sensors/+", "forewarn/events/+"],
+    ]
 
 
 def test_on_a_sticky_broker_gateways_share_readings_and_each_grades_its_own(serve, broker, client):
