@@ -55,17 +55,21 @@ class Trails:
         if self._flat:
             after = self._notes[..., field] = np.where(marked, values, before)
             return before, after
-        after = self.carry(field, np.where(marked, values, 0), ~marked)
-        return self._runs.previous(after, before), after
+        after, (at, first, _, opens) = values.copy(), self._stretches(~marked)
+        stored = before[self._runs.machine[first], at[1]]
+        after[at] = np.where(opens, stored, values[first - 1, at[1]])
+        return self._pair(field, before, after)
 
     def streak(self, field: int, grows: Any, ends: Flags) -> tuple[Floats, Floats]:
         """The sum of `grows` since the last row that `ends` it: before each row, and after it."""
-        before, goes_on = self._notes[..., field].copy(), ~ends
+        before = self._notes[..., field].copy()
         if self._flat:
             after = self._notes[..., field] = np.where(ends, 0.0, before + grows)
             return before, after
-        after = self.carry(field, grows * goes_on, goes_on)
-        return self._runs.previous(after, before), after
+        after, (at, first, start, opens) = np.zeros(ends.shape), self._stretches(~ends)
+        total = np.append(0.0, np.broadcast_to(grows, ends.shape)[at]).cumsum()
+        after[at] = total[1:] - total[start] + opens * before[self._runs.machine[first], at[1]]
+        return self._pair(field, before, after)
 
     def carry_at(self, rows: Ints, field: int, add: Floats, keep: Flags | None = None) -> Lookup:
         """As `carry`, for fields that change at only a few rows. `add` has the fields last."""
@@ -96,6 +100,19 @@ class Trails:
 
     def unchanged(self, field: int, count: int) -> Lookup:
         return lambda at: self._notes[self._runs.machine[at[0]], at[1], field : field + count].T
+
+    def _stretches(self, flags: Flags) -> tuple[Cells, Ints, Ints, Flags]:
+        """The flagged cells, which are usually few. Of the unbroken stretch that each is in: its
+        first row, where it starts among these cells, and whether it opens its life's rows."""
+        column, row = np.divmod(order := np.flatnonzero(flags.T), len(flags))
+        begins = self._runs.first[row]
+        begins[1:] |= order[1:] - order[:-1] > 1
+        start = np.maximum.accumulate(begins * np.arange(len(row)))
+        return (row, column), row[start], start, self._runs.first[row[start]]
+
+    def _pair(self, field: int, stored: Floats, after: Floats) -> tuple[Floats, Floats]:
+        self._runs.store(after, self._notes[..., field])
+        return self._runs.previous(after, stored), after
 
     def _update(
         self, rows: Ints, fields: slice, update: Callable[[Runs, Floats], Floats]
