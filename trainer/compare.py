@@ -12,15 +12,16 @@ from edge.arrays import Flags, Ints
 from edge.clock import Duration
 from edge.config.config import Config
 from edge.errors import UserError
-from edge.model.runtime import Model, load_model
+from edge.model.runtime import load, machine_model
 from edge.scorecard.alerts import OUTCOMES, Episode
+from edge.setup import Served
 from trainer.fit.alerts import Grader, grade_life
 from trainer.fit.lives import Life
 from trainer.fit.seen import Spans, find_seen
 from trainer.fit.series import SeriesFit
 from trainer.fit.settings import Settings
 from trainer.history.history import History
-from trainer.playback import engine_for, play
+from trainer.playback import engine_for, play, signals_of
 
 _TRUE, _FALSE = map(OUTCOMES.index, ("true", "false"))
 _LEAST_WARNING = 0.1  # horizons: by the scorecard, no alert catches a failure in less
@@ -31,7 +32,7 @@ class Current:
     """The serving model, and what it made of the history."""
 
     path: Path
-    model: Model
+    model: Served
     config: Config
     kind: str
     episodes: dict[tuple[int, int], list[Episode]]  # by machine and lap
@@ -58,8 +59,8 @@ class Comparison:
     sides: dict[float, tuple[Side, Side]]  # the current and the new, by each one's horizon
 
 
-def load_current(path: Path, horizon: Duration) -> Model:
-    model = load_model(path)
+def load_current(path: Path, horizon: Duration) -> Served:
+    model = load(path, machine_model)
     if model.manifest.pace.wall != horizon.wall:
         its, ours = ("a counter", "wall time")[:: 1 if horizon.wall else -1]
         raise UserError(
@@ -69,7 +70,7 @@ def load_current(path: Path, horizon: Duration) -> Model:
     return model
 
 
-def run_current(path: Path, model: Model, history: History, config: Config) -> Current:
+def run_current(path: Path, model: Served, history: History, config: Config) -> Current:
     try:
         engine = engine_for(model, history, config)
     except UserError as error:
@@ -83,7 +84,7 @@ def run_current(path: Path, model: Model, history: History, config: Config) -> C
             episodes.setdefault((machine, episode.lap), []).append(episode)
     manifest = model.manifest
     seen = find_seen(manifest.seen, history) if manifest.seen else None
-    lacking = [name for name in manifest.features.signals if name not in history.readings.signals]
+    lacking = [name for name in signals_of(model) if name not in history.readings.signals]
     return Current(path, model, config, kind, episodes, seen, lacking)
 
 

@@ -89,6 +89,7 @@ class NormalManifest(msgspec.Struct, frozen=True, kw_only=True):
     signals: tuple[str, ...]
     machines: tuple[str, ...]
     since: tuple[float, ...]  # the stamp that each machine's data began at
+    seen: Seen | None = None
 
 
 class _Header(msgspec.Struct):

@@ -137,10 +137,12 @@ def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
 
 def _current(source: Source, path: Path, horizon: "Duration", history: "History") -> "Current":
     """What the current model makes of the history: its faults show before any fitting."""
+    from edge.model.runtime import Model
     from trainer.compare import load_current, run_current
+    from trainer.playback import signals_of
 
     model, its_own = load_current(path, horizon), history
-    if not set(model.manifest.features.signals) <= set(history.readings.signals):
+    if isinstance(model, Model) and not set(signals_of(model)) <= set(history.readings.signals):
         # The files may still have what it needs: ignored now, or spelt in another way.
         again = replace(source, ignore="", context="").load(model=model.manifest)
         its_own = again if again.readings.names == history.readings.names else history

@@ -162,3 +162,14 @@ def test_what_cannot_be_compared_is_refused_before_training(plant, tmp_path, fla
     path = write_history(tmp_path / "h.csv", altered(history, time=stamps))
     with pytest.raises(UserError, match=said):
         run("train", path, *flags.split(), "--out", tmp_path / "m", "--compare", tmp_path / name)
+
+
+def test_a_model_of_normal_behaviour_is_graded_on_its_anomalies(tmp_path):
+    history, old = fleet(6, seed=7), tmp_path / "old.onnx"
+    early = write_history(tmp_path / "early.csv", part(history, history.readings.time <= 30))
+    run("train", early, "--context", "load", "--out", old)
+    path = write_history(tmp_path / "h.csv", history)
+    said = run("train", path, *FLAGS, "--horizon", 10, "--out", tmp_path / "m", "--compare", old)
+    assert "graded on its anomaly alerts" in said
+    assert f"{len(history.readings) - 6 * 30} readings of 6 machines, with 6 failures" in said
+    assert "0 of 6" not in said

@@ -11,6 +11,7 @@ from edge.engine.timeline import Pace
 from edge.errors import UserError
 from edge.model.manifest import NormalManifest
 from trainer.fit.lives import laps_of
+from trainer.fit.seen import seen_in
 from trainer.history.history import History
 from trainer.normal import report
 from trainer.normal.export import export
@@ -47,6 +48,7 @@ def train_normal(history: History, config: Config, out: Path) -> str:
         signals=history.readings.signals,
         machines=tuple(history.readings.names[machine] for machine in learned.machines),
         since=tuple(learned.since.tolist()),
+        seen=seen_in(history),
     )
     model = export(learned.tables, manifest)
     findings = report.findings_of(model, learned, engine_for(model, history, config), history)
