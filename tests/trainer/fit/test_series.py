@@ -65,7 +65,8 @@ def test_a_dead_signal_does_not_blind_it(fit, unseen, dead):
 
 def test_an_alert_names_its_cause_and_what_is_normal_at_that_load(fit, unseen):
     (step,) = play(engine_for(fit.model, unseen, Config()), unseen, "")
-    readings, raised = unseen.readings, [a for a in step.alerts if a.state == "raised"]
+    ours = [a for a in step.alerts if a.kind == "failure_risk" and a.state == "raised"]
+    readings, raised = unseen.readings, [a for a in ours if a.time == a.raised]
     assert len(raised) == 60
     for alert in raised:
         here = (readings.machine == readings.names.index(alert.machine)) & (
@@ -89,7 +90,7 @@ def test_held_out_alerts_are_graded_as_the_engine_grades_them(fit):
         replace(fit.model.manifest.rule, raise_at=1e-4, clear_at=9e-5),
     )
     engine = engine_for(fit.model, history, Config())
-    engine.detectors[0].rule = rule
+    next(d for d in engine.groups.all[0].detectors if d.model).rule = rule
     expected = evaluate(engine, history, "failure_risk")["alert"]
     counts = fit.grader.grade(scored(fit.model, history)[:, 0], rule).counts
     assert counts == {outcome: expected[outcome] for outcome in counts}
