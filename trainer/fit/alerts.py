@@ -98,9 +98,11 @@ class Grader:
     def _episodes(self, risk: Singles, rule: Rule) -> dict[int, list[Episode]]:
         alarm, episodes = Alarm(), dict[int, list[Episode]]()
         alarm.grow(len(self._lives))
-        for part, runs in self._blocks:
-            time = self._time[part]
-            changes = alarm.advance(runs, time, risk[part].astype(float), rule)
+        for part, block in self._blocks:
+            time, score = self._time[part], risk[part].astype(float)
+            rows = _telling(block, time, score, rule)
+            runs, time = Runs(block.machine[rows]), time[rows]
+            changes = alarm.advance(runs, time, score[rows], rule)
             for row in np.flatnonzero(changes.raised | changes.cleared).tolist():
                 raised = episodes.setdefault(int(runs.machine[row]), [])
                 if changes.raised[row]:
@@ -108,3 +110,12 @@ class Grader:
                 else:
                     raised[-1].cleared = float(time[row])
         return episodes
+
+
+def _telling(runs: Runs, time: Floats, score: Floats, rule: Rule) -> Ints:
+    """The rows that an alarm need see: once low scores have cleared it, more of them do nothing."""
+    low = score < rule.clear_at
+    goes_on = low & np.roll(low, 1) & ~runs.first
+    starts = np.flatnonzero(~goes_on)
+    since = np.repeat(time[starts], np.diff(starts, append=len(time)))
+    return np.flatnonzero(~(goes_on & np.roll(time - since >= rule.clear_after, 1)))

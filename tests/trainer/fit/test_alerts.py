@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from edge.clock import Duration
+from edge.engine.alarm import Alarm, Rule
+from edge.engine.runs import Runs
 from edge.lives import Ending
 from trainer.fit.alerts import MONTH_S, Grader
 from trainer.fit.lives import Life
@@ -35,3 +37,20 @@ def tuned(**choices):
 )
 def test_the_threshold_follows_the_costs(choices, caught_and_false):
     assert tuned(**choices) == caught_and_false
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_episodes_are_those_of_an_alarm_that_sees_every_row(seed, monkeypatch):
+    monkeypatch.setattr("trainer.fit.alerts._ROWS_PER_BLOCK", 333)
+    rng, rule = np.random.default_rng(seed), Rule(0.5, 0.25, seed, 6)
+    time = np.cumsum(rng.integers(0, 4, 1000)).astype(float)
+    levels = rng.choice([0, 0, 0.3, 0.9, np.nan], 3000)
+    risk = np.repeat(levels, rng.integers(1, 12, 3000))[:3000].astype(np.float32)
+    lives = [Life(n, time, time, None, []) for n in range(3)]
+    episodes = Grader(lives, 24, Settings(Duration(24, False))).grade(risk, rule).episodes
+    alarm, times = Alarm(), np.tile(time, 3)
+    alarm.grow(3)
+    changes = alarm.advance(Runs(np.repeat(np.arange(3), 1000)), times, risk, rule)
+    found = [episode for life in range(3) for episode in episodes[life]]
+    assert [e.raised for e in found] == times[changes.raised].tolist()
+    assert [e.cleared for e in found if e.cleared is not None] == times[changes.cleared].tolist()
