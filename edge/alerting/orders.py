@@ -83,7 +83,9 @@ class Orders:
         for episodes in self._episodes.values():
             episodes.withdraw(machine, "it was retired")
             episodes.board.score[machine], episodes.board.shelf[machine] = np.nan, -np.inf
-        self._relearn(np.array([machine]), "it was retired")
+        one = np.array([machine])
+        self._relearn(one, "it was retired")
+        state.memory.forget(one, state.channels.of(one), state.memory.life[one])
         state.silence.forget(machine)
         state.retired[machine] = True
         self.retired.append(state.fleet.names[machine])

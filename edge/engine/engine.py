@@ -5,6 +5,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
+from operator import not_
 
 import numpy as np
 
@@ -233,9 +235,10 @@ class Engine:
         machines = np.array(sorted(reported), np.int64)
         timeline, lives = self.state.timeline, self.scorecard.lives
         clock, before = timeline.clock, present_life(machines, timeline, lives)
-        known = [pair for pair in zip(numbers, events, strict=True) if pair[0] != NO_ROOM]
-        answers, full = iter(self.scorecard.enter(known)), "limits.machines is reached"
-        refusals = [full if machine == NO_ROOM else next(answers) for machine in numbers]
+        pairs = list(zip(numbers, events, strict=True))
+        objections = [self._objection(*pair) for pair in pairs]
+        answers = iter(self.scorecard.enter([*compress(pairs, map(not_, objections))]))
+        refusals = [objection or next(answers) for objection in objections]
         # A late or withdrawn report moves the start of the life that a machine is already in.
         moved = machines[(present_life(machines, timeline, lives) != before).any(axis=1)]
         recollect(moved, self._recall, self.groups, self.state, self.state.memory, lives)
@@ -247,6 +250,14 @@ class Engine:
                     episodes.outlive(machine, float(clock[machine]))
                     board.alarm.reset(machine)
         return refusals, reported
+
+    def _objection(self, machine: int, event: Event) -> str | None:
+        if machine == NO_ROOM:
+            return "limits.machines is reached"
+        if not self.state.retired[machine] or event.time is None:
+            return None
+        reach = self.state.timeline.clock[machine] + 2 * self.groups.horizons(np.array([machine]))
+        return "the machine was retired before that" if event.time > reach[0] else None
 
     def _announce_ends(self, episodes: Episodes, reported: set[int], heard: Ints) -> None:
         """Clears alerts whose life is over without waiting for a reading, which may never come."""

@@ -18,18 +18,19 @@ import time
 from edge.config.config import Config
 from edge.engine.engine import Step
 from edge.gateway.bulletin import Bulletin
+from edge.gateway.collecting import NAP_S, Collector
 from edge.gateway.drift import Drift
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.reload import Reloader
-from edge.gateway.scoring import BATCH_BYTES, BATCH_MESSAGES, Scorer
+from edge.gateway.scoring import Scorer
 from edge.gateway.traffic import Traffic
 from edge.gateway.vitals import Vitals
-from edge.mqtt.connection import STOCK_WINDOW, Connection
+from edge.mqtt.connection import Connection
 from edge.mqtt.link import Link
 from edge.store.database import cannot_write
 from edge.store.durable import DurableEngine
 
-_COLLECT_S, _NAP_S, _IDLE_S = 0.025, 0.005, 0.25
+_IDLE_S = 0.25
 _INBOX_BYTES = 64 << 20
 _RETRY_COMMIT_S = 1.0
 _FAREWELL_S = 3.0
@@ -55,6 +56,7 @@ class Gateway:
         self.joiner = self._scorer.joiner
         self._scored = 0  # messages at the head of the inbox that await their commit
         self._taken = 0  # those, and Sparkplug's, which have left theirs
+        self._collector = Collector(link, self._send)
         self._retry_at = 0.0
         self._greeted: Connection | None = None
         vitals.readings = durable.engine.state.readings
@@ -85,28 +87,19 @@ class Gateway:
         link, inbox = self.link, self.link.inbox
         idle_s = self.joiner.poll(_IDLE_S)
         if self.durable.swapping:
-            idle_s = min(idle_s, _NAP_S)
+            idle_s = min(idle_s, NAP_S)
         busy = inbox and not self.vitals.disk_error
         if self.vitals.disk_error and not link.connection:
             # They will all come again, perhaps too many of them to be known for duplicates.
             inbox.drop_unacknowledged(keep=self._scored)
         link.poll(0 if busy else idle_s, read=inbox.size < _INBOX_BYTES)
         began = time.monotonic()
-        deadline = began + _COLLECT_S
-        while 0 < len(inbox) < BATCH_MESSAGES and inbox.size < BATCH_BYTES and link.connection:
-            left_s, before, v5 = deadline - time.monotonic(), len(inbox), link.connection.v5
-            if left_s <= 0 or (not v5 and before >= STOCK_WINDOW):
-                break
-            self.publisher.pump(with_health=False)
-            if not v5:
-                link.poll(left_s)
-                continue
-            # Waking for each message costs more than scoring it.
-            time.sleep(min(left_s, _NAP_S / 10 if self.publisher.backed_up else _NAP_S))
-            link.poll(0)
-            if len(inbox) == before >= STOCK_WINDOW:
-                break  # the broker may be waiting for acknowledgements
+        self._collector.collect()
         self.traffic.arrived(self.waiting, began)
+
+    def _send(self) -> bool:
+        self.publisher.pump(with_health=False)
+        return self.publisher.backed_up
 
     def _score(self) -> None:
         backlog = self.joiner.backlog
@@ -174,7 +167,7 @@ class Gateway:
         deadline = time.monotonic() + _FAREWELL_S
         while self.link.connection and self.publisher.sending and time.monotonic() < deadline:
             self.publisher.pump(with_health=False)
-            self.link.poll(_NAP_S)
+            self.link.poll(NAP_S)
         self.link.close()
         self.joiner.close()
         self._commit(snapshot=True)

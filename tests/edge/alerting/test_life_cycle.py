@@ -131,5 +131,7 @@ def test_a_retired_machine_is_cleared_and_can_come_back():
     bench.report("retire")
     assert (states(bench), bench.steps[-1].retired) == (["raised", "cleared"], ["m"])
     assert status(bench) == "retired"
+    assert "retired before that" in bench.report("failure", 100)
+    assert "missed" not in bench.totals()
     bench.send([1], 0.9)
     assert (states(bench)[2:], status(bench)) == (["raised"], "alert")
