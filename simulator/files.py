@@ -1,6 +1,7 @@
 """A plant as two CSV files, ready to train on."""
 
 import csv
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,14 @@ def _texts(texts: list[str]) -> Cells:
 
 def _numbers(values: Floats, decimals: int) -> Cells:
     """Cells with their leading comma. A sensor has few distinct values: format each once."""
-    distinct, place = np.unique(values, return_inverse=True)
-    texts = [f",{value:.{decimals}f}".removesuffix("nan") for value in distinct.tolist()]
-    return _texts(texts)[place]
+    steps = np.rint(values * 10**decimals)
+    reach = 1 << int(np.fmax.reduce(np.abs(steps), initial=0)).bit_length()
+    place = np.where(np.isnan(steps), -1, steps + reach).astype(np.int64)
+    return _scale(reach, decimals).take(place, axis=0)
+
+
+@cache
+def _scale(reach: int, decimals: int) -> Cells:
+    """Every value within so many steps of zero, and last an empty cell."""
+    values = (np.arange(-reach, reach) / 10**decimals).tolist()
+    return _texts([*(f",{value:.{decimals}f}" for value in values), ","])
