@@ -20,3 +20,9 @@ def grown(table: Table, rows: int, fill: float = 0) -> Table:
     larger = np.full_like(table, fill, shape=(max(rows, len(table) * 3 // 2), *table.shape[1:]))
     larger[: len(table)] = table
     return cast(Table, larger)
+
+
+def stretch(table: NDArray[Any], rows: int) -> None:
+    """Adds zeros in place, so that a large table never stands twice. No view of it may be alive."""
+    if rows > len(table):
+        table.resize((max(rows, len(table) * 17 // 16), *table.shape[1:]), refcheck=False)

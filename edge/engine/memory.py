@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.alerts import ANOMALY, SENSOR
-from edge.arrays import Flags, Floats, Ints, grown
+from edge.arrays import Flags, Floats, Ints, grown, stretch
 from edge.engine import duty
 from edge.engine.group import Group
 from edge.engine.rows import OUT_OF_ORDER, Rows
@@ -38,10 +38,7 @@ class Memory:
         self.life = grown(self.life, machines, np.nan)
         for tables, rows in ((self.own, machines), (self.signals, channels)):
             for table in tables.values():
-                if rows > len(table):
-                    # In place, as these are most of a large gateway's memory. Nobody keeps a view.
-                    shape = max(rows, len(table) * 17 // 16), table.shape[1]
-                    table.resize(shape, refcheck=False)
+                stretch(table, rows)
 
     def forget(self, machines: Ints, channels: Ints, life: Floats) -> None:
         """Begins these machines' `life` again, knowing nothing of it."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Flags, Floats, Ints, grown
+from edge.arrays import Flags, Floats, Ints, stretch
 from edge.lives import MAX_MACHINES, Place, machine_of, track_of
 
 OUTCOMES = ("tp", "fp", "fn", "tn", "pending")
@@ -65,64 +65,60 @@ class Tally:
     def add(self, track: Ints, time: Floats, predicted: Flags) -> None:
         span = slice(self.size, self.size + len(time))
         self.size = span.stop
-        self.track, self.time = grown(self.track, self.size), grown(self.time, self.size)
-        self.votes = grown(self.votes, self.size)
+        for column in (self.track, self.time, self.votes):
+            stretch(column, self.size)
         self.track[span], self.time[span] = track, time
         self.votes[span, 0], self.votes[span, 1] = ~predicted, predicted
 
     def counts(self, labeller: Labeller) -> list[int]:
         """In the order of OUTCOMES."""
-        table = (self.frozen + _table(self._labels(labeller), self.votes[: self.size])).tolist()
-        (tn, fp), (fn, tp) = table[NEGATIVE], table[POSITIVE]
-        return [tp, fp, fn, tn, sum(table[PENDING])]
+        table = self.frozen.copy()
+        for part in self._slices():
+            table += _table(labeller(self.track[part], self.time[part]), self.votes[part])
+        (tn, fp), (fn, tp) = table[[NEGATIVE, POSITIVE]].tolist()
+        return [tp, fp, fn, tn, int(table[PENDING].sum())]
 
     def compact(self, labeller: Labeller, clock: Floats, lap: Ints, horizons: Horizons) -> None:
         """Merges neighbours that share a label, which changes no count until more is reported."""
-        self._keep(np.argsort(self.track[: self.size], kind="stable"))
-        track, time, labels = (
-            self.track[: self.size],
-            self.time[: self.size],
-            self._labels(labeller),
-        )
-        machine = machine_of(track)
-        horizon = horizons(machine)
-        age = (clock[machine] - time) / horizon
-        # The lap before this one can still get a late report; those before it cannot.
-        behind = track_of(np.arange(len(lap)), lap)[machine] - track
-        age[behind > 0], age[behind > MAX_MACHINES] = _RECENT_HORIZONS, np.inf
-        recent = age <= _RECENT_HORIZONS
-        differs = (track[1:] != track[:-1]) | (labels[1:] != labels[:-1])
+        order = np.argsort(self.track[: self.size], kind="stable")
+        for column in (self.track, self.time, self.votes):
+            column[: self.size] = column.take(order, axis=0)
         while True:
-            grain = _GRAINS[self.grain]
-            # A width of nothing would divide by zero; this one parts any two stamps that differ.
-            width = np.maximum(horizon * np.where(recent, grain.recent, grain.older), 1e-7)
-            bucket, old = np.floor(time / width), age > grain.frozen_after
-            edges = differs | (bucket[1:] != bucket[:-1]) | (old[1:] != old[:-1])
-            starts = np.flatnonzero(np.append(True, edges))
-            kept = ~old[starts]
-            if kept.sum() <= _BUDGET // 2 or grain is _GRAINS[-1]:
+            parts, self.size = self._slices(), 0
+            for part in parts:
+                machine = machine_of(self.track[part])
+                horizon = horizons(machine)
+                age = (clock[machine] - self.time[part]) / horizon
+                # The lap before this one can still get a late report; those before it cannot.
+                behind = track_of(machine, lap[machine]) - self.track[part]
+                age[behind > 0], age[behind > MAX_MACHINES] = _RECENT_HORIZONS, np.inf
+                self._merge(part, labeller(self.track[part], self.time[part]), age, horizon)
+            if self.size <= _BUDGET // 2 or self.grain == len(_GRAINS) - 1:
                 break
             self.grain += 1
-        ends = np.append(starts[1:], self.size) - 1
-        running = np.cumsum(self.votes[: self.size], axis=0, dtype=np.uint32).take(ends, axis=0)
-        merged = np.diff(running, axis=0, prepend=np.zeros((1, 2), np.uint32))
-        self.frozen += _table(labels[starts[~kept]], merged[~kept])
-        self._keep(((starts + ends) // 2)[kept])
-        self.votes[: self.size] = merged.compress(kept, axis=0)
-        self.room = max(_BUDGET, 2 * self.size)
+        self.room = max(_BUDGET, self.size * 3 // 2)
 
-    def _labels(self, labeller: Labeller) -> Ints:
-        # In slices, whose intermediate arrays stay in cache.
-        labels = np.empty(self.size, np.int64)
-        for start in range(0, self.size, _SLICE):
-            part = slice(start, min(start + _SLICE, self.size))
-            labels[part] = labeller(self.track[part], self.time[part])
-        return labels
+    def _merge(self, part: slice, labels: Ints, age: Floats, horizon: Floats) -> None:
+        """Puts what is left of these entries after those that are kept so far."""
+        track, time, grain = self.track[part], self.time[part], _GRAINS[self.grain]
+        width = horizon * np.where(age <= _RECENT_HORIZONS, grain.recent, grain.older)
+        # A width of nothing would divide by zero; this one parts any two stamps that differ.
+        bucket, old = np.floor(time / np.maximum(width, 1e-7)), age > grain.frozen_after
+        first = np.zeros(len(time), bool)
+        for column in (track, labels, bucket, old):
+            first[1:] |= column[1:] != column[:-1]
+        first[0] = True
+        starts = np.flatnonzero(first)
+        votes, old = np.add.reduceat(self.votes[part], starts), old[starts]
+        self.frozen += _table(labels[starts[old]], votes[old])
+        middles = ((starts + np.append(starts[1:], len(time)) - 1) // 2)[~old]
+        kept = slice(self.size, self.size + len(middles))
+        self.track[kept], self.time[kept] = track[middles], time[middles]
+        self.votes[kept], self.size = votes.compress(~old, axis=0), kept.stop
 
-    def _keep(self, entries: Ints) -> None:
-        self.size = len(entries)
-        for column in (self.track, self.time, self.votes):
-            column[: self.size] = column.take(entries, axis=0)
+    def _slices(self) -> list[slice]:
+        """Small enough that their intermediate arrays stay in cache."""
+        return [slice(at, min(at + _SLICE, self.size)) for at in range(0, self.size, _SLICE)]
 
 
 def _table(labels: Ints, votes: NDArray[np.uint32]) -> Ints:

@@ -16,7 +16,7 @@ from edge.engine.rows import Rows, join
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import open_to_read
 
-_CHUNK_CELLS = 250_000  # a chunk is read and worked through in a few tens of milliseconds
+_CHUNK_CELLS = 100_000  # a chunk is written, or read and worked through, without a pause
 
 log = logging.getLogger("forewarn")
 
