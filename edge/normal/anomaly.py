@@ -67,9 +67,9 @@ class Anomaly:
             lend(self._trained, batch, tables)
         lives, runs = tables.lives, batch.runs
         samples = sample(
-            batch.values, self.conditions(batch), batch.step / self._period, runs, tables
+            batch.values, self.conditions(batch), self._spent(batch, lives), runs, tables
         )
-        early = samples.clock < 1
+        early = samples.progress < 1
         if early.any():
             add_up(samples.where(early), tables)
         samples = samples.where(~early)
@@ -111,3 +111,10 @@ class Anomaly:
         """Life by slot. The context explains, and is not itself judged."""
         context = [number for number, name in enumerate(batch.signals) if name in self._context]
         return ~np.isin(batch.signal[lives if len(batch.signal) > 1 else [0]], context)
+
+    def _spent(self, batch: Batch, lives: Floats) -> Floats:
+        time, runs = batch.rows.time, batch.runs
+        passed = time - runs.previous(time, lives[:, at.STAMP])
+        passed[runs.heads] *= lives[runs.machines, at.SAMPLED] > 0
+        runs.store(time, lives[:, at.STAMP])
+        return np.column_stack([batch.step, passed]) / self._period

@@ -56,9 +56,7 @@ def fit(tables: at.Tables, lives: Ints, watched: Flags) -> None:
     covered = signals[..., at.COVERED] / total[..., 0]
     free = 1 - (1 + (precision.diagonal(0, 1, 2) > 0).sum(axis=1, keepdims=True)) / total[..., 0]
     rounding = _ROUNDING * level.mean**2
-    scatter = _scatter(
-        (level.variance + rounding) / np.maximum(covered * free, 0.1), signals, spoilt
-    )
+    scatter = _scatter((level.variance + rounding) / np.maximum(covered * free, 0.1), signals)
     scatter *= watched & (covered >= _LEAST_COVERED)
 
     products = signals[..., at.WITH_NEIGHBOURS] / total
@@ -104,14 +102,13 @@ def _without_glitches(means: Floats, squares: Floats, weights: Floats) -> _Level
     return _Level(mean, (weights * within).sum(axis=2) + drift, drift)
 
 
-def _scatter(variance: Floats, signals: Floats, spoilt: Flags) -> Floats:
-    travel, moves = signals[..., at.TRAVEL], signals[..., at.MOVES]
-    resolution = _ratio(travel, moves) * ~spoilt
+def _scatter(variance: Floats, signals: Floats) -> Floats:
+    travel, resolution = signals[..., at.TRAVEL], _ratio(1, signals[..., at.FINENESS])
     scatter = np.maximum(np.sqrt(np.maximum(variance, 0)), _OF_RESOLUTION * resolution)
     # What only ever went one way is a counter, and has no normal.
     scatter *= travel > np.abs(signals[..., at.PREVIOUS]) * (1 + 1e-9)
-    scatter = np.where(moves > 0, scatter, _OF_CONSTANT * np.abs(signals[..., at.ORIGIN]))
-    return scatter * (scatter > 1e-50)
+    scatter = np.where(travel > 0, scatter, _OF_CONSTANT * np.abs(signals[..., at.ORIGIN]))
+    return scatter * (scatter > 1e-40)
 
 
 def _partners(

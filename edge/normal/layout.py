@@ -10,9 +10,9 @@ from edge.engine.detector import Notes
 PARTS = 8  # of the learning period, summed apart
 NEIGHBOURS = 7  # a signal is compared with those this many slots away, at most
 
-# Of a life. Times are in learning periods.
-CLOCK, SAMPLED, JUDGED, SCORE, LEARNED, LOADED = range(6)
-COUNTS = slice(6, 6 + PARTS)
+# Of a life. CLOCK is running time, and AGE counts stops too; both are in learning periods.
+CLOCK, AGE, STAMP, SAMPLED, JUDGED, SCORE, LEARNED, LOADED = range(8)
+COUNTS = slice(8, 8 + PARTS)
 
 # Of a signal or a condition. Sums are of values less the first, which keeps them precise.
 LAST, HEARD, ORIGIN, COVERED = range(4)
@@ -26,8 +26,8 @@ USUAL, NEEDED, MIDDLE, PER_REACH, PRECISION = ORIGIN, COVERED, LOW, HIGH, GRAM
 
 # Of a signal, while learning.
 SQUARES = slice(SUMS.stop, SUMS.stop + PARTS)
-PREVIOUS, TRAVEL, MOVES = range(SQUARES.stop, SQUARES.stop + 3)
-WITH_NEIGHBOURS = slice(MOVES + 1, MOVES + 1 + NEIGHBOURS)
+PREVIOUS, FINENESS, TRAVEL = range(SQUARES.stop, SQUARES.stop + 3)  # FINENESS: 1 / least move
+WITH_NEIGHBOURS = slice(TRAVEL + 1, TRAVEL + 1 + NEIGHBOURS)
 WITH_CONDITIONS = slice(WITH_NEIGHBOURS.stop, None)
 
 # Of a signal, once learned. A SCATTER of zero means that it is not judged.

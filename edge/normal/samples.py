@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.arrays import Flags, Floats, Ints
 from edge.engine.runs import Runs
-from edge.normal.layout import CLOCK, HEARD, LAST, SAMPLED, Tables
+from edge.normal.layout import AGE, CLOCK, HEARD, LAST, SAMPLED, Tables
 
 TICKS = 499  # a prime, so that the samples fall in step with no cycle of the machine's
 # No gap counts for more, so a period holds 24 readings at least. Nor is a value held for longer.
@@ -26,6 +26,7 @@ class Samples:
     row: Ints
     life: Ints
     clock: Floats  # running time, in learning periods
+    progress: Floats  # the same with stops counted: the learning ends at 1
     step: Floats
     values: Floats  # sample by slot
     ages: Floats  # of the values; inf if there has been none
@@ -45,12 +46,17 @@ def is_recent(age: Floats) -> Flags:
     return age <= LONGEST_STEP + 1 / TICKS
 
 
-def sample(values: Floats, conditions: Floats, step: Floats, runs: Runs, tables: Tables) -> Samples:
-    """`values` and `conditions` have a column per row, and `step` is in learning periods."""
-    lives, step = tables.lives, np.minimum(step, LONGEST_STEP)
-    clock = runs.accumulate(np.ones(len(step)), step, lives[:, CLOCK]) + _NUDGE
-    before = runs.previous(clock, lives[:, SAMPLED])
-    rows = np.flatnonzero(np.ceil(clock * TICKS) > np.ceil(before * TICKS))
+def sample(
+    values: Floats, conditions: Floats, spent: Floats, runs: Runs, tables: Tables
+) -> Samples:
+    """`values` and `conditions` have a column per row. `spent` has a row for each: the running time
+    and all the time since the last, in learning periods."""
+    lives, spent = tables.lives, np.minimum(spent, LONGEST_STEP)
+    stored = lives[:, CLOCK : AGE + 1]
+    ticked = np.where(lives[:, SAMPLED] > 0, np.ceil((lives[:, AGE] + _NUDGE) * TICKS), 0)
+    clock, progress = runs.accumulate(np.ones((len(spent), 1)), spent, stored).T + _NUDGE
+    tick = np.ceil(progress * TICKS)
+    rows = np.flatnonzero(tick > runs.previous(tick, ticked))
     life, taken = runs.machine[rows], Runs(runs.machine[rows])
     steps = clock[rows] - taken.previous(clock[rows], lives[:, SAMPLED])
     taken.store(clock[rows], lives[:, SAMPLED])
@@ -58,6 +64,7 @@ def sample(values: Floats, conditions: Floats, step: Floats, runs: Runs, tables:
         rows,
         life,
         clock[rows],
+        progress[rows],
         steps,
         *_hold(values, clock, rows, runs, tables.signals),
         *_hold(conditions, clock, rows, runs, tables.conditions),

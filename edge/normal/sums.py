@@ -13,7 +13,7 @@ def add_up(samples: Samples, tables: at.Tables) -> None:
     x = _less_first(samples.values, samples.ages, runs, signals)
     c = _less_first(samples.conditions, samples.condition_ages, runs, conditions)
 
-    parts = Runs(samples.life * at.PARTS + (samples.clock * at.PARTS).astype(np.int64))
+    parts = Runs(samples.life * at.PARTS + (samples.progress * at.PARTS).astype(np.int64))
     life, part = np.divmod(parts.machines, at.PARTS)
     tables.lives[life, at.COUNTS.start + part] += parts.tails - parts.heads + 1
     signals[life, :, at.SUMS.start + part] += _totals(x, parts)
@@ -24,18 +24,21 @@ def add_up(samples: Samples, tables: at.Tables) -> None:
     runs.store(x, signals[..., at.PREVIOUS])
     # In the order of the notes, from TRAVEL on.
     terms = np.zeros((signals.shape[2] - at.TRAVEL, x.shape[1], len(x)))
-    terms[:2] = move.T, move.T > 0
+    terms[0] = move.T
     by_slot = np.ascontiguousarray(x.T)
     for away in range(1, min(at.NEIGHBOURS + 1, len(by_slot))):
-        np.multiply(by_slot[:-away], by_slot[away:], out=terms[1 + away, :-away])
-    np.multiply(c.T[:, None], by_slot, out=terms[2 + at.NEIGHBOURS :])
+        np.multiply(by_slot[:-away], by_slot[away:], out=terms[away, :-away])
+    np.multiply(c.T[:, None], by_slot, out=terms[1 + at.NEIGHBOURS :])
     life = runs.machines
     signals[life, :, at.TRAVEL :] += _totals(terms.T, runs)
 
     conditions[life, :, at.GRAM] += _totals(c[:, :, None] * c[:, None], runs)
-    for field, extreme in ((at.LOW, np.minimum), (at.HIGH, np.maximum)):
-        seen = _totals(c, runs, extreme)
-        conditions[life, :, field] = extreme(conditions[life, :, field], seen)
+    for notes, seen, extreme in (
+        (conditions[..., at.LOW], c, np.minimum),
+        (conditions[..., at.HIGH], c, np.maximum),
+        (signals[..., at.FINENESS], (move > 0) / np.maximum(move, 1e-50), np.maximum),
+    ):
+        notes[life] = extreme(notes[life], _totals(seen, runs, extreme))
 
 
 def _less_first(values: Floats, ages: Floats, runs: Runs, notes: Floats) -> Floats:

@@ -30,7 +30,7 @@ def lend(model: NormalModel, batch: Batch, tables: at.Tables) -> None:
         fields = lives[life]
         same_life = not batch.rows.lap[row] and batch.began[life] <= model.manifest.since[number]
         if same_life and not fields[at.LOADED]:
-            fields[[at.CLOCK, at.SAMPLED, at.LEARNED]] = 1, 1, _LENT
+            fields[[at.AGE, at.LEARNED]] = 1, _LENT
         if fields[at.LEARNED] == _LENT:
             _copy(model, number, batch.signals_of(row), tables, life)
     lives[runs.machines, at.LOADED] = np.broadcast_to(slots, len(lives))[runs.machines]

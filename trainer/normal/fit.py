@@ -70,8 +70,8 @@ def learn(history: History, kit: Kit) -> Learned:
         if periods[machine] >= LEAST_PERIODS:
             values, conditions = np.array(cells[width:]), np.array(cells[:width])
             life = Runs(np.full(len(time), machine))
-            samples = sample(values, conditions, step / step.sum(), life, tables)
-            add_up(samples.where(samples.clock < 1), tables)
+            samples = sample(values, conditions, np.tile(step / step.sum(), (2, 1)).T, life, tables)
+            add_up(samples.where(samples.progress < 1), tables)
     known = np.flatnonzero(periods >= LEAST_PERIODS)
     watched: Flags = ~np.isin([signals], context)
     fit(tables, known, watched)

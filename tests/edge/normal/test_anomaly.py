@@ -125,6 +125,15 @@ def test_a_repair_starts_the_learning_again():
     assert [alert.raised // 100 for alert in seen.raised] == [8, 20]
 
 
+def test_short_stops_count_towards_the_learning_and_long_ones_do_not():
+    def learned_at(running):
+        signals = {"speed": 1500.0 * running, "heat": 60 + noise(0)}
+        return np.argmax(watch(signals, running="speed > 100").score >= 0)
+
+    assert LEARN <= learned_at(TIME % 20 < 10) < LEARN + 10
+    assert learned_at(~between(50, 1050)) > 950 + LEARN
+
+
 def test_a_gap_does_not_end_the_learning():
     seen = watch({"heat": 60 + noise(0)}, TIME + 3 * LEARN * between(5))
     assert np.isnan(seen.score[: LEARN - 20]).all() and not seen.raised
