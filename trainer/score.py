@@ -12,6 +12,7 @@ from trainer.csv_out import number_cells, stamp_cells, text_cells, writing_csv
 from trainer.history.history import History
 from trainer.playback import play
 
+_ROWS_AT_ONCE = 20_000
 _HEADER = (
     *("machine", "time", "risk"),
     *("remaining_life", "remaining_life_low", "remaining_life_high", "alerts"),
@@ -41,9 +42,14 @@ def write_scores(engine: Engine, history: History, path: Path) -> int:
 
 def write_row_scores(risk: Floats, threshold: float, path: Path) -> int:
     """Independent rows, in the order given and numbered from 1."""
-    alerts = np.where(risk >= threshold, FAILURE_RISK, "").tolist()
     with writing_csv(path, ("row", "risk", "alerts")) as writer:
-        writer.columns(list(map(str, range(1, len(risk) + 1))), number_cells(risk.round(7)), alerts)
+        for start in range(0, len(risk), _ROWS_AT_ONCE):
+            part = risk[start : start + _ROWS_AT_ONCE]
+            writer.columns(
+                list(map(str, range(start + 1, start + len(part) + 1))),
+                number_cells(part.round(7)),
+                np.where(part >= threshold, FAILURE_RISK, "").tolist(),
+            )
     return len(risk)
 
 
