@@ -132,14 +132,14 @@ def simulated(seed, learn, flags):
     case, rate, share = f"Plant {seed}, learning for {learn}", false / months, caught / len(warned)
     figure = f"{rate:.3f} ({false} in {months:.0f})"
     yield Row(f"{case}: false alerts a machine-month", figure, "under 0.02", rate < 0.02)
-    figure = f"{share:.0%} ({caught} of {len(warned)})"
+    figure = f"{share:.1%} ({caught} of {len(warned)})"
     yield Row(f"{case}: failures with a warning caught", figure, "80%", share >= 0.8)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="holds skab/, bearings/ and NAB's file")
-    parser.add_argument("--seeds", type=int, nargs="*", default=range(6))
+    parser.add_argument("--seeds", type=int, nargs="*", default=range(10))
     parser.add_argument("--learn", nargs="+", default=["14d"], help="on the simulated plant")
     parser.add_argument("--bare", action="store_true", help="no context or rule on the plant")
     args = parser.parse_args()

@@ -21,7 +21,7 @@ from edge.normal.sums import add_up
 from edge.normal.trained import lend
 
 # As shares of the learning period.
-_DELAY = _WARM_UP = 1 / 100
+_RAISE_AFTER, _CLEAR_AFTER, _WARM_UP = 1 / 100, 1 / 200, 1 / 100
 
 
 class _Shown(NamedTuple):
@@ -58,7 +58,9 @@ class Anomaly:
         self._guess_stops, self._trained = guess_stops, trained
         self.model = trained.id if trained else None
         self.basis: object = learn, self._context, self.model
-        self.rule = Rule(RAISE_AT, CLEAR_AT, _DELAY * learn.amount, _DELAY * learn.amount)
+        self.rule = Rule(
+            RAISE_AT, CLEAR_AT, _RAISE_AFTER * learn.amount, _CLEAR_AFTER * learn.amount
+        )
         self.memory_width, self.signal_width = at.widths(len(context) + 1)
 
     def assess(self, batch: Batch, notes: Notes) -> Evidence:
