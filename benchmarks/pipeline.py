@@ -55,11 +55,15 @@ def run(data, folder):
     ):
         forewarn("replay", *history, "--broker", broker.url)
         gateway.await_readings(count)
-        failures = 'sum(forewarn_outcomes{level="alert",outcome=~"true|missed"})'
+        failures = (
+            'sum(forewarn_outcomes{kind="failure_risk",level="alert",outcome=~"true|missed"})'
+        )
         until(lambda: prometheus.query(failures) == [20], "Prometheus to see all 20 failures")
         until(lambda: sum(len(batch["risk"]) for batch in client.on("#")) == count)
         for ratio in ("precision", "recall"):
-            (value,) = prometheus.query(f'forewarn_{ratio}_ratio{{level="alert"}}')
+            (value,) = prometheus.query(
+                f'forewarn_{ratio}_ratio{{kind="failure_risk",level="alert"}}'
+            )
             print(f"alert {ratio}, from Prometheus: {value:.3f}")
         print(f"median lead: {json.loads(evaluation)['alert']['median_lead']} cycles")
         print(f"live outcomes: {gateway.outcomes()}")

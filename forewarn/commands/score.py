@@ -90,6 +90,7 @@ def evaluate(
     else:
         engine, history = _ready(model, source, learn=learn, running=running, horizon=horizon)
         clock, first = history.clock, next(iter(engine.state.marks), FAILURE_RISK)
+        engine = engine if alerts else grading.narrowed(engine, kind or first)
         results = grading.evaluate(engine, history, kind or first)
         if alerts:
             grading.write_alerts(engine, alerts)

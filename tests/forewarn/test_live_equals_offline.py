@@ -45,10 +45,11 @@ def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client,
     for row in offline:
         scores = [float(row[name]) if row[name] else None for name in ("risk", "remaining_life")]
         assert live[row["machine"], row["time"]] == pytest.approx(scores, abs=1e-4)
-    alerts = client.on("forewarn/alerts/+/failure_risk")
-    for state in ("raised", "cleared"):
-        published = sorted((a["id"], a["time"]) for a in alerts if a["state"] == state)
-        assert published == sorted((e["id"], e[state]) for e in episodes if e[state])
+    alerts = client.on("forewarn/alerts/+/+")
+    assert {"failure_risk", "anomaly"} <= {episode["kind"] for episode in episodes}
+    for state, time in (("raised", "raised"), ("cleared", "time")):
+        published = {(a["id"], a[time]) for a in alerts if a["state"] == state}
+        assert published == {(e["id"], e[state]) for e in episodes if e[state]}
 
 
 def test_it_does_so_too_where_counters_restart(broker, tmp_path):

@@ -53,7 +53,7 @@ def replay_through(folder, model, history, kills=0, restarts=0, cuts=0, speed="m
         result = {
             "readings": gateway.metric("readings_total"),
             "alerts": sorted({(alert["id"], alert["state"]) for alert in alerts}),
-            "last word": {alert["machine"]: (alert["id"], alert["state"]) for alert in alerts},
+            "last word": {(a["machine"], a["kind"]): (a["id"], a["state"]) for a in alerts},
             "raised": gateway.metric("alerts_total"),
             "scorecard": gateway.outcomes(),
         }
