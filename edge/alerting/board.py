@@ -10,11 +10,22 @@ from edge.engine.alarm import Alarm
 
 
 @dataclass
+class Waves:
+    """Of `sensor` alerts. Times are the gateway's."""
+
+    # When each signal last broke, and the first few machines on which it did.
+    by_signal: dict[str, tuple[float, list[int]]] = field(default_factory=dict)
+    crowded_at: float = 0.0
+    told_at: float = 0.0
+
+
+@dataclass
 class Board:
     alarm: Alarm = field(default_factory=Alarm)
     # What subscribers were last told is open. When a failure is reported its alert leaves here at
     # once, while the alarm fires on until a later reading: stragglers then raise nothing new.
     open: dict[int, Alert] = field(default_factory=dict)
+    folded: dict[int, Alert] = field(default_factory=dict)  # open, but told as one alert of many
     raised: int = 0
     # The rest is per machine. `told` is how grave its open alert was said to be, or 0.
     told: Ints = field(default_factory=lambda: np.empty(0, np.int64))
@@ -30,6 +41,9 @@ class Board:
         self.score = grown(self.score, machines, np.nan)
         self.life = grown(self.life, machines, np.nan)
         self.shelf = grown(self.shelf, machines, -np.inf)
+
+    def holding(self, machine: int) -> dict[int, Alert]:
+        return self.folded if machine in self.folded else self.open
 
     def shelved(self, machines: Ints, stamps: Floats, now: float) -> Flags:
         stamp, wall = self.shelf[machines].T

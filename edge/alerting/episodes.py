@@ -1,6 +1,7 @@
 """The life cycle of one kind of alert: raised, graver, acknowledged, shelved, cleared."""
 
 import hashlib
+from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import msgspec
 import numpy as np
 
 from edge.alerting.board import Board
-from edge.alerts import FAILURE_RISK, Alert, Explanation
+from edge.alerts import FAILURE_RISK, Alert, Explanation, Reason
 from edge.clock import Clock
 from edge.engine.timeline import Timeline
 from edge.lives import Ending
@@ -42,6 +43,8 @@ class Episodes:
         self._on_shelf = {m for m, alert in board.open.items() if alert.state == "shelved"}
         self.alerts: list[Alert] = []  # the engine collects these two after each step
         self.changed: set[int] = set()
+        # Whether a new alert is one of many, which are told as one.
+        self.folds: Callable[[int, list[Reason]], bool] = lambda machine, reasons: False
 
     def open(self, machine: int, lap: int, time: float, finding: Finding) -> None:
         name, episodes = self._names[machine], self._of(machine)
@@ -53,17 +56,34 @@ class Episodes:
         identity = msgspec.json.encode([name, self.kind, lap, life, time, twins])
         episodes.append(Episode(hashlib.blake2b(identity, digest_size=8).hexdigest(), lap, time))
         self.changed.add(machine)
-        self.board.raised += 1
         self.board.told[machine] = 0
-        self.announce(machine, time, finding)
+        calls = self._attention(machine, time)["state"] == "raised"
+        is_machine = self._timeline.clock[machine] > -np.inf
+        folded = bool(calls and is_machine and self.folds(machine, finding.why.reasons))
+        self.board.raised += not folded
+        self.announce(machine, time, finding, folded)
 
-    def announce(self, machine: int, time: float, finding: Finding) -> None:
+    def proclaim(self, stand_in: int, finding: Finding) -> None:
+        """Raises the alert that stands for many machines, or tells it again."""
+        if stand_in in self.board.open:
+            self.announce(stand_in, self.now_for(stand_in), finding)
+        else:
+            self.open(stand_in, 0, self.now_for(stand_in), finding)
+
+    def unfold(self) -> None:
+        """Each folded alert is told by itself after all."""
+        for machine in sorted(self.board.folded):
+            self.board.open[machine] = self.board.folded.pop(machine)
+            self.board.raised += 1
+            self._tell(machine, **self._attention(machine, self.now_for(machine)))
+
+    def announce(self, machine: int, time: float, finding: Finding, folded: bool = False) -> None:
         """News calls for attention again, also after an acknowledgement. Severity never falls."""
         board, name, episode = self.board, self._names[machine], self._of(machine)[-1]
         critical = max(finding.gravity, int(board.told[machine])) >= CRITICAL
         board.told[machine] = finding.gravity % CRITICAL + CRITICAL * critical
         shown = self._clock.show(time)
-        board.open[machine] = Alert(
+        (board.folded if folded else board.holding(machine))[machine] = Alert(
             id=episode.id,
             machine=name,
             kind=self.kind,
@@ -88,7 +108,7 @@ class Episodes:
     def announce_clear(
         self, machine: int, time: float, why: str, score: float | None = None
     ) -> None:
-        if alert := self.board.open.get(machine):
+        if alert := self.board.holding(machine).get(machine):
             self._tell(
                 machine,
                 state="cleared",
@@ -98,7 +118,7 @@ class Episodes:
                 remaining_life=None,
                 text=f"{alert.machine}: cleared, as {why}.",
             )
-            del self.board.open[machine]
+            del self.board.holding(machine)[machine]
             self.board.told[machine] = 0
 
     def ending_of(self, machine: int) -> Ending | None:
@@ -119,12 +139,13 @@ class Episodes:
             time = max(ending.time, self._of(machine)[-1].raised)
         self.close(machine, time, "its history was corrected")
 
-    def withdraw(self, machine: int, why: str) -> None:
+    def withdraw(self, machine: int, why: str, time: float | None = None) -> None:
         """Ends whatever is open now, so that the next high score is a new episode."""
-        if machine in self.board.open:
-            self.close(machine, self.now_for(machine), why)
+        time = self.now_for(machine) if time is None else time
+        if self.board.told[machine]:
+            self.close(machine, time, why)
         elif self.board.alarm.firing[machine]:
-            self.outlive(machine, self.now_for(machine))
+            self.outlive(machine, time)
         self.board.alarm.reset(machine)
 
     def acknowledge(self, machine: int) -> None:
@@ -161,6 +182,8 @@ class Episodes:
         return {"state": "shelved", "until": until}
 
     def _tell(self, machine: int, **changes: Any) -> None:
+        if machine in self.board.folded:
+            return
         self.board.open[machine] = msgspec.structs.replace(self.board.open[machine], **changes)
         self.alerts.append(self.board.open[machine])
         (self._on_shelf.add if changes["state"] == "shelved" else self._on_shelf.discard)(machine)

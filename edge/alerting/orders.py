@@ -1,6 +1,6 @@
 """What operators tell the gateway to do: acknowledge, shelve, relearn and retire."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,9 +8,11 @@ from edge.alerting.episodes import Episodes
 from edge.alerts import ANOMALY, SENSOR
 from edge.arrays import Ints
 from edge.engine.state import State
+from edge.engine.timeline import Restart
 from edge.events import Event
 
 _SKEW_S = 60.0
+_YEAR_S = 365 * 86_400
 
 
 class Orders:
@@ -35,8 +37,23 @@ class Orders:
             return self._attend(order, machines.tolist())
         return None
 
+    def lapse(self, restarts: Sequence[Restart]) -> None:
+        """A shelf until a count ends with that counter's run, or every later run would have it."""
+        for restart in restarts:
+            for episodes in self._episodes.values():
+                if (shelf := episodes.board.shelf[restart.machine])[1] == np.inf:
+                    shelf[:] = -np.inf
+
     def _attend(self, order: Event, machines: list[int]) -> str | None:
         """The alert that the order names, or else all of these machines'."""
+        if order.kind == "shelve" and self._shelf(order)[1] == np.inf:
+            # Only a machine's own clock ends such a shelf, and the gateway's name has none.
+            clock = self._state.timeline.clock
+            machines = [machine for machine in machines if clock[machine] > -np.inf]
+            if not machines:
+                return "it has sent no reading; shelve it until a date that is yet to come"
+            if self._wall and 0 < (order.until or 0) < _YEAR_S < clock[machines].min():
+                return "until is a bare number, but the clock is wall time; give a time, or 8h"
         found = [
             (episodes, machine)
             for episodes in self._episodes.values()

@@ -11,7 +11,6 @@ from edge.engine.fleet import NO_ROOM
 from edge.engine.rows import Rows
 from edge.engine.runs import Runs
 from edge.engine.state import State
-from edge.lives import MAX_MACHINES
 from edge.scorecard.scorecard import Scorecard
 
 _MANY, _FEW = 5, 3
@@ -120,10 +119,4 @@ class RollCall:
         names = ", ".join(fleet.names[machine] for machine in many[:_FEW].tolist())
         rest = f" and {len(many) - _FEW:,} more" if len(many) > _FEW else ""
         text = f"several machines have stopped reporting: {names}{rest}."
-        finding = Finding(Explanation(text, []))
-        ours = int(fleet.enrol([self._name], MAX_MACHINES)[0])
-        self._state.grow()
-        if is_open:
-            episodes.announce(ours, episodes.now_for(ours), finding)
-        else:
-            episodes.open(ours, 0, episodes.now_for(ours), finding)
+        episodes.proclaim(self._state.stand_in(self._name), Finding(Explanation(text, [])))

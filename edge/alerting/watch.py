@@ -33,6 +33,8 @@ def watch(detector: Detector, visit: Visit, episodes: Episodes) -> Outcome:
     if evidence.learning is not None:
         heard = visit.batch.runs.tails
         board.learning[visit.batch.rows.machine[heard]] = evidence.learning[heard]
+        if board.open:
+            _end_groundless(visit, evidence.learning, episodes)
 
     changes = board.alarm.advance(runs, visit.shift.clock, score, detector.rule, ~working)
     if (changes.firing | changes.cleared | changes.outlived).any():
@@ -52,6 +54,16 @@ def merged(parts: list[tuple[Outcome, Ints | slice]], rows: int) -> Outcome:
         if outcome.life is not None:
             life[part], whole = outcome.life, replace(whole, life=life)
     return whole
+
+
+def _end_groundless(visit: Visit, learning: Flags, episodes: Episodes) -> None:
+    """A late report or a new config took away the normal that these were judged by, and no score
+    will come to clear them."""
+    rows, heads = visit.batch.rows, visit.batch.runs.heads
+    heads = heads[learning[heads] & episodes.board.alarm.firing[rows.machine[heads]]]
+    for row in heads.tolist():
+        if (machine := int(rows.machine[row])) not in visit.rows.machine[visit.runs.fresh]:
+            episodes.withdraw(machine, "it is learning its normal again", float(rows.time[row]))
 
 
 def _announce(

@@ -92,6 +92,13 @@ def _too_long(least: int, busy: Flags, period: Floats, longest: Floats, second: 
     return np.where(busy, np.maximum(least, _BUSY_PAUSES * second), slow)
 
 
+def placeholders(values: Floats) -> Flags:
+    """With no regard to how the signal came there."""
+    found: Flags = np.abs(values) >= _LEAST_LEAP
+    found[found] = _placeholder(values[found], values[found])
+    return found
+
+
 def _placeholder(value: Floats, step: Floats) -> Flags:
     # The tolerance takes in a number that has been through single precision.
     listed = (np.abs(value[:, None] / _PLACEHOLDERS - 1) < 1e-7).any(axis=1)

@@ -66,6 +66,8 @@ class SensorCheck:
         fault, fresh = faults.find(found, rows, self._bounds(batch))
         if self._ignores:
             fault *= (batch.by_slot(self._watched).T == 1) | (fault == OUT_OF_RANGE)
+        if batch.suspect is not None:  # a machine that stands may well read flat
+            fault *= ~batch.suspect[:, None] | (fault == PLACEHOLDER) | (fault == OUT_OF_RANGE)
         unsent = self._unsent(batch, found.sent, rows)
         score, causes = np.zeros(len(batch)), np.zeros(len(batch), np.int64)
         if fault.any():
@@ -74,10 +76,21 @@ class SensorCheck:
             score[cells(broken)[0]] = 1
             # One wild value is no news of a second broken sensor.
             causes += np.bincount(cells(broken & ~fresh)[0], minlength=len(batch))
+        if batch.suspect is not None:
+            batch.discard(np.broadcast_to(batch.suspect, batch.values.shape))
         if unsent is not None:
             score[unsent.any(axis=1)] = 1
             causes += unsent.sum(axis=1)
         return Evidence(score, inputs=_Findings(found, fault, unsent), causes=causes)
+
+    def impossible(self, signal: str, values: Floats) -> Flags:
+        valid = self._ranges.get(signal)
+        low, high = (valid.low, valid.high) if valid else (None, None)
+        found = values < (-np.inf if low is None else low)
+        found |= values > (np.inf if high is None else high)
+        if self._watched(signal) and None in (low, high):
+            found |= faults.placeholders(values)
+        return found
 
     def remember(self, batch: Batch, notes: Notes) -> None:
         self.assess(batch, notes)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 _MOST_CLAUSES = 5
+_LARGE = 1e5  # from here on, six digits would round a whole number
 
 
 def amount(value: float, unit: str | None) -> str:
-    return f"{value:.10g} {unit}" if unit else f"{value:.10g}"
+    number = f"{value:.6g}" if abs(value) < _LARGE else f"{value:.10g}"
+    return f"{number} {unit}" if unit else number
 
 
 def sentence(clauses: Sequence[str]) -> str:

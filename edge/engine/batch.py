@@ -24,6 +24,7 @@ class Batch:
     signal: Ints  # life by slot, into `signals`, or EMPTY; a single row if all lives are alike
     signals: Sequence[str]
     machines: Sequence[str]  # by the numbers in `rows`
+    suspect: Flags | None = None  # may be of a stop: for the sensor check, which discards them
 
     def __len__(self) -> int:
         return len(self.rows)

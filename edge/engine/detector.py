@@ -1,7 +1,7 @@
 """What the engine asks of a detector: turn rows into evidence, and put evidence into words."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from edge.alerts import Explanation
 from edge.arrays import Flags, Floats, Ints
@@ -27,6 +27,13 @@ class Evidence:
     inputs: Any = None  # whatever the detector needs to explain a row
     learning: Flags | None = None  # has no score yet, and will have
     causes: Ints | None = None  # how many things are wrong; one more is announced anew
+
+
+@runtime_checkable
+class Screen(Protocol):
+    """A detector that can tell some broken values at sight, before the running rule trusts them."""
+
+    def impossible(self, signal: str, values: Floats) -> Flags: ...
 
 
 class Detector(Protocol):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.arrays import Flags, Floats
+from edge.engine.detector import Screen
 from edge.engine.rows import Rows
 from edge.engine.runs import Runs
 from edge.readings import align
@@ -25,6 +26,7 @@ class Shift(NamedTuple):
     uptime: Floats
     clock: Floats  # for alarms' delays
     unsure: int  # rows that lack the rule's signals, and so count as their predecessor does
+    suspect: Flags | None  # count as working only so that their broken signal is checked
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,17 +34,17 @@ class Duty:
     running: Running | None = None
     startup: float = 0.0
 
-    def follow(self, rows: Rows, runs: Runs, notes: Floats) -> Shift:
+    def follow(self, rows: Rows, runs: Runs, notes: Floats, screen: Screen | None) -> Shift:
         time, working = rows.time, np.ones(len(rows), bool)
-        uptime, unsure = np.full(len(rows), np.inf), 0
+        uptime, unsure, suspect = np.full(len(rows), np.inf), 0, None
         if self.running:
-            runs_now, known = self.running.holds(
-                align(rows.values, rows.signals, self.running.signals)
-            )
+            runs_now, known, broken = _read(self.running, rows, screen)
             unsure = len(rows) - int(known.sum())
             stopped = runs.latest(known, ~runs_now, notes[:, _STOPPED] > 0, False)
             uptime, startup = self._starts(time, stopped, runs, notes)
             working = ~stopped & (uptime >= startup)
+            if broken is not None:
+                suspect, working = broken & ~working, working | broken
         was_working = runs.previous(working, notes[:, _WORKING] > 0)
         step = (time - runs.previous(time, notes[:, _TIME])) * (working & was_working)
         runs.store(time, notes[:, _TIME])
@@ -51,7 +53,7 @@ class Duty:
             np.ones((len(rows), 1)), np.column_stack([step, step]), notes[:, WORKED : _TOTAL + 1]
         )
         clock = sums[:, 1] if self.running else time
-        return Shift(working, step, sums[:, 0], uptime, clock, unsure)
+        return Shift(working, step, sums[:, 0], uptime, clock, unsure, suspect)
 
     def _starts(
         self, time: Floats, stopped: Flags, runs: Runs, notes: Floats
@@ -66,3 +68,17 @@ class Duty:
         haste = runs.latest(stops, too_long, notes[:, _HASTE], 0)
         runs.store(np.column_stack([stopped, has_started, started, haste]), notes[:, _STOPPED:])
         return uptime, self.startup - haste
+
+
+def _read(running: Running, rows: Rows, screen: Screen | None) -> tuple[Flags, Flags, Flags | None]:
+    """Whether each row runs, whether it can tell, and whether only a broken value says stop."""
+    values = align(rows.values, rows.signals, running.signals)
+    runs, known = running.holds(values)
+    if screen is None or runs.all():
+        return runs, known, None
+    broken = np.zeros(values.shape, bool)
+    broken[~runs] = np.column_stack([*map(screen.impossible, running.signals, values[~runs].T)])
+    if not broken.any():
+        return runs, known, None
+    runs, known = running.holds(np.where(broken, np.nan, values))
+    return runs, known, broken.any(axis=1) & ~known

@@ -10,11 +10,12 @@ from operator import not_
 
 import numpy as np
 
+from edge.alerting.crowd import Crowd
 from edge.alerting.episodes import Episodes
 from edge.alerting.orders import Orders
 from edge.alerting.roll_call import RollCall
 from edge.alerting.watch import Outcome, merged, watch
-from edge.alerts import GRADED, SILENT, Alert
+from edge.alerts import GRADED, SENSOR, SILENT, Alert
 from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock
 from edge.engine.fleet import NO_ROOM
@@ -73,7 +74,7 @@ class Engine:
         max_machines: int = MAX_MACHINES,
         listener: str | None = None,
     ) -> None:
-        """`listener` names the alert of many silent machines. Without one, none is silent."""
+        """`listener` names the alerts of many machines. Without one, none is silent."""
         self.pace, self._recall, self._max_machines = pace, recall, max_machines
         self.state = state = state or State(Memory.blank(groups))
         self.groups = Groups(groups, state.fleet.names)
@@ -88,10 +89,11 @@ class Engine:
             for kind, board in state.boards.items()
         }
         self._orders = Orders(state, self.episodes, pace.wall)
-        self._roll_call = None
+        self._listener, self._roll_call, self._crowd = listener, None, None
         if listener:
             silent = self.episodes[SILENT]
             self._roll_call = RollCall(listener, state, self.scorecard, silent, clock)
+            self._crowd = Crowd(listener, state, self.episodes[SENSOR])
         self._reconfigured = True
 
     def step(
@@ -103,7 +105,7 @@ class Engine:
         """
         state = self.state
         state.timeline.now = now
-        state.silence.ticks += listened_s
+        state.silence.ticks += listened_s if self._roll_call else 0
         machine = self.enrol(readings.names)[readings.machine]
         self._end_unwatched()
         refusals, reported = self._take(events)
@@ -125,6 +127,7 @@ class Engine:
             self._roll_call.hear(arrived)
         settled = state.timeline.settle(arrived, self.pace, now)
         self.scorecard.restart(settled.restarts)
+        self._orders.lapse(settled.restarts)
 
         alive, rows, fresh, born = state.memory.admit(settled.rows, self.scorecard.lives)
         step = Step(
@@ -195,6 +198,8 @@ class Engine:
         for kind, episodes in self.episodes.items():
             if kind in self.groups.kinds:
                 self._announce_ends(episodes, reported, step.settled.rows.machine)
+            if kind == SENSOR and self._crowd:
+                self._crowd.tell()
             for machine in episodes.off_shelf(state.timeline.now):
                 episodes.shelve(machine, -np.inf, -np.inf)
             step.alerts += episodes.alerts
@@ -210,13 +215,17 @@ class Engine:
             return
         self._reconfigured = False
         for kind, episodes in self.episodes.items():
-            machines = np.array(sorted(episodes.board.open), np.int64)
+            machines = np.flatnonzero(episodes.board.told)
             watched = np.full(len(machines), kind == SILENT and self._roll_call is not None)
             for group, part in self.groups.split(machines):
                 watched[part] |= any(detector.kind == kind for detector in group.detectors)
+            # An alert of many, from when the gateway had another name.
+            ours = self.state.fleet.number(self._listener or "")
+            watched &= (self.state.timeline.clock[machines] > -np.inf) | (machines == ours)
             for machine in machines[~watched].tolist():
                 episodes.withdraw(machine, "this is no longer watched")
-        if not self._roll_call:
+        if not self._listener:
+            self.episodes[SENSOR].unfold()
             self.state.silence.stands[:] = 0
 
     def _take(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
@@ -246,7 +255,7 @@ class Engine:
             board = episodes.board
             for machine in machines[board.alarm.firing[machines]].tolist():
                 ending = episodes.ending_of(machine)
-                if ending.time < clock[machine] if ending else machine not in board.open:
+                if ending.time < clock[machine] if ending else not board.told[machine]:
                     episodes.outlive(machine, float(clock[machine]))
                     board.alarm.reset(machine)
         return refusals, reported
@@ -262,14 +271,14 @@ class Engine:
     def _announce_ends(self, episodes: Episodes, reported: set[int], heard: Ints) -> None:
         """Clears alerts whose life is over without waiting for a reading, which may never come."""
         board = episodes.board
-        if not board.open:
+        if not (board.open or board.folded):
             return
         timeline, pace = self.state.timeline, self.pace
         heard = heard[board.alarm.firing[heard]]
         clock = timeline.clock[heard]
         place = self.scorecard.lives.locate(track_of(heard, timeline.lap[heard]), clock)
         ending_soon = heard[(place.ends <= clock + pace.slack) | (clock <= place.born)]
-        for machine in sorted(reported.union(ending_soon.tolist()) & board.open.keys()):
-            ending = episodes.ending_of(machine)
+        for machine in sorted(reported.union(ending_soon.tolist())):
+            ending = episodes.ending_of(machine) if board.told[machine] else None
             if ending and self.scorecard.has_come(machine, ending.time, ending.failed):
                 episodes.announce_end(machine, ending)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.arrays import Floats, Ints, grown
-from edge.engine.detector import Detector
+from edge.engine.detector import Detector, Screen
 from edge.engine.duty import Duty
 from edge.engine.fleet import matcher
 
@@ -19,6 +19,11 @@ class Group:
     horizon: float
     machines: str = "*"
     duty: Duty = field(default_factory=Duty)
+    screen: Screen | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        screens = (detector for detector in self.detectors if isinstance(detector, Screen))
+        object.__setattr__(self, "screen", next(screens, None))
 
     def basis(self, kind: str) -> object:
         """All that the notes of this kind depend on."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.alerting.board import Board
+from edge.alerting.board import Board, Waves
 from edge.alerting.silence import Silence
 from edge.alerts import KINDS
 from edge.arrays import Flags, Floats, Ints, grown
@@ -14,6 +14,7 @@ from edge.engine.fleet import Fleet
 from edge.engine.intake import Intake
 from edge.engine.memory import Memory
 from edge.engine.timeline import Timeline
+from edge.lives import MAX_MACHINES
 from edge.scorecard.ledger import Ledger
 from edge.scorecard.scorecard import Marks
 
@@ -28,6 +29,7 @@ class State:
     intake: Intake = field(default_factory=Intake)
     timeline: Timeline = field(default_factory=Timeline)
     silence: Silence = field(default_factory=Silence)
+    waves: Waves = field(default_factory=Waves)
     ledgers: dict[int, Ledger] = field(default_factory=dict)
     boards: dict[str, Board] = field(default_factory=lambda: {kind: Board() for kind in KINDS})
     marks: dict[str, Marks] = field(default_factory=dict)  # by kind of alert that is graded
@@ -49,6 +51,12 @@ class State:
         for marks in self.marks.values():
             marks.grow(machines)
 
+    def stand_in(self, name: str) -> int:
+        """The number of a name that stands for many machines. It has no clock."""
+        number = int(self.fleet.enrol([name], MAX_MACHINES)[0])
+        self.grow()
+        return number
+
     def relearned_at(self, machines: Ints, laps: Ints) -> Floats:
         lap, stamp = self.relearned.take(machines, axis=0).T
         return np.where(lap == laps, stamp, -np.inf)
@@ -59,7 +67,7 @@ class State:
         board = self.boards[kind]
         board.alarm.side[:], board.score[:], board.life[:] = 0, np.nan, np.nan
         for machine, ledger in self.ledgers.items():
-            episodes, still_open = ledger.episodes.get(kind, []), machine in board.open
+            episodes, still_open = ledger.episodes.get(kind, []), bool(board.told[machine])
             if not still_open:
                 board.alarm.reset(machine)
             for episode in episodes[: len(episodes) - still_open]:

@@ -36,7 +36,7 @@ class Visit:
 
         lives = Runs(life)
         with self._borrowed(memory.own[DUTY], self._machines, duty.WIDTH) as notes:
-            self.shift = shift = group.duty.follow(rows, lives, notes)
+            self.shift = shift = group.duty.follow(rows, lives, notes, group.screen)
         working = slice(None) if shift.working.all() else shift.working
         if not isinstance(working, slice):
             rows, lives = rows.take(working), Runs(life[working])
@@ -46,7 +46,8 @@ class Visit:
         began = np.maximum(born[firsts], state.relearned_at(self._machines, self.rows.lap[firsts]))
         times = shift.step[working], shift.worked[working], shift.uptime[working]
         names = state.channels.names, state.fleet.names
-        self.batch = Batch(rows, lives, *times, began, values, signal, *names)
+        suspect = None if shift.suspect is None else shift.suspect[working]
+        self.batch = Batch(rows, lives, *times, began, values, signal, *names, suspect)
 
     @contextmanager
     def notes(self, detector: Detector) -> Iterator[Notes]:

@@ -78,7 +78,7 @@ class Health:
                 "machine": state.fleet.names[machine],
                 "time": stamp,
                 "status": status,
-                "alerts": [kind for kind, board in state.boards.items() if machine in board.open],
+                "alerts": [kind for kind, board in state.boards.items() if board.told[machine]],
                 "risk": risk if scored else None,
                 "remaining_life": life,
                 "anomaly": None if status == "down" else anomaly,  # NaN is written as null

@@ -60,11 +60,13 @@ class Publisher:
         return any(queue.waiting for queue in self.queues.values())
 
     def prepare(self, step: Step) -> None:
-        fleet, patterns = self._durable.engine.state.fleet, self._config.topics
+        state, patterns = self._durable.engine.state, self._config.topics
+        fleet = state.fleet
         retained = list(map(self._address, step.alerts))
         for name in step.retired:
-            # An empty payload deletes a retained message.
-            for pattern, kind in [*((patterns.alerts, k) for k in KINDS), (patterns.health, "")]:
+            # An empty payload deletes a retained message. A reading may have raised one since.
+            kinds = [k for k in KINDS if fleet.number(name) not in state.boards[k].open]
+            for pattern, kind in [*((patterns.alerts, k) for k in kinds), (patterns.health, "")]:
                 retained.append((topics.fill(pattern, machine=name, kind=kind), b""))
         self._uncommitted += [("alerts", self._durable.session.queue(*one)) for one in retained]
         self.health.touch(step.settled.rows.machine)

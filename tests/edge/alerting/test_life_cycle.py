@@ -71,6 +71,7 @@ def test_an_order_that_fits_nothing_says_so():
 def test_a_shelf_covers_new_alerts_and_ends_by_the_clock_on_the_wall():
     bench = Bench(wall=True, horizon=3600)
     bench.send([NOW])
+    assert "bare number" in bench.report("shelve", until=8)
     bench.report("shelve", until=NOW + 100)
     bench.send([NOW + 1], 0.85)
     bench.send([NOW + 2], 0.99)
@@ -135,3 +136,12 @@ def test_a_retired_machine_is_cleared_and_can_come_back():
     assert "missed" not in bench.totals()
     bench.send([1], 0.9)
     assert (states(bench)[2:], status(bench)) == (["raised"], "alert")
+
+
+def test_a_shelf_until_a_count_is_over_when_the_counter_restarts():
+    bench = Bench()
+    bench.send([50])
+    bench.report("shelve", until=52)
+    bench.send([51, 52, 53, 0, 1])
+    bench.send([2], 0.9)
+    assert states(bench) == ["raised"]

@@ -8,7 +8,7 @@ from edge.engine.group import Group
 from edge.engine.status import STATUSES, statuses
 from edge.engine.timeline import Pace
 from edge.events import Event
-from edge.readings import Readings
+from edge.readings import Readings, no_readings
 
 START = 1.8e9
 
@@ -31,6 +31,11 @@ class Floor:
             readings = Readings(self.names, machine, times, ("x",), values)
             step = self.engine.step(readings, events, now, self.turn_s * connected)
             self.alerts, events = self.alerts + step.alerts, ()
+        return self
+
+    def restart(self, listener):
+        old = self.engine
+        self.engine = Engine(old.groups.all, old.pace, old.state, listener=listener)
         return self
 
     def said(self):
@@ -103,3 +108,25 @@ def test_the_end_of_a_backlog_is_no_silence_unless_the_rest_go_on():
         readings = Readings(["a", "b", "c"], machine, times, ("x",), np.ones((len(machine), 1)))
         alerts += [(turn >= 60, a.machine) for a in engine.step(readings, [], START, 1).alerts]
     assert alerts == [(True, "c")]
+
+
+def test_the_alert_of_many_does_not_outlive_the_gateways_name():
+    floor = Floor([2] * 10).run(10).run(30, quiet=range(10))
+    floor.restart("@there")
+    assert floor.run(5).said() == [("@here", "raised"), ("@here", "cleared")]
+
+
+def test_time_with_the_check_turned_off_is_no_silence():
+    floor = Floor([2, 30]).run(100)
+    floor.restart(None).run(300).restart("@here")
+    assert floor.run(60).said() == []
+
+
+def test_the_alert_of_many_takes_no_shelf_that_could_never_end():
+    floor = Floor([2] * 10).run(10).run(30, quiet=range(10)).run(5)
+    floor.said()
+    floor.run(5, events=[Event("*", "shelve", until=START - 1000)])
+    assert floor.engine.step(no_readings(), [Event("@here", "shelve", until=1e9)], START).refusals[
+        0
+    ]
+    assert floor.run(30, quiet=range(10)).said() == [("@here", "raised")]

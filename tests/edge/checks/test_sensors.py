@@ -183,3 +183,17 @@ def test_a_signal_of_the_model_is_missed_without_a_flood(caplog):
     assert plant.alerts[-1].machine == "m39"
     ignoring = Plant('sensors.ignore = "heat"', expected=("heat", "hum"))
     assert ignoring.send(hum=HUM).said("sensor") == []
+
+
+@pytest.mark.parametrize("broken", [-9999, -50], ids=["a placeholder", "out of range"])
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_broken_speed_sensor_is_no_stop(broken, stopped):
+    speed = noisy(900, 5, 2)
+    speed[900:1000] *= not stopped
+    speed[1000:] = broken
+    plant = Plant("sensors.ranges.speed.low = -10" * (broken == -50), running="speed > 100")
+    plant.send(heat=heat(900, 20) if stopped else heat(), speed=speed)
+    assert plant.said("sensor") == [("raised", 1001)]
+    assert "speed is out of range" in plant.alerts[0].text
+    # One that was last known to be stopped may still be, so nothing else judges it.
+    assert np.isnan(plant.shown("heat")[-500:]).sum() == 500 * stopped

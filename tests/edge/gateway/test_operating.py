@@ -77,3 +77,18 @@ def test_each_group_gets_its_model_and_a_hangup_rereads_the_config(plant, broker
         gateway.until(lambda: gateway.metric("model_reloads_total", result="swapped"))
         assert health("fan", 1) == (twin, True)
         assert health("pump-1", 1) == (first, True)
+
+
+def test_an_alert_raised_just_after_retirement_is_not_deleted_with_the_rest(
+    broker, client, tmp_path
+):
+    config = 'alerts.limits = [{ signal = "heat", high = 80 }]'
+    with Gateway(tmp_path, None, broker.url, config=config) as gateway:
+        client.publish("sensors/m", {"heat": 60})
+        gateway.await_readings(1)
+        gateway.process.send_signal(signal.SIGSTOP)  # so that both come in one batch
+        client.publish("forewarn/events/m", {"kind": "retire"})
+        client.publish("sensors/m", {"heat": 90})
+        gateway.process.send_signal(signal.SIGCONT)
+        until(lambda: client.on("forewarn/alerts/m/silent") == [b""])
+        assert retained(broker)["forewarn/alerts/m/limit"]["state"] == "raised"

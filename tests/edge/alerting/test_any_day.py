@@ -1,0 +1,121 @@
+"""Random faults, reports, orders and reloads, with every detector that needs no model."""
+
+import tomllib
+
+import msgspec
+import numpy as np
+import pytest
+
+from edge.config.config import Config
+from edge.engine.status import STATUSES, in_service, statuses
+from edge.events import Event
+from edge.readings import Readings
+from edge.setup import load_kit
+from edge.store.database import open_for_gateway
+from edge.store.durable import DurableEngine
+
+NAMES, START, TURN_S = [f"m{n}" for n in range(9)], 1.8e9, 20
+CONFIG = """
+name = "{name}"
+learn = "{learn}{unit}"
+running = "speed > 100"
+[alerts]
+silent = {silent}
+limits = [{{ signal = "heat", high = {high}, critical_high = 95 }}]
+"""
+
+
+class Day:
+    def __init__(self, db, seed, wall):
+        self.db, self.rng, self.wall = db, np.random.default_rng(seed), wall
+        self.turn, self.retained = 0, {}
+        self.faults = np.zeros(len(NAMES), int)
+        self.durable = DurableEngine(db, Config().recording, self.kit())
+
+    def kit(self):
+        pick = self.rng.choice
+        text = CONFIG.format(
+            name=pick(["a", "b"]),
+            learn=pick([1000, 1400]),
+            unit="s" * self.wall,
+            silent=pick(["true", "true", "false"]),
+            high=pick([70, 80]),
+        )
+        return load_kit(msgspec.convert(tomllib.loads(text), Config))
+
+    def event(self):
+        rng, now = self.rng, START + self.turn * TURN_S
+        kind = str(
+            rng.choice(["failure", "repair", "withdraw", "ack", "shelve", "relearn", "retire"])
+        )
+        name = str(
+            rng.choice([*NAMES, "*", "@a"] if kind in ("ack", "shelve", "retire") else NAMES)
+        )
+        time = now - rng.choice([0, 0, 300, 900]) - START * (not self.wall)
+        until = now + 300 - START * (not self.wall)
+        return Event(name, kind, float(time), f"w{rng.integers(2)}", until=until)
+
+    def step(self, events=()):
+        self.turn += 1
+        now, faults = START + self.turn * TURN_S, self.faults
+        values = self.rng.normal([60, 3, 900], [0.5, 0.1, 5], (len(NAMES), 3))
+        for fault, column, value in [(1, 0, 40), (2, 1, np.nan), (3, 2, -900)]:
+            values[faults == fault, column] += value
+        values[faults == 4, 2] = -9999
+        machine = np.flatnonzero(faults != 5)
+        time = np.full(len(machine), now - START * (not self.wall))
+        readings = Readings(NAMES, machine, time, ("heat", "hum", "speed"), values[machine])
+        for alert in self.durable.step(readings, list(events), now, TURN_S).alerts:
+            self.retained[alert.machine, alert.kind] = alert
+        boards = self.durable.engine.state.boards.values()
+        told = {key: alert for key, alert in self.retained.items() if alert.state != "cleared"}
+        assert told == {(a.machine, a.kind): a for board in boards for a in board.open.values()}
+
+    def crash(self):
+        self.durable.commit(START)
+        before, self.durable = self.durable.engine, DurableEngine(self.db, Config().recording)
+        for kind, board in self.durable.engine.state.boards.items():
+            was = before.state.boards[kind]
+            assert (board.open, board.folded, board.raised) == (was.open, was.folded, was.raised)
+            np.testing.assert_array_equal(board.score, was.score)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_subscribers_know_what_is_open_and_nothing_stays_open_once_all_is_well(tmp_path, seed):
+    with open_for_gateway(tmp_path) as db:
+        day = Day(db, seed, wall=seed % 2 == 0)
+        for _ in range(70):
+            day.step()
+        for _ in range(40):
+            many = day.rng.random(len(NAMES)) < day.rng.choice([0.2, 0.9])
+            day.faults[many] = day.rng.integers(6)
+            day.step([day.event() for _ in range(day.rng.integers(3))])
+            for _ in range(day.rng.integers(12)):
+                day.step()
+            if day.rng.random() < 0.1:
+                day.durable.change(day.kit())
+                while day.durable.swapping:
+                    day.durable.advance_swap()
+                day.durable.commit(START)
+            if day.rng.random() < 0.15:
+                day.crash()
+        day.faults[:] = 0
+        day.step([Event("*", "relearn")])
+        for _ in range(90):
+            day.step()
+        engine = day.durable.engine
+        assert {alert.state for alert in day.retained.values()} == {"cleared"}
+        assert {STATUSES[n] for n in statuses(engine, in_service(engine))} == {"ok"}
+
+
+def test_a_late_repair_clears_an_anomaly_that_was_judged_by_the_old_normal(tmp_path):
+    with open_for_gateway(tmp_path) as db:
+        day = Day(db, 0, wall=True)
+        for turn in range(110):
+            day.faults[0] = turn >= 90
+            day.step()
+        assert day.retained["m0", "anomaly"].state == "raised"
+        day.step([Event("m0", "repair", START + 90.5 * TURN_S)])
+        assert (
+            day.retained["m0", "anomaly"].text == "m0: cleared, as it is learning its normal again."
+        )
