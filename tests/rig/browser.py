@@ -12,6 +12,8 @@ DESK, PHONE = (1366, 860), (375, 740)
 
 _QUIET = "gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"
 _PATIENCE_S = 60
+# So that a test does not sit out the seconds between a page's updates.
+_HURRY = "{ const wait = setTimeout; setTimeout = (then, ms) => wait(then, Math.min(ms, 400)) }"
 
 
 class Browser:
@@ -35,8 +37,9 @@ class Browser:
         )
         tab = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", **tab, flatten=True)["sessionId"]
-        for domain in ("Runtime", "Log", "Network"):
+        for domain in ("Runtime", "Log", "Network", "Page"):
             self.call(f"{domain}.enable")
+        self.call("Page.addScriptToEvaluateOnNewDocument", source=_HURRY)
         self.call("Emulation.setTimezoneOverride", timezoneId="UTC")
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
         return self

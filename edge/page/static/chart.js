@@ -1,5 +1,5 @@
 // One series against time. `span` is what a machine's charts share: from, to, wall, the events to
-// mark, and the stamp that the pointer is at.
+// mark, the stamp of the last reading, and the stamp that the pointer is at.
 
 import { multiples, roundStep, timeTicks } from "./axes.js";
 import { html, svg } from "./dom.js";
@@ -20,7 +20,8 @@ export function chart({ title, time, values, say, tick, floor, threshold }, span
   const outline = time.map((at, row) =>
     row && at - time[row - 1] <= gap ? `L${x(at)},${y(values[row])}` : `M${x(at)},${y(values[row])}h0`,
   );
-  const shown = span.pointer == null ? time.length - 1 : nearest(time, span.pointer, gap);
+  // A series that has ended shows no figure, since its last would pass for the present one.
+  const shown = nearest(time, span.pointer ?? span.last, gap);
   return html(
     "figure",
     {},

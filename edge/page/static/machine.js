@@ -14,10 +14,10 @@ const stampOf = (at, wall) => (wall ? new Date(at * 1000).toISOString() : Math.r
 export function spanOf({ wall, scores, signals, events }) {
   const times = [...scores, ...signals.rows].flatMap(({ time }) => [time[0], time.at(-1)]);
   if (!times.length) return null;
-  const first = Math.min(...times);
+  const [first, last] = [Math.min(...times), Math.max(...times)];
   const marked = events.filter(({ at }) => at >= first);
-  const to = Math.max(...times, ...marked.map(({ at }) => at));
-  return { from: first < to ? first : to - 10, to, wall, events: marked };
+  const to = Math.max(last, ...marked.map(({ at }) => at));
+  return { from: first < to ? first : to - 10, to, last, wall, events: marked };
 }
 
 export function machineView(name, detail, pointer, width) {

@@ -124,9 +124,11 @@ def test_with_no_model_from_empty_to_learning_and_through_outages(
         open_page(browser, f"http://{gateway.address}/")
         assert "No readings yet" in browser.text() and "sensors/" in browser.text("code")
         assert "No alert is open" in browser.text() and "Nothing is graded yet" in browser.text()
-        client.publish("sensors/fan", [{"time": 1.7e9 + 60 * n, "heat": 40 + n} for n in range(9)])
+        rows = [{"time": 1.7e9 + 60 * n, "heat": 40 + n} for n in range(9)]
+        client.publish("sensors/fan", [row | {"oil": 3} for row in rows[:2]] + rows[2:])
+        latest = ["48", "\N{EN DASH}"]  # the oil's last value is long out of date
         browser.click("#machines a", "fan")
-        browser.until(lambda: browser.texts("figcaption b") == ["48"])
+        browser.until(lambda: browser.texts("figcaption b") == latest)
         assert "Learning" in browser.text("#machine") and "learning" in browser.text("#fleet .note")
         assert browser.text("[aria-sort]") == "Anomaly"
 
@@ -138,7 +140,7 @@ def test_with_no_model_from_empty_to_learning_and_through_outages(
         broker.start()
         gateway.start()
         browser.await_text("#pulse", "Live")
-        assert (browser.text("#trouble"), browser.texts("figcaption b")) == ("", ["48"])
+        assert (browser.text("#trouble"), browser.texts("figcaption b")) == ("", latest)
 
 
 def test_on_a_counter_many_machines_and_many_signals_come_in_pages(
