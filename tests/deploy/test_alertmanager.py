@@ -76,32 +76,36 @@ def test_a_person_hears_of_a_failing_machine_of_a_dead_gateway_and_of_the_end_of
 def test_20000_alerts_make_few_series_and_few_emails_and_none_passes_for_cleared(
     plant, broker, client, tmp_path
 ):
-    with Gateway(
-        tmp_path, plant.model, broker.url, config=f"{HAIR_TRIGGER}\n{RISK_ALONE}"
-    ) as gateway:
-        client.paho.unsubscribe("forewarn/#")
-        with monitored(tmp_path, gateway) as (_, _, mail):
-            client.publish("sensors/first", reading(0))
-            until(lambda: mail.about(": first (failure_risk)"))
-            for number in range(19_999):
-                client.paho.publish(f"sensors/m{number}", json.dumps(reading(0)))
-            gateway.await_readings(20_000, timeout=180)
+    gateway = Gateway(tmp_path, plant.model, broker.url, config=f"{HAIR_TRIGGER}\n{RISK_ALONE}")
+    client.paho.unsubscribe("forewarn/#")
+    with monitored(tmp_path, gateway) as (prometheus, _, mail), gateway:
+        client.publish("sensors/first", reading(0))
+        until(lambda: mail.about(": first (failure_risk)"))
+        for number in range(19_999):
+            client.paho.publish(f"sensors/m{number}", json.dumps(reading(0)))
+        # Not asked of the gateway, which would spend its time on being scraped.
+        gateway.until(lambda: prometheus.query("forewarn_readings_total") == [20_000], timeout=180)
 
-            assert gateway.metric("alerts_open") == gateway.metric("machines") == 20_000
-            assert gateway.metric("alert_timestamp_seconds", machine="first") is None
-            assert gateway.metric("alerts_unlisted") == 20_000 - LISTED
-            assert len(gateway.samples()) < 3000
-            lint = [find("promtool"), "check", "metrics"]
-            subprocess.run(lint, input=gateway.get("/metrics")[1], text=True, check=True)
+        total = {
+            name: prometheus.query(f"sum(forewarn_{name})")
+            for name in ("alerts_open", "machines", "alerts_unlisted")
+        }
+        assert total["alerts_open"] == total["machines"] == [20_000]
+        assert total["alerts_unlisted"] == [20_000 - LISTED]
+        scraped = gateway.get("/metrics")[1]
+        series = [line for line in scraped.splitlines() if not line.startswith("#")]
+        assert LISTED < len(series) < 3000
+        assert not any(re.match(r'forewarn_alert_time.*machine="first"', line) for line in series)
+        subprocess.run([find("promtool"), "check", "metrics"], input=scraped, text=True, check=True)
 
-            until(lambda: mail.about(" alerts", "m19998: "))
-            letter = until(lambda: mail.about("more alerts than"))[0]
-            assert letter["To"] == "maintenance@example.com" and "fleet page" in text_of(letter)
-            until(lambda: len(named_in(mail)) >= LISTED)
-            assert len(mail.messages) < LISTED / 10
-            assert mail.about("cleared") == []
+        until(lambda: mail.about(" alerts", "m19998: "))
+        letter = until(lambda: mail.about("more alerts than"))[0]
+        assert letter["To"] == "maintenance@example.com" and "fleet page" in text_of(letter)
+        until(lambda: len(named_in(mail)) >= LISTED)
+        assert len(mail.messages) < LISTED / 10
+        assert mail.about("cleared") == []
 
-            # One that was crowded out is still heard of when it does clear.
-            client.publish("forewarn/events/first", {"kind": "repair", "time": START + 60})
-            until(lambda: mail.about("cleared: first"))
-            assert len(mail.about("cleared")) == 1
+        # One that was crowded out is still heard of when it does clear.
+        client.publish("forewarn/events/first", {"kind": "repair", "time": START + 60})
+        until(lambda: mail.about("cleared: first"))
+        assert len(mail.about("cleared")) == 1

@@ -2,7 +2,9 @@
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -12,16 +14,13 @@ from tests.rig.monitoring import monitored, shipped_dashboards, shipped_rules
 from tests.rig.payloads import reading
 from tests.rig.programs import forewarn, until
 
-HALF = """[topics]
-readings = "{0}/sensors/{{machine}}"
-events = "{0}/events/{{machine}}"
-"""
+PARTS = "pump", "motor"
 # Silence is left out, as it depends on how soon each replay is over.
 ALERTS = '[alerts]\nsilent = false\nlimits = [{signal = "temperature", high = 200}]'
 VARIABLES = {"$gateway": ".*", "$kind": "failure_risk", "$__rate_interval": "1m"}
 
 
-def replay(plant, broker, gateway, prefix=""):
+def replay(plant, broker, gateway, prefix):
     folder = gateway.config.parent
     for path in (plant.readings, plant.events):
         header, *lines = path.read_text().splitlines(keepends=True)
@@ -32,22 +31,20 @@ def replay(plant, broker, gateway, prefix=""):
 
 
 def test_two_gateways_sum_to_one_and_fill_every_panel(plant, broker, client, tmp_path):
-    def serve(name, config):
-        gateway = Gateway(tmp_path / name, plant.model, broker.url, config=config + ALERTS)
-        return stack.enter_context(gateway)
+    def gateway(name, *parts):
+        config = f"topics.readings = {[f'{part}/sensors/{{machine}}' for part in parts]}\n{ALERTS}"
+        return Gateway(tmp_path / name, plant.model, broker.url, config=config)
 
     client.paho.unsubscribe("forewarn/#")
-    with ExitStack() as stack:
-        halves = {name: serve(name, HALF.format(name)) for name in ("pump", "motor")}
-        prometheus, _, _ = stack.enter_context(monitored(tmp_path, *halves.values()))
-        whole = serve("whole", "")
-        for name, half in halves.items():
-            replay(plant, broker, half, name)
-        replay(plant, broker, whole)
+    halves, whole = [gateway(part, part) for part in PARTS], gateway("whole", *PARTS)
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        prometheus, _, _ = stack.enter_context(monitored(tmp_path, *halves))
+        list(pool.map(stack.enter_context, [*halves, whole]))
+        list(pool.map(partial(replay, plant, broker), halves, PARTS))
         readings = len(plant.readings.read_text().splitlines()) - 1
         whole.await_readings(readings)
         until(lambda: prometheus.query("sum(forewarn_readings_total)") == [readings])
-        assert all(half.outcomes()["alert"]["true"] for half in halves.values())
+        assert all(half.outcomes()["alert"]["true"] for half in halves)
         check_the_sums(prometheus, whole)
 
         # Some panels show only trouble.

@@ -54,7 +54,7 @@ class Alertmanager(Server):
             DEPLOY / "alertmanager/alertmanager.yml",
             folder / "alertmanager.yml",
             (r"smtp\.example\.com:587", mail.address),
-            (r"(group_wait|group_interval): \w+", r"\1: 500ms"),
+            (r"(group_wait|group_interval): \w+", r"\1: 250ms"),
         )
 
     def start(self):
@@ -87,7 +87,7 @@ class ShippedPrometheus(Prometheus):
         (folder / "rules").mkdir()
         for rules in (DEPLOY / "prometheus/rules").iterdir():
             (folder / "rules" / rules.name).write_text(
-                rules.read_text().replace("for: 1m", "for: 2s")
+                rules.read_text().replace("for: 1m", "for: 1s")
             )
 
     def api(self, path, **parameters):
