@@ -59,8 +59,8 @@ def cpu_per_message(broker, gateway, packets, readings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("presets", nargs="*", metavar="PRESET")
-    parser.add_argument("--messages", type=int, default=35_000, help="in each round")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--messages", type=int, default=40_000, help="in each round")
+    parser.add_argument("--rounds", type=int, default=6)
     options = parser.parse_args()
     with workspace() as (folder, model), ExitStack() as stack:
         runs, best = {}, {}

@@ -2,11 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
-from operator import attrgetter
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import count, repeat
+from operator import add, attrgetter, contains, sub
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +21,8 @@ _DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([smhd]?)\s*", re.IGNORECASE)
 # An epoch of 1e11 seconds is the year 5138, and one of 1e11 milliseconds is 1973.
 _LAST_EPOCH_S = 1e11
 _LAST_COUNT = 2.0**53
+_EPOCH = datetime.fromisoformat("1970-01-01")
+_SAMPLE = 64  # stamps that show whether a batch repeats them
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,17 +78,16 @@ class Clock:
 
     def parse_all(self, stamps: Sequence[Any]) -> Stamps:
         """Numbers and text alike; NaN for what is neither a stamp nor a number in range."""
-        try:
-            # The usual batch is all zoned ISO 8601, or all numbers.
-            if isinstance(stamps[0], str) and self.wall:
-                moments = list(map(datetime.fromisoformat, stamps))
-                if all(map(attrgetter("tzinfo"), moments)):
-                    return Stamps(_in_range(list(map(datetime.timestamp, moments))), {}, 0)
-            elif set(map(type, stamps)) == {float}:
-                return Stamps(self.from_numbers(np.array(stamps)), {}, 0)
-        except (TypeError, ValueError):
-            pass
-        return self._parse_each(stamps)
+        # Machines that are polled together share a stamp, and text is dear to parse.
+        sample = stamps[:_SAMPLE]
+        if len(sample) == _SAMPLE and _is_text(sample) and len(set(sample)) < _SAMPLE // 2:
+            with suppress(TypeError):  # an array or an object, further on
+                place: dict[Any, int] = defaultdict(count().__next__)
+                at = np.fromiter(map(place.__getitem__, stamps), np.int64, len(stamps))
+                time, repeated, zoneless = self._parse_alike(list(place))
+                if _is_text(place) and not repeated and zoneless in (0, len(place)):
+                    return Stamps(time[at], {}, zoneless and len(stamps))
+        return self._parse_alike(stamps)
 
     def parse(self, stamp: object) -> float:
         time = float(self.parse_all([stamp]).time[0])
@@ -106,6 +110,28 @@ class Clock:
         texts = np.datetime_as_string(moments, timezone="UTC").tolist()
         return [text.replace(".000000Z", "Z") for text in texts]
 
+    def _parse_alike(self, stamps: Sequence[Any]) -> Stamps:
+        """The usual batch is all ISO 8601, with a zone or without, or all numbers."""
+        with suppress(TypeError, ValueError, OverflowError):
+            if isinstance(stamps[0], str) and self.wall:
+                moments = list(map(datetime.fromisoformat, stamps))
+                if all(map(attrgetter("tzinfo"), moments)):
+                    return Stamps(_in_range(list(map(datetime.timestamp, moments))), {}, 0)
+                # With no colon it may be a number. Where a zoned one is among them, this raises.
+                if all(map(contains, stamps, repeat(":"))) and (epochs := self._local(moments)):
+                    return Stamps(_in_range(epochs), {}, len(stamps))
+            elif set(map(type, stamps)) == {float}:
+                return Stamps(self.from_numbers(np.fromiter(stamps, float, len(stamps))), {}, 0)
+        return self._parse_each(stamps)
+
+    def _local(self, moments: list[datetime]) -> list[float] | None:
+        """Epochs of zoneless moments. None if clocks change in the day after any."""
+        since = list(map(sub, moments, repeat(_EPOCH)))
+        offsets = list(map(self.zone.utcoffset, moments))
+        if offsets != list(map(self.zone.utcoffset, map(add, moments, repeat(timedelta(days=1))))):
+            return None
+        return list(map(timedelta.total_seconds, map(sub, since, offsets)))
+
     def _parse_each(self, stamps: Sequence[Any]) -> Stamps:
         numbers, dated = [math.nan] * len(stamps), [math.nan] * len(stamps)
         repeated, zoneless = {}, 0
@@ -124,6 +150,11 @@ class Clock:
         return Stamps(time, repeated, zoneless)
 
 
+def _is_text(stamps: Iterable[Any]) -> bool:
+    """Or absent. Among other types, equal values may differ as stamps: 1 and true."""
+    return set(map(type, stamps)) <= {str, NoneType}
+
+
 def _in_range(epochs: list[float]) -> Floats:
-    time = np.array(epochs)
+    time = np.fromiter(epochs, float, len(epochs))
     return np.where(np.abs(time) < _LAST_EPOCH_S, time, np.nan)

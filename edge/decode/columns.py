@@ -1,9 +1,11 @@
 """Turns parsed objects into a batch of readings, a column at a time."""
 
 import math
+import struct
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import count, repeat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from edge.arrays import Floats
 from edge.clock import Clock, Stamps
 from edge.decode.items import Column
 from edge.decode.patterns import MAX_NAME_CHARS
+from edge.decode.records import Row, Table
 from edge.decode.rejects import Cause
 from edge.engine.assembler import MAX_CELLS
 from edge.readings import Readings
@@ -19,10 +22,9 @@ from edge.readings import Readings
 TIME = "time"
 _HALF_HOUR_S = 1800.0
 
-Fields = dict[str, Any]
 # The stamp that a machine should send next, given its last one if that is still in the batch.
 Expected = Callable[[str, float | None], float]
-Refuse = Callable[[str, Fields, Cause, str], None]
+Refuse = Callable[[str, Row, Cause, str], None]
 
 
 class Tabulator:
@@ -33,24 +35,24 @@ class Tabulator:
         self._expected, self._fallbacks = expected, fallbacks
 
     def tabulate(
-        self, machines: list[str], rows: list[Fields], now: float, refuse: Refuse
+        self, machines: list[str], rows: Sequence[Row], now: float, refuse: Refuse
     ) -> Iterator[Readings]:
-        names: set[str] = set().union(*rows)
-        if len(rows) > 1 and len(rows) * len(names) > MAX_CELLS:
+        table, limit = Table(rows), self._max_signals
+        if len(rows) > 1 and len(rows) * len(table.names) > MAX_CELLS:
             half = len(rows) // 2
             yield from self.tabulate(machines[:half], rows[:half], now, refuse)
             yield from self.tabulate(machines[half:], rows[half:], now, refuse)
-        elif len(names) > self._max_signals and max(map(len, rows)) > self._max_signals:
-            for machine, row in zip(machines, rows, strict=True):
-                if len(row) > self._max_signals:
-                    detail = f"{len(row)} fields, and limits.signals is {self._max_signals}"
+        # A record has no length, and never too many fields.
+        elif len(table.names) > limit and max(sizes := list(map(length_hint, rows))) > limit:
+            for machine, row, size in zip(machines, rows, sizes, strict=True):
+                if size > limit:
+                    detail = f"{size} fields, and limits.signals is {limit}"
                     refuse(machine, row, Cause.TOO_MANY_SIGNALS, detail)
-            fit = [i for i, row in enumerate(rows) if len(row) <= self._max_signals]
+            fit = [i for i, size in enumerate(sizes) if size <= limit]
             machines, rows = [machines[i] for i in fit], [rows[i] for i in fit]
             yield from self.tabulate(machines, rows, now, refuse)
         elif rows:
-            signals = sorted(name for name in names - {TIME} if len(name) <= MAX_NAME_CHARS)
-            yield self._batch(machines, rows, signals, now, refuse)
+            yield self._batch(machines, rows, table, now, refuse)
 
     def stamps(self, given: Column, machine: Column, now: float) -> Floats:
         """The times of single values, many of which share a stamp. NaN where there is none."""
@@ -63,27 +65,22 @@ class Tabulator:
         return stamps.time
 
     def _batch(
-        self,
-        machines: list[str],
-        rows: list[Fields],
-        signals: list[str],
-        now: float,
-        refuse: Refuse,
+        self, machines: list[str], rows: Sequence[Row], table: Table, now: float, refuse: Refuse
     ) -> Readings:
+        signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
         values = np.empty((len(rows), len(signals)))
         for column, signal in enumerate(signals):
-            values[:, column] = numbers(list(map(dict.get, rows, repeat(signal))))
+            values[:, column] = numbers(table.column(signal))
         present = np.isfinite(values)
-        given = list(map(dict.get, rows, repeat(TIME)))
+        given = table.column(TIME)
         stamps = self._clock.parse_all(given)
         self._fallbacks["zoneless_time"] += stamps.zoneless
         if stamps.repeated:
             self._choose_hours(stamps, machines, now)
-        place = dict(zip(dict.fromkeys(machines), count()))
-        machine = np.fromiter(map(place.__getitem__, machines), np.int64, len(machines))
+        names, machine = Column.numbered(machines)
         unstamped = np.isnan(stamps.time)
         if signals and present.all() and not unstamped.any():
-            return Readings(list(place), machine, stamps.time, tuple(signals), values)
+            return Readings(names, machine, stamps.time, tuple(signals), values)
 
         values[~present] = np.nan
         good = np.asarray(present.any(axis=1))
@@ -97,7 +94,6 @@ class Tabulator:
         self._fallbacks["no_stamp"] += int((unstamped & good).sum())
         numeric = np.asarray(present[good].any(axis=0))
         heard, machine = np.unique(machine[good], return_inverse=True)
-        names = list(place)
         return Readings(
             [names[index] for index in heard.tolist()],
             machine,
@@ -122,6 +118,8 @@ class Tabulator:
 
 def numbers(cells: list[Any]) -> Floats:
     """A number sent as a string is a number; whatever else is not one is NaN."""
+    with suppress(struct.error, OverflowError):  # numbers alone, at several times NumPy's speed
+        return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
     try:
         return np.fromiter(cells, np.float64, len(cells))
     except (TypeError, ValueError, OverflowError):

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress, count, repeat
+from operator import is_
+from types import NoneType
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -12,9 +13,11 @@ import msgspec
 from edge.clock import Clock
 from edge.config.config import Config
 from edge.decode.batch import Heard
-from edge.decode.columns import Expected, Fields, Tabulator
+from edge.decode.columns import Expected, Tabulator
 from edge.decode.documents import parse_document
 from edge.decode.mapping import Mapping
+from edge.decode.plain import Plain
+from edge.decode.records import Fields, Parser, Record, Row
 from edge.decode.rejects import Cause, Refused, Reject
 from edge.decode.rules import Context
 from edge.engine.intake import Arrivals
@@ -23,8 +26,6 @@ from edge.mqtt import topics
 from edge.mqtt.inbox import Withheld
 from edge.readings import Readings
 
-_Flat = dict[str, float | str | bool | None]
-_decode_flat: Callable[[Any], Any] = msgspec.json.Decoder(_Flat | list[_Flat]).decode
 _MAX_REF_CHARS = 100
 _MAX_MAPPED_TOPICS = 200_000  # that are remembered; then they are matched anew
 
@@ -34,30 +35,6 @@ class Report(NamedTuple):
     ref: str | None  # the sender wants a receipt that quotes this
     event: Event | None
     problem: str | None = None
-
-
-@dataclass(slots=True)
-class _Plain:
-    """A batch's plain readings. Which topic each came on is worked out only for a refusal."""
-
-    topics: Sequence[bytes] = ()
-    machines: list[str] = field(default_factory=list)
-    rows: list[Fields] = field(default_factory=list)
-    # A message is one row. For each that may not be, this has where its rows start and end.
-    spans: list[tuple[int, int]] = field(default_factory=list)
-    topic_of_row: dict[int, bytes] = field(default_factory=dict)
-    topic_of_machine: dict[str, bytes] = field(default_factory=dict)
-
-    def traced(self) -> "_Plain":
-        if self.rows and not self.topic_of_row:
-            sizes, done = list[int](), 0
-            for start, end in (*self.spans, (len(self.rows), len(self.rows))):
-                sizes += [1] * (start - done) + [end - start]
-                done = end
-            each = [t for t, size in zip(self.topics, sizes, strict=False) for _ in range(size)]
-            self.topic_of_row = dict(zip(map(id, self.rows), each, strict=True))
-            self.topic_of_machine = dict(zip(self.machines, each, strict=True))
-        return self
 
 
 class Decoder:
@@ -76,53 +53,49 @@ class Decoder:
         self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
         self._mapped: dict[bytes, tuple[Mapping, Heard]] = {}
         self._machines: dict[bytes, str] = {}  # by topic of readings
-        self._plain = _Plain()
+        self._parser, self._plain = Parser(config.limits.signals), Plain()
 
     def decode(
         self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
     ) -> tuple[Iterator[Readings | Arrivals], list[Report]]:
-        self._plain = _Plain(heard_on)
-        machines, rows, spans = self._plain.machines, self._plain.rows, self._plain.spans
+        if self._mappings:
+            heard_on, payloads = self._pass_to_sources(heard_on, payloads)
+        self._plain = plain = Plain(heard_on, payloads)
+        machines, rows = plain.machines, plain.rows
         reports: list[Report] = []
-        known, mapped = self._machines, self._mapped
-        # The only Python that runs per message. Anything unusual falls to `_examine`.
-        for topic, payload in zip(heard_on, payloads, strict=True):
-            try:
-                machine, row = known[topic], _decode_flat(payload)
-            except (KeyError, TypeError, ValueError, msgspec.DecodeError):
-                row = None
-            if type(row) is dict:
-                machines.append(machine)
-                rows.append(row)
-                continue
-            start = len(rows)
-            if row:
-                machines += [machine] * len(row)
-                rows += row
-            elif (route := mapped.get(topic)) and type(payload) is bytes:
-                route[0].heard.append(route[1])
-                route[0].payloads.append(payload)
+        known: list[Any] = list(map(self._machines.get, heard_on))
+        parsed: list[Any] = self._parser.parse(payloads)
+        # No Python runs for a message that is one flat object, on a topic heard before.
+        done = 0
+        for place in _unusual(known, parsed):
+            machines += known[done:place]
+            rows += parsed[done:place]
+            topic, payload, start, done = heard_on[place], payloads[place], len(rows), place + 1
+            if (found := parsed[place]) and (machine := self._machines.get(topic)):
+                rows += found if type(found) is list else [found]
+                machines += [machine] * (len(rows) - start)
             else:
                 try:
                     self._examine(topic, payload, machines, rows, reports)
                 except Refused as refused:
                     shown = payload if isinstance(payload, bytes) else b""
                     self._on_reject(Reject.of(topic, shown, refused.cause, refused.detail))
-            spans.append((start, len(rows)))
-        plain = self._tabulator.tabulate(machines, rows, now, self.refuse)
-        return chain(plain, *(m.decode(now) for m in self._mappings if m.payloads)), reports
+            plain.sizes[place] = len(rows) - start
+        machines += known[done:]
+        rows += parsed[done:]
+        tables = self._tabulator.tabulate(machines, rows, now, self.refuse)
+        return chain(tables, *(m.decode(now) for m in self._mappings if m.payloads)), reports
 
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
         """Reports one item of a message, which has been parsed already."""
         if cause is Cause.BAD_EVENT:
             topic = topics.fill(self._config.topics.events, machine=machine).encode()
+        elif (message := self._plain.message(machine, fields)) is None:
+            topic = self.context.origins.get(machine, b"")
         else:
-            plain = self._plain.traced()
-            topic = (
-                plain.topic_of_row.get(id(fields))
-                or plain.topic_of_machine.get(machine)
-                or self.context.origins.get(machine, b"")
-            )
+            topic = self._plain.topics[message]
+            if isinstance(fields, Record):
+                fields = self._plain.as_sent(fields)
         self._on_reject(Reject.of(topic, msgspec.json.encode(fields), cause, detail))
 
     def _examine(
@@ -130,7 +103,7 @@ class Decoder:
         topic: bytes,
         payload: bytes | Withheld,
         machines: list[str],
-        rows: list[Fields],
+        rows: list[Row],
         reports: list[Report],
     ) -> None:
         if payload is Withheld.RETAINED:
@@ -138,8 +111,6 @@ class Decoder:
             return
         if payload is Withheld.TOO_LARGE:
             raise Refused.too_large(self._config.limits.payload_bytes)
-        if self._pass_to_a_source(topic, payload):
-            return
         machine, is_event = self._route(topic)
         for item in parse_document(payload):
             if not isinstance(item, dict):
@@ -151,18 +122,31 @@ class Decoder:
                 machines.append(machine)
                 rows.append(item)
 
-    def _pass_to_a_source(self, topic: bytes, payload: bytes) -> bool:
+    def _pass_to_sources(
+        self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld]
+    ) -> tuple[list[bytes], list[bytes | Withheld]]:
+        """Returns the messages that no source takes."""
+        left: tuple[list[bytes], list[bytes | Withheld]] = [], []
+        mapped, plain = self._mapped, self._machines
+        for topic, payload in zip(heard_on, payloads, strict=True):
+            route = mapped.get(topic) or (topic not in plain and self._source_of(topic))
+            if route and type(payload) is bytes:
+                route[0].heard.append(route[1])
+                route[0].payloads.append(payload)
+            else:
+                left[0].append(topic)
+                left[1].append(payload)
+        return left
+
+    def _source_of(self, topic: bytes) -> tuple[Mapping, Heard] | None:
         for mapping in self._mappings:
             captures = mapping.pattern.match(topic.decode(errors="replace"))
             if captures is not None:
                 if len(self._mapped) >= _MAX_MAPPED_TOPICS:
                     self._mapped.clear()
                 heard = topic, {name: unquote(text) for name, text in captures.items()}
-                self._mapped[topic] = mapping, heard
-                mapping.heard.append(heard)
-                mapping.payloads.append(payload)
-                return True
-        return False
+                return self._mapped.setdefault(topic, (mapping, heard))
+        return None
 
     def _report(self, machine: str, fields: Fields) -> Report:
         ref = None if fields.get("ref") is None else str(fields["ref"])[:_MAX_REF_CHARS]
@@ -193,3 +177,13 @@ class Decoder:
                 self._machines[topic] = machine
             return machine, is_event
         raise Refused(Cause.BAD_TOPIC, "it fits no configured topic")
+
+
+def _unusual(machines: list[str | None], parsed: list[Any]) -> list[int]:
+    """The places of the messages that are not one row of a known machine."""
+    places: list[int] = []
+    kinds = list(map(type, parsed))
+    for column, odd in ((machines, None), (kinds, NoneType), (kinds, list)):
+        if odd in set(column):
+            places += compress(count(), map(is_, column, repeat(odd)))
+    return sorted(set(places))

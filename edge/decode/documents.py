@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -19,7 +19,7 @@ _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b'
 # With this hook 1e999 is infinite, and costs one value; without it, the whole message.
 _decode = msgspec.json.Decoder(float_hook=float).decode
 _decode_strictly = msgspec.json.Decoder().decode
-_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+_UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 _AS_ARRAYS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"\\\0'))
 
@@ -39,6 +39,23 @@ def parse_document(payload: bytes) -> list[Any]:
     return document if isinstance(document, list) and document else [document]
 
 
+def parse_each(
+    parse: Callable[[Any], Any],
+    payloads: Sequence[Any],
+    errors: tuple[type[Exception], ...] = _UNREADABLE,
+) -> tuple[list[Any], list[int]]:
+    """Each payload parsed, or None; and the places of those that failed. Only they run Python."""
+    parsed: list[Any] = []
+    failed, rest = [], map(parse, payloads)
+    while len(parsed) < len(payloads):
+        try:
+            parsed += rest  # which keeps what came before an error
+        except errors:
+            failed.append(len(parsed))
+            parsed.append(None)
+    return parsed, failed
+
+
 def parse_batch(
     payloads: list[bytes], bare: bool, refuse: Callable[[int, Refused], None]
 ) -> tuple[list[Any], Ints]:
@@ -46,28 +63,23 @@ def parse_batch(
 
     With `bare`, a payload is one value, and need not be JSON: `+5`, `.5` and `unavailable` pass.
     """
+    parsed, failed = parse_each(_decode_strictly, payloads)
+    doubtful = {*failed, *(() if bare else _too_deep(payloads, parsed))}
+    if not doubtful and (bare or list not in set(map(type, parsed))):
+        return parsed, np.arange(len(parsed))
     documents: list[Any] = []
     places: list[int] = []
-    shallow = bare or _surely_shallow(b"\0".join(payloads))
-    for place, payload in enumerate(payloads):
-        try:
-            document = _decode_strictly(payload)
-            if not (shallow or _surely_shallow(payload) or _depth(document) <= MAX_DEPTH):
-                document = None  # for `parse_document` to refuse
-            elif type(document) is not list or bare:
-                documents.append(document)
-                places.append(place)
-                continue
-        except _UNREADABLE:
-            document = None
-        try:
-            found = [payload.decode(errors="replace")] if bare else document
-            found = found or parse_document(payload)
-        except Refused as refused:
-            refuse(place, refused)
+    for place, (payload, document) in enumerate(zip(payloads, parsed, strict=True)):
+        if place not in doubtful and (bare or document != []):
+            found = document if type(document) is list and not bare else [document]
         else:
-            documents += found
-            places += [place] * len(found)
+            try:
+                found = [payload.decode(errors="replace")] if bare else parse_document(payload)
+            except Refused as refused:
+                refuse(place, refused)
+                continue
+        documents += found
+        places += [place] * len(found)
     return documents, np.array(places, np.int64)
 
 
@@ -80,6 +92,22 @@ def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         elif len(prefix) + len(key) < MAX_NAME_CHARS:
             flat |= flatten(value, f"{prefix}{key}.")
     return flat
+
+
+def _too_deep(payloads: list[bytes], documents: list[Any]) -> list[int]:
+    """Their places. Each test is dearer than the one before, and sees only what that left open."""
+    text = np.frombuffer(b"".join(payloads), np.uint8)
+    openers = np.flatnonzero(text | 32 == ord("{"))  # which "[" differs from by that bit alone
+    ends = np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)))
+    counts = np.diff(np.searchsorted(openers, ends), prepend=0)
+    places = np.flatnonzero(counts > MAX_DEPTH).tolist()
+    if _surely_shallow(b"\0".join(payloads[place] for place in places)):
+        return []
+    return [
+        place
+        for place in places
+        if not _surely_shallow(payloads[place]) and _depth(documents[place]) > MAX_DEPTH
+    ]
 
 
 def _surely_shallow(texts: bytes) -> bool:

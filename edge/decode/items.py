@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, count, repeat
+from operator import itemgetter
+from struct import Struct
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -33,8 +36,11 @@ class Column(NamedTuple):
     def numbered(cls, cells: Iterable[Any]) -> "Column":
         """With each distinct cell once."""
         number: dict[Any, int] = defaultdict(count().__next__)
-        at = np.fromiter(map(number.__getitem__, cells), np.int64)
-        return cls(list(number), at)
+        given = tuple(cells)
+        # Both are markedly quicker than `np.fromiter` over a `map`. One key gives no tuple.
+        at = itemgetter(*given)(number) if len(given) > 1 else [number[cell] for cell in given]
+        packed = bytearray(Struct(f"{len(given)}q").pack(*at))
+        return cls(list(number), np.frombuffer(packed, np.int64))
 
     @classmethod
     def constant(cls, cell: Any, length: int) -> "Column":
@@ -139,6 +145,8 @@ class Items:
             nodes, kinds = self._follow(keys[:-1]) if keys else (self.nodes, set())
             if not keys:
                 pass
+            elif len(keys) == 1 and kinds == _OBJECTS and self._none_has(keys[0]):
+                return [None] * len(nodes), {NoneType}
             elif kinds == _OBJECTS:
                 nodes = list(map(dict.get, nodes, repeat(keys[-1])))
             elif kinds & {dict, list}:
@@ -147,6 +155,14 @@ class Items:
                 return [None] * len(nodes), {NoneType}
             self._found[keys] = nodes, set(map(type, nodes))
         return self._found[keys]
+
+    def _none_has(self, key: str) -> bool:
+        """A preset lists many spellings, and one pass rules out all that a plant does not use."""
+        return key not in self.nodes[0] and key not in self._keys
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set().union(*self.nodes)
 
     def _through(self, nodes: list[Any], capture: str | None) -> "Items":
         if not capture:

@@ -11,10 +11,11 @@ from edge.arrays import Flags, Floats, Ints
 from edge.config.section import zone_named
 from edge.config.sources import Source
 from edge.decode.batch import Batch, Heard
-from edge.decode.columns import TIME, Fields, Tabulator, number, numbers
+from edge.decode.columns import TIME, Tabulator, number, numbers
 from edge.decode.documents import flatten, parse_batch
 from edge.decode.items import Column, Items
 from edge.decode.patterns import MAX_NAME_CHARS, Path, Pattern
+from edge.decode.records import Fields, Row
 from edge.decode.rejects import Cause, Refused
 from edge.decode.rules import Context, Rules
 from edge.engine.intake import Arrivals
@@ -49,7 +50,7 @@ class Mapping:
         batch = Batch(self.heard, self.payloads, self._context.on_reject)
         self.heard, self.payloads = [], []
         nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse)
-        captured = [batch.heard[place][1] for place in message.tolist()]
+        captured = [batch.heard[at][1] for at in message.tolist()] if self.pattern.names else []
         captures = {
             name: Column.numbered(map(methodcaller("get", name), captured))
             for name in self.pattern.names
@@ -134,7 +135,7 @@ class Mapping:
             row[TIME] = stamp
         message: dict[int, int] = {}
 
-        def refuse(_: str, row: Fields, cause: Cause, detail: str) -> None:
+        def refuse(_: str, row: Row, cause: Cause, detail: str) -> None:
             if not message:
                 message.update(zip(map(id, rows), items.message[wanted].tolist(), strict=True))
             batch.refuse(message[id(row)], Refused(cause, detail))

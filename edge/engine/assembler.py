@@ -95,7 +95,7 @@ class _Table:
         place = np.arange(len(values))
         # The first place whose value may still stand: of this machine, and since its last death.
         self._floor = np.maximum.accumulate(np.where(_changes(values.machine) | dead, place, 0))
-        self._by_signal = np.sort(values.signal * len(values) + place)
+        self._by_signal = _sorted_by(values.signal, len(values.signals))
 
     def rows(self, ends: Ints, names: Sequence[str]) -> Iterator[Readings]:
         """The rows that end at these places."""
@@ -136,6 +136,12 @@ class _Table:
         age = np.where(values.time[end] > trusted, 0, values.time[end] - values.time[last])
         alive = (last >= self._floor[end]) & (values.signal[last] != DEATH)
         return values.take(last[alive & (age <= values.max_age[last])])
+
+
+def _sorted_by(signal: Ints, count: int) -> Ints:
+    """`signal * len(signal) + place`, in order. NumPy sorts narrow integers in linear time."""
+    places = np.argsort(signal.astype(np.min_scalar_type(-1 - count)), kind="stable")
+    return signal[places] * len(signal) + places
 
 
 def _changes(column: np.ndarray) -> Flags:

@@ -66,6 +66,8 @@ class Intake:
 
     def admit(self, values: Values, wait_s: float, now: float) -> int:
         """Returns how many were seen before, with the same machine, stamp, signal and value."""
+        # A snapshot writes what waits straight from memory, which a broadcast array lacks.
+        values = replace(values, max_age=np.ascontiguousarray(values.max_age))
         self.duplicates.grow(int(values.machine.max(initial=0)) + 1)
         codes = np.array([*(zlib.crc32(name.encode()) for name in values.signals), -1], float)
         cells = np.column_stack([codes[values.signal], values.value])

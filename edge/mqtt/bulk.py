@@ -6,6 +6,7 @@ socket. paho keeps connecting, TLS, keepalive and publishing.
 """
 
 import time
+from struct import Struct
 from typing import Any
 
 from paho.mqtt.client import PUBACK, Client, MQTTv5
@@ -15,6 +16,8 @@ from edge.mqtt.inbox import Inbox, Withheld
 _READ_BYTES = 1 << 18
 _TURN_BYTES = 1 << 20  # then the caller gets a turn, however fast messages come
 _HEADER_BYTES = 1 << 17  # room for the longest topic, and for properties
+_HEAD = 5  # bytes that hold the flags, length and topic length of a packet under 16 kB
+_MAX_CUTS = 4096
 _ACK = bytes([PUBACK, 2])
 
 
@@ -23,6 +26,7 @@ class BulkClient(Client):
         super().__init__(**options)
         self._inbox, self._max_payload = inbox, max_payload
         self._unparsed = b""
+        self._cuts: dict[bytes, Struct] = {}  # by head: what takes such a packet apart in one call
         self._to_skip = 0  # what is still to come of an oversized packet
         self._for_paho: bytes | None = b""  # None once the stream has ended
 
@@ -65,9 +69,17 @@ class BulkClient(Client):
         data = self._unparsed + received[skipped:]
         inbox, limit, v5 = self._inbox, self._max_payload, self.protocol == MQTTv5
         topics, payloads, packet_ids = inbox.topics, inbox.payloads, inbox.packet_ids
-        size, at = len(data), 0
+        size, at, cuts = len(data), 0, self._cuts
         try:
             while at < size:
+                if (cut := cuts.get(data[at : at + _HEAD])) and (end := at + cut.size) <= size:
+                    topic, packet_id, has_properties, payload = cut.unpack_from(data, at)
+                    if not has_properties:
+                        topics.append(topic)
+                        packet_ids.append(packet_id)
+                        payloads.append(payload)
+                        at = end
+                        continue
                 header, length, body = data[at], data[at + 1], at + 2
                 if length > 127:
                     if (high := data[body]) < 128:
@@ -101,6 +113,11 @@ class BulkClient(Client):
                     payloads.append(Withheld.TOO_LARGE)
                 else:
                     payloads.append(data[start:end])
+                    bare = start == id_end + v5  # of properties
+                    if bare and body + 2 <= at + _HEAD <= end and len(cuts) < _MAX_CUTS:
+                        form = f"{body + 2 - at}x{topic_end - body - 2}s{header & 2}s"
+                        form += f"{'?' if v5 else '0s'}{end - start}s"
+                        cuts[data[at : at + _HEAD]] = Struct(form)
                 at = end
         except IndexError:
             # Either a fixed header is split across reads, or a whole packet overruns itself.

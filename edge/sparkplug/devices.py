@@ -1,5 +1,6 @@
 """What is known of each Sparkplug node and device since its birth, within stated limits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edge.config.sources import Source
@@ -29,8 +30,19 @@ class Device:
     captures: dict[str, str | None]
     born: bool = False
     slots: dict[bytes | int, Slot] = field(default_factory=dict)  # by name, and by alias
-    standing: dict[Slot, float] = field(default_factory=dict)  # the stamp of each held value
     last_ms: float = 0.0
+    # The latest message's metrics. While the next ones name the same, only the stamps change.
+    recent_keys: Sequence[bytes | int] = ()
+    recent_slots: Sequence[Slot] = ()
+    recent_stamps: Sequence[float] = ()
+    _standing: dict[Slot, float] = field(default_factory=dict)
+
+    def standing(self) -> dict[Slot, float]:
+        """The stamp of each held value, for the caller to read or change."""
+        if self.recent_slots:
+            self._standing.update(zip(self.recent_slots, self.recent_stamps, strict=True))
+            self.recent_keys = self.recent_slots = self.recent_stamps = ()
+        return self._standing
 
 
 @dataclass(slots=True)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from edge.config.sources import Source
+from edge.decode.documents import parse_each
 from edge.decode.patterns import MAX_MATCHED_CHARS
 from edge.decode.rejects import Cause, Refused, Reject
 from edge.decode.rules import Context, Rules
@@ -14,10 +16,12 @@ from edge.engine.intake import Arrivals
 from edge.errors import UserError
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug import wire
+from edge.sparkplug.columns import Columns, columns_of
 from edge.sparkplug.devices import Registry
-from edge.sparkplug.metrics import LAST_MS, Message, Metrics
+from edge.sparkplug.metrics import Message, Metrics
 
 _KINDS = ("BIRTH", "DATA", "DEATH")
+_GROUP = 64  # payloads that are read together, unless one of them is unlike the rest
 
 
 class Host:
@@ -37,16 +41,28 @@ class Host:
     def decode(
         self, messages: Iterable[tuple[bytes, bytes | Withheld]], now: float
     ) -> Iterator[Arrivals]:
-        for topic, payload in messages:
-            try:
-                self._hear(topic, payload, now * 1000)
-            except Refused as why:
-                shown = payload[:100].hex().encode() if isinstance(payload, bytes) else b""
-                self._context.on_reject(Reject.of(topic, shown, why.cause, why.detail))
+        rest, now_ms = iter(messages), now * 1000
+        while group := list(islice(rest, _GROUP)):
+            topics, contents = zip(*group, strict=True)
+            payloads, _ = parse_each(self._parse, contents, (DecodeError, TypeError))
+            each = zip(topics, contents, payloads, columns_of(contents, payloads), strict=True)
+            for topic, content, payload, columns in each:
+                try:
+                    self._hear(topic, content, payload, columns, now_ms)
+                except Refused as why:
+                    shown = content[:100].hex().encode() if isinstance(content, bytes) else b""
+                    self._context.on_reject(Reject.of(topic, shown, why.cause, why.detail))
         if arrivals := self._metrics.take():
             yield arrivals
 
-    def _hear(self, topic: bytes, content: bytes | Withheld, now_ms: float) -> None:
+    def _hear(
+        self,
+        topic: bytes,
+        content: bytes | Withheld,
+        payload: Any,
+        columns: Columns | None,
+        now_ms: float,
+    ) -> None:
         """Takes what it can of a message, and then raises Refused if that was not all."""
         if not (address := _address(topic)):
             return
@@ -55,11 +71,9 @@ class Host:
                 raise Refused.too_large(self._context.limits.payload_bytes)
             self._context.fallbacks["retained"] += 1
             return
-        try:
-            payload = self._parse(content)
-        except DecodeError:
-            raise Refused(Cause.NOT_SPARKPLUG, "it is not a Sparkplug B payload") from None
-        if (sent := payload.timestamp or now_ms) > LAST_MS:
+        if payload is None:
+            raise Refused(Cause.NOT_SPARKPLUG, "it is not a Sparkplug B payload")
+        if (sent := payload.timestamp or now_ms) > wire.LAST_MS:
             raise Refused(Cause.BAD_TIME, self._context.clock.complaint(sent))
         key, kind, name = address
         seq = payload.seq or (0 if payload.HasField("seq") else None)
@@ -74,7 +88,11 @@ class Host:
         if birth and name is None:
             node.session = _session(payload)
             self.lost.pop(key, None)
-        message = Message(topic, device, sent, birth, wire.QUALITY in content)
+        rated = wire.QUALITY in content
+        usual = not (birth or rated)
+        if usual and columns and self._metrics.read_columns(device, sent, columns, payload):
+            return
+        message = Message(topic, device, sent, birth, rated)
         self._metrics.read(message, payload.metrics)
         if message.strange:
             self._lose(key)

@@ -5,17 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
+from edge.decode.columns import numbers
 from edge.decode.items import Column
 from edge.decode.rejects import Cause, Refused
 from edge.decode.rules import Context, Rules
 from edge.engine.intake import Arrivals
 from edge.sparkplug import wire
+from edge.sparkplug.columns import Columns
 from edge.sparkplug.devices import Device, Registry, Slot
 
-LAST_MS = 1e14  # the year 5138
 _INSTANT_MS = 0.001
 
 
@@ -42,10 +44,25 @@ class Metrics:
         self._values: list[float] = []
         self._historical: list[int] = []
 
+    def read_columns(self, device: Device, sent: float, columns: Columns, payload: Any) -> bool:
+        """Does what `read` would with unrated data, if each metric is known to hold a number."""
+        keys, stamps, values = columns
+        if keys != device.recent_keys:
+            slots: list[Any] = list(map(device.slots.get, keys))
+            if not (all(slots) and all(map(attrgetter("read"), slots))):
+                return False
+            device.standing()
+            device.recent_keys, device.recent_slots = keys, slots
+        device.last_ms, device.recent_stamps = sent, stamps or [sent] * len(keys)
+        self._slots += device.recent_slots
+        self._stamps += device.recent_stamps
+        self._values += values or map(_value, device.recent_slots, payload.metrics)
+        return True
+
     def read(self, message: Message, metrics: Iterable[wire.Metric], name: bytes = b"") -> None:
         """`name` is the full name of a template's member."""
         device, sent, birth, rated = message.device, message.sent_ms, message.birth, message.rated
-        known, standing, device.last_ms = device.slots, device.standing, sent
+        known, standing, device.last_ms = device.slots, device.standing(), sent
         slots, stamps, values = self._slots, self._stamps, self._values
         for metric in metrics:
             slot = known.get(name or metric.name or metric.alias)
@@ -55,11 +72,11 @@ class Metrics:
                 for member_name, member in wire.members(slot.name, metric):
                     self.read(message, [member], member_name)
                 continue
-            value = math.nan if metric.is_null else slot.read(metric) or wire.any_number(metric)
+            value = _value(slot, metric)
             if rated and not self._is_good(wire.quality(metric)):
                 self._context.fallbacks["bad_quality"] += 1
                 value = math.nan
-            if (stamp := metric.timestamp or sent) > LAST_MS:
+            if (stamp := metric.timestamp or sent) > wire.LAST_MS:
                 complaint = Refused(Cause.BAD_TIME, self._context.clock.complaint(stamp))
                 message.problem = message.problem or complaint
                 continue
@@ -76,10 +93,11 @@ class Metrics:
         """Ends what these devices' values say, just after they were last heard."""
         for device in devices:
             # Values may be stamped by a slower clock than messages, and one may be far ahead.
-            last = min(max(device.standing.values(), default=0), device.last_ms)
-            for slot, stamp in device.standing.items():
+            standing = device.standing()
+            last = min(max(standing.values(), default=0), device.last_ms)
+            for slot, stamp in standing.items():
                 self._blank(slot, min(max(stamp, last) + _INSTANT_MS, before_ms - _INSTANT_MS))
-            device.standing.clear()
+            standing.clear()
 
     def take(self) -> Arrivals | None:
         """All that has been read since the last time."""
@@ -87,9 +105,9 @@ class Metrics:
             return None
         slots, held = Column.numbered(self._slots), np.ones(count, bool)
         held[self._historical] = False
-        time = self._context.clock.from_numbers(np.fromiter(self._stamps, float, count))
+        time = self._context.clock.from_numbers(numbers(self._stamps))
         machine, signal = slots.map(attrgetter("machine")), slots.map(attrgetter("signal"))
-        value = np.fromiter(self._values, float, count)
+        value = numbers(self._values)
         self._slots, self._stamps, self._values, self._historical = [], [], [], []
         return self._rules.arrivals(machine, time, signal, value, held)
 
@@ -125,3 +143,7 @@ class Metrics:
         self._slots.append(slot)
         self._stamps.append(max(stamp, 0))
         self._values.append(math.nan)
+
+
+def _value(slot: Any, metric: wire.Metric) -> float:
+    return math.nan if metric.is_null else slot.read(metric) or wire.any_number(metric)

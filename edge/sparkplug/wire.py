@@ -12,7 +12,7 @@ from edge.outline import Outline, message_class
 Metric = Any
 Reader = Callable[[Metric], float]
 
-_OUTLINE: Outline = {
+OUTLINE: Outline = {
     "Payload": {"timestamp": (1, "uint64"), "metrics": (2, "Metric[]"), "seq": (3, "uint64")},
     "Metric": {
         "name": (1, "bytes"),
@@ -35,6 +35,7 @@ _OUTLINE: Outline = {
     "Template": {"metrics": (2, "Metric[]"), "is_definition": (5, "bool")},
 }
 QUALITY = b"Quality"
+LAST_MS = 1e14  # the year 5138
 _VALUES = ("double_value", "float_value", "long_value", "int_value", "boolean_value")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _FIELDS = {5: "int_value", 6: "int_value", 7: "int_value", 8: "long_value", 9: "float_value"}
@@ -44,7 +45,7 @@ _BOOLEAN, _STRING, TEMPLATE = 11, 12, 19
 
 @cache
 def payload_class() -> Any:
-    return message_class(_OUTLINE, "Payload")
+    return message_class(OUTLINE, "Payload")
 
 
 def rebirth_request(now: float) -> bytes:
