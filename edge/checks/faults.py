@@ -8,6 +8,7 @@ from edge.checks.habits import KNOWN, Gait, Habits
 from edge.checks.trails import Cells, cells
 
 SOUND, STUCK, FLAT, PLACEHOLDER, OUT_OF_RANGE, MISSING = range(6)
+DOUBTED = -1  # discarded, but no fault as yet
 Faults = NDArray[np.int8]
 
 # What loggers and registers give for no value: runs of nines, and the ends of 16 and 32 bits.
@@ -24,7 +25,7 @@ _SELDOM = 4  # rows: news any more often than this is a coarse signal's noise, n
 _EVEN = 2  # periods: pauses up to this long are regular
 _BUSY_PAUSES, _SLOW_PERIODS, _WARY = 6, 10, 8
 _NEVER_FLAT, _NEVER_ZERO = 10, 50  # repeats, and changes: to discard a zero at first sight
-_RARE = 0.001  # of its changes
+_RARE, _HARDLY = 0.001, 0.02  # of its changes
 
 
 def find(
@@ -69,7 +70,10 @@ def _stuck(habits: Habits, at: Cells) -> Ints:
     flat = busy & far & (dead | (held >= _LEAST_FLAT + chance))
     period = (habits.sent[at] - held) / np.maximum(gait.changes, 1)
     stuck = held >= _too_long(_LEAST_HOLD, busy, period, longest, second)
-    fault = np.where(flat, FLAT, STUCK * stuck) * (gait.wiggles >= KNOWN)
+    # Noise that freezes a little off centre would pass for a shift long before it counts as stuck.
+    doubted = (gait.pauses <= _HARDLY * gait.changes) & ~gait.jumped(step) & (held >= _LEAST_FLAT)
+    fault: Ints = np.select([flat, stuck, doubted], [FLAT, STUCK, DOUBTED])
+    fault *= gait.wiggles >= KNOWN
     if len(some := np.flatnonzero(fault)):
         fault[some] *= ~habits.rests.at((at[0][some], at[1][some]), habits.last, habits.step)
     return fault

@@ -72,7 +72,7 @@ class SensorCheck:
         score, causes = np.zeros(len(batch)), np.zeros(len(batch), np.int64)
         if fault.any():
             broken = fault > SOUND
-            batch.discard(broken.T)
+            batch.discard(fault.T != SOUND)
             score[cells(broken)[0]] = 1
             # One wild value is no news of a second broken sensor.
             causes += np.bincount(cells(broken & ~fresh)[0], minlength=len(batch))

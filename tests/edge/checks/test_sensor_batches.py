@@ -79,6 +79,10 @@ class Signal:
                 return True
         return self.held >= too_long(20, busy, (self.sent - self.held) / self.changes, self.holds)
 
+    def doubted(self, stands):
+        odd = self.held >= 3 and self.pauses <= 0.02 * self.changes and not self.jumped(self.step)
+        return odd and self.wiggles >= 8 and not self.rests(self.last, self.step, stands)
+
 
 def too_long(least, busy, period, pauses):
     second, longest = sorted(pauses)[-2:]
@@ -104,7 +108,7 @@ def by_hand(life):
             if s.last != s.before and s.was_held > 3 and not s.rests(s.before, s.earlier, stood):
                 s.holds.append(s.was_held)
         stands = any(s.last == 0 and s.stopped for s in signals)
-        yield [signal.broken(rows, stands) for signal in signals]
+        yield [(signal.broken(rows, stands), signal.doubted(stands)) for signal in signals]
 
 
 def troubled(rng):
@@ -128,9 +132,10 @@ def test_any_batches_give_what_one_value_at_a_time_does(seed):
     scores = in_cuts(plant, "sensor", tuple("abcde"), values, rng, [repair])
 
     lives = values[0, :REPAIRED], values[0, REPAIRED:], *values[1:]
-    broken = np.array([row for life in lives for row in by_hand(life)]).reshape(values.shape)
+    found = np.array([row for life in lives for row in by_hand(life)]).reshape(*values.shape, 2)
+    broken, hidden = found[..., 0], found.any(axis=-1)
     assert 0.1 < scores.mean() < 0.9
     np.testing.assert_array_equal(scores, broken.any(axis=2))
     order = np.argsort(np.concatenate([r.machine for r in plant.witness.shown]), kind="stable")
     shown = np.column_stack([plant.shown(name) for name in "abcde"])[order]
-    np.testing.assert_array_equal(shown.reshape(values.shape), np.where(broken, np.nan, values))
+    np.testing.assert_array_equal(shown.reshape(values.shape), np.where(hidden, np.nan, values))

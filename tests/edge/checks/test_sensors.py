@@ -197,3 +197,9 @@ def test_a_broken_speed_sensor_is_no_stop(broken, stopped):
     assert "speed is out of range" in plant.alerts[0].text
     # One that was last known to be stopped may still be, so nothing else judges it.
     assert np.isnan(plant.shown("heat")[-500:]).sum() == 500 * stopped
+
+
+def test_noise_that_freezes_is_hidden_well_before_it_is_called_stuck():
+    plant = Plant().send(heat=heat(1000, stop=1010), hum=HUM)
+    assert np.flatnonzero(np.isnan(plant.shown("heat"))).tolist() == list(range(1002, 1010))
+    assert plant.alerts == []
