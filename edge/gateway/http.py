@@ -57,17 +57,17 @@ def serving_http(gateway: Gateway) -> Iterator[str]:
             server.shutdown()
 
 
-def _ailment(gateway: Gateway) -> str | None:
-    if time.monotonic() - gateway.vitals.last_turn > _STALLED_S:
-        return "the loop has stalled"
-    if error := gateway.vitals.disk_error:
-        return f"cannot write the state: {error}"
-    return None
+def _stall(gateway: Gateway) -> str | None:
+    """The one trouble that a restart mends."""
+    stalled = time.monotonic() - gateway.vitals.last_turn > _STALLED_S
+    return "the loop has stalled" if stalled else None
 
 
 def _unreadiness(gateway: Gateway) -> str | None:
-    if ailment := _ailment(gateway):
-        return ailment
+    if stall := _stall(gateway):
+        return stall
+    if error := gateway.vitals.disk_error:
+        return f"cannot write the state: {error}"
     if not gateway.link.subscribed:
         return "not subscribed to a broker"
     return None if gateway.joiner.subscribed else "not subscribed to Sparkplug"
@@ -131,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _reply(self) -> _Reply:
         server, (path, _, query) = self.server, self.path.partition("?")
-        if check := {"/healthz": _ailment, "/readyz": _unreadiness}.get(path):
+        if check := {"/healthz": _stall, "/readyz": _unreadiness}.get(path):
             problem = check(server.gateway)
             status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
             return _saying(status, problem or "ok")

@@ -12,6 +12,7 @@ from edge.mqtt.sender import Sender
 from forewarn.demo.children import free_port
 from tests.rig.payloads import reading
 from tests.rig.stage import DEPLOY, Box, LockedBroker, exec_form, image
+from tests.rig.stress import no_room_to_write
 
 FILES = sorted((DEPLOY / "kubernetes").glob("*.yaml"))
 OBJECTS = {found["kind"]: found for f in FILES for found in yaml.safe_load_all(f.read_text())}
@@ -34,7 +35,7 @@ def test_selectors_ports_and_the_user_agree():
     assert "{runAsUser}:{runAsGroup}".format(**POD["securityContext"]) == image()["USER"]
 
 
-def test_the_pods_pass_their_probes_and_each_scores_its_own_part(plant, tmp_path):
+def test_each_pod_scores_its_own_part_and_outlives_a_lost_broker_or_a_full_disk(plant, tmp_path):
     broker = LockedBroker(tmp_path)
     made = {name: tmp_path / name for name in ("forewarn-models", "forewarn-broker")}
     made[OBJECTS["ConfigMap"]["metadata"]["name"]] = config = tmp_path / "config"
@@ -70,8 +71,11 @@ def test_the_pods_pass_their_probes_and_each_scores_its_own_part(plant, tmp_path
             assert passes(box, "liveness") and not passes(box, "readiness")
         stack.enter_context(broker)
         north.until(lambda: all(passes(box, "readiness") for box in pods))
-        with Sender(broker.login("sensor")) as sender:
+        with no_room_to_write(north), Sender(broker.login("sensor")) as sender:
             for machine in ("north/a", "south/b", "south/c"):
                 sender.send(f"sensors/{machine}", json.dumps(reading(0)).encode())
             sender.flush()
+            north.until(lambda: north.metric("disk_full"))
+            assert passes(north, "liveness") and not passes(north, "readiness")
+        north.until(lambda: passes(north, "readiness"))
         south.until(lambda: [box.metric("readings_total") for box in pods] == [1, 2])
