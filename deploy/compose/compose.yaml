@@ -1,7 +1,7 @@
 # A simulated plant, watched and monitored. In this folder:
 #   ../make-secrets.sh secrets mosquitto localhost
 #   docker compose up --build --detach
-# For a real plant, remove `trainer` and `simulator`, and mount your own model.
+# For a real plant, remove `simulator`, `trainer` and the gateway's wait for it, and mount a model.
 
 x-service: &service
   restart: unless-stopped
@@ -116,9 +116,13 @@ services:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/grafana
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true" # or it downloads apps that the dashboards do not use
     ports: ["127.0.0.1:3000:3000"]
     volumes:
-      - ../grafana/provisioning:/etc/grafana/provisioning:ro
+      # One by one, as Grafana logs errors if the folders beside them are missing.
+      - ../grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ../grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
       - ../grafana/dashboards:/var/lib/grafana/dashboards:ro
       - grafana:/var/lib/grafana
     secrets: [grafana]
@@ -133,4 +137,4 @@ secrets:
   gateway: {file: secrets/gateway.password}
   simulator: {file: secrets/simulator.password}
   grafana: {file: secrets/grafana.password}
-  # smtp_password: {file: secrets/smtp.password}
+  # smtp_password: {file: secrets/smtp.password} # mode 644, like the rest: the folder is closed

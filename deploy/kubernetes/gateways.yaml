@@ -13,9 +13,6 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: forewarn}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9788"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -51,7 +48,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 300
-          # Not /readyz: restarting a gateway does not bring its broker back.
+          # Not /readyz: a restart brings back neither a broker nor room on the disk.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 15

@@ -1,7 +1,11 @@
 import json
+import re
 import socket
 import ssl
 import stat
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import compress
 
 import pytest
 
@@ -10,7 +14,7 @@ from edge.mqtt.sender import Sender
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import START, good_messages, reading
 from tests.rig.programs import forewarn
-from tests.rig.stage import LockedBroker, make_secrets
+from tests.rig.stage import ROOT, LockedBroker, make_secrets
 
 READING, EVENT = "sensors/m", "forewarn/events/m"
 RESULTS = {
@@ -51,7 +55,8 @@ def may_write(login, topic):
 
 
 def test_a_reading_an_alert_and_an_event_pass_over_tls(plant, locked, tmp_path):
-    (operator := tmp_path / "operator.toml").write_text(locked.toml("operator"))
+    documented = re.search(r"```toml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    (operator := locked.secrets / "operator.toml").write_text(locked.moved(documented[1]))
     config = locked.toml("gateway") + HAIR_TRIGGER
     with (
         Gateway(tmp_path, plant.model, None, "--scores", config=config) as gateway,
@@ -76,8 +81,10 @@ def test_a_client_with_no_login_or_a_wrong_password_is_refused(locked):
 
 def test_each_login_can_do_its_own_job_and_no_other(locked):
     listeners = {user: Sender(locked.login(user), ["#"]).__enter__() for user in RIGHTS}
-    for user, (writes, _) in RIGHTS.items():
-        assert {topic for topic in TOPICS if may_write(locked.login(user), topic)} == writes, user
+    with ThreadPoolExecutor(len(TOPICS)) as pool:
+        for user, (writes, _) in RIGHTS.items():
+            allowed = pool.map(partial(may_write, locked.login(user)), TOPICS)
+            assert set(compress(TOPICS, allowed)) == writes, user
     locked.stop()  # whatever it had for a listener precedes its hanging up
     for user, listener in listeners.items():
         assert listener.wait(60, lambda link=listener._link: not link.subscribed)

@@ -102,3 +102,17 @@ def test_a_machine_that_moves_is_graded_by_its_new_gateway_alone(serve, broker, 
     fail(client, "forewarn/events/south/m", 1)
     assert missed(north, south) == [0, 1]
     assert [north.metric("machines"), south.metric("machines")] == [0, 1]
+
+
+def test_on_one_events_topic_the_old_gateway_grades_a_moved_machine_for_two_horizons(serve, client):
+    north, south = (serve(name, f"topics.readings = '{name}/{{machine}}'") for name in "ns")
+    for machine in ("soon", "later"):
+        client.publish(f"n/{machine}", reading(0))
+        client.publish(f"forewarn/events/{machine}", {"kind": "retire"})
+        client.publish(f"s/{machine}", reading(1))
+    south.await_readings(2)
+    two_days = 288
+    fail(client, "forewarn/events/soon", 2, tick=two_days - 1)
+    fail(client, "forewarn/events/later", 2, tick=two_days + 1)
+    assert missed(north, south) == [1, 2]
+    assert north.metric("rejected_total", reason="bad_event") == 1
