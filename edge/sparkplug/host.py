@@ -5,10 +5,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from edge.config.sources import Source
-from edge.decode.documents import parse_each
 from edge.decode.patterns import MAX_MATCHED_CHARS
 from edge.decode.rejects import Cause, Refused, Reject
 from edge.decode.rules import Context, Rules
@@ -16,7 +13,7 @@ from edge.engine.intake import Arrivals
 from edge.errors import UserError
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug import wire
-from edge.sparkplug.columns import Columns, columns_of
+from edge.sparkplug.columns import Columns, parse_group
 from edge.sparkplug.devices import Registry
 from edge.sparkplug.metrics import Message, Metrics
 
@@ -35,7 +32,6 @@ class Host:
         rules = Rules(source, context)
         self._registry = Registry(source, rules, 2 * context.limits.machines)
         self._metrics = Metrics(self._registry, rules, context)
-        self._parse = wire.payload_class().FromString
         self.lost: dict[tuple[str, str], None] = {}  # nodes that a rebirth would mend, oldest first
 
     def decode(
@@ -44,8 +40,7 @@ class Host:
         rest, now_ms = iter(messages), now * 1000
         while group := list(islice(rest, _GROUP)):
             topics, contents = zip(*group, strict=True)
-            payloads, _ = parse_each(self._parse, contents, (DecodeError, TypeError))
-            each = zip(topics, contents, payloads, columns_of(contents, payloads), strict=True)
+            each = zip(topics, contents, *parse_group(contents), strict=True)
             for topic, content, payload, columns in each:
                 try:
                     self._hear(topic, content, payload, columns, now_ms)

@@ -35,7 +35,7 @@ OUTLINE: Outline = {
     "Template": {"metrics": (2, "Metric[]"), "is_definition": (5, "bool")},
 }
 QUALITY = b"Quality"
-LAST_MS = 1e14  # the year 5138
+LAST_MS = 10**14  # the year 5138
 _VALUES = ("double_value", "float_value", "long_value", "int_value", "boolean_value")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _FIELDS = {5: "int_value", 6: "int_value", 7: "int_value", 8: "long_value", 9: "float_value"}

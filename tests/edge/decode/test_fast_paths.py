@@ -13,11 +13,12 @@ from edge.clock import Clock
 from edge.config.config import Config, Limits
 from edge.decode import records
 from edge.decode.decoder import Decoder
-from edge.decode.documents import MAX_DEPTH, parse_batch, parse_document
+from edge.decode.documents import MAX_DEPTH, parse_batch, parse_document, parse_each
 from edge.decode.rejects import Refused
 from edge.decode.rules import Context
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug import host
+from edge.sparkplug.columns import parse_group
 from edge.sparkplug.wire import payload_class
 from tests.rig.payloads import START
 from tests.rig.sources import source_of
@@ -139,9 +140,15 @@ def heard(story):
 def test_sparkplug_by_column_is_sparkplug_by_metric(seed, monkeypatch):
     rng = random.Random(seed)
     story = list(sparkplug_story(rng, rng.choice([0, 0.002])))
-    columns_of, found = host.columns_of, []
-    monkeypatch.setattr(host, "columns_of", lambda *a: found.append(columns_of(*a)) or found[-1])
+    found = []
+    monkeypatch.setattr(host, "parse_group", lambda c: found.append(parse_group(c)) or found[-1])
     quick = heard(story)
-    monkeypatch.setattr(host, "columns_of", lambda contents, _: [None] * len(contents))
-    assert any(map(any, found))
+
+    def one_by_one(contents):
+        return parse_each(payload_class().FromString, contents, (Exception,))[0], [None] * len(
+            contents
+        )
+
+    monkeypatch.setattr(host, "parse_group", one_by_one)
+    assert any(any(columns) for _, columns in found)
     assert quick == heard(story)
