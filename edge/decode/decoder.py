@@ -1,10 +1,10 @@
 """Sorts a batch of messages into readings, events and rejects. A bad one costs no good one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, compress, count, repeat
 from operator import is_
-from types import NoneType
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -20,6 +20,7 @@ from edge.decode.plain import Plain
 from edge.decode.records import Fields, Parser, Record, Row
 from edge.decode.rejects import Cause, Refused, Reject
 from edge.decode.rules import Context
+from edge.decode.shapes import for_readings, parse_flat
 from edge.engine.intake import Arrivals
 from edge.events import Event, parse_event
 from edge.mqtt import topics
@@ -53,7 +54,10 @@ class Decoder:
         self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
         self._mapped: dict[bytes, tuple[Mapping, Heard]] = {}
         self._machines: dict[bytes, str] = {}  # by topic of readings
-        self._parser, self._plain = Parser(config.limits.signals), Plain()
+        self._parser, self._plain = (
+            Parser(parse_flat, partial(for_readings, config.limits.signals)),
+            Plain(),
+        )
 
     def decode(
         self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
@@ -64,10 +68,12 @@ class Decoder:
         machines, rows = plain.machines, plain.rows
         reports: list[Report] = []
         known: list[Any] = list(map(self._machines.get, heard_on))
-        parsed: list[Any] = self._parser.parse(payloads)
+        parsed, failed = self._parser.parse(payloads)
         # No Python runs for a message that is one flat object, on a topic heard before.
         done = 0
-        for place in _unusual(known, parsed):
+        for place in sorted(
+            {*failed, *_places(None, known), *_places(list, list(map(type, parsed)))}
+        ):
             machines += known[done:place]
             rows += parsed[done:place]
             topic, payload, start, done = heard_on[place], payloads[place], len(rows), place + 1
@@ -179,11 +185,5 @@ class Decoder:
         raise Refused(Cause.BAD_TOPIC, "it fits no configured topic")
 
 
-def _unusual(machines: list[str | None], parsed: list[Any]) -> list[int]:
-    """The places of the messages that are not one row of a known machine."""
-    places: list[int] = []
-    kinds = list(map(type, parsed))
-    for column, odd in ((machines, None), (kinds, NoneType), (kinds, list)):
-        if odd in set(column):
-            places += compress(count(), map(is_, column, repeat(odd)))
-    return sorted(set(places))
+def _places(odd: object, column: list[Any]) -> Iterable[int]:
+    return compress(count(), map(is_, column, repeat(odd))) if odd in set(column) else ()

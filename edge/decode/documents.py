@@ -18,7 +18,7 @@ MAX_DEPTH = 32
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b', re.I | re.DOTALL)
 # With this hook 1e999 is infinite, and costs one value; without it, the whole message.
 _decode = msgspec.json.Decoder(float_hook=float).decode
-_decode_strictly = msgspec.json.Decoder().decode
+parse_strictly = msgspec.json.Decoder().decode
 _UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 _AS_ARRAYS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"\\\0'))
@@ -57,14 +57,22 @@ def parse_each(
 
 
 def parse_batch(
-    payloads: list[bytes], bare: bool, refuse: Callable[[int, Refused], None]
+    payloads: list[bytes],
+    bare: bool,
+    refuse: Callable[[int, Refused], None],
+    parse: Callable[[list[bytes]], tuple[list[Any], list[int]]] | None = None,
 ) -> tuple[list[Any], Ints]:
     """The documents in these payloads, and the place of each one's payload.
 
     With `bare`, a payload is one value, and need not be JSON: `+5`, `.5` and `unavailable` pass.
+    `parse` is a quicker way, which may skip what is not wanted without checking its encoding.
     """
-    parsed, failed = parse_each(_decode_strictly, payloads)
-    doubtful = {*failed, *(() if bare else _too_deep(payloads, parsed))}
+    text = b"".join(payloads)
+    if parse and _is_utf8(text):
+        parsed, failed = parse(payloads)
+    else:
+        parsed, failed = parse_each(parse_strictly, payloads)
+    doubtful = {*failed, *(() if bare else _maybe_deep(payloads, text))}
     if not doubtful and (bare or list not in set(map(type, parsed))):
         return parsed, np.arange(len(parsed))
     documents: list[Any] = []
@@ -94,20 +102,27 @@ def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _too_deep(payloads: list[bytes], documents: list[Any]) -> list[int]:
+def _is_utf8(text: bytes) -> bool:
+    return text.isascii() or text.decode(errors="ignore").encode() == text
+
+
+def _maybe_deep(payloads: list[bytes], text: bytes) -> list[int]:
     """Their places. Each test is dearer than the one before, and sees only what that left open."""
-    text = np.frombuffer(b"".join(payloads), np.uint8)
-    openers = np.flatnonzero(text | 32 == ord("{"))  # which "[" differs from by that bit alone
+    # "[" and "{" differ in one bit.
+    openers = np.flatnonzero(np.frombuffer(text, np.uint8) | 32 == ord("{"))
     ends = np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)))
     counts = np.diff(np.searchsorted(openers, ends), prepend=0)
     places = np.flatnonzero(counts > MAX_DEPTH).tolist()
     if _surely_shallow(b"\0".join(payloads[place] for place in places)):
         return []
-    return [
-        place
-        for place in places
-        if not _surely_shallow(payloads[place]) and _depth(documents[place]) > MAX_DEPTH
-    ]
+    return [place for place in places if _is_deep(payloads[place])]
+
+
+def _is_deep(payload: bytes) -> bool:
+    if _surely_shallow(payload):
+        return False
+    (document,), _ = parse_each(parse_strictly, [payload])
+    return document is None or _depth(document) > MAX_DEPTH
 
 
 def _surely_shallow(texts: bytes) -> bool:

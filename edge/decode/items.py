@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, count, repeat
-from operator import itemgetter
+from itertools import chain, compress, count, repeat
+from operator import is_not, itemgetter
 from struct import Struct
 from types import NoneType
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from edge.arrays import Flags, Ints
 from edge.decode.patterns import Each, Path, Template
+from edge.decode.records import Record
 
 NESTED = "{...}"  # stands in for an object or array where a single value was wanted
 
@@ -119,7 +120,7 @@ class Items:
         match choices:
             case [Path(up=0, steps=(str(key),)), *others]:
                 with suppress(TypeError):  # the usual case needs no look at each cell's type
-                    column = Column.numbered(map(dict.get, self.nodes, repeat(key)))
+                    column = Column.numbered(_members(*self._follow(()), key))
                     if None not in column.cells or not others:
                         return column
         return self.field(choices).used().distinct()
@@ -143,22 +144,19 @@ class Items:
     def _follow(self, keys: tuple[Any, ...]) -> tuple[list[Any], set[type]]:
         if keys not in self._found:
             nodes, kinds = self._follow(keys[:-1]) if keys else (self.nodes, set())
-            if not keys:
-                pass
-            elif len(keys) == 1 and kinds == _OBJECTS and self._none_has(keys[0]):
-                return [None] * len(nodes), {NoneType}
-            elif kinds == _OBJECTS:
-                nodes = list(map(dict.get, nodes, repeat(keys[-1])))
-            elif kinds & {dict, list}:
-                nodes = [_member(node, keys[-1]) for node in nodes]
-            else:
-                return [None] * len(nodes), {NoneType}
+            if keys:
+                if kinds <= _SCALARS | {NoneType} or (len(keys) == 1 and self._none_has(keys[0])):
+                    return [None] * len(nodes), {NoneType}
+                nodes = _members(nodes, kinds, keys[-1])
             self._found[keys] = nodes, set(map(type, nodes))
         return self._found[keys]
 
     def _none_has(self, key: str) -> bool:
         """A preset lists many spellings, and one pass rules out all that a plant does not use."""
-        return key not in self.nodes[0] and key not in self._keys
+        kinds = self._follow(())[1]
+        if kinds == _OBJECTS:
+            return key not in self.nodes[0] and key not in self._keys
+        return all(issubclass(kind, Record) and key not in kind.places for kind in kinds)
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -183,6 +181,22 @@ class Items:
 
 def _values(node: Any) -> Any:
     return node.values() if type(node) is dict else ()
+
+
+def _members(nodes: list[Any], kinds: set[type], key: str) -> list[Any]:
+    if kinds == _OBJECTS:
+        return list(map(dict.get, nodes, repeat(key)))
+    record = next((kind for kind in kinds if issubclass(kind, Record)), None)
+    if not record:
+        return [_member(node, key) for node in nodes]
+    if key not in record.places:
+        cells: list[Any] = [None] * len(nodes)
+    else:
+        cells = list(map(getattr, nodes, repeat(record.attribute(key)), repeat(None)))
+    if len(kinds) > 1:
+        for place in compress(count(), map(is_not, map(type, nodes), repeat(record))):
+            cells[place] = _member(nodes[place], key)
+    return cells
 
 
 def _member(node: Any, key: str) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from operator import methodcaller
 
@@ -12,12 +13,13 @@ from edge.config.section import zone_named
 from edge.config.sources import Source
 from edge.decode.batch import Batch, Heard
 from edge.decode.columns import TIME, Tabulator, number, numbers
-from edge.decode.documents import flatten, parse_batch
+from edge.decode.documents import flatten, parse_batch, parse_strictly
 from edge.decode.items import Column, Items
 from edge.decode.patterns import MAX_NAME_CHARS, Path, Pattern
-from edge.decode.records import Fields, Row
+from edge.decode.records import Fields, Parser, Row
 from edge.decode.rejects import Cause, Refused
 from edge.decode.rules import Context, Rules
+from edge.decode.shapes import for_items
 from edge.engine.intake import Arrivals
 from edge.readings import Readings
 
@@ -40,6 +42,8 @@ class Mapping:
         roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
         paths = (f.steps for f in roles if isinstance(f, Path) and not f.up)
         self._roles = {".".join(map(str, steps)) for steps in paths}
+        design = partial(for_items, self._routes[0], tuple(chain(*fields.values())))
+        self._parse = Parser(parse_strictly, design).parse if self._narrow else None
         self._tabulator = Tabulator(
             context.clock, context.limits.signals, context.expected, context.fallbacks
         )
@@ -49,7 +53,7 @@ class Mapping:
     def decode(self, now: float) -> Iterator[Readings | Arrivals]:
         batch = Batch(self.heard, self.payloads, self._context.on_reject)
         self.heard, self.payloads = [], []
-        nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse)
+        nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse, self._parse)
         captured = [batch.heard[at][1] for at in message.tolist()] if self.pattern.names else []
         captures = {
             name: Column.numbered(map(methodcaller("get", name), captured))

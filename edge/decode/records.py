@@ -1,7 +1,8 @@
-"""Parses plain payloads into records made for the usual fields, which cost far less than dicts."""
+"""Records: flat objects with just the usual fields, which cost far less to parse than dicts."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+import sys
+from collections.abc import Callable, Collection, Sequence
+from functools import reduce
 from itertools import compress, repeat
 from operator import iadd, not_
 from typing import Any, ClassVar
@@ -13,49 +14,63 @@ from msgspec.structs import astuple
 from edge.decode.documents import parse_each
 
 Fields = dict[str, Any]
+Parse = Callable[[Any], Any]
 
-_Scalar = float | str | bool | None
-_Flat = dict[str, _Scalar]
-parse_flat: Callable[[Any], Any] = msgspec.json.Decoder(_Flat | list[_Flat]).decode
-_MAX_FIELDS = 128
 _SAMPLE = 128  # messages that show which fields are usual
 _RESAMPLE_AFTER = 16_384
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """A flat object. A field that was absent is None."""
+    """A field that was absent is None."""
 
     places: ClassVar[dict[str, int]]  # of its fields, by their names in JSON
+
+    @classmethod
+    def attribute(cls, name: str) -> str:
+        return sys.intern(f"field{cls.places[name]}")  # or Python caches no look-up of it
 
 
 Row = Fields | Record
 
 
-class Parser:
-    def __init__(self, max_fields: int) -> None:
-        self._max_fields = min(max_fields, _MAX_FIELDS)
-        self._parse, self._until_sample = parse_flat, 0
+def record_type(names: Collection[str], kind: Any, required: Collection[str] = ()) -> Any:
+    # msgspec takes no name that JSON must escape. An object that has one stays a dict.
+    usable = [name for name in names if name.isprintable() and not {'"', "\\"} & set(name)]
+    usable.sort(key=lambda name: (name not in required, name))
+    fields = {f"field{place}": name for place, name in enumerate(usable)}
+    return msgspec.defstruct(
+        "Usual",
+        [(f, kind) if name in required else (f, kind, None) for f, name in fields.items()],
+        bases=(Record,),
+        rename=fields,
+        namespace={"places": {name: place for place, name in enumerate(usable)}},
+    )
 
-    def parse(self, payloads: Sequence[Any]) -> list[Row | list[Row] | None]:
-        """Per payload, a flat object or an array of them. None for anything else."""
+
+class Parser:
+    """Now and then has a quick parser designed from a sample. The general one takes the rest."""
+
+    def __init__(self, general: Parse, design: Callable[[list[Any]], Parse | None]) -> None:
+        self._general, self._design = general, design
+        self._quick: Parse | None = None
+        self._until_sample = 0
+
+    def parse(self, payloads: Sequence[Any]) -> tuple[list[Any], list[int]]:
+        """As `parse_each` does."""
         if self._until_sample <= 0 and len(payloads) >= _SAMPLE:
             self._until_sample = _RESAMPLE_AFTER
-            self._learn(payloads[:: len(payloads) // _SAMPLE | 1])
+            sample = payloads[:: len(payloads) // _SAMPLE | 1]
+            self._quick = self._design(parse_each(self._general, sample)[0])
+            if self._quick and 2 * len(parse_each(self._quick, sample)[1]) > len(sample):
+                self._quick = None
         self._until_sample -= len(payloads)
-        parsed, failed = parse_each(self._parse, payloads)
-        if failed and self._parse is not parse_flat:
-            again, _ = parse_each(parse_flat, [payloads[place] for place in failed])
-            for place, row in zip(failed, again, strict=True):
-                parsed[place] = row
-        return parsed
-
-    def _learn(self, sample: Sequence[Any]) -> None:
-        names: set[str] = set()
-        for found in filter(None, parse_each(parse_flat, sample)[0]):
-            names.update(*found if type(found) is list else [found])
-        self._parse = parse_flat
-        if 0 < len(names) <= self._max_fields:
-            self._parse = _parser_of(tuple(sorted(names)))
+        if not self._quick:
+            return parse_each(self._general, payloads)
+        parsed, unusual = parse_each(self._quick, payloads)
+        again, failed = parse_each(self._general, [payloads[place] for place in unusual])
+        for place, document in zip(unusual, again, strict=True):
+            parsed[place] = document
+        return parsed, [unusual[place] for place in failed]
 
 
 class Table:
@@ -82,18 +97,3 @@ class Table:
         cells = [None] * self._records if place is None else self._cells[place :: len(self._place)]
         cells.extend(map(dict.get, self._dicts, repeat(name)))
         return list(map(cells.__getitem__, self._order)) if self._order else cells
-
-
-@lru_cache(maxsize=8)
-def _parser_of(names: tuple[str, ...]) -> Callable[[Any], Any]:
-    # msgspec takes no name that JSON must escape. A payload that has one becomes a dict.
-    plain = [name for name in names if name.isprintable() and not {'"', "\\"} & set(name)]
-    fields = {f"field{number}": name for number, name in enumerate(plain)}
-    record: Any = msgspec.defstruct(
-        "Usual",
-        [(field, _Scalar, None) for field in fields],
-        bases=(Record,),
-        rename=fields,
-        namespace={"places": {name: place for place, name in enumerate(plain)}},
-    )
-    return msgspec.json.Decoder(record | list[record]).decode

@@ -11,15 +11,17 @@ import pytest
 
 from edge.clock import Clock
 from edge.config.config import Config, Limits
-from edge.decode import records
+from edge.decode import mapping, records
 from edge.decode.decoder import Decoder
 from edge.decode.documents import MAX_DEPTH, parse_batch, parse_document, parse_each
 from edge.decode.rejects import Refused
 from edge.decode.rules import Context
+from edge.decode.shapes import for_items
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug import host
 from edge.sparkplug.columns import parse_group
 from edge.sparkplug.wire import payload_class
+from tests.rig.layouts import LAYOUTS
 from tests.rig.payloads import START
 from tests.rig.sources import source_of
 
@@ -66,7 +68,7 @@ def test_records_give_the_readings_and_refusals_that_dicts_give(seed, monkeypatc
     first = oddness if max_signals == 100 else 0
     batches = [[plain_message(rng, odd) for _ in range(200)] for odd in (first, oddness, oddness)]
     quick, had_records = decoded(batches, max_signals)
-    monkeypatch.setattr(records, "_MAX_FIELDS", 0)
+    monkeypatch.setattr(records, "_SAMPLE", 10**9)
     assert had_records
     assert (quick, False) == decoded(batches, max_signals)
 
@@ -127,13 +129,17 @@ def sparkplug_story(rng, oddness):
         yield f"spBv1.0/works/{kind}/edge1/m{n % 3}".encode(), content
 
 
+def columns(arrivals):
+    v = arrivals.values
+    arrays = v.machine, v.time, v.signal, v.value, v.max_age
+    return arrivals.names, v.signals, [array.tobytes() for array in arrays]
+
+
 def heard(story):
     rejects, fallbacks = [], Counter()
     context = Context(Clock(True), Limits(), lambda *_: 0, rejects.append, fallbacks)
     (arrivals,) = host.Host(source_of("preset = 'sparkplug'"), context).decode(story, START)
-    v = arrivals.values
-    columns = [column.tobytes() for column in (v.machine, v.time, v.signal, v.value, v.max_age)]
-    return arrivals.names, v.signals, columns, rejects, fallbacks
+    return columns(arrivals), rejects, fallbacks
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -150,5 +156,52 @@ def test_sparkplug_by_column_is_sparkplug_by_metric(seed, monkeypatch):
         )
 
     monkeypatch.setattr(host, "parse_group", one_by_one)
-    assert any(any(columns) for _, columns in found)
+    assert any(any(alike) for _, alike in found)
     assert quick == heard(story)
+
+
+def spoiled(rng, node, oddness):
+    if rng.random() < oddness:
+        return rng.choice([*ODD_CELLS, {}, [], {"Value": None}, {"Code": 2**31}])
+    if isinstance(node, list):
+        return [spoiled(rng, item, oddness) for item in node]
+    if not isinstance(node, dict):
+        return node
+    extra = {rng.choice(["Status", "x", "Payload"]): 2**31} if rng.random() < oddness else {}
+    return {k: spoiled(rng, v, oddness) for k, v in node.items() if rng.random() >= oddness} | extra
+
+
+def mapped(preset, batches):
+    rejects, fallbacks = [], Counter()
+    config = Config(sources=(source_of(f"preset = '{preset}'"),))
+    decoder = Decoder(config, Clock(True), lambda *_: 0, rejects.append, fallbacks)
+    found = [
+        list(map(columns, decoder.decode(*zip(*messages, strict=True), START)[0]))
+        for messages in batches
+    ]
+    return found, rejects, fallbacks
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("preset", ["kepware", "opcua", "neuron-tags"])
+def test_items_as_records_give_the_values_and_refusals_that_dicts_give(preset, seed, monkeypatch):
+    rng = random.Random(seed)
+
+    def message(n, oddness):
+        values = {name: rng.choice([None, *range(30)]) for name in "abc"}
+        ((topic, body),) = LAYOUTS[preset](f"m{n % 7}", START + n, values)
+        payload = json.dumps(spoiled(rng, body, oddness)).encode()
+        if oddness == 0.1 and n % 50 == 0:  # in a field that nobody wants
+            unwanted = rng.choice([b'"\xff"', b"[" * 40 + b"]" * 40, b'"\\ud800"', b"1e999"])
+            payload = b'{"z":' + unwanted + b"," + payload[1:]
+        return topic.encode(), payload
+
+    batches = [[message(n, oddness) for n in range(150)] for oddness in (0, 0.02, 0.1)]
+    designed = []
+    monkeypatch.setattr(
+        mapping, "for_items", lambda *a: designed.append(for_items(*a)) or designed[0]
+    )
+    quick = mapped(preset, batches)
+    monkeypatch.setattr(records, "_SAMPLE", 10**9)
+    assert designed[0]
+    assert quick == mapped(preset, batches)
