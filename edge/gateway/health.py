@@ -13,6 +13,7 @@ from edge.clock import Clock
 from edge.config.config import Config
 from edge.engine.status import STATUSES, statuses
 from edge.model.risk import remaining_life
+from edge.model.runtime import Model
 from edge.mqtt import topics
 from edge.mqtt.connection import Connection, Message
 from edge.store.durable import DurableEngine
@@ -57,7 +58,7 @@ class Health:
         """None for a machine that is retired, or has been reported on but has sent no reading."""
         if not len(machines):
             return []
-        engine, models = self._durable.engine, self._durable.kit.models
+        engine, models = self._durable.engine, self._durable.kit.served
         state, clock = engine.state, engine.state.timeline.clock[machines]
         risks, normal = state.boards[FAILURE_RISK], state.boards[ANOMALY]
         rows = zip(
@@ -72,8 +73,10 @@ class Health:
         )
         reports: list[dict[str, Any] | None] = []
         for machine, heard, stamp, status, model, risk, anomaly in rows:
-            scored = model and status != "down" and not math.isnan(risk)
-            life = remaining_life(risks.life[machine], model.manifest) if model and scored else None
+            scored = status != "down" and not math.isnan(risk)
+            life = None
+            if scored and isinstance(model, Model):
+                life = remaining_life(risks.life[machine], model.manifest)
             report = {
                 "machine": state.fleet.names[machine],
                 "time": stamp,

@@ -134,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
         if check := {"/healthz": _stall, "/readyz": _unreadiness}.get(path):
             problem = check(server.gateway)
             status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
-            return _saying(status, problem or "ok")
+            return _saying(status, problem or _unreadiness(server.gateway) or "ok")
         trusted = server.hosts.trusts(self.headers.get("Host", ""))
         # Across a network, Prometheus may know us by any name.
         if path == "/metrics" and (trusted or not server.on_loopback):

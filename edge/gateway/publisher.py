@@ -15,11 +15,11 @@ from edge.decode.rejects import Reject
 from edge.engine.engine import Step
 from edge.events import Receipt
 from edge.gateway.health import Health
-from edge.model.runtime import Model
 from edge.mqtt import topics
 from edge.mqtt.connection import Message
 from edge.mqtt.link import Link
 from edge.mqtt.outbox import Outbox
+from edge.setup import Served
 from edge.store.durable import DurableEngine
 
 _MAX_ALERTS, _MAX_NOTICES, _MAX_SCORE_BATCHES = 200_000, 20_000, 500
@@ -28,7 +28,7 @@ _REJECTS_PER_SECOND, _REJECTS_AT_ONCE = 10, 100
 _VERSION = version("forewarn")
 
 
-def status_message(config: Config, status: str, models: Sequence[Model]) -> Message:
+def status_message(config: Config, status: str, models: Sequence[Served]) -> Message:
     ids = [model.id for model in models]
     payload = {"name": config.name, "status": status, "version": _VERSION}
     said = payload | {"model": ids[0] if ids else None, "models": ids}

@@ -29,7 +29,7 @@ def adopt(kit: Kit, durable: DurableEngine) -> None:
 
 
 def in_words(kit: Kit) -> str:
-    ids = list(dict.fromkeys(model.id for model in kit.models if model))
+    ids = list(dict.fromkeys(model.id for model in kit.served if model))
     return f"model{'s' * (len(ids) > 1)} {', '.join(ids)}" if ids else "no model"
 
 

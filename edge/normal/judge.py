@@ -18,6 +18,7 @@ _FURTHEST = 2.0  # in half ranges from the middle of what was seen; nothing is j
 _PAIR_SLACK = 0.05  # variance allowed between two signals, however closely they agreed
 _USUAL_SIZE = 0.8  # of a standard normal value
 _NEARLY_ZERO = 0.05
+_COLD = 1 / 30  # of the learning period, after a stop that was only guessed
 
 
 def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Floats, Floats]:
@@ -31,7 +32,12 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     usable = is_recent(samples.ages) & (scatter > 0)
     judged = beyond <= _FURTHEST
     if guess_stops:
-        judged &= ~_stands_still(samples.values, mean, scatter, usable)
+        still, stored = _stands_still(samples.values, mean, scatter, usable), tables.lives
+        usual = np.abs(tables.conditions[life, :, at.USUAL])
+        still |= ~judged & (np.abs(samples.conditions) < _NEARLY_ZERO * usual).any(axis=1)
+        warm_at = runs.latest(still, samples.clock + _COLD, stored[:, at.WARM_AT], 0)
+        runs.store(warm_at, stored[:, at.WARM_AT])
+        judged &= samples.clock > warm_at
     strange = np.clip(beyond, 1, _FURTHEST) ** 2
     current = usable & (samples.ages < _CURRENT)
     trust = current * (judged / strange)[:, None]

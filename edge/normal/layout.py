@@ -11,8 +11,8 @@ PARTS = 8  # of the learning period, summed apart
 NEIGHBOURS = 7  # a signal is compared with those this many slots away, at most
 
 # Of a life. CLOCK is running time, and AGE counts stops too; both are in learning periods.
-CLOCK, AGE, STAMP, SAMPLED, JUDGED, SCORE, LEARNED, LOADED = range(8)
-COUNTS = slice(8, 8 + PARTS)
+CLOCK, AGE, STAMP, SAMPLED, JUDGED, SCORE, LEARNED, LOADED, WARM_AT = range(9)
+COUNTS = slice(9, 9 + PARTS)
 
 # Of a signal or a condition. Sums are of values less the first, which keeps them precise.
 LAST, HEARD, ORIGIN, COVERED = range(4)

@@ -129,7 +129,8 @@ class Scorecard:
             happened, planned = [], [np.inf]
             for event in reports.get(lap, ()):
                 time = event.time or 0
-                if not self._pace.wall or time <= clock or self.has_come(machine, time, False):
+                failed = event.kind == "failure"
+                if not self._pace.wall or time <= clock or self.has_come(machine, time, failed):
                     happened.append(event)
                 else:
                     planned.append(np.nextafter(time - 2 * horizon, -np.inf))
@@ -159,8 +160,14 @@ class Scorecard:
 
     def _have_come(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
         timeline = self._timeline
-        near = times - 2 * self._horizons(machines) <= timeline.clock[machines]
-        return near | (times <= timeline.now if self._pace.wall else failures)
+        clock = timeline.clock[machines]
+        near = times - 2 * self._horizons(machines) <= clock
+        if not self._pace.wall:
+            return near | failures
+        # Our own clock can tell, unless the machine's runs ahead of it, as in a quickened replay.
+        soon = timeline.now + self._pace.slack
+        ahead = clock > self._pace.soon(timeline.now)
+        return (times <= timeline.now) | (near & (failures | ahead | (times <= soon)))
 
     def _redraw(self, laps: dict[int, set[int]]) -> None:
         tracks = {}

@@ -14,9 +14,8 @@ from edge.engine.engine import Engine, Step
 from edge.engine.intake import Arrivals, Gathered
 from edge.engine.state import State
 from edge.events import Event
-from edge.model.runtime import Model
 from edge.readings import Readings, no_readings
-from edge.setup import Kit, unpacked
+from edge.setup import Kit, Served, unpacked
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
 from edge.store.recording import Recording
@@ -126,9 +125,9 @@ class DurableEngine:
         self._swap = None if kit.setup == self.kit.setup else Swap(kit, self.engine)
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[Served]:
         """Each once; first the one for machines in no group."""
-        return list({model.id: model for model in reversed(self.kit.models) if model}.values())
+        return list({model.id: model for model in reversed(self.kit.served) if model}.values())
 
     @property
     def swapping(self) -> bool:

@@ -30,6 +30,10 @@ def steady(count, machines=10):
     return [(f"m{n % machines}", START + 600 * (n // machines), values) for n in range(count)]
 
 
+def changes(client):
+    return {(alert["id"], alert["state"]) for alert in client.on("#")}
+
+
 def test_one_history_gives_the_same_alerts_and_scorecard_in_every_layout(plant, tmp_path):
     """Plain readings are all scored before each event is sent. Joined rows are still waiting."""
     history = sorted(layouts.history_in(plant.readings), key=itemgetter(1))
@@ -63,11 +67,9 @@ def test_one_history_gives_the_same_alerts_and_scorecard_in_every_layout(plant, 
                 client.publish(f"forewarn/events/{event['machine']}", fields)
             fire(broker.port, encode(chain.from_iterable(messages[cuts[-1] :])))
             gateway.await_readings(len(history))
-            raised = gateway.metric("alerts_total")
-            said = raised * 2 - gateway.metric("alerts_open")
-            until(lambda client=client, said=said: len(client.heard) == said)
-            alerts = client.on("#")
-            heard[name] = sorted((a["id"], a["state"]) for a in alerts), gateway.outcomes()
+            said = gateway.metric("alerts_total") * 2 - gateway.metric("alerts_open")
+            until(lambda client=client, said=said: len(changes(client)) == said)
+            alerts, heard[name] = client.on("#"), (changes(client), gateway.outcomes())
             # An event that overtakes the row that would clear an alert clears it at its own time.
             by_rows = (a for a in alerts if a["state"] == "raised" or "has fallen" in a["text"])
             timed[name] = {(a["id"], a["state"], a["time"]) for a in by_rows}

@@ -75,5 +75,6 @@ def ride_out(gateway, outage, waiting):
         stuck = gateway.metric("readings_total")
         gateway.until(lambda: gateway.metric("queue_messages", queue="inbox") >= waiting)
         assert gateway.metric("readings_total") == stuck
-        assert gateway.status("/healthz") == gateway.status("/readyz") == 503
+        assert (gateway.status("/healthz"), gateway.status("/readyz")) == (200, 503)
+        assert "cannot write the state" in gateway.get("/healthz")[1]
     gateway.until(lambda: gateway.status("/readyz") == 200)

@@ -113,6 +113,16 @@ def test_a_pattern_shelves_a_line_and_a_past_time_unshelves_it():
     assert last == ["shelved", "raised", "raised", "shelved"]
 
 
+def test_a_repair_planned_for_tomorrow_leaves_todays_alert_open():
+    bench = Bench(wall=True, horizon=86_400, interval=60)
+    bench.send([NOW], 0.9)
+    bench.report("repair", NOW + 80_000)
+    bench.send([NOW + 60], 0.9, now=NOW + 60)
+    assert (states(bench), bench.totals()) == (["raised"], {"pending": 1})
+    bench.send([NOW + 79_900], 0.9, now=NOW + 79_900)
+    assert (states(bench), bench.totals()) == (["raised", "cleared"], {"unverified": 1})
+
+
 def test_relearning_forgets_the_normal_and_keeps_the_models_features():
     bench = Bench(kinds=(KIND, "anomaly"))
     bench.send([0, 1, 2], 0.9)

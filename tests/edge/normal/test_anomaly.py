@@ -134,6 +134,15 @@ def test_short_stops_count_towards_the_learning_and_long_ones_do_not():
     assert learned_at(~between(50, 1050)) > 950 + LEARN
 
 
+@pytest.mark.parametrize("context", [(), ("speed",)])
+def test_a_cold_start_after_a_guessed_stop_is_no_fault(context):
+    on, since = ~between(900, 1000), np.maximum(TIME - 1000, 0)
+    cold = 30 * between(900) * np.exp(-since / (LEARN / 100))
+    signals = {"speed": (900 + noise(1)) * on, "hum": (9 + noise(2) / 9) * on}
+    seen = watch(signals | {"heat": 60 + noise(0) / 2 - cold}, context=context)
+    assert not seen.raised and seen.score[-1] >= 0
+
+
 def test_a_gap_does_not_end_the_learning():
     seen = watch({"heat": 60 + noise(0)}, TIME + 3 * LEARN * between(5))
     assert np.isnan(seen.score[: LEARN - 20]).all() and not seen.raised
