@@ -18,39 +18,34 @@ from tests.rig.gateway import Gateway
 from tests.rig.packets import encode, fire
 from tests.rig.payloads import CONTEXT, SIGNALS, START
 
-MACHINES, BOUND = 200, 3.0
+MACHINES, BOUND, USUAL = 200, 3.0, SIGNALS | CONTEXT
 NAMES = [*layouts.LAYOUTS, "sparkplug"]
 
 
-def rounds_of(name, count, rounds):
-    """Per round, its packets and how many readings there have been by its end."""
-    rng, usual = random.Random(0), SIGNALS | CONTEXT
-    count //= len(usual) if name == "umh" else 1
-    readings = [
+def readings_of(turn, count):
+    rng = random.Random(turn)
+    return [
         (
             f"pump-{n % MACHINES}",
             START + 600 * (n // MACHINES),
-            {signal: round(level * rng.gauss(1, 0.01), 3) for signal, level in usual.items()},
+            {signal: round(level * rng.gauss(1, 0.01), 3) for signal, level in USUAL.items()},
         )
-        for n in range(count * rounds)
+        for n in range(count * turn, count * (turn + 1))
     ]
+
+
+def packets_of(name, readings):
     if name == "sparkplug":
-        sent = layouts.sparkplug_messages(readings)
-    else:
-        sent = layouts.messages(layouts.LAYOUTS.get(name, layouts.plain), readings)
-    size = len(sent) // rounds
-    cuts = [len(sent) - size * n for n in range(rounds - 1, -1, -1)]
-    return [
-        (encode(sent[start:end]), count * (n + 1))
-        for n, (start, end) in enumerate(zip([0, *cuts], cuts, strict=False))
-    ]
+        return encode(layouts.sparkplug_messages(readings))
+    return encode(layouts.messages(layouts.LAYOUTS.get(name, layouts.plain), readings))
 
 
 def cpu_per_message(broker, gateway, packets, readings):
+    goal = gateway.metric("readings_total") + readings
     before = cpu_seconds(gateway.process)
     fire(broker.port, packets, burst=2000)
     # Each look at the metrics costs the gateway CPU, so look seldom.
-    while gateway.metric("readings_total") < readings:
+    while gateway.metric("readings_total") < goal:
         assert "refused" not in gateway.log, gateway.log
         time.sleep(0.8)
     return (cpu_seconds(gateway.process) - before) / len(packets)
@@ -59,8 +54,8 @@ def cpu_per_message(broker, gateway, packets, readings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("presets", nargs="*", metavar="PRESET")
-    parser.add_argument("--messages", type=int, default=40_000, help="in each round")
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--messages", type=int, default=42_000, help="in each round")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with workspace() as (folder, model), ExitStack() as stack:
         runs, best = {}, {}
@@ -68,10 +63,13 @@ def main():
             broker = stack.enter_context(Mosquitto(folder, DEEP_QUEUE, "set_tcp_nodelay true"))
             config = "" if name == "plain" else f'[[sources]]\npreset = "{name}"'
             gateway = stack.enter_context(Gateway(folder / name, model, broker.url, config=config))
-            runs[name] = broker, gateway, rounds_of(name, options.messages, options.rounds)
+            runs[name] = broker, gateway
         for turn in range(options.rounds):
-            for name, (broker, gateway, rounds) in runs.items():
-                cost = cpu_per_message(broker, gateway, *rounds[turn])
+            readings = readings_of(turn, options.messages)
+            for name, (broker, gateway) in runs.items():
+                few = name == "umh" and readings_of(turn, options.messages // len(USUAL))
+                sent = few or readings
+                cost = cpu_per_message(broker, gateway, packets_of(name, sent), len(sent))
                 best[name] = min(cost, best.get(name, cost))
     print(f"{'payload':12} {'us/message':>10} {'ratio':>6}")
     for name, cost in best.items():

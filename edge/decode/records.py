@@ -1,10 +1,11 @@
 """Records: flat objects with just the usual fields, which cost far less to parse than dicts."""
 
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import compress, repeat
 from operator import iadd, not_
+from random import Random
 from typing import Any, ClassVar
 
 import msgspec
@@ -21,8 +22,6 @@ _RESAMPLE_AFTER = 16_384
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """A field that was absent is None."""
-
     places: ClassVar[dict[str, int]]  # of its fields, by their names in JSON
 
     @classmethod
@@ -33,14 +32,15 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 Row = Fields | Record
 
 
-def record_type(names: Collection[str], kind: Any, required: Collection[str] = ()) -> Any:
+def record_type(kind: Any, absent: Mapping[str, Any]) -> Any:
+    """`absent` has each field's name, and what it is when absent: NODEFAULT if it never is."""
     # msgspec takes no name that JSON must escape. An object that has one stays a dict.
-    usable = [name for name in names if name.isprintable() and not {'"', "\\"} & set(name)]
-    usable.sort(key=lambda name: (name not in required, name))
+    usable = sorted(name for name in absent if name.isprintable() and not {'"', "\\"} & set(name))
     fields = {f"field{place}": name for place, name in enumerate(usable)}
     return msgspec.defstruct(
         "Usual",
-        [(f, kind) if name in required else (f, kind, None) for f, name in fields.items()],
+        [(field, kind, absent[name]) for field, name in fields.items()],
+        kw_only=True,
         bases=(Record,),
         rename=fields,
         namespace={"places": {name: place for place, name in enumerate(usable)}},
@@ -59,7 +59,8 @@ class Parser:
         """As `parse_each` does."""
         if self._until_sample <= 0 and len(payloads) >= _SAMPLE:
             self._until_sample = _RESAMPLE_AFTER
-            sample = payloads[:: len(payloads) // _SAMPLE | 1]
+            # Not every nth, as machines take turns, and those could all be of one kind.
+            sample = Random(0).sample(payloads, _SAMPLE)
             self._quick = self._design(parse_each(self._general, sample)[0])
             if self._quick and 2 * len(parse_each(self._quick, sample)[1]) > len(sample):
                 self._quick = None
@@ -92,7 +93,7 @@ class Table:
         self.names: set[str] = set(self._place).union(*self._dicts)
 
     def column(self, name: str) -> list[Any]:
-        """None where a row lacks it."""
+        """Where a row lacks it: None, or what its record has instead."""
         place = self._place.get(name)
         cells = [None] * self._records if place is None else self._cells[place :: len(self._place)]
         cells.extend(map(dict.get, self._dicts, repeat(name)))

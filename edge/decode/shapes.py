@@ -1,5 +1,6 @@
 """Designs, from a sample, a parser that gives records where the general one gives dicts."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Required, TypedDict, cast
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Required, TypedDict, cast
 import msgspec
 import numpy as np
 
+from edge.decode.columns import TIME
 from edge.decode.items import Items
 from edge.decode.patterns import Each, Path, Template
 from edge.decode.records import Parse, record_type
@@ -46,7 +48,7 @@ def for_items(route: Path, fields: Sequence[Path | Template], sample: list[Any])
 
 @lru_cache(maxsize=8)
 def _readings_parser(names: frozenset[str]) -> Parse:
-    record = record_type(names, _Scalar)
+    record = record_type(_Scalar, {name: None if name == TIME else math.nan for name in names})
     return msgspec.json.Decoder(record | list[record]).decode  # type: ignore[valid-type]
 
 
@@ -55,7 +57,7 @@ def _items_parser(
     route: Path, wanted: frozenset[str], names: frozenset[str], always: frozenset[str]
 ) -> Parse | None:
     # Nothing on the way may be absent or empty, so no other route is ever left such a document.
-    shape: Any = record_type(names, Any, always)
+    shape: Any = record_type(Any, dict.fromkeys(names) | dict.fromkeys(always, msgspec.NODEFAULT))
     if not always <= shape.places.keys():
         return None
     for step in reversed(route.steps):
