@@ -39,6 +39,14 @@ def test_a_row_waits_for_its_slower_topics_and_survives_a_snapshot():
     assert tick(engine, 2) == [(13, {"b": 6})]  # ten intervals is the usual age limit
 
 
+def test_what_waits_can_be_written_straight_from_memory():
+    engine, (numbers, ones) = Engine([], PACE), (np.arange(2), np.ones(2))
+    values = Values(numbers * 0, ones, ("a", "b"), numbers, ones, ones)
+    engine.gather(Arrivals(["m"], values, 2.0).compact(), 0, 3, NOW)
+    (part,) = engine.state.intake.waiting
+    assert part.values.max_age.data.cast("B") == ones.tobytes()
+
+
 def test_values_with_no_stamp_pair_up_wherever_the_wait_ends():
     engine, rows = Engine([], PACE), []
     for n in range(6):
