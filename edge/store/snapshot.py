@@ -53,5 +53,5 @@ def read_snapshot(db: sqlite3.Connection) -> Stored | None:
 
 
 def _pieces(array: NDArray[Any]) -> list[memoryview]:
-    whole = array.reshape(-1).data.cast("B")
+    whole = array.ravel().data.cast("B")
     return [whole[at : at + _PIECE_BYTES] for at in range(0, len(whole), _PIECE_BYTES)]
