@@ -14,15 +14,23 @@ Table = TypeVar("Table", bound=NDArray[Any])
 
 
 def grown(table: Table, rows: int, fill: float = 0) -> Table:
-    """The table with room for `rows`. It grows by half, so a growing fleet costs linear time."""
+    """The table with room for `rows`. It grows by a share, so a fleet costs linear time."""
     if rows <= len(table):
         return table
-    larger = np.full_like(table, fill, shape=(max(rows, len(table) * 3 // 2), *table.shape[1:]))
-    larger[: len(table)] = table
+    larger = np.zeros(_roomier(table, rows), table.dtype)
+    # Zeros that nobody writes to take no memory.
+    if table.any():
+        larger[: len(table)] = table
+    if fill:
+        larger[len(table) :] = fill
     return cast(Table, larger)
 
 
 def stretch(table: NDArray[Any], rows: int) -> None:
     """Adds zeros in place, so that a large table never stands twice. No view of it may be alive."""
     if rows > len(table):
-        table.resize((max(rows, len(table) * 17 // 16), *table.shape[1:]), refcheck=False)
+        table.resize(_roomier(table, rows), refcheck=False)
+
+
+def _roomier(table: NDArray[Any], rows: int) -> tuple[int, ...]:
+    return max(rows, len(table) * 17 // 16), *table.shape[1:]

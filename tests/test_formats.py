@@ -5,11 +5,16 @@ import hashlib
 import pytest
 from msgspec import inspect
 
-from edge.engine.rows import Rows
+from edge.checks import habits
+from edge.engine import duty
 from edge.model import manifest
+from edge.normal import layout
 from edge.store import database
 from edge.store.durable import Block
+from edge.store.recording import Scored
 from edge.store.snapshot import Snapshot
+
+MANIFESTS = [manifest.Manifest, manifest.NormalManifest, manifest.TableManifest]
 
 
 def shape(kind):
@@ -28,10 +33,14 @@ def shape(kind):
 @pytest.mark.parametrize(
     ("version", "parts", "pinned"),
     [
-        pytest.param(manifest.FORMAT, [manifest.Manifest], {1: "91ad519a03a6"}, id="model"),
-        pytest.param(database.FORMAT, [Snapshot, Block, Rows], {1: "89da5259f002"}, id="state"),
+        pytest.param(manifest.FORMAT, MANIFESTS, {1: "86a5c4ec13b6"}, id="model"),
+        pytest.param(database.FORMAT, [Snapshot, Block, Scored], {1: "777e2de0a353"}, id="state"),
     ],
 )
 def test_a_format_changes_only_with_its_version(version, parts, pinned):
     shapes = repr([shape(inspect.type_info(part)) for part in parts])
     assert hashlib.sha256(shapes.encode()).hexdigest()[:12] == pinned[version]
+
+
+def test_so_do_the_widths_of_the_notes():
+    assert (duty.WIDTH, habits.WIDTH, layout.widths(1)) == {1: (8, 15, (32, 31))}[database.FORMAT]

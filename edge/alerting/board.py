@@ -40,7 +40,7 @@ class Board:
         self.told, self.learning = grown(self.told, machines), grown(self.learning, machines)
         self.score = grown(self.score, machines, np.nan)
         self.life = grown(self.life, machines, np.nan)
-        self.shelf = grown(self.shelf, machines, -np.inf)
+        self.shelf = grown(self.shelf, machines)
 
     def holding(self, machine: int) -> dict[int, Alert]:
         return self.folded if machine in self.folded else self.open

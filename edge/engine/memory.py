@@ -34,6 +34,10 @@ class Memory:
         signals = {d.kind: np.empty((0, d.signal_width)) for d in by_signal}
         return cls(own | {DUTY: np.empty((0, duty.WIDTH))}, signals)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in (*self.own.values(), *self.signals.values()))
+
     def grow(self, machines: int, channels: int) -> None:
         self.life = grown(self.life, machines, np.nan)
         for tables, rows in ((self.own, machines), (self.signals, channels)):

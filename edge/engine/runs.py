@@ -23,14 +23,21 @@ class Runs:
         self.machines = machine[self.heads]
         self.fresh = np.zeros(len(machine), bool) if fresh is None else fresh
         self.first = edge[:-1] | self.fresh
+        # Slices where they will do, as they usually do: indexing by an array costs far more.
+        self._single = len(self.heads) == len(machine)
+        self._heads = slice(None) if self._single else self.heads
+        self._tails = slice(None) if self._single else self.tails
+        in_order = np.array_equal(self.machines, np.arange(len(self.heads)))
+        self._places = slice(len(self.heads)) if in_order else self.machines
 
     def previous(
         self, column: NDArray[Any], stored: NDArray[Any], at_birth: float | None = None
     ) -> NDArray[Any]:
         """Each row's predecessor; `at_birth`, if given, for the first row of a life."""
         before = np.empty_like(column)
-        before[1:] = column[:-1]
-        before[self.heads] = stored[self.machines]
+        if not self._single:
+            before[1:] = column[:-1]
+        before[self._heads] = stored[self._places]
         if at_birth is not None:
             before[self.fresh] = at_birth
         return before
@@ -40,6 +47,8 @@ class Runs:
     ) -> NDArray[Any]:
         """Each row's value of `column` at the last marked row of its life."""
         seeds = np.where(marked, column, self.previous(column, stored, at_birth))
+        if self._single:
+            return seeds
         anchors = np.where(marked | self.first, np.arange(len(column)), 0)
         latest: NDArray[Any] = seeds[np.maximum.accumulate(anchors)]
         return latest
@@ -50,14 +59,15 @@ class Runs:
         `decay` has a row per reading, and broadcasts against `inputs`.
         """
         decay[self.fresh] = 0
-        inputs[self.heads] += decay[self.heads] * stored[self.machines]
-        decay[self.heads] = 0
-        _scan(decay, inputs)
+        inputs[self._heads] += decay[self._heads] * stored[self._places]
+        if not self._single:
+            decay[self.heads] = 0
+            _scan(decay, inputs)
         self.store(inputs, stored)
         return inputs
 
     def store(self, column: NDArray[Any], stored: NDArray[Any]) -> None:
-        stored[self.machines] = column[self.tails]
+        stored[self._places] = column[self._tails]
 
 
 def _scan(decay: Floats, sums: Floats) -> None:

@@ -22,7 +22,7 @@ from edge.gateway.collecting import NAP_S, Collector
 from edge.gateway.drift import Drift
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.reload import Reloader
-from edge.gateway.scoring import Scorer
+from edge.gateway.scoring import BATCH_MESSAGES, Scorer
 from edge.gateway.traffic import Traffic
 from edge.gateway.vitals import Vitals
 from edge.mqtt.connection import Connection
@@ -92,7 +92,9 @@ class Gateway:
         if self.vitals.disk_error and not link.connection:
             # They will all come again, perhaps too many of them to be known for duplicates.
             inbox.drop_unacknowledged(keep=self._scored)
-        link.poll(0 if busy else idle_s, read=inbox.size < _INBOX_BYTES)
+        # What cannot be scored yet waits more cheaply in the socket.
+        wanted = not busy or len(inbox) < BATCH_MESSAGES
+        link.poll(0 if busy else idle_s, read=wanted and inbox.size < _INBOX_BYTES)
         began = time.monotonic()
         self._collector.collect()
         self.traffic.arrived(self.waiting, began)

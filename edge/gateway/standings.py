@@ -14,7 +14,7 @@ from edge.store.durable import DurableEngine
 
 Totals = dict[str, dict[str, Counts]]  # by kind, then level
 
-_QUICK = 500_000  # entries of the tallies; more take too long to count while a scraper waits
+_QUICK = 500_000  # entries of the tallies; more take too long to count while scoring waits
 _FRESH_S = 90.0
 
 
@@ -28,7 +28,8 @@ class Standings:
         """As of now; or, for a large fleet that is asked often, as of the last asking."""
         marks = list(self._durable.engine.scorecard.marks.values())
         if sum(each.tally.size for each in marks) <= _QUICK:
-            return self._count()
+            with self._lock:
+                return _totals(self._durable.engine.scorecard)
         now, before = time.monotonic(), self._latest
         totals = before[1].result() if before and now - before[0] < _FRESH_S else None
         self._latest = now, self._counter.submit(self._count)
@@ -37,7 +38,11 @@ class Standings:
     def _count(self) -> Totals:
         with self._lock:
             scorecard = _frozen(self._durable.engine)
-        return {kind: scorecard.totals(kind) for kind in scorecard.marks}
+        return _totals(scorecard)
+
+
+def _totals(scorecard: Scorecard) -> Totals:
+    return {kind: scorecard.totals(kind) for kind in scorecard.marks}
 
 
 def _frozen(engine: Engine) -> Scorecard:

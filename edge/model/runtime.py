@@ -175,5 +175,6 @@ def _open_session(content: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     # A pool of threads spins between batches, and costs a whole core.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # the heap has that room to spare between runs
     options.log_severity_level = 4  # errors are raised; this keeps them from being printed too
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

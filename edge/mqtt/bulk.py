@@ -14,7 +14,7 @@ from paho.mqtt.client import PUBACK, Client, MQTTv5
 from edge.mqtt.inbox import Inbox, Withheld
 
 _READ_BYTES = 1 << 18
-_TURN_BYTES = 1 << 20  # then the caller gets a turn, however fast messages come
+_TURN_BYTES = 1 << 19  # then the caller gets a turn, however fast messages come
 _HEADER_BYTES = 1 << 17  # room for the longest topic, and for properties
 _HEAD = 5  # bytes that hold the flags, length and topic length of a packet under 16 kB
 _MAX_CUTS = 4096

@@ -13,7 +13,7 @@ from edge.lives import MAX_MACHINES, Place, machine_of, track_of
 OUTCOMES = ("tp", "fp", "fn", "tn", "pending")
 NEGATIVE, POSITIVE, PENDING, LEFT_OUT = range(4)
 
-_BUDGET = 200_000  # entries; compacting more would keep the gateway from its socket too long
+_BUDGET = 150_000  # entries; compacting more would keep the gateway from its socket too long
 _SLICE = 8192
 _RECENT_HORIZONS = 1.5
 
@@ -93,7 +93,7 @@ class Tally:
                 behind = track_of(machine, lap[machine]) - self.track[part]
                 age[behind > 0], age[behind > MAX_MACHINES] = _RECENT_HORIZONS, np.inf
                 self._merge(part, labeller(self.track[part], self.time[part]), age, horizon)
-            if self.size <= _BUDGET // 2 or self.grain == len(_GRAINS) - 1:
+            if self.size <= _BUDGET * 2 // 3 or self.grain == len(_GRAINS) - 1:
                 break
             self.grain += 1
         self.room = max(_BUDGET, self.size * 3 // 2)

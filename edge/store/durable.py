@@ -25,7 +25,7 @@ from edge.store.swap import Swap
 
 # A snapshot is taken when any of these is reached. The first two bound the time to restart.
 _JOURNAL_BLOCKS = 3000
-_JOURNAL_BYTES = 24 << 20  # or a quarter of the last snapshot, as a large one is dear to write
+_JOURNAL_BYTES = 24 << 20  # or a third of the notes, as a large snapshot is dear to write
 _JOURNAL_AGE_S = 3600.0
 
 
@@ -51,7 +51,7 @@ class DurableEngine:
         self._journal_blocks = self._journal_bytes = 0
         self._snapshot_at = 0.0
         self.session = StoredSession(db)
-        snapshot, self._snapshot_bytes = read_snapshot(db) or (None, 0)
+        snapshot = read_snapshot(db)
         self.recording = Recording(db, snapshot.last_chunk if snapshot else 0)
         if snapshot:
             same = first and first.setup == snapshot.setup
@@ -144,7 +144,7 @@ class DurableEngine:
 
     @property
     def _journal_room(self) -> int:
-        return min(max(_JOURNAL_BYTES, self._snapshot_bytes // 4), self._max_bytes // 16)
+        return min(max(_JOURNAL_BYTES, self.engine.state.memory.nbytes // 3), self._max_bytes // 16)
 
     def _start(self, kit: Kit, state: State | None) -> None:
         self.kit, setup, recall = kit, kit.setup, self.recording.recall
@@ -166,10 +166,10 @@ class DurableEngine:
         self._db.execute("DELETE FROM journal")
         self.recording.seal()
         snapshot = Snapshot(self.kit.setup, self.engine.state, self.recording.last_id)
-        self._snapshot_bytes = write_snapshot(self._db, snapshot)
+        size = write_snapshot(self._db, snapshot)
         self.recording.write()
         # Room for the next journal, and for the next snapshot's passage through the WAL.
-        reserve = WAL_BYTES + 2 * self._snapshot_bytes + 4 * self._journal_room
+        reserve = WAL_BYTES + 2 * size + 4 * self._journal_room
         self.recording.prune(self._max_bytes - reserve, now - self._retention.max_age_days * 86_400)
         if self._db.execute("PRAGMA freelist_count").fetchone()[0] * 8192 > reserve:
             self._db.execute("PRAGMA incremental_vacuum").fetchall()  # the cap has been lowered

@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -21,11 +21,6 @@ class Snapshot:
     last_chunk: int  # of the recording
 
 
-class Stored(NamedTuple):
-    snapshot: Snapshot
-    size: int
-
-
 def write_snapshot(db: sqlite3.Connection, snapshot: Snapshot) -> int:
     """Within a transaction. Returns its size."""
     arrays: list[NDArray[Any]] = []
@@ -37,7 +32,7 @@ def write_snapshot(db: sqlite3.Connection, snapshot: Snapshot) -> int:
     return sum(map(len, pieces))
 
 
-def read_snapshot(db: sqlite3.Connection) -> Stored | None:
+def read_snapshot(db: sqlite3.Connection) -> Snapshot | None:
     rows = db.execute("SELECT checksum, piece FROM snapshot ORDER BY id")
     if not (head := rows.fetchone()):
         return None
@@ -49,7 +44,7 @@ def read_snapshot(db: sqlite3.Connection) -> Stored | None:
             raise Damaged("a checksum does not match")
         place[:] = piece
     rows.close()
-    return Stored(snapshot, len(head[1]) + sum(array.nbytes for array in arrays))
+    return snapshot
 
 
 def _pieces(array: NDArray[Any]) -> list[memoryview]:
