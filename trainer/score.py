@@ -21,6 +21,7 @@ _HEADER = (
 
 def write_scores(engine: Engine, history: History, path: Path) -> int:
     names = text_cells(history.readings.names)
+    engine.state.marks.clear()  # nothing is graded
     written = 0
     with writing_csv(path, _HEADER) as writer:
         for step in play(engine, history, "scoring"):

@@ -20,7 +20,7 @@ owner, queued, queue = pkgutil.resolve_name(owner), [], StoredSession.queue
 StoredSession.queue = lambda *arguments: queued.append(1) or queue(*arguments)
 original = getattr(owner, name)
 def die(*arguments):
-    if queued or name == "step":
+    if queued or (name == "step" and len(arguments[1])):
         os.kill(os.getpid(), signal.SIGKILL)
     return original(*arguments)
 setattr(owner, name, die)
