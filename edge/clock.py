@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge.arrays import Floats
+from edge.errors import UserError
 
 _UNIT_S = {"d": 86_400.0, "h": 3600.0, "m": 60.0, "s": 1.0}
 _DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([smhd]?)\s*", re.IGNORECASE)
@@ -40,6 +41,13 @@ class Duration:
             )
         unit = match[2].lower()
         return cls(float(match[1]) * _UNIT_S.get(unit, 1.0), wall=bool(unit))
+
+    def on_clock(self, wall: bool, key: str, given: object) -> float:
+        """The amount, if it suits that clock. Zero suits both."""
+        if self.amount and self.wall != wall:
+            remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
+            raise UserError(f"{key} is {given}, but the clock is {remedy}")
+        return self.amount
 
     def __str__(self) -> str:
         if not self.wall:

@@ -17,29 +17,12 @@ from edge.engine.group import Group
 from edge.engine.timeline import Pace
 from edge.errors import UserError
 from edge.model.risk import FailureRisk
-from edge.model.runtime import Model, NormalModel, load, machine_model
+from edge.model.runtime import Model, NormalModel, Served, load, machine_model
 from edge.normal.anomaly import Anomaly
+from edge.plan import Plan, plan_for
 from edge.running import Running
 
-_HORIZON_S = 86_400.0
-_LEARN_HORIZONS = 14
-_STARTUPS_IN_LEARNING = 336  # an hour in two weeks
 _READINGS_IN_HORIZON, _READINGS_IN_LEARNING = 144, 400  # guesses, where no model says
-
-Served = Model | NormalModel
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """For one group, with every default filled in. Times are in clock units."""
-
-    machines: str
-    model: bytes | None
-    horizon: float
-    learn: float
-    context: tuple[str, ...]
-    running: str | None
-    startup: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +68,7 @@ def kit_for(config: Config, loaded: Mapping[Path, Served]) -> Kit:
         )
     wall = paces[0].wall if paces else Duration.parse(config.learn or config.horizon or "1d").wall
     plans = [
-        _plan(machines, table, config, model, wall)
+        plan_for(machines, table, config, model, wall)
         for (machines, table), model in zip(tables, models, strict=True)
     ]
     rest = plans[-1]
@@ -101,49 +84,6 @@ def unpacked(setup: Setup, models: Sequence[Served | None] | None = None) -> Kit
     models = models or [machine_model(plan.model) if plan.model else None for plan in setup.plans]
     groups = [_group(setup, plan, model) for plan, model in zip(setup.plans, models, strict=True)]
     return Kit(setup, models, groups)
-
-
-def _plan(machines: str, table: Watching, top: Config, model: Served | None, wall: bool) -> Plan:
-    def amount(key: str) -> float | None:
-        given = getattr(top if getattr(table, key) is None else table, key)
-        duration = None if given is None else Duration.parse(given)
-        if duration and duration.amount and duration.wall != wall:
-            remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
-            raise UserError(f"{key} is {given}, but the clock is {remedy}")
-        return duration.amount if duration else None
-
-    learn, startup = amount("learn"), amount("startup")
-    horizon = model.manifest.pace.horizon if isinstance(model, Model) else amount("horizon")
-    context, running = table.context or top.context, table.running or top.running
-    if isinstance(model, NormalModel):
-        _check_normal(model, context, top.alerts)
-        learn, horizon = learn or model.manifest.learn, horizon or model.manifest.pace.horizon
-        context = model.manifest.columns.context
-    horizon = horizon or (learn if learn and not wall else _HORIZON_S)
-    learn = learn or _LEARN_HORIZONS * horizon
-    if model:
-        columns = model.manifest.columns
-        context, running = context or columns.context, running or columns.running
-    return Plan(
-        machines,
-        model.content if model else None,
-        horizon,
-        learn,
-        context if isinstance(model, NormalModel) else context or top.history.context,
-        running,
-        learn / _STARTUPS_IN_LEARNING if startup is None else startup,
-    )
-
-
-def _check_normal(model: NormalModel, context: tuple[str, ...], alerts: Alerts) -> None:
-    trained = model.manifest.columns.context
-    if context and set(context) != set(trained):
-        raise UserError(
-            f"the context is {', '.join(context)}, but the model of normal behaviour was trained "
-            f"with {', '.join(trained) or 'none'}; leave it unset, or train again"
-        )
-    if not alerts.anomaly:
-        raise UserError("alerts.anomaly is off, and a model of normal behaviour raises no other")
 
 
 def _group(setup: Setup, plan: Plan, model: Served | None) -> Group:

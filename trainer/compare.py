@@ -12,9 +12,8 @@ from edge.arrays import Flags, Ints
 from edge.clock import Duration
 from edge.config.config import Config
 from edge.errors import UserError
-from edge.model.runtime import load, machine_model
+from edge.model.runtime import Served, load, machine_model
 from edge.scorecard.alerts import OUTCOMES, Episode
-from edge.setup import Served
 from trainer.fit.alerts import Grader, grade_life
 from trainer.fit.lives import Life
 from trainer.fit.seen import Spans, find_seen

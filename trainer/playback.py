@@ -8,10 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge.config.config import Config
-from edge.engine.engine import Engine, Step
+from edge.engine.engine import Engine
+from edge.engine.step import Step
 from edge.errors import UserError
-from edge.model.runtime import Model, NormalModel
-from edge.setup import Kit, Served, kit_for
+from edge.model.runtime import Model, NormalModel, Served
+from edge.setup import Kit, kit_for
 from trainer.history.history import History
 from trainer.history.names import some
 from trainer.progress import Progress

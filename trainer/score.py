@@ -6,8 +6,9 @@ import numpy as np
 
 from edge.alerts import FAILURE_RISK, KINDS
 from edge.arrays import Floats
-from edge.engine.engine import Engine, Step
+from edge.engine.engine import Engine
 from edge.engine.rows import Rows
+from edge.engine.step import Step
 from trainer.csv_out import number_cells, stamp_cells, text_cells, writing_csv
 from trainer.history.history import History
 from trainer.playback import play

@@ -8,10 +8,9 @@ from edge.alerting.episodes import Episodes
 from edge.alerts import ANOMALY, SENSOR
 from edge.arrays import Ints
 from edge.engine.state import State
-from edge.engine.timeline import Restart
+from edge.engine.timeline import SKEW_S, Restart
 from edge.events import Event
 
-_SKEW_S = 60.0
 _YEAR_S = 365 * 86_400
 
 
@@ -80,7 +79,7 @@ class Orders:
         if not self._wall:
             return (np.inf, until) if order.dated else (until, np.inf)
         # A time long past is of a replay, in which only the machine's own clock gets there.
-        return until, until if until > self._state.timeline.now - _SKEW_S else np.inf
+        return until, until if until > self._state.timeline.now - SKEW_S else np.inf
 
     def _relearn(self, machines: Ints, why: str) -> None:
         state = self._state

@@ -37,11 +37,10 @@ class Alerts(Section, frozen=True):
                 f"alerts.clear_at is {clear_at:g}; set it below alerts.raise_at ({raise_at:g}) "
                 "so that alerts cannot flap"
             )
-        for key, delay in self._delays().items():
-            if delay.amount and delay.wall != wall:
-                remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
-                raise UserError(f"alerts.{key} is {delay}, but the model's clock is {remedy}")
-        delays = {key: delay.amount for key, delay in self._delays().items()}
+        delays = {
+            key: delay.on_clock(wall, f"alerts.{key}", delay)
+            for key, delay in self._delays().items()
+        }
         return replace(trained, raise_at=raise_at, clear_at=clear_at, **delays)
 
     def _delays(self) -> dict[str, Duration]:

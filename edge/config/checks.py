@@ -8,7 +8,6 @@ from msgspec import Meta, field
 
 from edge.clock import Duration
 from edge.config.section import Section
-from edge.errors import UserError
 
 Name = Annotated[str, Meta(min_length=1)]
 
@@ -60,10 +59,7 @@ class Limit(Range, frozen=True, kw_only=True):
 def delay_of(table: Sensors | Limit, name: str, wall: bool) -> float | None:
     """In clock units. Which clock runs is known only once the models are loaded."""
     delay = _delay(table.delay)
-    if delay and delay.amount and delay.wall != wall:
-        remedy = "wall time; add s, m, h or d" if wall else "a counter; give a bare number"
-        raise UserError(f"{name}.delay is {table.delay}, but the clock is {remedy}")
-    return delay.amount if delay else None
+    return delay.on_clock(wall, f"{name}.delay", table.delay) if delay else None
 
 
 def _delay(given: str | float | None) -> Duration | None:

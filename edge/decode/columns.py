@@ -12,7 +12,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.clock import Clock, Stamps
-from edge.decode.items import Column
+from edge.decode.cells import Column
 from edge.decode.patterns import MAX_NAME_CHARS
 from edge.decode.records import Row, Table
 from edge.decode.rejects import Cause

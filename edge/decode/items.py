@@ -1,19 +1,17 @@
 """Follows paths through a whole batch of JSON documents at once, a column at a time."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, compress, count, repeat
-from operator import is_not, itemgetter
-from struct import Struct
+from operator import is_not
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-from edge.arrays import Flags, Ints
+from edge.arrays import Ints
+from edge.decode.cells import Column
 from edge.decode.patterns import Each, Path, Template
 from edge.decode.records import Record
 
@@ -21,55 +19,6 @@ NESTED = "{...}"  # stands in for an object or array where a single value was wa
 
 _SCALARS = frozenset({str, int, float, bool})
 _OBJECTS = frozenset({dict})
-
-
-class Column(NamedTuple):
-    """Item i has `cells[at[i]]`, so what many items share is worked on once."""
-
-    cells: list[Any]
-    at: Ints
-
-    @classmethod
-    def of(cls, cells: list[Any]) -> "Column":
-        return cls(cells, np.arange(len(cells)))
-
-    @classmethod
-    def numbered(cls, cells: Iterable[Any]) -> "Column":
-        """With each distinct cell once."""
-        number: dict[Any, int] = defaultdict(count().__next__)
-        given = tuple(cells)
-        # Both are markedly quicker than `np.fromiter` over a `map`. One key gives no tuple.
-        at = itemgetter(*given)(number) if len(given) > 1 else [number[cell] for cell in given]
-        packed = bytearray(Struct(f"{len(given)}q").pack(*at))
-        return cls(list(number), np.frombuffer(packed, np.int64))
-
-    @classmethod
-    def constant(cls, cell: Any, length: int) -> "Column":
-        return cls([cell], np.zeros(length, np.int64))
-
-    def take(self, items: Ints | Flags) -> "Column":
-        return Column(self.cells, self.at[items])
-
-    def distinct(self) -> "Column":
-        cells, at = Column.numbered(self.cells)
-        return Column(cells, at[self.at])
-
-    def used(self) -> "Column":
-        """Without the cells that no item has."""
-        used = np.bincount(self.at, minlength=len(self.cells)) > 0
-        if used.all():
-            return self
-        cells = list(map(self.cells.__getitem__, np.flatnonzero(used).tolist()))
-        return Column(cells, (np.cumsum(used) - 1)[self.at])
-
-    def map(self, function: Callable[[Any], Any]) -> "Column":
-        return Column(list(map(function, self.cells)), self.at)
-
-    def array(self, dtype: DTypeLike) -> NDArray[Any]:
-        return np.fromiter(self.cells, dtype, len(self.cells))[self.at]
-
-    def tolist(self) -> list[Any]:
-        return list(map(self.cells.__getitem__, self.at.tolist()))
 
 
 class Items:

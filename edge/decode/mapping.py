@@ -12,18 +12,19 @@ from edge.arrays import Flags, Floats, Ints
 from edge.config.section import zone_named
 from edge.config.sources import Source
 from edge.decode.batch import Batch, Heard
+from edge.decode.cells import Column
 from edge.decode.columns import TIME, Tabulator, number, numbers
 from edge.decode.documents import flatten, parse_batch, parse_strictly
-from edge.decode.items import Column, Items
-from edge.decode.patterns import MAX_NAME_CHARS, Path, Pattern
+from edge.decode.items import Items
+from edge.decode.patterns import MAX_NAME_CHARS, Path
 from edge.decode.records import Fields, Parser, Row
 from edge.decode.rejects import Cause, Refused
 from edge.decode.rules import Context, Rules
 from edge.decode.shapes import for_items
+from edge.decode.tags import Tags
 from edge.engine.intake import Arrivals
 from edge.readings import Readings
 
-_MAX_TAGS = 100_000  # that are remembered; then they are split anew
 _DOCUMENT = ""  # carried along like a capture, under a name that none can have
 _FIELDS = ("machine", "time", "values", "signal", "value", "tag", "quality")
 
@@ -35,8 +36,7 @@ class Mapping:
         self._source, self._rules = source, Rules(source, context)
         self.pattern, self._routes, self._narrow = source.pattern, source.routes, source.narrow
         self._fields = fields = {key: source.fields(key) for key in _FIELDS}
-        self._tags = source.tags
-        self._split = _Splits(self._tags).__getitem__
+        self._tags = Tags(source, self._rules)
         self._bare = fields["value"] == self._routes == [Path(0, ())]
         # Where the signals are the item itself, these keys of it are something else.
         roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
@@ -77,7 +77,7 @@ class Mapping:
         self, items: Items, batch: Batch, now: float
     ) -> Iterator[Readings | Arrivals]:
         rules, fields = self._rules, self._fields
-        wanted = self._split_tags(items, batch)
+        wanted = self._tags.split(items, batch)
         machine = items.labels(fields["machine"]).map(rules.machine)
         where = self._source.machine or "{machine}"
         detail = f"no id of 1 to {MAX_NAME_CHARS} characters is at machine = {where!r}"
@@ -97,21 +97,6 @@ class Mapping:
             yield from map(
                 rules.readings, self._readings(items, batch, machine, wanted & good, now)
             )
-
-    def _split_tags(self, items: Items, batch: Batch) -> Flags:
-        """Adds what the tag pattern captures. Marks the items that are still wanted."""
-        if not self._tags:
-            return np.ones(len(items.nodes), bool)
-        tag = items.labels(self._fields["tag"])
-        parts = tag.map(self._split)
-        items.captures |= {name: parts.map(methodcaller("get", name)) for name in self._tags.names}
-
-        def detail(item: int) -> str:
-            pattern = self._source.tag_pattern
-            return f"the tag {tag.cells[tag.at[item]]!r:.80} does not fit {pattern}"
-
-        wanted = self._rules.keeps(tag)
-        return batch.require(items, wanted, parts.map(bool).array(bool), Cause.BAD_TAG, detail)
 
     def _objects(self, items: Items, batch: Batch, wanted: Flags) -> tuple[list[Fields], Flags]:
         """A flat copy of each wanted item's signals, and the items that have such an object."""
@@ -210,16 +195,3 @@ class Mapping:
         return rules.arrivals(
             machine.take(wanted), time[wanted], signal.take(wanted), value[wanted]
         )
-
-
-class _Splits(dict[object, dict[str, str]]):
-    """What the pattern captures of each tag. Nothing, if it does not fit."""
-
-    def __init__(self, pattern: Pattern | None) -> None:
-        self._pattern = pattern
-
-    def __missing__(self, tag: object) -> dict[str, str]:
-        if len(self) >= _MAX_TAGS:
-            self.clear()
-        parts = self._pattern.match(tag) if self._pattern else None
-        return self.setdefault(tag, parts) if parts else {}

@@ -12,13 +12,13 @@ from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock
 from edge.config.config import Limits
 from edge.config.sources import SignalRule, Source
+from edge.decode.cells import Column
 from edge.decode.columns import TIME, Expected
-from edge.decode.items import NESTED, Column
+from edge.decode.items import NESTED
 from edge.decode.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS
 from edge.decode.rejects import Origins, Reject
 from edge.engine.intake import Arrivals
 from edge.engine.values import DEATH, Values
-from edge.errors import UserError
 from edge.mqtt.topics import MAX_ID_CHARS
 from edge.readings import Readings
 
@@ -41,14 +41,10 @@ class Rules:
     def __init__(self, source: Source, context: Context) -> None:
         self._source, self._fallbacks = source, context.fallbacks
         self._ignores = lru_cache(maxsize=65_536)(self._matches_ignore)
-        for key, span in source.durations.items():
-            if span.amount and span.wall != context.clock.wall:
-                remedy = "a counter; give a bare number"
-                remedy = "wall time; add s, m, h or d" if context.clock.wall else remedy
-                raise UserError(
-                    f"{key} is {span} for {source.topic}, but the model's clock is {remedy}"
-                )
-        spans = {key: span.amount for key, span in source.durations.items()}
+        spans = {
+            key: span.on_clock(context.clock.wall, key, f"{span} for {source.topic}")
+            for key, span in source.durations.items()
+        }
         self.max_age = spans.get("max_age", np.inf if source.sparkplug else np.nan)
         self._step = spans.get("round_time")
 

@@ -4,64 +4,32 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress
-from operator import not_
+from dataclasses import replace
 
 import numpy as np
 
 from edge.alerting.crowd import Crowd
 from edge.alerting.episodes import Episodes
 from edge.alerting.orders import Orders
+from edge.alerting.reports import Reports
 from edge.alerting.roll_call import RollCall
 from edge.alerting.watch import Outcome, merged, watch
-from edge.alerts import GRADED, SENSOR, SILENT, Alert
+from edge.alerts import GRADED, SENSOR, SILENT
 from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock
 from edge.engine.fleet import NO_ROOM
 from edge.engine.group import Group, Groups
 from edge.engine.intake import Arrivals, Gathered
-from edge.engine.memory import Memory, present_life
+from edge.engine.memory import Memory
 from edge.engine.rows import Rows
 from edge.engine.state import State
-from edge.engine.timeline import Pace, Settled
-from edge.engine.visit import Recall, recollect, visits
+from edge.engine.step import Step
+from edge.engine.timeline import SKEW_S, Pace
+from edge.engine.visit import Recall, visits
 from edge.events import ORDERS, Event
-from edge.lives import MAX_MACHINES, track_of
+from edge.lives import MAX_MACHINES
 from edge.readings import Readings
 from edge.scorecard.scorecard import Marks, Scorecard
-
-_AHEAD_S = 60.0  # a held value stamped further ahead than this gives way to the next
-
-
-@dataclass(slots=True)
-class Step:
-    accepted: Readings  # the input less duplicates and refusals: replaying it repeats this step
-    duplicates: int
-    no_room: Readings  # of machines past the limit
-    refusals: list[str | None]  # per event, why it was not taken
-    settled: Settled  # the readings whose place in time is now known
-    alive: Flags  # of those, the ones that were in order and not in downtime
-    working: Flags  # of the rows alive, as are the outcomes: not stopped or starting
-    outcomes: dict[str, Outcome] = field(default_factory=dict)  # by kind of alert
-    unsure: int = 0  # rows that could not tell whether their machine runs
-    alerts: list[Alert] = field(default_factory=list)
-    touched: list[int] = field(default_factory=list)  # machines with news, but no reading
-    retired: list[str] = field(default_factory=list)
-
-    def spread(self, column: Floats) -> Floats:
-        """A column of the rows alive as one of all the settled rows, NaN for the others."""
-        full = np.full((len(self.alive), *column.shape[1:]), np.nan)
-        full[self.alive] = column
-        return full
-
-    def scores(self, kind: str) -> Floats:
-        """Per settled row: the score, then remaining life's estimate, low and high."""
-        scores = np.full((len(self.alive), 4), np.nan)
-        if outcome := self.outcomes.get(kind):
-            scores[self.alive, 0] = outcome.score
-            scores[self.alive, 1:] = np.nan if outcome.life is None else outcome.life
-        return scores
 
 
 class Engine:
@@ -75,7 +43,7 @@ class Engine:
         listener: str | None = None,
     ) -> None:
         """`listener` names the alerts of many machines. Without one, none is silent."""
-        self.pace, self._recall, self._max_machines = pace, recall, max_machines
+        self.pace, self._max_machines = pace, max_machines
         self.state = state = state or State(Memory.blank(groups))
         self.groups = Groups(groups, state.fleet.names)
         state.marks = {k: state.marks.get(k) or Marks() for k in GRADED if k in self.groups.kinds}
@@ -89,6 +57,7 @@ class Engine:
             for kind, board in state.boards.items()
         }
         self._orders = Orders(state, self.episodes, pace.wall)
+        self._reports = Reports(state, self.episodes, self.scorecard, self.groups, pace, recall)
         self._listener, self._roll_call, self._crowd = listener, None, None
         if listener:
             silent = self.episodes[SILENT]
@@ -159,7 +128,8 @@ class Engine:
             values = replace(values, machine=numbers[values.machine], max_age=max_age)
             values = values.take(values.machine != NO_ROOM) if no_room else values
             duplicates = intake.admit(values, arrivals.wait_s, now)
-        trusted = now + _AHEAD_S if self.pace.wall else -np.inf  # a counter may restart
+        # A held value stamped further ahead than this gives way to the next.
+        trusted = now + SKEW_S if self.pace.wall else -np.inf  # a counter may restart
         gathered = intake.release(tick_s, self.state.fleet.names, trusted, max_signals)
         return replace(gathered, duplicates=duplicates, no_room=no_room)
 
@@ -197,7 +167,7 @@ class Engine:
         changed, restarted = {}, {restart.machine for restart in step.settled.restarts}
         for kind, episodes in self.episodes.items():
             if kind in self.groups.kinds:
-                self._announce_ends(episodes, reported, step.settled.rows.machine)
+                self._reports.announce_ends(episodes, reported, step.settled.rows.machine)
             if kind == SENSOR and self._crowd:
                 self._crowd.tell()
             for machine in episodes.off_shelf(state.timeline.now):
@@ -231,54 +201,11 @@ class Engine:
     def _take(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         if not events:
             return [], set()
-        answers, reported = self._report([event for event in events if event.kind not in ORDERS])
+        reports = [event for event in events if event.kind not in ORDERS]
+        numbers = self.enrol([event.machine for event in reports]).tolist()
+        objections, reported = self._reports.enter(numbers, reports)
         if self._roll_call:
             self._roll_call.look_soon()
-        reports = iter(answers)
-        refusals = [self._orders.obey(e) if e.kind in ORDERS else next(reports) for e in events]
+        answers = iter(objections)
+        refusals = [self._orders.obey(e) if e.kind in ORDERS else next(answers) for e in events]
         return refusals, reported
-
-    def _report(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
-        numbers = self.enrol([event.machine for event in events]).tolist()
-        reported = set(numbers) - {NO_ROOM}
-        machines = np.array(sorted(reported), np.int64)
-        timeline, lives = self.state.timeline, self.scorecard.lives
-        clock, before = timeline.clock, present_life(machines, timeline, lives)
-        pairs = list(zip(numbers, events, strict=True))
-        objections = [self._objection(*pair) for pair in pairs]
-        answers = iter(self.scorecard.enter([*compress(pairs, map(not_, objections))]))
-        refusals = [objection or next(answers) for objection in objections]
-        # A late or withdrawn report moves the start of the life that a machine is already in.
-        moved = machines[(present_life(machines, timeline, lives) != before).any(axis=1)]
-        recollect(moved, self._recall, self.groups, self.state, self.state.memory, lives)
-        for episodes in self.episodes.values():
-            board = episodes.board
-            for machine in machines[board.alarm.firing[machines]].tolist():
-                ending = episodes.ending_of(machine)
-                if ending.time < clock[machine] if ending else not board.told[machine]:
-                    episodes.outlive(machine, float(clock[machine]))
-                    board.alarm.reset(machine)
-        return refusals, reported
-
-    def _objection(self, machine: int, event: Event) -> str | None:
-        if machine == NO_ROOM:
-            return "limits.machines is reached"
-        if not self.state.retired[machine] or event.time is None:
-            return None
-        reach = self.state.timeline.clock[machine] + 2 * self.groups.horizons(np.array([machine]))
-        return "the machine was retired before that" if event.time > reach[0] else None
-
-    def _announce_ends(self, episodes: Episodes, reported: set[int], heard: Ints) -> None:
-        """Clears alerts whose life is over without waiting for a reading, which may never come."""
-        board = episodes.board
-        if not (board.open or board.folded):
-            return
-        timeline, pace = self.state.timeline, self.pace
-        heard = heard[board.alarm.firing[heard]]
-        clock = timeline.clock[heard]
-        place = self.scorecard.lives.locate(track_of(heard, timeline.lap[heard]), clock)
-        ending_soon = heard[(place.ends <= clock + pace.slack) | (clock <= place.born)]
-        for machine in sorted(reported.union(ending_soon.tolist())):
-            ending = episodes.ending_of(machine) if board.told[machine] else None
-            if ending and self.scorecard.has_come(machine, ending.time, ending.failed):
-                episodes.announce_end(machine, ending)

@@ -13,7 +13,7 @@ from edge.arrays import Flags, Floats, Ints, grown
 from edge.engine.rows import OUT_OF_ORDER, Rows, join
 from edge.engine.runs import Runs
 
-_SKEW_S = 60.0
+SKEW_S = 60.0  # by which another clock may honestly differ from ours
 _CLOCK_UNSET_BEFORE = 315_532_800.0  # 1980: a device that has not found the time counts from 1970
 _LEAP_HORIZONS = 10
 _SLACK_INTERVALS = 10
@@ -44,7 +44,7 @@ class Pace:
 
     def soon(self, now: float) -> float:
         """As far ahead of ours as a sender's clock may honestly be."""
-        return now + max(_SKEW_S, self.interval)
+        return now + max(SKEW_S, self.interval)
 
     def gets_set(self, clock: Floats, time: Floats) -> Flags:
         return (clock < _CLOCK_UNSET_BEFORE) & (time >= _CLOCK_UNSET_BEFORE) & self.wall

@@ -8,7 +8,8 @@ import numpy as np
 
 from edge.alerts import FAILURE_RISK
 from edge.arrays import Floats
-from edge.engine.engine import Engine, Step
+from edge.engine.engine import Engine
+from edge.engine.step import Step
 from edge.readings import align
 from edge.setup import Kit
 

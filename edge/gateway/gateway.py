@@ -16,7 +16,7 @@ import threading
 import time
 
 from edge.config.config import Config
-from edge.engine.engine import Step
+from edge.engine.step import Step
 from edge.gateway.bulletin import Bulletin
 from edge.gateway.collecting import NAP_S, Collector
 from edge.gateway.drift import Drift

@@ -12,14 +12,14 @@ from edge.alerts import ANOMALY, FAILURE_RISK, KINDS, Alert
 from edge.clock import Clock
 from edge.config.config import Config
 from edge.decode.rejects import Reject
-from edge.engine.engine import Step
+from edge.engine.step import Step
 from edge.events import Receipt
 from edge.gateway.health import Health
+from edge.model.runtime import Served
 from edge.mqtt import topics
 from edge.mqtt.connection import Message
 from edge.mqtt.link import Link
 from edge.mqtt.outbox import Outbox
-from edge.setup import Served
 from edge.store.durable import DurableEngine
 
 _MAX_ALERTS, _MAX_NOTICES, _MAX_SCORE_BATCHES = 200_000, 20_000, 500

@@ -13,7 +13,7 @@ from edge.clock import Clock
 from edge.config.config import Config
 from edge.decode.decoder import Decoder, Report
 from edge.decode.rejects import Cause, Reject
-from edge.engine.engine import Step
+from edge.engine.step import Step
 from edge.events import ORDERS, REPORTS, event_fields
 from edge.gateway.joining import Joiner
 from edge.gateway.listening import Listening

@@ -6,7 +6,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from edge.engine.engine import Step
+from edge.engine.step import Step
 
 BUCKETS_S = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 15, 60, math.inf
 

@@ -123,7 +123,10 @@ class NormalModel(Graph):
             raise UserError("its tables do not fit its manifest; copy or train it again")
 
 
-def machine_model(content: bytes) -> Model | NormalModel:
+Served = Model | NormalModel
+
+
+def machine_model(content: bytes) -> Served:
     """Either of the kinds that a gateway serves."""
     manifest = parse_manifest(Graph(content).metadata)
     if isinstance(manifest, NormalManifest):
@@ -131,7 +134,7 @@ def machine_model(content: bytes) -> Model | NormalModel:
     return Model(content)
 
 
-def any_model(content: bytes) -> Model | NormalModel | TableModel:
+def any_model(content: bytes) -> Served | TableModel:
     manifest = parse_manifest(Graph(content).metadata)
     if isinstance(manifest, TableManifest):
         return TableModel(content, manifest)

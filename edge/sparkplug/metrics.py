@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from edge.decode.cells import Column
 from edge.decode.columns import numbers
-from edge.decode.items import Column
 from edge.decode.rejects import Cause, Refused
 from edge.decode.rules import Context, Rules
 from edge.engine.intake import Arrivals

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 from edge.alerts import ANOMALY, FAILURE_RISK
 from edge.config.config import Recording as Retention
-from edge.engine.engine import Engine, Step
+from edge.engine.engine import Engine
 from edge.engine.intake import Arrivals, Gathered
 from edge.engine.state import State
+from edge.engine.step import Step
 from edge.events import Event
+from edge.model.runtime import Served
 from edge.readings import Readings, no_readings
-from edge.setup import Kit, Served, unpacked
+from edge.setup import Kit, unpacked
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
 from edge.store.recording import Recording

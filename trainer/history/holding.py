@@ -6,20 +6,13 @@ import numpy as np
 
 from edge.arrays import Flags, Floats, Ints
 from edge.clock import Clock, Duration
-from edge.errors import UserError
 
 _EVERY_ROW = 0.9
 _STEPS_HELD = 3
 
 
 def given_max_age(text: str | float | None, clock: Clock) -> float | None:
-    if text is None:
-        return None
-    age = Duration.parse(text)
-    if age.amount and age.wall != clock.wall:
-        remedy = "wall time; add s, m, h or d" if clock.wall else "a counter; give a bare number"
-        raise UserError(f"--max-age is {text}, but the history's clock is {remedy}")
-    return age.amount
+    return None if text is None else Duration.parse(text).on_clock(clock.wall, "--max-age", text)
 
 
 def max_age(time: Floats, value: Floats, stamps: int) -> float:

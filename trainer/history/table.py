@@ -1,6 +1,5 @@
 """Files as one table of text cells, held by DuckDB."""
 
-import csv
 import shutil
 import tempfile
 import unicodedata
@@ -10,18 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from edge.arrays import Flags, Floats, Ints
 from edge.config.history import HistoryConfig
 from edge.errors import UserError
 from trainer.csv_out import from_text
-from trainer.history import choice, files, numbers, sql
+from trainer.history import choice, numbers, sql
+from trainer.history.filling import fill
 from trainer.history.names import fold, some
-from trainer.history.omissions import Omissions
-from trainer.history.parts import Opener, Part, queries
-from trainer.history.staging import Staging
 
 _FIRST_ROWS = 2000
 
@@ -38,40 +34,17 @@ class Table:
     ) -> None:
         """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
         self.name, self.settings = some(map(str, paths), 3), settings or HistoryConfig()
-        self.parts: list[Part] = []
         self._samples: dict[str, list[str]] = {}
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
         self.db = sql.connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
-        staged = Staging(self.db)
+        staged, self.parts, self.omissions = fill(
+            self.db, scratch, paths, self.settings, fit, others
+        )
         self._cells, self.units, self.unnamed = staged.cells, staged.units, staged.unnamed
-        opener, place = Opener(self.db, scratch, self.settings), self.name
-        try:
-            for path in dict.fromkeys(paths):
-                found: list[Part] = []
-                for file in files.files_of(path, others):
-                    place = str(file)
-                    found += opener.parts(file)
-                self.parts += choice.choose(found, fit)
-            self.omissions = Omissions(self.db, list(map(str, self.parts)))
-            for run, query in queries(self.parts):
-                place = "one of " * (len(run) > 1) + some(map(str, run), 3)
-                staged.append(run[0].layout, query)
-            self.omissions.add_lines(
-                [
-                    (number, line, "a quote is never closed", text)
-                    for number, part in enumerate(self.parts)
-                    for line, text in part.broken.items()
-                ]
-            )
-        except (duckdb.Error, csv.Error, OSError) as error:
-            reason = str(error).partition("\n")[0].replace(str(scratch), "...")
-            raise UserError(f"cannot read {place}: {reason}") from None
         self.columns = list(self._cells)
         if not self.columns:
             raise UserError(f"{self.name} is empty")
-        for copy in scratch.glob("*.part"):
-            copy.unlink()
         self._drop_flawed()
 
     def __len__(self) -> int:
