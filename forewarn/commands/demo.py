@@ -11,7 +11,10 @@ def demo(
     ] = 60,
     config: ConfigFile = None,
 ) -> None:
-    """See it all work: a broker, a trained model, a simulated plant and the gateway."""
+    """See it all work, on a simulated plant.
+
+    Trains a model, and starts a broker and the gateway of its own.
+    """
     from forewarn.demo.run import run_demo
 
     run_demo(seconds, config)

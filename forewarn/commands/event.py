@@ -29,14 +29,16 @@ def event(
         str | None, Option("--at", metavar="T", help="ISO 8601, an epoch, the counter, or now.")
     ] = None,
     id_: Annotated[
-        str | None, Option("--id", help="The same id replaces an earlier event.")
+        str | None, Option("--id", metavar="ID", help="The same id replaces an earlier event.")
     ] = None,
     end: Annotated[str | None, Option("--end", metavar="T", help="When downtime ended.")] = None,
     fault_found: Annotated[
         str | None, Option("--fault-found", metavar="true|false", help="What was seen.")
     ] = None,
-    note: Annotated[str | None, Option("--note", help="Any text.")] = None,
-    alert: Annotated[str | None, Option("--alert", help="The id of the alert it answers.")] = None,
+    note: Annotated[str | None, Option("--note", metavar="TEXT", help="Any text.")] = None,
+    alert: Annotated[
+        str | None, Option("--alert", metavar="ID", help="The id of the alert it answers.")
+    ] = None,
     until: Annotated[
         str | None, Option("--until", metavar="T", help="When a shelf ends: a time, 8h, or now.")
     ] = None,
@@ -48,7 +50,10 @@ def event(
     broker: BrokerUrl = None,
     config: ConfigFile = None,
 ) -> None:
-    """Report a failure, repair or inspection; or acknowledge, shelve, relearn or retire."""
+    """Report what happened to a machine, or answer its alerts.
+
+    Fails unless a gateway confirms the event.
+    """
     from edge.clock import Clock, Duration
     from edge.config.load import load_config
     from edge.events import parse_event

@@ -14,7 +14,10 @@ def export(
     ] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Write what a gateway has recorded: readings, events, and alerts with their outcomes."""
+    """Write what a gateway has recorded.
+
+    The files are readings.csv, events.csv, and alerts.csv with each outcome.
+    """
     from edge.config.load import load_config
     from trainer.export import export_state
 

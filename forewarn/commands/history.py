@@ -35,7 +35,7 @@ _PLAIN_FLAGS = (
 @dataclass
 class Source:
     paths: Annotated[
-        list[Path], Argument(metavar="HISTORY...", help="Files of readings, or folders of them.")
+        list[Path], Argument(metavar="HISTORY", help="Files of readings, or folders of them.")
     ] = ()  # type: ignore[assignment]  # typer wants a list, and a dataclass no mutable default
     machine: Annotated[str | None, _flag("--machine", "Machine ids, by name or position.")] = None
     time: Annotated[str | None, _flag("--time", "Time stamps, DATE,TIME, or a counter.")] = None

@@ -35,10 +35,10 @@ Horizon = Annotated[
     ),
 ]
 Seed = Annotated[
-    int, Option("--seed", min=0, max=2**31 - 1, help="The same seed, the same result.")
+    int, Option("--seed", metavar="S", min=0, max=2**31 - 1, help="The same seed, the same result.")
 ]
 Speed = Annotated[
-    str, Option("--speed", metavar="X|max", help="Times life; on a counter, counts a second.")
+    str, Option("--speed", metavar="X|max", help="Times real time; on a counter, counts a second.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 

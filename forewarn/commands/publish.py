@@ -16,7 +16,9 @@ def simulate(
     broker: BrokerUrl = None,
     machines: Annotated[int, Option("--machines", metavar="N", help="Pumps and motors.")] = 40,
     days: Annotated[float, Option("--days", metavar="D", help="How long the plant runs.")] = 180,
-    interval: Annotated[str, Option("--interval", help="Time between readings.")] = "10m",
+    interval: Annotated[
+        str, Option("--interval", metavar="DURATION", help="Time between readings.")
+    ] = "10m",
     seed: Seed = 0,
     speed: Speed = "3600",
     config: ConfigFile = None,

@@ -11,8 +11,7 @@ from forewarn.commands.train import LabelColumn, check_labels, watching
 
 if TYPE_CHECKING:
     from edge.engine.engine import Engine
-    from edge.model.runtime import TableModel
-    from edge.setup import Served
+    from edge.model.runtime import Served, TableModel
     from trainer.history.history import History
 
 
@@ -50,7 +49,9 @@ def evaluate(
     kind: Annotated[
         str | None,
         Option(
-            "--kind", help="The alerts to grade: failure_risk, or with no model anomaly; or limit."
+            "--kind",
+            metavar="KIND",
+            help="failure_risk, anomaly or limit; if unset, the model's kind, or anomaly.",
         ),
     ] = None,
     alerts: Annotated[
@@ -61,7 +62,10 @@ def evaluate(
     running: RunningRule = None,
     horizon: Horizon = None,
 ) -> None:
-    """Grade a model's alerts on a history: precision, recall and lead time."""
+    """Grade a model's alerts on a history.
+
+    Prints precision, recall and lead time.
+    """
     from edge.alerts import FAILURE_RISK
     from edge.clock import Clock
     from edge.model.runtime import TableModel

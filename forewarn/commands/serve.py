@@ -40,7 +40,10 @@ def serve(
     context: Context = "",
     horizon: Horizon = None,
 ) -> None:
-    """Run the gateway: score live readings, raise alerts, and grade them."""
+    """Run the gateway.
+
+    It scores live readings, raises alerts, and grades them.
+    """
     from edge.config.load import load_config
     from edge.gateway import serve as gateway
     from edge.gateway.check import check_config

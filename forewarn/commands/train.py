@@ -62,7 +62,10 @@ def train(
     learn: Learn = None,
     running: RunningRule = None,
 ) -> None:
-    """Train a model of failures, or with no labels of normal behaviour, and write its report."""
+    """Train a model, and write its report.
+
+    With labels it foretells failures. With none, it is a model of normal behaviour.
+    """
     from trainer.fit.settings import MISS_COST, Settings
 
     of_failures = max_life, miss_cost, false_alerts_per_month, hidden, activation, compare
