@@ -27,7 +27,7 @@ def largest_difference(path, batches):
     live = {
         (machine, str(time)): scores
         for batch in batches
-        for machine, time, *scores in zip(*batch.values(), strict=True)
+        for machine, time, *scores, _ in zip(*batch.values(), strict=True)
     }
     with path.open() as file:
         return max(
