@@ -1,4 +1,4 @@
-"""The whole table of docs/performance.md: the gateway, then the other commands."""
+"""The whole table of docs/performance.md: the commands, then the gateway."""
 
 import argparse
 from itertools import chain
@@ -13,5 +13,6 @@ parser.add_argument("--data", type=Path, help="a folder that holds cmapss/")
 parser.add_argument("--scale", type=float, default=1.0, help="less than 1 for a quick look")
 options = parser.parse_args()
 with workspace() as (folder, model):
-    gateway = speed.measure(folder, model, options.scale)
-    show(chain(gateway, commands.measure(folder, options.data, options.scale)))
+    # Commands first: a child's peak memory starts from its parent's, and the messages are large.
+    rows = commands.measure(folder, options.data, options.scale)
+    show(chain(rows, speed.measure(folder, model, options.scale)))

@@ -46,7 +46,10 @@ def main(folder):
     run("git", "clone", ROOT, folder / "clone")
     run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, folder / "clone")
     (wheel,) = folder.glob("*.whl")
-    sources = {"wheel": f"{wheel}[demo]", "git": f"forewarn[demo] @ git+file://{folder / 'clone'}"}
+    sources = {
+        "wheel": f"{wheel}[demo]",
+        "git": f"forewarn[demo] @ git+file://localhost{folder / 'clone'}",
+    }
     programs = {name: install(folder / name, requirement) for name, requirement in sources.items()}
     base = install(folder / "base", wheel)
     shutil.rmtree(folder / "clone")

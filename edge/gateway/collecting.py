@@ -8,7 +8,7 @@ from edge.mqtt.connection import STOCK_WINDOW
 from edge.mqtt.link import Link
 
 NAP_S = 0.005
-_USUAL_S, _LONGEST_S = 0.02, 0.125
+_USUAL_S, _LONGEST_S = 0.015, 0.125
 # In messages a second. A trickle is worth a longer wait, and a flood is drained in full batches.
 _LEAST_TRICKLE, _MOST_TRICKLE, _FLOOD = 100, 4000, 25_000
 _WORTH_A_COMMIT = 150
