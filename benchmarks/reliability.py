@@ -67,14 +67,14 @@ def endurance(folder, model, _):
         gateway.stop()
         gateway.config.write_text(f"{config}\nbroker.protocol = '3.1.1'")
         gateway.start()
-        for part in range(29):
+        for part in range(11):
             later = [
                 (b"sensors/%d" % (n % 20), b'{"time": %d, "load": 1}' % (1.7e9 + 2000 * part + n))
                 for n in range(2000)
             ]
             fire(broker.port, encode(later), burst=20, per_second=4000)
-        gateway.await_readings(sent + 58_000)
-        print(f"ready {_restart_s(gateway):.2f} s after a kill that follows 2,900 small batches")
+        gateway.await_readings(sent + 22_000)
+        print(f"ready {_restart_s(gateway):.2f} s after a kill that follows 1,100 small batches")
 
 
 def stock(folder, model, options):

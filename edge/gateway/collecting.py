@@ -7,7 +7,7 @@ from edge.gateway.scoring import BATCH_BYTES, BATCH_MESSAGES
 from edge.mqtt.connection import STOCK_WINDOW
 from edge.mqtt.link import Link
 
-NAP_S = 0.005
+NAP_S, _LONG_NAP_S = 0.005, 0.03
 _USUAL_S, _LONGEST_S = 0.015, 0.125
 # In messages a second. A trickle is worth a longer wait, and a flood is drained in full batches.
 _LEAST_TRICKLE, _MOST_TRICKLE, _FLOOD = 100, 4000, 25_000
@@ -35,7 +35,7 @@ class Collector:
                 link.poll(left_s)
                 continue
             # Waking for each message costs more than scoring it.
-            nap_s = _USUAL_S if trickle and before > 2 * STOCK_WINDOW else NAP_S
+            nap_s = _LONG_NAP_S if trickle and before > 2 * STOCK_WINDOW else NAP_S
             time.sleep(min(left_s, NAP_S / 10 if hurried else nap_s))
             link.poll(0)
             if len(inbox) == before >= STOCK_WINDOW:

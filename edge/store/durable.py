@@ -26,7 +26,7 @@ from edge.store.snapshot import Snapshot, read_snapshot, write_snapshot
 from edge.store.swap import Swap
 
 # A snapshot is taken when any of these is reached. The first two bound the time to restart.
-_JOURNAL_BLOCKS = 3000
+_JOURNAL_BLOCKS = 1200
 _JOURNAL_BYTES = 24 << 20  # or a third of the notes, as a large snapshot is dear to write
 _JOURNAL_AGE_S = 3600.0
 
