@@ -1,4 +1,4 @@
-"""Array types, and growth of the tables that hold one row per machine."""
+"""Array types, and making room in a table for more rows."""
 
 from typing import Any, TypeVar, cast
 
@@ -30,6 +30,15 @@ def stretch(table: NDArray[Any], rows: int) -> None:
     """Adds zeros in place, so that a large table never stands twice. No view of it may be alive."""
     if rows > len(table):
         table.resize(_roomier(table, rows), refcheck=False)
+
+
+def spread(column: Floats, where: Flags) -> Floats:
+    """A column of the marked rows as one of all rows, NaN for the others."""
+    if len(column) == len(where):
+        return column
+    full = np.full((len(where), *column.shape[1:]), np.nan)
+    full[where] = column
+    return full
 
 
 def _roomier(table: NDArray[Any], rows: int) -> tuple[int, ...]:

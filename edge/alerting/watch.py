@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.alerting.episodes import CRITICAL, Episodes, Finding
-from edge.arrays import Flags, Floats, Ints
+from edge.arrays import Flags, Floats, Ints, spread
 from edge.engine.alarm import Changes
 from edge.engine.detector import Detector, Evidence
 from edge.engine.visit import Visit
@@ -25,8 +25,8 @@ def watch(detector: Detector, visit: Visit, episodes: Episodes) -> Outcome:
     board, runs, working = episodes.board, visit.runs, visit.shift.working
     with visit.notes(detector) as notes:
         evidence = detector.assess(visit.batch, notes) if working.any() else Evidence(np.empty(0))
-    score = _spread(evidence.score, working)
-    life = None if evidence.life is None else _spread(evidence.life, working)
+    score = spread(evidence.score, working)
+    life = None if evidence.life is None else spread(evidence.life, working)
     runs.store(score, board.score)
     if life is not None:
         runs.store(life, board.life)
@@ -111,11 +111,3 @@ def _news(gravity: Ints, raised: Flags, visit: Visit, told: Ints) -> Flags:
             if news[row]:
                 said[one] = now % CRITICAL + CRITICAL * (max(now, before) >= CRITICAL)
     return news
-
-
-def _spread(column: Floats, working: Flags) -> Floats:
-    if len(column) == len(working):
-        return column
-    full = np.full((len(working), *column.shape[1:]), np.nan)
-    full[working] = column
-    return full

@@ -13,6 +13,7 @@ from edge.alerting.episodes import Episodes
 from edge.alerting.orders import Orders
 from edge.alerting.reports import Reports
 from edge.alerting.roll_call import RollCall
+from edge.alerting.silence import HEARD
 from edge.alerting.watch import Outcome, merged, watch
 from edge.alerts import GRADED, SENSOR, SILENT
 from edge.arrays import Flags, Floats, Ints
@@ -196,7 +197,7 @@ class Engine:
                 episodes.withdraw(machine, "this is no longer watched")
         if not self._listener:
             self.episodes[SENSOR].unfold()
-            self.state.silence.stands[:] = 0
+            self.state.silence.stands[:] = HEARD
 
     def _take(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         if not events:

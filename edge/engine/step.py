@@ -26,12 +26,6 @@ class Step:
     touched: list[int] = field(default_factory=list)  # machines with news, but no reading
     retired: list[str] = field(default_factory=list)
 
-    def spread(self, column: Floats) -> Floats:
-        """A column of the rows alive as one of all the settled rows, NaN for the others."""
-        full = np.full((len(self.alive), *column.shape[1:]), np.nan)
-        full[self.alive] = column
-        return full
-
     def scores(self, kind: str) -> Floats:
         """Per settled row: the score, then remaining life's estimate, low and high."""
         scores = np.full((len(self.alive), 4), np.nan)

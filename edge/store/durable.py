@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from edge.alerts import ANOMALY, FAILURE_RISK
+from edge.arrays import spread
 from edge.config.config import Recording as Retention
 from edge.engine.engine import Engine
 from edge.engine.intake import Arrivals, Gathered
@@ -160,7 +161,7 @@ class DurableEngine:
     ) -> Step:
         step = self.engine.step(readings, events, now, listened_s)
         kinds = filter(step.outcomes.__contains__, (FAILURE_RISK, ANOMALY))
-        scores = {kind: step.spread(step.outcomes[kind].score) for kind in kinds}
+        scores = {kind: spread(step.outcomes[kind].score, step.alive) for kind in kinds}
         self.recording.append(step.settled.rows, scores, now)
         return step
 

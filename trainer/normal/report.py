@@ -1,10 +1,8 @@
 """What a model of normal behaviour learned, and what it makes of its own history."""
 
 from dataclasses import dataclass
-from importlib.resources import files
 
 import numpy as np
-from jinja2 import StrictUndefined, Template
 
 from edge.alerts import ANOMALY
 from edge.clock import Duration
@@ -15,6 +13,7 @@ from trainer.history.history import History
 from trainer.history.names import counted, some
 from trainer.normal.fit import Learned
 from trainer.playback import play
+from trainer.report.template import render
 
 _MOST_MACHINES = 200  # on the page
 
@@ -94,8 +93,6 @@ def summary(findings: Findings) -> str:
 
 
 def page(name: str, findings: Findings) -> str:
-    text = (files("trainer.normal") / "report.html").read_text("utf-8")
-    template: Template = Template(
-        text, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    return render(
+        "trainer.normal", "report.html", name=name, findings=findings, most=_MOST_MACHINES
     )
-    return template.render(name=name, findings=findings, most=_MOST_MACHINES)
