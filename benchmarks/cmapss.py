@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
-from edge.clock import Duration
 from edge.config.config import Config
-from trainer.evaluate import evaluate
-from trainer.fit.measures import calibration_error
+from edge.core.clock import Duration
+from trainer.backtest.evaluate import evaluate
+from trainer.backtest.replay import engine_for
+from trainer.fit.metrics import calibration_error
 from trainer.fit.settings import Settings
-from trainer.playback import engine_for
 
 HORIZON, CAP, WINDOW, FOLDS = 30, 125, 30, 5
 CONTEXT = [f"setting_{number}" for number in (1, 2, 3)]

@@ -5,15 +5,15 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from edge.clock import Clock
 from edge.config.config import Config
-from edge.events import Event
+from edge.core.clock import Clock
+from edge.core.events import Event
+from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from edge.readings import Readings
-from trainer.fit.series import fit_series
+from trainer.backtest.replay import engine_for
+from trainer.backtest.score import scores_of
+from trainer.fit.timeseries import fit_series
 from trainer.history.history import History
-from trainer.playback import engine_for
-from trainer.score import scores_of
 
 
 def fleet(units, signals, context=()):

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from benchmarks.table import Row, show
 from edge.config.config import Config
-from edge.setup import load_kit
+from edge.engine.pipeline import load_kit
 from edge.store.database import open_for_gateway
-from edge.store.durable import DurableEngine
+from edge.store.journal import DurableEngine
 from simulator.plant import Plant
 from tests.rig.broker import Mosquitto
 from tests.rig.programs import command

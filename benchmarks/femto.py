@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
-from edge.clock import Duration
 from edge.config.config import Config
-from edge.engine.alarm import Rule
-from trainer.evaluate import evaluate
-from trainer.fit import measures
-from trainer.fit.alerts import Grader
-from trainer.fit.lives import lives_of
+from edge.core.clock import Duration
+from edge.core.hysteresis import Rule
+from trainer.backtest.evaluate import evaluate
+from trainer.backtest.replay import engine_for
+from trainer.fit import metrics as measures
+from trainer.fit.folds import lives_of
 from trainer.fit.settings import MISS_COST, Settings
-from trainer.playback import engine_for
+from trainer.fit.thresholds import Grader
 
 HORIZON_S = 600
 SIGNALS = [f"{axis}_{measure}" for axis in "hv" for measure in ("rms", "peak", "kurtosis")]

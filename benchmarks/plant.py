@@ -9,18 +9,18 @@ import msgspec
 import numpy as np
 
 from benchmarks.cmapss_fleets import scored, show, timed_fit
-from edge.clock import Clock, Duration
 from edge.config.config import Config
-from edge.scorecard.readings import POSITIVE
+from edge.core.clock import Clock, Duration
+from edge.scorecard.reading_level import POSITIVE
 from forewarn.commands.history import Source
 from simulator.files import write_plant
 from simulator.plant import Plant
-from trainer.evaluate import evaluate, verdicts
-from trainer.fit.measures import calibration_error
+from trainer.backtest.evaluate import evaluate, verdicts
+from trainer.backtest.replay import engine_for, play
+from trainer.fit.metrics import calibration_error
 from trainer.fit.settings import Settings
-from trainer.playback import engine_for, play
-from trainer.report.series import findings_of
-from trainer.report.verdict import verdict_on
+from trainer.report.summary import verdict_on
+from trainer.report.timeseries import findings_of
 
 KIND, HORIZON, INTERVAL_S = "failure_risk", Duration.parse("24h"), 1800
 COMBINATION = "sticking valve"

@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.workload import plant_traffic, resident_mb, workspace
-from edge.clock import Clock
+from edge.core.clock import Clock
 from simulator.plant import Plant
 from tests.rig import stress
 from tests.rig.broker import DEEP_QUEUE, Mosquitto
+from tests.rig.fault_injection import replay_through
 from tests.rig.gateway import Gateway
-from tests.rig.ordeal import replay_through
 from tests.rig.packets import encode, fire
 from tests.rig.programs import forewarn
 

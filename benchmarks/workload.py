@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.clock import Clock
-from edge.events import event_fields
+from edge.core.clock import Clock
+from edge.core.events import event_fields
 from simulator.plant import Plant
 from tests.rig.packets import encode
 from tests.rig.programs import forewarn

@@ -8,10 +8,10 @@ import sys
 import numpy as np
 from sklearn.linear_model import Perceptron
 
-from edge.model.runtime import Graph
-from trainer.fit.export import export
-from trainer.fit.fitted import Fitted
+from edge.model.inference import Graph
 from trainer.fit.networks import Network, Plan, fit_network, neuron
+from trainer.fit.onnx_export import export
+from trainer.fit.reference_model import Fitted
 
 CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32)
 AND, OR, XOR = np.array([[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 1, 0]], bool)

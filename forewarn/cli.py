@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands import demo, event, export, inspect, publish, score, serve, train
 
 _EXTRAS = {"amqtt": "demo"} | dict.fromkeys(

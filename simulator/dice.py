@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Floats, Ints
+from edge.core.arrays import Floats, Ints
 
 Bits = NDArray[np.uint64]
 Counter = Floats | Ints | int  # whole numbers; they broadcast against the machines

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.arrays import Floats, Ints
+from edge.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Floats
-from edge.clock import Clock
-from edge.errors import UserError
-from edge.events import event_fields
+from edge.core.arrays import Floats
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.events import event_fields
 from simulator.plant import Plant
 from simulator.sensors import SENSORS
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints
+from edge.core.arrays import Flags, Floats, Ints
 from simulator.dice import Dice
 from simulator.faults import MODES
 from simulator.schedule import DAY_S, HOUR_S, next_running

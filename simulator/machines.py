@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge.arrays import Flags, Floats
+from edge.core.arrays import Flags, Floats
 from simulator.dice import Dice
 from simulator.faults import damage, decoupling
 from simulator.lives import Lives, is_pump

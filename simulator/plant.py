@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from edge.arrays import Floats, Ints
-from edge.errors import UserError
-from edge.events import Event
-from edge.readings import Readings
+from edge.core.arrays import Floats, Ints
+from edge.core.errors import UserError
+from edge.core.events import Event
+from edge.core.readings import Readings
 from simulator.dice import Dice
 from simulator.faults import MODES, Fault
 from simulator.lives import Timeline, is_pump

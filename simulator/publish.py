@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from edge.arrays import Floats, Ints
-from edge.clock import Clock
 from edge.config.config import Config
-from edge.events import Event, event_fields
-from edge.lives import track_of
-from edge.mqtt import topics
-from edge.mqtt.sender import Sender
-from edge.readings import Readings
+from edge.core import topics
+from edge.core.arrays import Floats, Ints
+from edge.core.clock import Clock
+from edge.core.events import Event, event_fields
+from edge.core.lives import track_of
+from edge.core.readings import Readings
+from edge.mqtt.blocking_client import Sender
 from simulator.plant import Plant
 
 _ROWS_AT_ONCE = 4096

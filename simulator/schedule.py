@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge.arrays import Floats
+from edge.core.arrays import Floats
 from simulator.dice import Dice
 
 HOUR_S = 3600.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Flags, Floats
+from edge.core.arrays import Flags, Floats
 from simulator.dice import Dice
 from simulator.schedule import HOUR_S
 

@@ -5,14 +5,14 @@ import hashlib
 import pytest
 from msgspec import inspect
 
-from edge.checks import habits
-from edge.engine import duty
+from edge.detectors.anomaly import state_layout as layout
+from edge.detectors.sensor import signal_stats as habits
+from edge.engine import run_state as duty
 from edge.model import manifest
-from edge.normal import layout
 from edge.store import database
-from edge.store.durable import Block
+from edge.store.checkpoint import Snapshot
+from edge.store.journal import Block
 from edge.store.recording import Scored
-from edge.store.snapshot import Snapshot
 
 MANIFESTS = [manifest.Manifest, manifest.NormalManifest, manifest.TableManifest]
 

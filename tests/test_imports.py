@@ -39,7 +39,7 @@ def test_the_engine_does_no_input_or_output(folder):
     ("module", "unwanted"),
     [
         ("forewarn.cli", {"numpy", "onnxruntime", "paho"}),
-        ("edge.gateway.serve", {"sklearn", "duckdb", "onnx", "matplotlib"}),
+        ("edge.service.serve", {"sklearn", "duckdb", "onnx", "matplotlib"}),
     ],
 )
 def test_importing_brings_in_nothing_heavy(module, unwanted):

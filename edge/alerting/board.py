@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.alerts import Alert
-from edge.arrays import Flags, Floats, Ints, grown
-from edge.engine.alarm import Alarm
+from edge.core.alerts import Alert
+from edge.core.arrays import Flags, Floats, Ints, grown
+from edge.core.hysteresis import Alarm
 
 
 @dataclass

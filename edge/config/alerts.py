@@ -5,11 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from edge.clock import Duration
 from edge.config.checks import Limit
 from edge.config.section import Section
-from edge.engine.alarm import Rule
-from edge.errors import UserError
+from edge.core.clock import Duration
+from edge.core.errors import UserError
+from edge.core.hysteresis import Rule
 from edge.model.manifest import Manifest
 
 Probability = Annotated[float, Meta(gt=0, le=1)]

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from edge.config.section import Section, several
-from edge.mqtt import topics
-from edge.mqtt.address import Address
+from edge.core import topics
+from edge.core.broker_url import Address
 
 
 class Broker(Section, frozen=True):

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from edge.clock import Duration
 from edge.config.section import Section
+from edge.core.clock import Duration
 
 Name = Annotated[str, Meta(min_length=1)]
 

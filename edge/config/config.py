@@ -16,8 +16,8 @@ from edge.config.history import HistoryConfig
 from edge.config.section import Positive, Section, zone_named
 from edge.config.sources import Source
 from edge.config.topics import Topics
-from edge.lives import MAX_MACHINES
-from edge.mqtt import topics
+from edge.core import topics
+from edge.core.lives import MAX_MACHINES
 
 
 class Health(Section, frozen=True):

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from edge.clock import Duration
 from edge.config.section import Section
-from edge.running import Running
+from edge.core.clock import Duration
+from edge.core.running_rule import Running
 
 
 class Watching(Section, frozen=True, kw_only=True):

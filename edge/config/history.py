@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from edge.clock import Duration
 from edge.config.section import Section
+from edge.core.clock import Duration
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 

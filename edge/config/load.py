@@ -10,7 +10,7 @@ import msgspec
 
 from edge.config.config import Config
 from edge.config.sources import with_preset
-from edge.errors import UserError
+from edge.core.errors import UserError
 
 
 def load_config(path: Path | None, broker: str | None = None, **flags: object) -> Config:

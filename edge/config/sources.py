@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
-from edge.clock import Duration
+from edge.config.presets import presets
 from edge.config.section import Section, several, zone_named
-from edge.decode.patterns import MAX_NAME_CHARS, Path, Pattern, Template, parse_field
-from edge.decode.presets import presets
-from edge.mqtt import topics
+from edge.core import topics
+from edge.core.clock import Duration
+from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern, Template, parse_field
 
 T = TypeVar("T")
 Choices = str | tuple[str, ...]  # of several, the first that a message has

@@ -1,7 +1,7 @@
 """`[topics]`: what is heard and published where."""
 
 from edge.config.section import Section, several
-from edge.mqtt import topics
+from edge.core import topics
 
 
 class Topics(Section, frozen=True):

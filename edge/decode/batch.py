@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from edge.arrays import Flags, Ints
-from edge.decode.items import Items
+from edge.core.arrays import Flags, Ints
+from edge.decode.json_path import Items
 from edge.decode.rejects import Cause, Refused, Reject
 
 Heard = tuple[bytes, dict[str, str]]  # a topic, and what the source's pattern captured of it

@@ -10,22 +10,22 @@ from urllib.parse import unquote
 
 import msgspec
 
-from edge.clock import Clock
+from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
+from edge.core import topics
+from edge.core.clock import Clock
+from edge.core.events import Event, parse_event
+from edge.core.readings import Readings
 from edge.decode.batch import Heard
-from edge.decode.columns import Expected, Tabulator
-from edge.decode.documents import parse_document
+from edge.decode.json_parse import parse_document
 from edge.decode.mapping import Mapping
 from edge.decode.plain import Plain
-from edge.decode.records import Fields, Parser, Record, Row
 from edge.decode.rejects import Cause, Refused, Reject
-from edge.decode.rules import Context
-from edge.decode.shapes import for_readings, parse_flat
-from edge.engine.intake import Arrivals
-from edge.events import Event, parse_event
-from edge.mqtt import topics
+from edge.decode.schema_inference import for_readings, parse_flat
+from edge.decode.source_rules import Context
+from edge.decode.to_readings import Expected, Tabulator
+from edge.decode.typed_records import Fields, Parser, Record, Row
 from edge.mqtt.inbox import Withheld
-from edge.readings import Readings
 
 _MAX_REF_CHARS = 100
 _MAX_MAPPED_TOPICS = 200_000  # that are remembered; then they are matched anew

@@ -8,22 +8,22 @@ from operator import methodcaller
 
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints
+from edge.assemble.buffer import Arrivals
 from edge.config.section import zone_named
 from edge.config.sources import Source
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.patterns import MAX_NAME_CHARS, Path
+from edge.core.readings import Readings
 from edge.decode.batch import Batch, Heard
-from edge.decode.cells import Column
-from edge.decode.columns import TIME, Tabulator, number, numbers
-from edge.decode.documents import flatten, parse_batch, parse_strictly
-from edge.decode.items import Items
-from edge.decode.patterns import MAX_NAME_CHARS, Path
-from edge.decode.records import Fields, Parser, Row
+from edge.decode.dictionary_column import Column
+from edge.decode.json_parse import flatten, parse_batch, parse_strictly
+from edge.decode.json_path import Items
 from edge.decode.rejects import Cause, Refused
-from edge.decode.rules import Context, Rules
-from edge.decode.shapes import for_items
+from edge.decode.schema_inference import for_items
+from edge.decode.source_rules import Context, Rules
 from edge.decode.tags import Tags
-from edge.engine.intake import Arrivals
-from edge.readings import Readings
+from edge.decode.to_readings import TIME, Tabulator, number, numbers
+from edge.decode.typed_records import Fields, Parser, Row
 
 _DOCUMENT = ""  # carried along like a capture, under a name that none can have
 _FIELDS = ("machine", "time", "values", "signal", "value", "tag", "quality")

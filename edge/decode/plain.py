@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from edge.decode.records import Record, Row
-from edge.decode.shapes import parse_flat
+from edge.decode.schema_inference import parse_flat
+from edge.decode.typed_records import Record, Row
 from edge.mqtt.inbox import Withheld
 
 

@@ -4,13 +4,13 @@ from operator import methodcaller
 
 import numpy as np
 
-from edge.arrays import Flags
 from edge.config.sources import Source
+from edge.core.arrays import Flags
+from edge.core.patterns import Pattern
 from edge.decode.batch import Batch
-from edge.decode.items import Items
-from edge.decode.patterns import Pattern
+from edge.decode.json_path import Items
 from edge.decode.rejects import Cause
-from edge.decode.rules import Rules
+from edge.decode.source_rules import Rules
 
 _MAX_TAGS = 100_000  # that are remembered; then they are split anew
 

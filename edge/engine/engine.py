@@ -8,28 +8,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.alerting.crowd import Crowd
-from edge.alerting.episodes import Episodes
-from edge.alerting.orders import Orders
-from edge.alerting.reports import Reports
-from edge.alerting.roll_call import RollCall
-from edge.alerting.silence import HEARD
-from edge.alerting.watch import Outcome, merged, watch
-from edge.alerts import GRADED, SENSOR, SILENT
-from edge.arrays import Flags, Floats, Ints
-from edge.clock import Clock
-from edge.engine.fleet import NO_ROOM
-from edge.engine.group import Group, Groups
-from edge.engine.intake import Arrivals, Gathered
-from edge.engine.memory import Memory
-from edge.engine.rows import Rows
+from edge.alerting.grouping import Crowd
+from edge.alerting.lifecycle import Episodes
+from edge.alerting.silence_monitor import RollCall
+from edge.alerting.staleness import HEARD
+from edge.assemble.buffer import Arrivals, Gathered
+from edge.core.alerts import GRADED, SENSOR, SILENT
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Clock
+from edge.core.event_time import SKEW_S, Pace
+from edge.core.events import ORDERS, Event
+from edge.core.lives import MAX_MACHINES
+from edge.core.machine_index import NO_ROOM
+from edge.core.readings import Readings
+from edge.core.rows import Rows
+from edge.engine.commands import Orders
+from edge.engine.detector_state import Memory
+from edge.engine.group_batch import Recall, visits
+from edge.engine.groups import Group, Groups
+from edge.engine.maintenance_events import Reports
+from edge.engine.run_detector import Outcome, merged, watch
 from edge.engine.state import State
 from edge.engine.step import Step
-from edge.engine.timeline import SKEW_S, Pace
-from edge.engine.visit import Recall, visits
-from edge.events import ORDERS, Event
-from edge.lives import MAX_MACHINES
-from edge.readings import Readings
 from edge.scorecard.scorecard import Marks, Scorecard
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.alerting.board import Board, Waves
-from edge.alerting.silence import Silence
-from edge.alerts import KINDS
-from edge.arrays import Flags, Floats, Ints, grown
-from edge.engine.channels import Channels
-from edge.engine.duplicates import Duplicates
-from edge.engine.fleet import Fleet
-from edge.engine.intake import Intake
-from edge.engine.memory import Memory
-from edge.engine.timeline import Timeline
-from edge.lives import MAX_MACHINES
-from edge.scorecard.ledger import Ledger
+from edge.alerting.staleness import Silence
+from edge.assemble.buffer import Intake
+from edge.assemble.deduplicate import Duplicates
+from edge.core.alerts import KINDS
+from edge.core.arrays import Flags, Floats, Ints, grown
+from edge.core.event_time import Timeline
+from edge.core.lives import MAX_MACHINES
+from edge.core.machine_index import Fleet
+from edge.detectors.channels import Channels
+from edge.engine.detector_state import Memory
+from edge.scorecard.event_log import Ledger
 from edge.scorecard.scorecard import Marks
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edge.alerting.silence import HEARD
-from edge.alerts import ANOMALY, FAILURE_RISK, LIMIT, SENSOR
-from edge.arrays import Ints
+from edge.alerting.staleness import HEARD
+from edge.core.alerts import ANOMALY, FAILURE_RISK, LIMIT, SENSOR
+from edge.core.arrays import Ints
 from edge.engine.engine import Engine
 
 # The first that fits is the machine's status.

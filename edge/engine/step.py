@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.alerting.watch import Outcome
-from edge.alerts import Alert
-from edge.arrays import Flags, Floats
-from edge.engine.timeline import Settled
-from edge.readings import Readings
+from edge.core.alerts import Alert
+from edge.core.arrays import Flags, Floats
+from edge.core.event_time import Settled
+from edge.core.readings import Readings
+from edge.engine.run_detector import Outcome
 
 
 @dataclass(slots=True)

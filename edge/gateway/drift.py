@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edge.alerts import FAILURE_RISK
-from edge.arrays import Floats
+from edge.core.alerts import FAILURE_RISK
+from edge.core.arrays import Floats
+from edge.core.readings import align
 from edge.engine.engine import Engine
+from edge.engine.pipeline import Kit
 from edge.engine.step import Step
-from edge.readings import align
-from edge.setup import Kit
 
 _SAMPLE = 256  # rows of a batch
 _MARGIN = 0.05  # of a range's width; a plant that only grazes its edge has not left it

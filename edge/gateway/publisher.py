@@ -8,19 +8,19 @@ from importlib.metadata import version
 import msgspec
 import numpy as np
 
-from edge.alerts import ANOMALY, FAILURE_RISK, KINDS, Alert
-from edge.clock import Clock
 from edge.config.config import Config
+from edge.core import topics
+from edge.core.alerts import ANOMALY, FAILURE_RISK, KINDS, Alert
+from edge.core.clock import Clock
+from edge.core.events import Receipt
 from edge.decode.rejects import Reject
 from edge.engine.step import Step
-from edge.events import Receipt
-from edge.gateway.health import Health
-from edge.model.runtime import Served
-from edge.mqtt import topics
+from edge.gateway.machine_health import Health
+from edge.model.inference import Served
+from edge.mqtt.client import Link
 from edge.mqtt.connection import Message
-from edge.mqtt.link import Link
 from edge.mqtt.outbox import Outbox
-from edge.store.durable import DurableEngine
+from edge.store.journal import DurableEngine
 
 _MAX_ALERTS, _MAX_NOTICES, _MAX_SCORE_BATCHES = 200_000, 20_000, 500
 _SCORES_PER_MESSAGE = 1500  # about 100 kB, which every broker takes

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from edge.config.config import Config
 from edge.config.groups import Watching
-from edge.errors import UserError
-from edge.gateway.vitals import Vitals
-from edge.setup import Kit, load_kit
-from edge.store.durable import DurableEngine
+from edge.core.errors import UserError
+from edge.engine.pipeline import Kit, load_kit
+from edge.gateway.counters import Vitals
+from edge.store.journal import DurableEngine
 
 _LOOK_EVERY_S = 1.0
 _SHARE_OF_TIME = 0.25

@@ -7,12 +7,12 @@ time-decayed means at three half-lives, two slopes and a variance. Times are in 
 import msgspec
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints, Singles
-from edge.engine.rows import Rows
-from edge.engine.runs import Runs
-from edge.model.context import Conditions, Corrector, Matrix, Scaler, Scales
-from edge.model.gaps import filled
-from edge.readings import align
+from edge.core.arrays import Flags, Floats, Ints, Singles
+from edge.core.readings import align
+from edge.core.rows import Rows
+from edge.core.segments import Runs
+from edge.model.imputation import filled
+from edge.model.normalisation import Conditions, Corrector, Matrix, Scaler, Scales
 
 _FAST, _MIDDLE, _SLOW = 0.125, 0.4, 1.2  # half-lives
 _BASELINE_HALF_LIFE = 0.8  # of a reading's weight in the baseline, by the age at which it came

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from edge.clock import Clock
-from edge.engine.alarm import Rule
-from edge.engine.timeline import Pace
-from edge.errors import UserError
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.event_time import Pace
+from edge.core.hysteresis import Rule
 from edge.model.features import Recipe
-from edge.model.table import TableRecipe
+from edge.model.tabular_features import TableRecipe
 
 FORMAT = 1
 METADATA_KEY = "forewarn"

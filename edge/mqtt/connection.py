@@ -16,8 +16,8 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge.config.broker import Broker
-from edge.mqtt.address import Address
-from edge.mqtt.bulk import BulkClient
+from edge.core.broker_url import Address
+from edge.mqtt.bulk_receive import BulkClient
 from edge.mqtt.credentials import Credentials
 from edge.mqtt.inbox import Inbox
 

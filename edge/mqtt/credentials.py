@@ -5,7 +5,7 @@ import ssl
 from dataclasses import dataclass, field
 
 from edge.config.broker import Broker
-from edge.errors import UserError
+from edge.core.errors import UserError
 
 PASSWORD_VARIABLE = "FOREWARN_PASSWORD"
 

@@ -4,8 +4,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from edge.mqtt.client import Link, Trouble
 from edge.mqtt.connection import Delivery, Message
-from edge.mqtt.link import Link, Trouble
 
 _RETRY_DENIED_S = 5.0
 

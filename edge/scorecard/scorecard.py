@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints, grown
-from edge.engine.rows import Rows
-from edge.engine.timeline import Pace, Restart, Timeline
-from edge.events import Event
-from edge.lives import Lives, machine_of, track_of
-from edge.scorecard import alerts, readings
-from edge.scorecard.ledger import Ledger
+from edge.core.arrays import Flags, Floats, Ints, grown
+from edge.core.event_time import Pace, Restart, Timeline
+from edge.core.events import Event
+from edge.core.lives import Lives, machine_of, track_of
+from edge.core.rows import Rows
+from edge.scorecard import alert_level as alerts
+from edge.scorecard import reading_level as readings
+from edge.scorecard.event_log import Ledger
 
 Counts = dict[str, int]
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edge.config.sources import Source
-from edge.decode.patterns import MAX_MATCHED_CHARS, Template
+from edge.core.patterns import MAX_MATCHED_CHARS, Template
 from edge.decode.rejects import Cause, Refused
-from edge.decode.rules import Rules
-from edge.sparkplug import wire
+from edge.decode.source_rules import Rules
+from edge.sparkplug import payload as wire
 
 MAX_METRICS = 1_000_000  # names and aliases, over all devices; more are refused
 _HOUSEKEEPING = ("Node Control/", "Device Control/", "Properties/")

@@ -5,15 +5,15 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from edge.assemble.buffer import Arrivals
 from edge.config.sources import Source
-from edge.decode.patterns import MAX_MATCHED_CHARS
+from edge.core.errors import UserError
+from edge.core.patterns import MAX_MATCHED_CHARS
 from edge.decode.rejects import Cause, Refused, Reject
-from edge.decode.rules import Context, Rules
-from edge.engine.intake import Arrivals
-from edge.errors import UserError
+from edge.decode.source_rules import Context, Rules
 from edge.mqtt.inbox import Withheld
-from edge.sparkplug import wire
-from edge.sparkplug.columns import Columns, parse_group
+from edge.sparkplug import payload as wire
+from edge.sparkplug.bulk_parse import Columns, parse_group
 from edge.sparkplug.devices import Registry
 from edge.sparkplug.metrics import Message, Metrics
 

@@ -4,14 +4,14 @@ a persistent one."""
 import time
 from collections.abc import Callable, Iterator
 
+from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
-from edge.decode.rules import Context
-from edge.engine.intake import Arrivals
-from edge.mqtt import topics
+from edge.core import topics
+from edge.decode.source_rules import Context
+from edge.mqtt.client import Link, Trouble
 from edge.mqtt.connection import Message, Session, passing_id
-from edge.mqtt.link import Link, Trouble
 from edge.sparkplug.host import Host
-from edge.sparkplug.wire import rebirth_request
+from edge.sparkplug.payload import rebirth_request
 
 _INBOX_BYTES = 16 << 20  # then we stop reading, and what the broker drops shows as a gap
 _BATCH_MESSAGES, _BATCH_BYTES = 8192, 1 << 20

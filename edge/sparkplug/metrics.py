@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from edge.decode.cells import Column
-from edge.decode.columns import numbers
+from edge.assemble.buffer import Arrivals
+from edge.decode.dictionary_column import Column
 from edge.decode.rejects import Cause, Refused
-from edge.decode.rules import Context, Rules
-from edge.engine.intake import Arrivals
-from edge.sparkplug import wire
-from edge.sparkplug.columns import Columns
+from edge.decode.source_rules import Context, Rules
+from edge.decode.to_readings import numbers
+from edge.sparkplug import payload as wire
+from edge.sparkplug.bulk_parse import Columns
 from edge.sparkplug.devices import Device, Registry, Slot
 
 _INSTANT_MS = 0.001

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from edge.store.codec import Damaged
 
 FORMAT = 1

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Floats, Ints
-from edge.engine.rows import Rows, join
+from edge.core.arrays import Floats, Ints
+from edge.core.rows import Rows, join
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import open_to_read
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.history import DateOrder, Encoding, with_flags
 from forewarn.commands.options import BrokerUrl, ConfigFile
 
@@ -54,10 +54,10 @@ def event(
 
     Fails unless a gateway confirms the event.
     """
-    from edge.clock import Clock, Duration
     from edge.config.load import load_config
-    from edge.events import parse_event
-    from edge.mqtt.reporting import report
+    from edge.core.clock import Clock, Duration
+    from edge.core.events import parse_event
+    from edge.mqtt.send_events import report
 
     settings, wall = load_config(config, broker), Clock(wall=True)
     if file and not machine:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.options import ConfigFile
 
 
@@ -19,7 +19,7 @@ def export(
     The files are readings.csv, events.csv, and alerts.csv with each outcome.
     """
     from edge.config.load import load_config
-    from trainer.export import export_state
+    from trainer.commands.export import export_state
 
     folder = load_config(config, state=state).state
     if folder is None:

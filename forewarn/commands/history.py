@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.options import ConfigFile, Context, names
 
 if TYPE_CHECKING:
     from edge.config.config import Config
     from edge.model.manifest import Manifest
+    from trainer.history.files.table import Table
     from trainer.history.history import History, Labels
-    from trainer.history.table import Table
 
 
 def _flag(flag: str, text: str, metavar: str = "COL") -> Any:
@@ -94,13 +94,13 @@ class Source:
     @property
     def files(self) -> list[Path]:
         """Every input, so that no output overwrites one."""
-        from trainer.history.files import files_of
+        from trainer.history.files.paths import files_of
 
         return [*(file for path in self.paths for file in files_of(path)), *self._side_files]
 
     def table(self) -> "Table":
         """The cells as they are, for rows that have no machine and no clock."""
-        from trainer.history.signals import read_all_signals, warn_of_placeholders
+        from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
 
         table = self.cells()
         warn_of_placeholders(read_all_signals(table, set(map(table.find, table.settings.ignore))))
@@ -108,7 +108,7 @@ class Source:
         return table
 
     def cells(self) -> "Table":
-        from trainer.history.table import Table
+        from trainer.history.files.table import Table
 
         if not self.paths:
             raise UserError("name at least one file or folder of readings")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import AsJson, BrokerUrl
 from forewarn.commands.train import LabelColumn
@@ -28,20 +28,20 @@ def inspect(
 ) -> None:
     """Show how files, or a broker's messages, are understood."""
     from edge.config.load import load_config
-    from edge.model.runtime import load_model
+    from edge.model.inference import load_model
 
     if (source.paths and broker) or not (source.paths or broker or source.config_file):
         raise UserError("give either files of readings, or --broker URL")
     model = load_model(model_file) if model_file else None
     if not source.paths:
-        from edge.survey.survey import survey_broker
+        from edge.discovery.discover import survey_broker
 
         print(survey_broker(load_config(source.config_file, broker), seconds, model, as_json))
         return
 
-    from trainer import inspect as inspection
-    from trainer.history.time_column import NoTimeError
-    from trainer.output import protect
+    from trainer.commands import inspect as inspection
+    from trainer.history.schema.time_column import NoTimeError
+    from trainer.support.atomic_write import protect
 
     protect([*source.files, *filter(None, [model_file])], left_out)
     manifest = model.manifest if model else None

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 
 if TYPE_CHECKING:
-    from edge.clock import Duration
+    from edge.core.clock import Duration
 
 ConfigFile = Annotated[Path | None, Option("--config", metavar="TOML", help="A config file.")]
 BrokerUrl = Annotated[
@@ -44,7 +44,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 
 def duration(flag: str, text: str) -> "Duration":
-    from edge.clock import Duration
+    from edge.core.clock import Duration
 
     try:
         parsed = Duration.parse(text)

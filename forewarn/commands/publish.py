@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands import options
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import BrokerUrl, ConfigFile, Seed, Speed
@@ -24,8 +24,8 @@ def simulate(
     config: ConfigFile = None,
 ) -> None:
     """Run a synthetic plant, into files or onto a broker."""
-    from edge.clock import Clock
     from edge.config.load import load_config
+    from edge.core.clock import Clock
     from simulator.files import write_plant
     from simulator.plant import Plant
     from simulator.publish import plant_stream, publish

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import AsJson, Horizon, Learn, ModelFile, RunningRule
 from forewarn.commands.train import LabelColumn, check_labels, watching
 
 if TYPE_CHECKING:
     from edge.engine.engine import Engine
-    from edge.model.runtime import Served, TableModel
+    from edge.model.inference import Served, TableModel
     from trainer.history.history import History
 
 
@@ -24,10 +24,10 @@ def score(
     running: RunningRule = None,
 ) -> None:
     """Write each reading's risk, remaining life and open alerts."""
-    from edge.model.runtime import TableModel
-    from trainer.fit.cells import values_for
-    from trainer.output import protect
-    from trainer.score import write_row_scores, write_scores
+    from edge.model.inference import TableModel
+    from trainer.backtest.score import write_row_scores, write_scores
+    from trainer.fit.tabular_inputs import values_for
+    from trainer.support.atomic_write import protect
 
     protect([model_file, *source.files], out)
     model = _load(model_file)
@@ -66,12 +66,12 @@ def evaluate(
 
     Prints precision, recall and lead time.
     """
-    from edge.alerts import FAILURE_RISK
-    from edge.clock import Clock
-    from edge.model.runtime import TableModel
-    from trainer import evaluate as grading
-    from trainer.fit.cells import labels_of, values_for
-    from trainer.output import protect
+    from edge.core.alerts import FAILURE_RISK
+    from edge.core.clock import Clock
+    from edge.model.inference import TableModel
+    from trainer.backtest import evaluate as grading
+    from trainer.fit.tabular_inputs import labels_of, values_for
+    from trainer.support.atomic_write import protect
 
     check_labels(source, label_column)
     protect([model_file, *source.files], alerts)
@@ -102,15 +102,15 @@ def evaluate(
 
 
 def _load(path: Path) -> "Served | TableModel | None":
-    from edge.model.runtime import any_model, load
+    from edge.model.inference import any_model, load
 
     return None if str(path) == "none" else load(path, any_model)
 
 
 def _ready(model: "Served | None", source: Source, **flags: str | None) -> "tuple[Engine, History]":
-    from edge.clock import Duration
+    from edge.core.clock import Duration
+    from trainer.backtest.replay import engine_for, signals_of
     from trainer.history.load import load_history
-    from trainer.playback import engine_for, signals_of
 
     config = watching(source, **flags)
     if model:

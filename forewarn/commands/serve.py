@@ -45,8 +45,8 @@ def serve(
     It scores live readings, raises alerts, and grades them.
     """
     from edge.config.load import load_config
-    from edge.gateway import serve as gateway
-    from edge.gateway.check import check_config
+    from edge.service import serve as gateway
+    from edge.service.preflight import check_config
 
     for handler in logging.getLogger("forewarn").handlers:
         line = "%(asctime)s %(levelname)s %(message)s"

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.history import Source, reads_history
 from forewarn.commands.options import Learn, RunningRule, Seed, duration
 
 if TYPE_CHECKING:
-    from edge.clock import Duration
     from edge.config.config import Config
-    from trainer.compare import Current
+    from edge.core.clock import Duration
+    from trainer.compare.compare import Current
     from trainer.fit.settings import Settings
     from trainer.history.history import History
 
@@ -97,10 +97,10 @@ def train(
 
     config = watching(source, running=running, horizon=horizon)
 
-    from trainer import train as trainer
-    from trainer.fit.cells import read_cases
-    from trainer.output import protect
-    from trainer.running import running_only
+    from trainer.backtest.running_filter import running_only
+    from trainer.commands import train as trainer
+    from trainer.fit.tabular_inputs import read_cases
+    from trainer.support.atomic_write import protect
 
     protect(source.files, out)
     protect([*source.files, *filter(None, [compare])], trainer.report_path(out))
@@ -127,10 +127,10 @@ def watching(source: Source, **flags: str | None) -> "Config":
 
 
 def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
-    from edge.clock import Duration
-    from trainer.normal.train import train_normal
-    from trainer.output import protect
-    from trainer.train import report_path
+    from edge.core.clock import Duration
+    from trainer.anomaly.train import train_normal
+    from trainer.commands.train import report_path
+    from trainer.support.atomic_write import protect
 
     config = watching(source, **flags)
     protect(source.files, out, report_path(out))
@@ -140,9 +140,9 @@ def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
 
 def _current(source: Source, path: Path, horizon: "Duration", history: "History") -> "Current":
     """What the current model makes of the history: its faults show before any fitting."""
-    from edge.model.runtime import Model
-    from trainer.compare import load_current, run_current
-    from trainer.playback import signals_of
+    from edge.model.inference import Model
+    from trainer.backtest.replay import signals_of
+    from trainer.compare.compare import load_current, run_current
 
     model, its_own = load_current(path, horizon), history
     if isinstance(model, Model) and not set(signals_of(model)) <= set(history.readings.signals):

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 
 _START_S, _STOP_S = 60.0, 10.0
 _PR_SET_PDEATHSIG = 1

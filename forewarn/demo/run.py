@@ -12,7 +12,7 @@ from typer import echo
 
 from edge.config.config import Config
 from edge.config.load import load_config
-from edge.mqtt.sender import Sender
+from edge.mqtt.blocking_client import Sender
 from forewarn.demo.broker import broker_command
 from forewarn.demo.children import Child, forewarn, free_port, listening, running
 from forewarn.demo.view import View

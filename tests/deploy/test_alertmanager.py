@@ -5,8 +5,8 @@ import json
 import re
 import subprocess
 
-from edge.gateway.bulletin import LISTED
-from edge.mqtt.topics import escape
+from edge.core.topics import escape
+from edge.gateway.recent_alerts import LISTED
 from tests.rig.broker import Client
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.mail import text_of

@@ -4,9 +4,9 @@ import socket
 import pytest
 
 from edge.config.load import load_config
-from edge.errors import UserError
-from edge.gateway.check import check_config
-from edge.model.runtime import load_model
+from edge.core.errors import UserError
+from edge.model.inference import load_model
+from edge.service.preflight import check_config
 from tests.rig.programs import forewarn
 
 

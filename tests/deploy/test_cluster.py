@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from edge.config.broker import Broker
-from edge.mqtt import link
+from edge.mqtt import client as link
 from edge.mqtt.connection import Session
 from tests.rig.broker import Mosquitto
 from tests.rig.cluster import SETTINGS, lose_a_node

@@ -8,7 +8,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from edge.mqtt.sender import Sender
+from edge.mqtt.blocking_client import Sender
 from forewarn.demo.children import free_port
 from tests.rig.payloads import reading
 from tests.rig.stage import DEPLOY, Box, LockedBroker, exec_form, image

@@ -9,8 +9,8 @@ from itertools import compress
 
 import pytest
 
-from edge.errors import UserError
-from edge.mqtt.sender import Sender
+from edge.core.errors import UserError
+from edge.mqtt.blocking_client import Sender
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import START, good_messages, reading
 from tests.rig.programs import forewarn

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from edge.config.load import load_config
-from edge.errors import UserError
+from edge.core.errors import UserError
 from tests.rig.gateway import Gateway
 from tests.rig.payloads import START, reading
 from tests.rig.programs import forewarn, until

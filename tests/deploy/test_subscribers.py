@@ -7,10 +7,10 @@ from typing import get_args, get_type_hints
 import pytest
 from jsonschema import Draft202012Validator
 
-from edge.alerts import KINDS, Alert
+from edge.core.alerts import KINDS, Alert
 from edge.decode.rejects import Cause
 from edge.engine.status import STATUSES
-from edge.mqtt.sender import Sender
+from edge.mqtt.blocking_client import Sender
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import START, reading
 from tests.rig.programs import Server, until

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
-from edge.gateway.systemd import Notifier
-from edge.gateway.vitals import Vitals
-from edge.mqtt.link import Trouble
+from edge.gateway.counters import Vitals
+from edge.mqtt.client import Trouble
+from edge.service.systemd import Notifier
 from forewarn.demo.children import free_port
 from tests.rig.programs import find
 from tests.rig.stage import DEPLOY, Box, LockedBroker, unit

@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from edge.config.broker import Broker
-from edge.errors import UserError
-from edge.mqtt.sender import Sender
+from edge.core.errors import UserError
+from edge.mqtt.blocking_client import Sender
 from forewarn.demo.children import free_port, listening
 from tests.rig.gateway import Gateway, get
 from tests.rig.payloads import good_messages

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from edge.alerts import Explanation
-from edge.engine.alarm import Rule
-from edge.engine.detector import Evidence
-from edge.engine.duty import Duty
+from edge.core.alerts import Explanation
+from edge.core.event_time import Pace
+from edge.core.events import Event
+from edge.core.hysteresis import Rule
+from edge.core.readings import Readings
+from edge.detectors.base import Evidence
 from edge.engine.engine import Engine
-from edge.engine.group import Group
-from edge.engine.timeline import Pace
-from edge.events import Event
-from edge.readings import Readings
+from edge.engine.groups import Group
+from edge.engine.run_state import Duty
 
 KIND = "failure_risk"
 NOW = 1.8e9

@@ -7,9 +7,9 @@ import msgspec
 
 from edge.config.config import Config
 from edge.config.sources import Source, with_preset
-from edge.engine.timeline import Pace
-from edge.survey.listen import Message
-from edge.survey.trial import try_out
+from edge.core.event_time import Pace
+from edge.discovery.capture import Message
+from edge.discovery.dry_run import try_out
 
 NOW = 1.8e9
 

@@ -3,9 +3,9 @@ import csv
 import numpy as np
 import pytest
 
-from edge.clock import Clock
-from edge.errors import UserError
-from edge.events import parse_event
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.events import parse_event
 from simulator.files import write_plant
 from simulator.plant import Plant
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from simulator.faults import MODES
 from simulator.plant import UNITS, Plant
 

@@ -1,8 +1,8 @@
 import numpy as np
 
-from edge.clock import Clock
-from edge.events import Event
-from edge.readings import Readings
+from edge.core.clock import Clock
+from edge.core.events import Event
+from edge.core.readings import Readings
 from simulator.plant import Plant
 from simulator.publish import history_stream, plant_stream
 from tests.rig.broker import Client

@@ -4,15 +4,15 @@ import csv
 
 import numpy as np
 
-from edge.clock import Clock, Duration
 from edge.config.config import Config
-from edge.events import Event
+from edge.core.clock import Clock, Duration
+from edge.core.events import Event
+from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from edge.readings import Readings
+from trainer.backtest.replay import engine_for
+from trainer.backtest.score import scores_of
 from trainer.fit.settings import Settings
 from trainer.history.history import History
-from trainer.playback import engine_for
-from trainer.score import scores_of
 
 HORIZON = 10
 SIGNALS = ("wear", "heat", "hum", "load")

@@ -4,19 +4,19 @@ import msgspec
 import numpy as np
 import pytest
 
-from edge.clock import Clock
 from edge.config.config import Config
-from edge.errors import UserError
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.model.inference import load_model
 from edge.model.manifest import Seen
-from edge.model.runtime import load_model
 from tests.trainer.fleets import SETTINGS, fleet, write_history
 from tests.trainer.test_train import run
-from trainer.compare import compare, run_current
-from trainer.evaluate import evaluate
-from trainer.fit.seen import find_seen, seen_in
-from trainer.fit.series import fit_series
-from trainer.playback import engine_for
-from trainer.report.advice import advice_on, luck_of
+from trainer.backtest.evaluate import evaluate
+from trainer.backtest.replay import engine_for
+from trainer.compare.compare import compare, run_current
+from trainer.fit.fingerprint import find_seen, seen_in
+from trainer.fit.timeseries import fit_series
+from trainer.report.promotion import advice_on, luck_of
 
 QUICK = replace(SETTINGS, hidden=())
 FLAGS = "--run-to-failure", "--context", "load", "--hidden", "none"

@@ -3,8 +3,8 @@ import csv
 import numpy as np
 import pytest
 
-from edge.clock import Clock
-from trainer.csv_out import from_text, number_cells, stamp_cells, text_cells, writing_csv
+from edge.core.clock import Clock
+from trainer.support.csv_writer import from_text, number_cells, stamp_cells, text_cells, writing_csv
 
 
 def test_numbers_are_written_as_python_writes_them():

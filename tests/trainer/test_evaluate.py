@@ -1,10 +1,10 @@
 import pytest
 
 from edge.config.config import Config
-from edge.model.runtime import load_model
+from edge.model.inference import load_model
 from forewarn.commands.history import Source
-from trainer.evaluate import evaluate, narrowed
-from trainer.playback import engine_for
+from trainer.backtest.evaluate import evaluate, narrowed
+from trainer.backtest.replay import engine_for
 
 
 @pytest.mark.parametrize("kind", ["failure_risk", "anomaly"])

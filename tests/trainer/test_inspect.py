@@ -6,7 +6,7 @@ import pytest
 
 from forewarn.commands.history import Source
 from tests.rig.programs import forewarn
-from trainer.inspect import describe, describe_rows, summary
+from trainer.commands.inspect import describe, describe_rows, summary
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import numpy as np
 import onnx
 import pytest
 
-from edge.errors import UserError
-from edge.model.runtime import load, load_model, machine_model
+from edge.core.errors import UserError
+from edge.model.inference import load, load_model, machine_model
 from tests.rig.gateway import Gateway
 from tests.rig.payloads import START
 from tests.rig.programs import forewarn, until

@@ -4,15 +4,15 @@ import json
 import numpy as np
 import pytest
 
-from edge.errors import UserError
-from edge.model.runtime import any_model, load, load_model
+from edge.core.errors import UserError
+from edge.model.inference import any_model, load, load_model
 from forewarn.commands.history import Source
 from tests.rig.programs import forewarn
 from tests.trainer.fleets import write_csv
-from trainer.fit.cells import read_cases
-from trainer.fit.leaks import refuse_leaks
+from trainer.fit.leakage import refuse_leaks
 from trainer.fit.settings import Settings
-from trainer.fit.table import fit_table
+from trainer.fit.tabular import fit_table
+from trainer.fit.tabular_inputs import read_cases
 
 HEADER = "id", "serial", "grade", "torque", "speed", "broke"
 

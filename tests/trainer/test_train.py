@@ -4,8 +4,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from edge.errors import UserError
-from edge.model.runtime import load_model
+from edge.core.errors import UserError
+from edge.model.inference import load_model
 from forewarn.cli import app
 from tests.trainer.fleets import fleet, write_history
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from edge.arrays import Flags, Floats
+from edge.core.arrays import Flags, Floats
 
 _KNOTS = (0.1, 0.35, 0.7)  # quantiles of the positives' scores
 _STIFFNESS = 1.0  # against bending, which a few failures would do by chance

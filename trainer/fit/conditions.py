@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
-from edge.arrays import Floats
-from edge.model.context import Conditions, Corrector
+from edge.core.arrays import Floats
+from edge.model.normalisation import Conditions, Corrector
 from trainer.fit.scales import moments
-from trainer.fit.survey import Survey
+from trainer.fit.subsample import Survey
 
 _MOST_REGIMES = 12
 _LEAST_IN_REGIME = 30

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from edge.arrays import Floats
+from edge.core.arrays import Floats
 
 _HIGHEST = 0.995
 _STEP = 1 / 3  # in log odds

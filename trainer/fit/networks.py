@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from edge.arrays import Flags, Floats, Ints, Singles
+from edge.core.arrays import Flags, Floats, Ints, Singles
 
 ROUNDS = 20
 _BATCH = 256

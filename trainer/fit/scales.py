@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edge.arrays import Floats
-from edge.model.context import Scaler, Scales
-from trainer.fit.survey import Survey
+from edge.core.arrays import Floats
+from edge.model.normalisation import Scaler, Scales
+from trainer.fit.subsample import Survey
 
 _ABSURD = 1e6  # times the largest ordinary reading
 _KNEE = 0.05  # of the median

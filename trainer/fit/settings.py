@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edge.clock import Duration
+from edge.core.clock import Duration
 
 FOLDS = 5
 MIN_FAILURES = 3

@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from edge.arrays import Floats
-from edge.clock import Clock
 from edge.config.config import Config
 from edge.config.history import EventList
-from edge.errors import UserError
-from edge.events import REPORTS
+from edge.core.arrays import Floats
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.events import REPORTS
 from edge.model.manifest import Columns
-from trainer.history import choice, names
-from trainer.history.date_order import DAY_S
-from trainer.history.stamps import read_stamps, stamp_text
-from trainer.history.table import Table
-from trainer.history.time_column import time_columns
+from trainer.history import column_names as names
+from trainer.history.files import select_tables as choice
+from trainer.history.files.table import Table
+from trainer.history.parse.date_order import DAY_S
+from trainer.history.parse.timestamps import read_stamps, stamp_text
+from trainer.history.schema.time_column import time_columns
 
 _USUAL = {
     "kind": (*names.KIND, "type"),

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Floats, Ints
-from edge.clock import Clock
-from edge.errors import UserError
-from edge.events import Event
+from edge.core.arrays import Floats, Ints
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.events import Event
+from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from edge.readings import Readings
-from trainer.history.omissions import Omission
-from trainer.history.signals import Extent
+from trainer.history.parse.signals import Extent
+from trainer.history.skipped_rows import Omission
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from edge.arrays import Flags, Floats, Ints
-from edge.clock import Clock, Duration
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Clock, Duration
 
 _EVERY_ROW = 0.9
 _STEPS_HELD = 3

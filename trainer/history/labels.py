@@ -7,16 +7,16 @@ from collections import Counter, defaultdict
 import numpy as np
 from msgspec.structs import replace
 
-from edge.arrays import Flags, Floats, Ints
-from edge.clock import Clock
 from edge.config.config import Config
-from edge.errors import UserError
-from edge.events import Event, parse_event
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.events import Event, parse_event
+from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from edge.readings import Readings
+from trainer.history.column_names import fold, some
 from trainer.history.event_list import event_rows, kind_words
-from trainer.history.names import fold, some
-from trainer.history.table import Table
+from trainer.history.files.table import Table
 
 _UNSET = {"", "-", "none", "ok", "normal", "healthy", "n", "f", "n/a", "na", "nan", "null"}
 _UNSET |= {"no failure", "no fault", "good", "running"}

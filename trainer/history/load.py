@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.arrays import Floats
 from edge.config.config import Config
-from edge.errors import UserError
-from edge.events import Event
+from edge.core.arrays import Floats
+from edge.core.errors import UserError
+from edge.core.events import Event
+from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from edge.readings import Readings
 from trainer.history import labels as labelling
+from trainer.history.column_names import counted, fold, some
+from trainer.history.files.table import Table
 from trainer.history.history import Account, History, Labels
-from trainer.history.names import counted, fold, some
+from trainer.history.parse.signals import warn_of_placeholders
 from trainer.history.reader import Reader
-from trainer.history.signals import warn_of_placeholders
-from trainer.history.table import Table
 
 _ROLES = (
     *("header", "machine", "time", "tags", "quality"),

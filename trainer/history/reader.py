@@ -5,21 +5,24 @@ from datetime import tzinfo
 
 import numpy as np
 
-from edge.arrays import Flags, Ints
-from edge.clock import Clock
-from edge.errors import UserError
+from edge.core.arrays import Flags, Ints
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from edge.readings import Readings
-from trainer.history import files, names, roles, samples
+from trainer.history import column_names as names
+from trainer.history import long_format as samples
+from trainer.history.files import paths as files
+from trainer.history.files.table import Table
 from trainer.history.holding import given_max_age, is_sparse
-from trainer.history.joining import Rows, join_long, join_wide
-from trainer.history.order import time_order
-from trainer.history.remembered import recall_settings, recall_tags, remember
-from trainer.history.signals import Extent, extent_of, extents_by, read_signal
-from trainer.history.table import Table
-from trainer.history.tags import check_distinct, read_tags
-from trainer.history.time_column import checked_stamps, time_columns
-from trainer.history.whole import check_one_table
+from trainer.history.parse.signals import Extent, extent_of, extents_by, read_signal
+from trainer.history.pivot import Rows, join_long, join_wide
+from trainer.history.row_order import time_order
+from trainer.history.schema import roles
+from trainer.history.schema.from_manifest import recall_settings, recall_tags, remember
+from trainer.history.schema.tags import check_distinct, read_tags
+from trainer.history.schema.time_column import checked_stamps, time_columns
+from trainer.history.schema.whole import check_one_table
 
 _ROWS_AT_ONCE = 100_000
 

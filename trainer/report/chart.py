@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edge.arrays import Floats
+from edge.core.arrays import Floats
 
 LEFT, TOP, RIGHT, BOTTOM = 56, 10, 16, 42
 _MOST_POINTS = 300

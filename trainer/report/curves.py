@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edge.arrays import Flags, Floats
-from trainer.fit import measures
+from edge.core.arrays import Flags, Floats
+from trainer.fit import metrics as measures
 from trainer.fit.networks import Network
 from trainer.report.chart import Axis, Chart
-from trainer.report.findings import Findings
+from trainer.report.results import Findings
 
 _CELLS = 30
 

@@ -1,10 +1,10 @@
 """Puts the findings on one page, and in a few lines for the terminal."""
 
 from trainer.report import curves
-from trainer.report.advice import Advice
-from trainer.report.findings import Findings
+from trainer.report.promotion import Advice
+from trainer.report.results import Findings
+from trainer.report.summary import Verdict
 from trainer.report.template import render
-from trainer.report.verdict import Verdict
 
 
 def page(name: str, findings: Findings, verdict: Verdict, advice: Advice | None = None) -> str:

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from edge.config.config import Config
+from edge.core.events import Event
+from edge.core.readings import Readings
+from edge.engine.pipeline import load_kit
 from edge.engine.status import STATUSES, in_service, statuses
-from edge.events import Event
-from edge.readings import Readings
-from edge.setup import load_kit
 from edge.store.database import open_for_gateway
-from edge.store.durable import DurableEngine
+from edge.store.journal import DurableEngine
 
 NAMES, START, TURN_S = [f"m{n}" for n in range(9)], 1.8e9, 20
 CONFIG = """

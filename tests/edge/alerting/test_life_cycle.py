@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.clock import Clock
+from edge.core.clock import Clock
+from edge.core.events import parse_event
 from edge.engine.status import STATUSES, statuses
-from edge.events import parse_event
 from tests.rig.engine import KIND, NOW, Bench
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from edge.core.event_time import Pace
+from edge.core.events import Event
+from edge.core.readings import Readings, no_readings
 from edge.engine.engine import Engine
-from edge.engine.group import Group
+from edge.engine.groups import Group
 from edge.engine.status import STATUSES, statuses
-from edge.engine.timeline import Pace
-from edge.events import Event
-from edge.readings import Readings, no_readings
 
 START = 1.8e9
 

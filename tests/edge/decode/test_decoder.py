@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.clock import Clock
 from edge.config.config import Config
 from edge.config.topics import Topics
-from edge.decode.columns import MAX_CELLS
+from edge.core.clock import Clock
 from edge.decode.decoder import Decoder
 from edge.decode.rejects import Cause
+from edge.decode.to_readings import MAX_CELLS
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug.host import Host
 from tests.rig.layouts import sparkplug_messages

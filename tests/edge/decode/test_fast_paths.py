@@ -9,18 +9,19 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from edge.clock import Clock
 from edge.config.config import Config, Limits
-from edge.decode import mapping, records
+from edge.core.clock import Clock
+from edge.decode import mapping
+from edge.decode import typed_records as records
 from edge.decode.decoder import Decoder
-from edge.decode.documents import MAX_DEPTH, parse_batch, parse_document, parse_each
+from edge.decode.json_parse import MAX_DEPTH, parse_batch, parse_document, parse_each
 from edge.decode.rejects import Refused
-from edge.decode.rules import Context
-from edge.decode.shapes import for_items
+from edge.decode.schema_inference import for_items
+from edge.decode.source_rules import Context
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug import host
-from edge.sparkplug.columns import parse_group
-from edge.sparkplug.wire import payload_class
+from edge.sparkplug.bulk_parse import parse_group
+from edge.sparkplug.payload import payload_class
 from tests.rig.layouts import LAYOUTS
 from tests.rig.payloads import START
 from tests.rig.sources import source_of

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge.config.load import load_config
-from edge.decode.presets import presets
-from edge.errors import UserError
+from edge.config.presets import presets
+from edge.core.errors import UserError
 from tests.rig.layouts import LAYOUTS, good, messages
 from tests.rig.payloads import START as T
 from tests.rig.payloads import bad_payloads

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.events import Event
+from edge.core.events import Event
 from tests.rig.engine import KIND, NOW, Bench
 
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from edge.engine import duplicates
-from edge.engine.duplicates import Duplicates
+from edge.assemble import deduplicate as duplicates
+from edge.assemble.deduplicate import Duplicates
 from tests.rig.engine import NOW, Bench
 
 YEAR = 365 * 86_400

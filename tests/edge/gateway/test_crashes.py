@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from tests.rig.fault_injection import replay_through
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
-from tests.rig.ordeal import replay_through
 from tests.rig.packets import encode, fire
 from tests.rig.payloads import good_messages
 from tests.rig.programs import until
@@ -48,9 +48,9 @@ def test_kills_broker_restarts_and_cut_links_change_nothing(plant, tmp_path):
 @pytest.mark.parametrize(
     "step",
     [
-        pytest.param("edge.store.durable.DurableEngine.step", id="before scoring"),
-        pytest.param("edge.store.durable.DurableEngine.commit", id="before the commit"),
-        pytest.param("edge.mqtt.link.Link.acknowledge", id="before the acknowledgement"),
+        pytest.param("edge.store.journal.DurableEngine.step", id="before scoring"),
+        pytest.param("edge.store.journal.DurableEngine.commit", id="before the commit"),
+        pytest.param("edge.mqtt.client.Link.acknowledge", id="before the acknowledgement"),
         pytest.param("edge.gateway.publisher.Publisher.release", id="before publishing"),
         pytest.param("edge.mqtt.outbox.Outbox._on_delivery", id="before the confirmation"),
     ],

@@ -5,8 +5,8 @@ import pytest
 
 from edge.config.load import load_config
 from edge.engine.engine import Engine
+from edge.engine.pipeline import load_kit
 from edge.gateway.drift import Drift
-from edge.setup import load_kit
 from simulator.plant import Plant
 
 NOW = 1.8e9

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from edge.engine.rows import Rows
-from edge.engine.runs import Runs
-from edge.model.gaps import filled
-from edge.model.reasons import reasons
-from edge.model.runtime import load_model
-from edge.readings import align
+from edge.core.readings import align
+from edge.core.rows import Rows
+from edge.core.segments import Runs
+from edge.model.attribution import reasons
+from edge.model.imputation import filled
+from edge.model.inference import load_model
 from simulator.plant import Plant
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

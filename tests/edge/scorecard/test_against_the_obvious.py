@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge.events import Event
+from edge.core.events import Event
 from tests.rig.engine import Bench
 
 H, LAST = 10, 130

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from edge.events import Event
-from edge.scorecard import readings
+from edge.core.events import Event
+from edge.scorecard import reading_level as readings
 from edge.scorecard.scorecard import precision, recall
 from tests.rig.engine import KIND, Bench
 

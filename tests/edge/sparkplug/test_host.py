@@ -5,14 +5,14 @@ from collections import Counter
 
 import pytest
 
-from edge.clock import Clock
 from edge.config.config import Limits
-from edge.decode.rules import Context
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from edge.core.event_time import Pace
+from edge.decode.source_rules import Context
 from edge.engine.engine import Engine
-from edge.engine.timeline import Pace
-from edge.errors import UserError
 from edge.sparkplug.host import Host
-from edge.sparkplug.wire import payload_class
+from edge.sparkplug.payload import payload_class
 from tests.rig import tahu
 from tests.rig.payloads import START as T
 from tests.rig.sources import NOW, decode, rows_of, source_of

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.clock import Duration
-from edge.engine.alarm import Alarm, Rule
-from edge.engine.runs import Runs
-from edge.lives import Ending
-from trainer.fit.alerts import MONTH_S, Grader
-from trainer.fit.lives import Life
+from edge.core.clock import Duration
+from edge.core.hysteresis import Alarm, Rule
+from edge.core.lives import Ending
+from edge.core.segments import Runs
+from trainer.fit.folds import Life
 from trainer.fit.settings import Settings
+from trainer.fit.thresholds import MONTH_S, Grader
 
 DAY = 86_400.0
 
@@ -41,7 +41,7 @@ def test_the_threshold_follows_the_costs(choices, caught_and_false):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_episodes_are_those_of_an_alarm_that_sees_every_row(seed, monkeypatch):
-    monkeypatch.setattr("trainer.fit.alerts._ROWS_PER_BLOCK", 333)
+    monkeypatch.setattr("trainer.fit.thresholds._ROWS_PER_BLOCK", 333)
     rng, rule = np.random.default_rng(seed), Rule(0.5, 0.25, seed, 6)
     time = np.cumsum(rng.integers(0, 4, 1000)).astype(float)
     levels = rng.choice([0, 0, 0.3, 0.9, np.nan], 3000)

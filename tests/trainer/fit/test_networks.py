@@ -4,12 +4,12 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from edge.model.runtime import Graph
-from trainer.fit import export as exporting
+from edge.model.inference import Graph
+from trainer.fit import onnx_export as exporting
 from trainer.fit.calibration import calibrate
-from trainer.fit.fitted import Fitted
-from trainer.fit.measures import average_precision
+from trainer.fit.metrics import average_precision
 from trainer.fit.networks import Network, Plan, fit_network
+from trainer.fit.reference_model import Fitted
 
 POINTS = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
 LABELS = POINTS[:, 0] * POINTS[:, 1] > 0

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from edge.model.features import Features
-from trainer.fit.recipe import fit_recipe
-from trainer.fit.survey import Survey
+from trainer.fit.feature_fit import fit_recipe
+from trainer.fit.subsample import Survey
 
 LIVES, LENGTH = 10, 200
 LEFT = np.tile(np.arange(LENGTH)[::-1], LIVES)

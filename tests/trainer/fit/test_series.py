@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.clock import Duration
 from edge.config.config import Config
-from edge.errors import UserError
-from edge.model.runtime import Model
+from edge.core.clock import Duration
+from edge.core.errors import UserError
+from edge.model.inference import Model
 from tests.trainer.fleets import HORIZON, SETTINGS, fleet, scored, time_left
-from trainer.evaluate import evaluate
-from trainer.fit.measures import calibration_error
-from trainer.fit.series import fit_series
-from trainer.playback import engine_for, play
+from trainer.backtest.evaluate import evaluate
+from trainer.backtest.replay import engine_for, play
+from trainer.fit.metrics import calibration_error
+from trainer.fit.timeseries import fit_series
 
 NEURON = replace(SETTINGS, hidden=())
 

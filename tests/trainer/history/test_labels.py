@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from edge.config.load import load_config
-from edge.errors import UserError
-from edge.lives import Lives, endings_of
+from edge.core.errors import UserError
+from edge.core.lives import Lives, endings_of
 from tests.trainer.history.tables import CLEAN, left_out
 from trainer.history.event_list import read_event_rows
 

@@ -7,7 +7,7 @@ import duckdb
 import openpyxl
 import pytest
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from forewarn.commands.history import Source
 from tests.trainer.history.tables import CLEAN, ROWS, SIGNALS, left_out, rows
 

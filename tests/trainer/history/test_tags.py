@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from tests.trainer.history.tables import ROWS, SIGNALS, left_out, rows
 
 VALUES = [

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from edge.errors import UserError
+from edge.core.errors import UserError
 from tests.trainer.history.tables import rows, times
 
 BERLIN = 'timezone = "Europe/Berlin"'

@@ -8,7 +8,7 @@ import pytest
 
 from tests.rig.programs import find
 from tests.trainer.fleets import SETTINGS, fleet
-from trainer.train import train
+from trainer.commands.train import train
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
 QUIET = "gpu", "quic", "background-networking", "component-update", "sync"

@@ -1,0 +1,1 @@
+"""Joins single values into rows, and drops duplicates. History files use it too."""

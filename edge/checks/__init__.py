@@ -1,1 +1,0 @@
-"""Detectors that need no training: fixed limits, and the health of the sensors."""

@@ -1,0 +1,64 @@
+"""When scores become an alarm: two thresholds, and a delay each way on the machine's clock."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.core.arrays import Flags, Floats, grown
+from edge.core.segments import Runs
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    raise_at: float
+    clear_at: float  # lower, so that a score hovering near one threshold is one episode
+    raise_after: float
+    clear_after: float
+
+
+class Changes(NamedTuple):
+    firing: Flags
+    raised: Flags
+    cleared: Flags  # by the scores
+    outlived: Flags  # was firing when a new life began
+
+
+@dataclass
+class Alarm:
+    firing: Flags = field(default_factory=lambda: np.empty(0, bool))
+    side: Floats = field(default_factory=lambda: np.empty(0))  # +1 high, -1 low, 0 neither
+    since: Floats = field(default_factory=lambda: np.empty(0))  # when it came to that side
+
+    def grow(self, machines: int) -> None:
+        self.firing = grown(self.firing, machines)
+        self.side = grown(self.side, machines)
+        self.since = grown(self.since, machines)
+
+    def advance(
+        self, runs: Runs, time: Floats, score: Floats, rule: Rule, paused: Flags | None = None
+    ) -> Changes:
+        """A `paused` row, at which `time` stands still, neither ends a streak nor adds to it."""
+        high = score >= rule.raise_at
+        paused = paused if paused is not None and paused.any() else None
+        pending = paused is not None and (self.side[runs.machines] > 0).any()
+        if not (pending or high.any() or self.firing[runs.machines].any()):
+            # All is well, as it nearly always is. No streak of low scores matters before a raise.
+            self.side[runs.machines] = 0
+            return Changes(high, high, high, high)
+        # A score of NaN is on neither side: it never clears an alarm.
+        side = high.astype(float) - (score < rule.clear_at)
+        decides = side != 0
+        if paused is not None:
+            side = runs.latest(~paused, side, self.side, 0)
+        since = runs.latest(side != runs.previous(side, self.side, 0), time, self.since, 0)
+        delay = np.where(high, rule.raise_after, rule.clear_after)
+        firing = runs.latest(decides & (time - since >= delay), high, self.firing, False)
+        before = runs.previous(firing, self.firing)
+        was = before & ~runs.fresh
+        for column, stored in ((firing, self.firing), (side, self.side), (since, self.since)):
+            runs.store(column, stored)
+        return Changes(firing, firing & ~was, was & ~firing, before & runs.fresh)
+
+    def reset(self, machine: int) -> None:
+        self.firing[machine], self.side[machine] = False, 0

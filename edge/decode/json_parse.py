@@ -1,0 +1,146 @@
+"""Parses JSON as devices really write it, within stated limits."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from edge.core.arrays import Ints
+from edge.core.patterns import MAX_NAME_CHARS
+from edge.decode.rejects import Cause, Refused
+
+MAX_DEPTH = 32
+
+# A string, to step over it, or else one of the ways that firmware spells "not a number".
+_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b', re.I | re.DOTALL)
+# With this hook 1e999 is infinite, and costs one value; without it, the whole message.
+_decode = msgspec.json.Decoder(float_hook=float).decode
+parse_strictly = msgspec.json.Decoder().decode
+_UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
+_AS_ARRAYS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"\\\0'))
+
+
+def parse_document(payload: bytes) -> list[Any]:
+    """The items of an array, or the one item that the payload is."""
+    text = _NOT_FINITE.sub(lambda match: match[1] or b"null", payload.removeprefix(BOM_UTF8))
+    try:
+        document = _decode(text)
+        too_deep = _depth(document) > MAX_DEPTH
+    except RecursionError:
+        too_deep = True
+    except (msgspec.DecodeError, ValueError) as error:
+        raise Refused(Cause.NOT_JSON, str(error)) from None
+    if too_deep:
+        raise Refused(Cause.TOO_DEEP, f"nested more than {MAX_DEPTH} deep")
+    return document if isinstance(document, list) and document else [document]
+
+
+def parse_each(
+    parse: Callable[[Any], Any],
+    payloads: Sequence[Any],
+    errors: tuple[type[Exception], ...] = _UNREADABLE,
+) -> tuple[list[Any], list[int]]:
+    """Each payload parsed, or None; and the places of those that failed. Only they run Python."""
+    parsed: list[Any] = []
+    failed, rest = [], map(parse, payloads)
+    while len(parsed) < len(payloads):
+        try:
+            parsed += rest  # which keeps what came before an error
+        except errors:
+            failed.append(len(parsed))
+            parsed.append(None)
+    return parsed, failed
+
+
+def parse_batch(
+    payloads: list[bytes],
+    bare: bool,
+    refuse: Callable[[int, Refused], None],
+    parse: Callable[[list[bytes]], tuple[list[Any], list[int]]] | None = None,
+) -> tuple[list[Any], Ints]:
+    """The documents in these payloads, and the place of each one's payload.
+
+    With `bare`, a payload is one value, and need not be JSON: `+5`, `.5` and `unavailable` pass.
+    `parse` is a quicker way, which may skip what is not wanted without checking its encoding.
+    """
+    text = b"".join(payloads)
+    if parse and _is_utf8(text):
+        parsed, failed = parse(payloads)
+    else:
+        parsed, failed = parse_each(parse_strictly, payloads)
+    doubtful = {*failed, *(() if bare else _maybe_deep(payloads, text))}
+    if not doubtful and (bare or list not in set(map(type, parsed))):
+        return parsed, np.arange(len(parsed))
+    documents: list[Any] = []
+    places: list[int] = []
+    for place, (payload, document) in enumerate(zip(payloads, parsed, strict=True)):
+        if place not in doubtful and (bare or document != []):
+            found = document if type(document) is list and not bare else [document]
+        else:
+            try:
+                found = [payload.decode(errors="replace")] if bare else parse_document(payload)
+            except Refused as refused:
+                refuse(place, refused)
+                continue
+        documents += found
+        places += [place] * len(found)
+    return documents, np.array(places, np.int64)
+
+
+def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. It stops where a name would be too long for a signal."""
+    flat = {}
+    for key, value in fields.items():
+        if type(value) is not dict:
+            flat[prefix + key] = value
+        elif len(prefix) + len(key) < MAX_NAME_CHARS:
+            flat |= flatten(value, f"{prefix}{key}.")
+    return flat
+
+
+def _is_utf8(text: bytes) -> bool:
+    return text.isascii() or text.decode(errors="ignore").encode() == text
+
+
+def _maybe_deep(payloads: list[bytes], text: bytes) -> list[int]:
+    """Their places. Each test is dearer than the one before, and sees only what that left open."""
+    # "[" and "{" differ in one bit.
+    openers = np.flatnonzero(np.frombuffer(text, np.uint8) | 32 == ord("{"))
+    ends = np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)))
+    counts = np.diff(np.searchsorted(openers, ends), prepend=0)
+    places = np.flatnonzero(counts > MAX_DEPTH).tolist()
+    if _surely_shallow(b"\0".join(payloads[place] for place in places)):
+        return []
+    return [place for place in places if _is_deep(payloads[place])]
+
+
+def _is_deep(payload: bytes) -> bool:
+    if _surely_shallow(payload):
+        return False
+    (document,), _ = parse_each(parse_strictly, [payload])
+    return document is None or _depth(document) > MAX_DEPTH
+
+
+def _surely_shallow(texts: bytes) -> bool:
+    """Peels off the innermost brackets and strings, which is far quicker than `_depth`.
+
+    Documents may be joined by zero bytes. An escape, or a lone bracket in a string, leaves doubt.
+    """
+    marks = texts.translate(_AS_ARRAYS, _NOT_STRUCTURE)
+    for _ in range(MAX_DEPTH):
+        before, marks = marks, marks.replace(b'""', b"").replace(b"[]", b"")
+        if len(marks) == len(before):
+            break
+    return not marks.strip(b"\0")
+
+
+def _depth(document: Any) -> int:
+    depth, level = 0, [document]
+    while level := [node for node in level if isinstance(node, dict | list)]:
+        depth += 1
+        level = [item for node in level for item in (node.values() if type(node) is dict else node)]
+    return depth

@@ -1,0 +1,135 @@
+"""A source's rules for names and numbers, which are the same whatever its payloads look like."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import numpy as np
+
+from edge.assemble.buffer import Arrivals
+from edge.config.config import Limits
+from edge.config.sources import SignalRule, Source
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Clock
+from edge.core.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS
+from edge.core.readings import Readings
+from edge.core.tag_values import DEATH, Values
+from edge.core.topics import MAX_ID_CHARS
+from edge.decode.dictionary_column import Column
+from edge.decode.json_path import NESTED
+from edge.decode.rejects import Origins, Reject
+from edge.decode.to_readings import TIME, Expected
+
+_AS_IT_IS = SignalRule()
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What every decoder is given."""
+
+    clock: Clock
+    limits: Limits
+    expected: Expected
+    on_reject: Callable[[Reject], None]
+    fallbacks: Counter[str]
+    origins: Origins = field(default_factory=Origins)
+
+
+class Rules:
+    def __init__(self, source: Source, context: Context) -> None:
+        self._source, self._fallbacks = source, context.fallbacks
+        self._ignores = lru_cache(maxsize=65_536)(self._matches_ignore)
+        spans = {
+            key: span.on_clock(context.clock.wall, key, f"{span} for {source.topic}")
+            for key, span in source.durations.items()
+        }
+        self.max_age = spans.get("max_age", np.inf if source.sparkplug else np.nan)
+        self._step = spans.get("round_time")
+
+    def machine(self, given: object) -> str | None:
+        """None if it is no machine id."""
+        if self._source.machine_name or given is None or given == NESTED:
+            return self._source.machine_name
+        text = f"{given:.15g}" if isinstance(given, float) else str(given)
+        return self._source.machines.get(text, text if 0 < len(text) <= MAX_ID_CHARS else None)
+
+    def ignores(self, name: object) -> bool:
+        return bool(self._source.ignore) and self._ignores(str(name)[:MAX_MATCHED_CHARS])
+
+    def keeps(self, names: Column) -> Flags:
+        if not self._source.ignore:
+            return np.ones(len(names.at), bool)
+        return ~names.map(self.ignores).array(bool)
+
+    @staticmethod
+    def signal(given: object) -> str | None:
+        """None if it is no signal's name."""
+        text = str(given)
+        fits = given not in (None, NESTED, TIME) and 0 < len(text) <= MAX_NAME_CHARS
+        return text if fits else None
+
+    def is_good(self, quality: object) -> bool:
+        """What says nothing of its quality is good. True counts as 1, and false as 0."""
+        if quality is None:
+            return True
+        text = str(quality).strip().casefold()
+        try:
+            number = float({"true": 1, "false": 0}.get(text, text))
+        except ValueError:
+            number = np.nan
+        return any(
+            good[0] <= number <= good[1]
+            if isinstance(good, tuple)
+            else (good.casefold() == text if isinstance(good, str) else good == number)
+            for good in self._source.good
+        )
+
+    def readings(self, readings: Readings) -> Readings:
+        """Whole readings, under the names and in the units that the model knows."""
+        if not (self._source.signals or self._source.ignore):
+            return readings
+        columns: dict[str, Floats] = {}
+        for name, column in zip(readings.signals, readings.values.T, strict=True):
+            if not self.ignores(name):
+                rule = self._source.signals.get(name, _AS_IT_IS)
+                column, name = self._convert(column, rule), rule.rename or name
+                columns[name] = np.fmax(column, columns.get(name, column))
+        values = np.array(list(columns.values())).reshape(len(columns), len(readings)).T.copy()
+        readings = replace(readings, signals=tuple(columns), values=values)
+        return readings.take(np.asarray(~np.isnan(values).all(axis=1)))
+
+    def arrivals(
+        self,
+        machine: Column,
+        time: Floats,
+        signal: Column,
+        value: Floats,
+        held: Flags | bool = True,
+    ) -> Arrivals:
+        """The same for single values. A signal of None is a death."""
+        machine, signal = machine.used().distinct(), signal.used().distinct()
+        rules = [self._source.signals.get(name, _AS_IT_IS) for name in signal.cells]
+        value = np.where(np.isfinite(value), value, np.nan)
+        for place, rule in enumerate(rules):
+            if rule is not _AS_IT_IS:
+                value[signal.at == place] = self._convert(value[signal.at == place], rule)
+        names = [rule.rename or name for name, rule in zip(signal.cells, rules, strict=True)]
+        number = {name: place for place, name in enumerate(dict.fromkeys(filter(None, names)))}
+        index: Ints = np.array([number.get(name, DEATH) for name in names], np.int64)[signal.at]
+        if self._step:
+            time = np.round(time / self._step) * self._step
+        max_age = np.where(held, np.full(len(time), self.max_age), 0.0)
+        values = Values(machine.at, time, tuple(number), index, value, max_age)
+        return Arrivals(machine.cells, values, self._source.wait_s)
+
+    def _convert(self, value: Floats, rule: SignalRule) -> Floats:
+        with np.errstate(over="ignore"):
+            value = value * rule.scale + rule.offset
+        outside = (value < rule.valid[0]) | (value > rule.valid[1]) | np.isinf(value)
+        self._fallbacks["out_of_range"] += int(outside.sum())
+        return np.where(outside, np.nan, value)
+
+    def _matches_ignore(self, name: str) -> bool:
+        return any(name == glob or fnmatchcase(name, glob) for glob in self._source.ignore)

@@ -1,0 +1,133 @@
+"""Turns parsed objects into a batch of readings, a column at a time."""
+
+import math
+import struct
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+
+from edge.assemble.assembler import MAX_CELLS
+from edge.core.arrays import Floats
+from edge.core.clock import Clock, Stamps
+from edge.core.patterns import MAX_NAME_CHARS
+from edge.core.readings import Readings
+from edge.decode.dictionary_column import Column
+from edge.decode.rejects import Cause
+from edge.decode.typed_records import Row, Table
+
+TIME = "time"
+_HALF_HOUR_S = 1800.0
+
+# The stamp that a machine should send next, given its last one if that is still in the batch.
+Expected = Callable[[str, float | None], float]
+Refuse = Callable[[str, Row, Cause, str], None]
+
+
+class Tabulator:
+    def __init__(
+        self, clock: Clock, max_signals: int, expected: Expected, fallbacks: Counter[str]
+    ) -> None:
+        self._clock, self._max_signals = clock, max_signals
+        self._expected, self._fallbacks = expected, fallbacks
+
+    def tabulate(
+        self, machines: list[str], rows: Sequence[Row], now: float, refuse: Refuse
+    ) -> Iterator[Readings]:
+        table, limit = Table(rows), self._max_signals
+        if len(rows) > 1 and len(rows) * len(table.names) > MAX_CELLS:
+            half = len(rows) // 2
+            yield from self.tabulate(machines[:half], rows[:half], now, refuse)
+            yield from self.tabulate(machines[half:], rows[half:], now, refuse)
+        # A record has no length, and never too many fields.
+        elif len(table.names) > limit and max(sizes := list(map(length_hint, rows))) > limit:
+            for machine, row, size in zip(machines, rows, sizes, strict=True):
+                if size > limit:
+                    detail = f"{size} fields, and limits.signals is {limit}"
+                    refuse(machine, row, Cause.TOO_MANY_SIGNALS, detail)
+            fit = [i for i, size in enumerate(sizes) if size <= limit]
+            machines, rows = [machines[i] for i in fit], [rows[i] for i in fit]
+            yield from self.tabulate(machines, rows, now, refuse)
+        elif rows:
+            yield self._batch(machines, rows, table, now, refuse)
+
+    def stamps(self, given: Column, machine: Column, now: float) -> Floats:
+        """The times of single values, many of which share a stamp. NaN where there is none."""
+        stamps = self._clock.parse_all(given.cells)
+        self._fallbacks["zoneless_time"] += stamps.zoneless
+        if not stamps.repeated:
+            return stamps.time[given.at]
+        stamps = self._clock.parse_all(given.tolist())
+        self._choose_hours(stamps, machine.tolist(), now)
+        return stamps.time
+
+    def _batch(
+        self, machines: list[str], rows: Sequence[Row], table: Table, now: float, refuse: Refuse
+    ) -> Readings:
+        signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
+        values = np.empty((len(rows), len(signals)))
+        for column, signal in enumerate(signals):
+            values[:, column] = numbers(table.column(signal))
+        present = np.isfinite(values)
+        given = table.column(TIME)
+        stamps = self._clock.parse_all(given)
+        self._fallbacks["zoneless_time"] += stamps.zoneless
+        if stamps.repeated:
+            self._choose_hours(stamps, machines, now)
+        names, machine = Column.numbered(machines)
+        unstamped = np.isnan(stamps.time)
+        if signals and present.all() and not unstamped.any():
+            return Readings(names, machine, stamps.time, tuple(signals), values)
+
+        values[~present] = np.nan
+        good = np.asarray(present.any(axis=1))
+        for row in np.flatnonzero(unstamped | ~good).tolist():
+            if unstamped[row] and (given[row] is not None or not self._clock.wall):
+                good[row] = False
+                complaint = self._clock.complaint(given[row])
+                refuse(machines[row], rows[row], Cause.BAD_TIME, complaint)
+            elif not good[row]:
+                refuse(machines[row], rows[row], Cause.NO_SIGNALS, "no field is a number")
+        self._fallbacks["no_stamp"] += int((unstamped & good).sum())
+        numeric = np.asarray(present[good].any(axis=0))
+        heard, machine = np.unique(machine[good], return_inverse=True)
+        return Readings(
+            [names[index] for index in heard.tolist()],
+            machine,
+            stamps.time[good],
+            tuple(signal for signal, kept in zip(signals, numeric, strict=True) if kept),
+            np.ascontiguousarray(values[good][:, numeric]),
+        )
+
+    def _choose_hours(self, stamps: Stamps, machines: list[str], now: float) -> None:
+        """When clocks go back an hour happens twice. Our own clock says which one a live reading
+        is from; for an old one, it is the one that follows on from the machine's last."""
+        self._fallbacks["repeated_hour"] += len(stamps.repeated)
+        last: dict[str, float] = {}
+        for row, machine in enumerate(machines):
+            if row in stamps.repeated:
+                meanings = stamps.time[row], stamps.repeated[row]
+                live = min(abs(now - time) for time in meanings) < _HALF_HOUR_S
+                near = now if live else self._expected(machine, last.get(machine))
+                stamps.time[row] = min(meanings, key=lambda time: abs(time - near))
+            last[machine] = stamps.time[row]
+
+
+def numbers(cells: list[Any]) -> Floats:
+    """A number sent as a string is a number; whatever else is not one is NaN."""
+    with suppress(struct.error, OverflowError):  # numbers alone, at several times NumPy's speed
+        return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+    try:
+        return np.fromiter(cells, np.float64, len(cells))
+    except (TypeError, ValueError, OverflowError):
+        return np.array([number(cell) for cell in cells])
+
+
+def number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

@@ -1,0 +1,100 @@
+"""Records: flat objects with just the usual fields, which cost far less to parse than dicts."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import compress, repeat
+from operator import iadd, not_
+from random import Random
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+
+from edge.decode.json_parse import parse_each
+
+Fields = dict[str, Any]
+Parse = Callable[[Any], Any]
+
+_SAMPLE = 128  # messages that show which fields are usual
+_RESAMPLE_AFTER = 16_384
+
+
+class Record(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    places: ClassVar[dict[str, int]]  # of its fields, by their names in JSON
+
+    @classmethod
+    def attribute(cls, name: str) -> str:
+        return sys.intern(f"field{cls.places[name]}")  # or Python caches no look-up of it
+
+
+Row = Fields | Record
+
+
+def record_type(kind: Any, absent: Mapping[str, Any]) -> Any:
+    """`absent` has each field's name, and what it is when absent: NODEFAULT if it never is."""
+    # msgspec takes no name that JSON must escape. An object that has one stays a dict.
+    usable = sorted(name for name in absent if name.isprintable() and not {'"', "\\"} & set(name))
+    fields = {f"field{place}": name for place, name in enumerate(usable)}
+    return msgspec.defstruct(
+        "Usual",
+        [(field, kind, absent[name]) for field, name in fields.items()],
+        kw_only=True,
+        bases=(Record,),
+        rename=fields,
+        namespace={"places": {name: place for place, name in enumerate(usable)}},
+    )
+
+
+class Parser:
+    """Now and then has a quick parser designed from a sample. The general one takes the rest."""
+
+    def __init__(self, general: Parse, design: Callable[[list[Any]], Parse | None]) -> None:
+        self._general, self._design = general, design
+        self._quick: Parse | None = None
+        self._until_sample = 0
+
+    def parse(self, payloads: Sequence[Any]) -> tuple[list[Any], list[int]]:
+        """As `parse_each` does."""
+        if self._until_sample <= 0 and len(payloads) >= _SAMPLE:
+            self._until_sample = _RESAMPLE_AFTER
+            # Not every nth, as machines take turns, and those could all be of one kind.
+            sample = Random(0).sample(payloads, _SAMPLE)
+            self._quick = self._design(parse_each(self._general, sample)[0])
+            if self._quick and 2 * len(parse_each(self._quick, sample)[1]) > len(sample):
+                self._quick = None
+        self._until_sample -= len(payloads)
+        if not self._quick:
+            return parse_each(self._general, payloads)
+        parsed, unusual = parse_each(self._quick, payloads)
+        again, failed = parse_each(self._general, [payloads[place] for place in unusual])
+        for place, document in zip(unusual, again, strict=True):
+            parsed[place] = document
+        return parsed, [unusual[place] for place in failed]
+
+
+class Table:
+    """Rows by column, whether they are dicts, records of one kind, or both."""
+
+    def __init__(self, rows: Sequence[Any]) -> None:
+        kinds = set(map(type, rows))
+        self._dicts: Sequence[Any] = rows if dict in kinds else ()
+        records: Sequence[Any] = () if dict in kinds else rows
+        self._order: list[int] = []  # each row's place among the records and then the dicts
+        if len(kinds) > 1:
+            is_dict = list(map(isinstance, rows, repeat(dict)))
+            self._dicts = list(compress(rows, is_dict))
+            records = list(compress(rows, map(not_, is_dict)))
+            self._order = np.argsort(np.argsort(is_dict, kind="stable")).tolist()
+        self._records = len(records)
+        self._place: dict[str, int] = records[0].places if records else {}
+        self._cells: list[Any] = reduce(iadd, map(astuple, records), [])
+        self.names: set[str] = set(self._place).union(*self._dicts)
+
+    def column(self, name: str) -> list[Any]:
+        """Where a row lacks it: None, or what its record has instead."""
+        place = self._place.get(name)
+        cells = [None] * self._records if place is None else self._cells[place :: len(self._place)]
+        cells.extend(map(dict.get, self._dicts, repeat(name)))
+        return list(map(cells.__getitem__, self._order)) if self._order else cells

@@ -1,0 +1,1 @@
+"""The detector interface, and the four detectors. Each turns readings into scores."""

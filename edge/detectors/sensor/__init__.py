@@ -1,0 +1,1 @@
+"""Finds sensors that are stuck, out of range or missing."""

@@ -1,0 +1,68 @@
+"""Puts a sample of messages through the gateway's own decoder and assembler."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from edge.assemble.buffer import Arrivals
+from edge.config.config import Config
+from edge.config.sources import Source
+from edge.core.clock import Clock
+from edge.core.event_time import Pace
+from edge.core.readings import Readings
+from edge.decode.decoder import Decoder
+from edge.decode.rejects import Reject
+from edge.discovery.capture import Message
+from edge.engine.engine import Engine
+from edge.sparkplug.host import Host
+
+_BATCH = 8192
+
+
+@dataclass
+class Trial:
+    source: Source | None  # None for plain payloads
+    messages: Sequence[Message]
+    batches: list[Readings] = field(default_factory=list)
+    refused: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Reject] = field(default_factory=dict)  # the first, by reason
+    fallbacks: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def readings(self) -> int:
+        return sum(map(len, self.batches))
+
+    def reject(self, reject: Reject) -> None:
+        self.refused[reject.reason] += 1
+        self.examples.setdefault(reject.reason, reject)
+
+
+def try_out(
+    source: Source | None, messages: Sequence[Message], config: Config, pace: Pace
+) -> Trial:
+    trial, engine = Trial(source, messages), Engine([], pace)
+    config = replace(config, sources=(source,) if source else config.sources)
+    clock, signals, now = Clock(pace.wall, config.zone), config.limits.signals, 0.0
+    decoder = Decoder(config, clock, lambda _, last: last or now, trial.reject, trial.fallbacks)
+    host = Host(source, decoder.context) if source and source.sparkplug else None
+    for start in range(0, len(messages), _BATCH):
+        part = messages[start : start + _BATCH]
+        topics, payloads = [m.topic.encode() for m in part], [m.payload for m in part]
+        now = part[0].arrived
+        batches: Iterable[Readings | Arrivals] = (
+            host.decode(zip(topics, payloads, strict=True), now)
+            if host
+            else decoder.decode(topics, payloads, now)[0]
+        )
+        for batch in batches:
+            if isinstance(batch, Readings):
+                trial.batches += [batch] if len(batch) else []
+            else:
+                gathered = engine.gather(batch, 0, signals, now)
+                trial.batches += gathered.rows
+                trial.fallbacks["duplicate_value"] += gathered.duplicates
+    trial.batches += engine.gather(None, math.inf, signals, now).rows
+    return trial

@@ -1,0 +1,68 @@
+"""What the gateway counts about its own running, and the log lines that go with it."""
+
+import logging
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from edge.mqtt.client import Trouble
+
+# A reading that was not simply scored, and what was done with it.
+FALLBACKS = {
+    "duplicate": "ignoring readings that were seen before",
+    "retained": "ignoring retained messages, which are not fresh",
+    "late": "recording, but not scoring, readings older than their machine's latest",
+    "time_glitch": "recording, but not scoring, a stamp that leapt ahead alone",
+    "clock_restart": "starting a new life where a machine's clock restarted",
+    "no_stamp": "using the time of arrival for readings that have no `time`",
+    "zoneless_time": "taking times that name no zone to be in the configured timezone",
+    "repeated_hour": "choosing between the two hours that share a name when clocks go back",
+    "missing_signal": "scoring readings that lack a number for one of the model's signals",
+    "unscored": "not scoring readings that have none of the model's signals; check their names",
+    "running_unknown": "readings lack the signal that says whether they run; assuming no change",
+    "duplicate_value": "ignoring single values that were seen before",
+    "hurried_value": "joining rows before their wait is over, as too many values are waiting",
+    "bad_quality": "taking values of bad quality as missing",
+    "out_of_range": "taking values outside their valid range as missing",
+    "sequence_gap": "no longer holding a Sparkplug node's values, as a message from it was lost",
+    "rebirth_requested": "asking Sparkplug nodes for a rebirth",
+}
+_QUIET_S = 600.0
+
+log = logging.getLogger("forewarn")
+
+
+@dataclass
+class Vitals:
+    readings: int = 0  # committed
+    rejected: Counter[str] = field(default_factory=Counter)
+    fallbacks: Counter[str] = field(default_factory=Counter)
+    troubles: Counter[str] = field(default_factory=Counter)
+    reloads: Counter[str] = field(default_factory=Counter)
+    disk_error: str | None = None
+    last_turn: float = field(default_factory=time.monotonic)
+    _logged_at: dict[str, float] = field(default_factory=dict)
+    _fallbacks_seen: Counter[str] = field(default_factory=Counter)
+
+    def trouble(self, trouble: Trouble, explanation: str) -> None:
+        self.troubles[trouble] += 1
+        self.log_seldom(logging.WARNING, trouble, explanation)
+
+    def connected(self) -> None:
+        """The next outage is news again."""
+        for trouble in (Trouble.UNREACHABLE, Trouble.CONNECTION_LOST, Trouble.SESSION_LOST):
+            self._logged_at.pop(trouble, None)
+
+    def log_fallbacks(self) -> None:
+        for kind, count in self.fallbacks.items():
+            if count > self._fallbacks_seen[kind]:
+                self._fallbacks_seen[kind] = count
+                level = logging.WARNING if kind == "unscored" else logging.INFO
+                self.log_seldom(level, kind, f"{FALLBACKS[kind]} ({count} so far)")
+
+    def log_seldom(self, level: int, subject: str, text: str) -> None:
+        """The metrics count every case; the log says it once in a while."""
+        now = time.monotonic()
+        if now - self._logged_at.get(subject, -_QUIET_S) >= _QUIET_S:
+            self._logged_at[subject] = now
+            log.log(level, "%s", text)

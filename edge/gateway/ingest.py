@@ -1,0 +1,136 @@
+"""Takes messages from the inbox through the decoder and the engine, and accounts for each."""
+
+import logging
+import re
+import time
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from edge.config.config import Config
+from edge.core.alerts import FAILURE_RISK
+from edge.core.clock import Clock
+from edge.core.events import ORDERS, REPORTS, event_fields
+from edge.core.readings import Readings, align, no_readings
+from edge.decode.decoder import Decoder, Report
+from edge.decode.rejects import Cause, Reject
+from edge.engine.step import Step
+from edge.gateway.assembly import Joiner
+from edge.gateway.counters import Vitals
+from edge.gateway.listening import Listening
+from edge.gateway.publisher import Publisher
+from edge.mqtt.client import Link
+from edge.store.journal import DurableEngine
+
+BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
+_ORDER = re.compile("|".join(ORDERS).encode(), re.IGNORECASE)
+
+
+class Scorer:
+    def __init__(
+        self,
+        config: Config,
+        link: Link,
+        durable: DurableEngine,
+        publisher: Publisher,
+        vitals: Vitals,
+    ) -> None:
+        self._config, self._inbox, self._durable = config, link.inbox, durable
+        self._publisher, self._vitals = publisher, vitals
+        self._clock = Clock(durable.engine.pace.wall, config.zone)
+        self._decoder = Decoder(config, self._clock, self._expected, self._reject, vitals.fallbacks)
+        self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
+        self.joiner = Joiner(config, link, durable, self._decoder, vitals)
+        self._link, self._listening = link, Listening()
+
+    def score(self) -> int:
+        """Returns how many of the inbox's oldest messages it took."""
+        inbox, now = self._inbox, time.time()
+        count = inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
+        subscribed = self._link.subscribed and self.joiner.subscribed
+        self._listening.turn(subscribed and count == len(inbox) < BATCH_MESSAGES)
+        if count or self.joiner.has_work:
+            for start, stop in pairwise([0, *self._cuts(count), count]):
+                topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
+                batches, reports = self._decoder.decode(topics, payloads, now)
+                self._step(self.joiner.rows(batches, stop == len(inbox), now), reports, now)
+            self._vitals.log_fallbacks()
+        if self._durable.engine.is_due(now, self._listening.seconds):
+            self._account(self._durable.step(no_readings(), [], now, self._listening.take()))
+        return count
+
+    def _cuts(self, count: int) -> list[int]:
+        """A step takes its events first, so a batch is cut before each that must not overtake
+        readings: an order, and on a counter any, as its lap is the one that it arrives in."""
+        topics, payloads, mark = self._inbox.topics[:count], self._inbox.payloads, self._event_mark
+        if mark not in b"".join(topics):
+            return []
+        places = {place for place, topic in enumerate(topics) if mark in topic}
+        if self._clock.wall:
+            places = {n for n in places if isinstance(p := payloads[n], bytes) and _ORDER.search(p)}
+        return sorted(place for place in places if place and place - 1 not in places)
+
+    def _step(self, batches: Iterable[Readings], reports: list[Report], now: float) -> None:
+        events = [report.event for report in reports if report.event]
+        batches = iter(batches)
+        if (first := next(batches, None)) is None and not reports:
+            return
+        step = self._durable.step(first or no_readings(), events, now, self._listening.take())
+        self._account(step)
+        for readings in batches:
+            self._account(self._durable.step(readings, [], now))
+        refusals = iter(step.refusals)
+        for machine, ref, event, problem in reports:
+            if event and (problem := next(refusals)):
+                fields = event_fields(event, self._clock)
+                self._decoder.refuse(machine, fields, Cause.BAD_EVENT, problem)
+            elif (
+                event
+                and event.kind in REPORTS
+                and self._durable.engine.clock_of(machine) == -np.inf
+            ):
+                problem = f"no reading has come from a machine named {machine!r}"
+                self._vitals.log_seldom(
+                    logging.INFO, "stranger", f"keeping an event, but {problem}"
+                )
+            if ref:
+                self._publisher.prepare_receipt(machine, ref, problem)
+
+    def _account(self, step: Step) -> None:
+        self._publisher.prepare(step)
+        for machine in step.no_room.machine.tolist():
+            detail = f"limits.machines is {self._config.limits.machines}"
+            self._decoder.refuse(step.no_room.names[machine], {}, Cause.TOO_MANY_MACHINES, detail)
+        self._count_gaps(step)
+        self._vitals.fallbacks.update(
+            duplicate=step.duplicates,
+            late=step.settled.late,
+            time_glitch=step.settled.glitches,
+            clock_restart=len(step.settled.restarts),
+            running_unknown=step.unsure,
+        )
+
+    def _count_gaps(self, step: Step) -> None:
+        rows = step.settled.rows
+        group = self._durable.engine.groups.numbers(rows.machine)
+        for number, model in enumerate(self._durable.kit.models):
+            if model and (ours := group == number).any():
+                missing = np.isnan(
+                    align(rows.values, rows.signals, model.manifest.features.signals)
+                )
+                unscored = np.isnan(step.outcomes[FAILURE_RISK].score) & step.working
+                self._vitals.fallbacks.update(
+                    missing_signal=int(missing[ours].any(axis=1).sum()) if missing.any() else 0,
+                    unscored=int((unscored & ours[step.alive]).sum()),
+                )
+
+    def _expected(self, machine: str, last: float | None) -> float:
+        engine = self._durable.engine
+        return (engine.clock_of(machine) if last is None else last) + engine.pace.interval
+
+    def _reject(self, reject: Reject) -> None:
+        self._vitals.rejected[reject.reason] += 1
+        self._publisher.reject(reject)
+        text = f"refused a message on {reject.topic!r}: {reject.reason}: {reject.detail!r}"
+        self._vitals.log_seldom(logging.WARNING, reject.reason, text)

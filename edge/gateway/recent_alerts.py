@@ -1,0 +1,71 @@
+"""The latest word on each alert, of which the metrics name a bounded number.
+
+That an alert is missing from the list says nothing: it may have been crowded out, or the gateway
+may be down. So one that clears is listed as cleared for a while, and that is what gets emailed.
+"""
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from edge.core.alerts import Alert
+
+LISTED = 1000
+CLEARED_FOR_S = 900.0
+
+
+class Notice(NamedTuple):
+    alert: Alert
+    at: float  # when it was announced, on the wall clock
+    was: str = ""  # for a cleared alert, its last sentence before that
+    paged: bool = True  # or else it has been shelved all its life, and nobody awaits its end
+
+
+class Bulletin:
+    def __init__(self) -> None:
+        # By kind, state and severity; then by machine, oldest first.
+        self._groups: dict[tuple[str, str, str], OrderedDict[str, Notice]] = defaultdict(
+            OrderedDict
+        )
+
+    def post(self, alerts: Iterable[Alert], now: float) -> None:
+        for alert in alerts:
+            last = self._remove(alert.machine, alert.kind)
+            last = last if last and last.alert.id == alert.id else None
+            paged = last.paged or alert.state == "raised" if last else alert.state != "shelved"
+            cleared = alert.state == "cleared"
+            if paged or not cleared:
+                notice = Notice(alert, now, last.alert.text if last and cleared else "", paged)
+                self._groups[alert.kind, alert.state, alert.severity][alert.machine] = notice
+
+    def listed(self, now: float) -> list[Notice]:
+        """The newest of each group. Groups share the room evenly, and what a small one leaves goes
+        to the others: so a flood of one kind never hides another."""
+        self._expire(now)
+        listed: list[Notice] = []
+        groups = sorted(self._groups.values(), key=len)
+        for place, group in enumerate(groups):
+            share = (LISTED - len(listed)) // (len(groups) - place)
+            listed += islice(reversed(group.values()), share)
+        return listed
+
+    def counts(self) -> Counter[tuple[str, str]]:
+        """By state and severity, listed or not."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for (_, state, severity), group in self._groups.items():
+            counts[state, severity] += len(group)
+        return counts
+
+    def _remove(self, machine: str, kind: str) -> Notice | None:
+        for key, group in self._groups.items():
+            if key[0] == kind and machine in group:
+                return group.pop(machine)
+        return None
+
+    def _expire(self, now: float) -> None:
+        for (_, state, _), group in self._groups.items():
+            while (
+                state == "cleared" and group and now - next(iter(group.values())).at > CLEARED_FOR_S
+            ):
+                group.popitem(last=False)

@@ -1,0 +1,90 @@
+"""Which signals drove a risk: found by asking the model what it would say without them."""
+
+import numpy as np
+
+from edge.core.alerts import Reason
+from edge.core.arrays import Floats, Singles
+from edge.model.inference import Model
+
+_MOST_REASONS = 3
+_LEAST_SHARE = 0.1
+_SETTLED_AGE = 2.0  # horizons; a younger baseline may itself be of a worn machine
+_HEALTHY_VARIANCE = np.log(2)  # directions are scaled to a healthy variance of 1
+_TIE_BREAK = 0.01
+_CELLS_PER_RUN = 1 << 21
+
+
+def reasons(model: Model, values: Floats, inputs: Singles) -> list[list[Reason]]:
+    """Per reading, strongest first. `values` are in the order of the model's signals."""
+    share, normal = attribute(model, values, inputs)
+    sensors, units = model.features.sensors, model.manifest.units
+    # What a machine reads at a standstill says nothing of why it was at risk while running.
+    stopped = model.features.scaler.stopped(values)
+    values = values[:, -len(sensors) :]
+    return [
+        [
+            Reason(
+                sensors[sensor],
+                None if stopped[row] else float(values[row, sensor]),
+                None if stopped[row] else float(f"{normal[row, sensor]:.6g}"),
+                units.get(sensors[sensor]),
+                round(float(share[row, sensor]), 3),
+            )
+            for rank, sensor in enumerate(strongest)
+            if not rank or share[row, sensor] >= _LEAST_SHARE
+        ]
+        for row, strongest in enumerate(np.argsort(-share)[:, :_MOST_REASONS].tolist())
+    ]
+
+
+def attribute(model: Model, values: Floats, inputs: Singles) -> tuple[Floats, Floats]:
+    """Per reading and sensor: its share of the risk, and what it would read in health."""
+    features = model.features
+    standard = features.scaler.standardise(values)
+    corrected, expected = features.corrector.correct(standard)
+    trust = np.minimum(np.expm1(inputs[:, [features.age]]) / _SETTLED_AGE, 1)
+    healthy = trust * inputs[:, features.baselines]
+    change, present = inputs[:, features.readings] - healthy, ~np.isnan(corrected.T)
+
+    most = _CELLS_PER_RUN // features.width**2 + 1
+    parts = [slice(start, start + most) for start in range(0, len(inputs), most)]
+    falls = np.vstack([_falls(model, inputs[part], trust[part]) for part in parts])
+    by_direction, by_change, by_level = np.split(falls, [features.count, -change.shape[1]], axis=1)
+    # A direction's part goes to the sensors that are pushing along it.
+    push = features.directions[expected.regime, :, :-1] * change[:, None]
+    push = np.maximum(push * np.sign(push.sum(axis=2, keepdims=True)), 0)
+    push /= push.sum(axis=2, keepdims=True) + 1e-12
+    weight = (by_direction[:, :, None] * push).sum(axis=1) + by_change
+    weight = (weight + _TIE_BREAK * (by_level + _TIE_BREAK * (np.abs(change) + 1e-6))) * present
+
+    standard[features.corrector.contexts :] = expected.level + expected.noise * healthy.T
+    normal = features.scaler.restore(standard)[:, features.corrector.contexts :]
+    return weight / weight.sum(axis=1, keepdims=True), normal
+
+
+def _falls(model: Model, inputs: Singles, trust: Floats) -> Floats:
+    """How far the log odds fall with one thing healthy: each direction, then each sensor at its
+    own baseline, then each sensor at the fleet's."""
+    features = model.features
+    count, sensors = features.count, np.arange(len(features.sensors))
+    trials = np.repeat(inputs[:, None], count + 2 * len(sensors) + 1, axis=1)
+    for direction in range(count):
+        trends = trials[:, direction, direction : features.age : count]
+        trends[:, :1] *= trust
+        trends[:, 1:-1] = 0
+        trends[:, -1] = np.minimum(trends[:, -1], _HEALTHY_VARIANCE)
+    reading = features.readings.start + sensors
+    trials[:, count + sensors, reading] = trust * inputs[:, features.baselines]
+    trials[:, count + len(sensors) + sensors, reading] = 0
+    odds = model.log_odds(trials.reshape(-1, features.width)).reshape(trials.shape[:2])
+    return np.maximum(odds[:, -1:] - odds[:, :-1], 0)
+
+
+def in_words(reason: Reason) -> str:
+    value, normal, unit = reason.value, reason.normal, f" {reason.unit}" if reason.unit else ""
+    if value is None or normal is None:
+        return f"{reason.signal} was abnormal when it last ran"
+    # As few digits as tell the two apart.
+    digits = next((n for n in range(3, 7) if f"{value:.{n}g}" != f"{normal:.{n}g}"), 3)
+    shown, usual = (f"{float(f'{number:.{digits}g}'):g}{unit}" for number in (value, normal))
+    return f"{reason.signal} is {shown} against a normal {usual}"

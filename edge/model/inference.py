@@ -1,0 +1,183 @@
+"""Loads a model file, and runs it on batches with onnxruntime."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from edge.core.arrays import Floats, Singles
+from edge.core.errors import UserError
+from edge.core.rows import Rows
+from edge.core.segments import Runs
+from edge.model.features import Features
+from edge.model.manifest import Manifest, NormalManifest, TableManifest, parse_manifest
+from edge.model.operator_allowlist import check_operators
+
+MAX_BYTES = 64 << 20
+INPUT, RISK, LOG_ODDS, LIFE = "features", "risk", "log_odds", "remaining_life"
+MACHINE, SIGNALS, CONDITIONS = "machine", "signals", "conditions"
+_ROWS_PER_RUN = 512  # keeps the layers' activations in cache
+
+Loaded = TypeVar("Loaded")
+
+
+class Graph:
+    """The networks of a model file, whatever they are fed."""
+
+    def __init__(self, content: bytes) -> None:
+        """From bytes, so that the id covers all that runs, and no other file can be read."""
+        self.content = content
+        self.id = hashlib.sha256(content).hexdigest()[:12]
+        check_operators(content)
+        with _refusing():
+            self._session = _open_session(content)
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.has_life = LIFE in {output.name for output in self._session.get_outputs()}
+
+    def predict(self, features: Singles) -> tuple[Floats, Floats | None]:
+        """Risk, and remaining life's estimate, low and high. NaN for what is not finite."""
+        outputs = self._run({RISK: 1, LIFE: 3} if self.has_life else {RISK: 1}, features)
+        # A sigmoid turns an infinite input into a confident answer, so look at the inputs too.
+        outputs[~np.isfinite(outputs[:, 0] + np.einsum("ij->i", features))] = np.nan
+        return outputs[:, 0].clip(0, 1), outputs[:, 1:] if self.has_life else None
+
+    def log_odds(self, features: Singles) -> Floats:
+        return self._run({LOG_ODDS: 1}, features)[:, 0]
+
+    def _run(self, widths: dict[str, int], features: Singles) -> Floats:
+        outputs = np.empty((len(features), sum(widths.values())))
+        for start in range(0, len(features), _ROWS_PER_RUN):
+            rows = features[start : start + _ROWS_PER_RUN]
+            # One row alone would go through another kernel, which rounds differently.
+            fed = rows if len(rows) > 1 else rows.repeat(2, axis=0)
+            results = self._session.run(list(widths), {INPUT: fed})
+            outputs[start : start + len(rows)] = np.concatenate(results, axis=1)[: len(rows)]
+        return outputs
+
+    def _try_out(self, width: int) -> None:
+        ordinary = np.zeros((2, width), np.float32)
+        if not np.isfinite(self.predict(ordinary)[0] + self.log_odds(ordinary)).all():
+            raise UserError("it gives no finite risk for an ordinary reading; train it again")
+
+
+class Model(Graph):
+    """A model of machines over time."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        manifest = parse_manifest(self.metadata)
+        if isinstance(manifest, TableManifest):
+            raise UserError(
+                "it was trained on independent rows (--label-column), so only `score` and "
+                "`evaluate` can use it; to watch machines, train on a history with --horizon"
+            )
+        if isinstance(manifest, NormalManifest):
+            raise UserError(
+                "it is a model of normal behaviour, and this needs one trained on failures"
+            )
+        self.manifest: Manifest = manifest
+        with _refusing():
+            self.features = features = Features(manifest.features)
+            self._try_out(features.width)
+            # A recipe whose tables do not fit each other fails here, and not on a live reading.
+            first, signals = np.zeros(1, np.int64), manifest.features.signals
+            reading = Rows(first, first, np.zeros(1), signals, np.ones((1, len(signals))))
+            features.update(reading, Runs(first), np.zeros((1, features.memory_width)))
+
+
+class TableModel(Graph):
+    """A model of independent rows."""
+
+    def __init__(self, content: bytes, manifest: TableManifest) -> None:
+        super().__init__(content)
+        self.manifest = manifest
+        with _refusing():
+            self._try_out(manifest.features.width)
+            self.risk(np.zeros((1, len(manifest.features.inputs))))
+
+    def risk(self, values: Floats) -> Floats:
+        parts = np.array_split(values, len(values) // (32 * _ROWS_PER_RUN) + 1)
+        return np.concatenate([self.predict(self.manifest.features.features(p))[0] for p in parts])
+
+
+class NormalModel(Graph):
+    """A model of normal behaviour. Its graph gives what was learned of a machine, by number."""
+
+    def __init__(self, content: bytes, manifest: NormalManifest) -> None:
+        super().__init__(content)
+        self.manifest = manifest
+        self.machines = {name: number for number, name in enumerate(manifest.machines)}
+        count, width = len(manifest.since), len(manifest.columns.context) + 1
+        with _refusing():
+            asked = {MACHINE: np.arange(len(manifest.machines))}
+            signals, conditions = self._session.run([SIGNALS, CONDITIONS], asked)
+        self.signals: Floats = signals
+        self.conditions: Floats = conditions
+        shapes = (count, len(manifest.signals), 5 + width), (count, width, 4 + width)
+        finite = np.isfinite(signals).all() and np.isfinite(conditions).all()
+        if (signals.shape, conditions.shape) != shapes or not (finite and manifest.learn > 0):
+            raise UserError("its tables do not fit its manifest; copy or train it again")
+
+
+Served = Model | NormalModel
+
+
+def machine_model(content: bytes) -> Served:
+    """Either of the kinds that a gateway serves."""
+    manifest = parse_manifest(Graph(content).metadata)
+    if isinstance(manifest, NormalManifest):
+        return NormalModel(content, manifest)
+    return Model(content)
+
+
+def any_model(content: bytes) -> Served | TableModel:
+    manifest = parse_manifest(Graph(content).metadata)
+    if isinstance(manifest, TableManifest):
+        return TableModel(content, manifest)
+    return machine_model(content)
+
+
+def load_model(path: Path) -> Model:
+    return load(path, Model)
+
+
+def load(path: Path, make: Callable[[bytes], Loaded]) -> Loaded:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise UserError(f"it is over the limit of {MAX_BYTES >> 20} MB")
+        return make(content)
+    except OSError as error:
+        raise UserError(f"cannot read the model {path}: {error.strerror}") from None
+    except UserError as error:
+        raise UserError(f"cannot use the model {path}: {error}") from None
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise UserError(f"it does not run ({error}); copy or train it again") from None
+
+
+def _open_session(content: bytes) -> Any:
+    # Both are read when onnxruntime starts, so they are set before it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["ORT_LOAD_CONFIG_FROM_MODEL"] = "0"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    # A pool of threads spins between batches, and costs a whole core.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # the heap has that room to spare between runs
+    options.log_severity_level = 4  # errors are raised; this keeps them from being printed too
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

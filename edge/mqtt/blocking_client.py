@@ -1,0 +1,67 @@
+"""A client for commands that publish and then exit. Its calls block, and fail with the cause."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from edge.config.broker import Broker
+from edge.core.errors import UserError
+from edge.mqtt.client import Link, Trouble
+from edge.mqtt.connection import Message, Session, passing_id
+from edge.mqtt.outbox import Outbox
+
+_CONNECT_S = 5.0
+_OUTAGE_S = 60.0
+_QUEUED = 200
+_FINAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
+
+
+class Sender:
+    def __init__(
+        self, broker: Broker, filters: Sequence[str] = (), max_payload: int = 1 << 20
+    ) -> None:
+        session = Session(passing_id(), filters, max_payload=max_payload)
+        self._link = Link(broker, session, self._on_trouble)
+        self._outbox = Outbox(self._link, limit=2 * _QUEUED)
+        self._trouble, self._final = "the broker does not answer", False
+        self.inbox = self._link.inbox
+
+    def __enter__(self) -> Self:
+        self._require(lambda: self._link.subscribed, _CONNECT_S)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._link.close()
+
+    def send(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        self._outbox.add(Message(topic, payload, retain))
+        if len(self._outbox) >= _QUEUED:
+            self._require(lambda: len(self._outbox) < _QUEUED // 2, _OUTAGE_S)
+
+    def flush(self) -> None:
+        """Returns once the broker has confirmed everything."""
+        self._require(lambda: not self._outbox, _OUTAGE_S)
+
+    def acknowledge(self) -> None:
+        self._link.acknowledge(len(self.inbox))
+
+    def wait(self, seconds: float, until: Callable[[], bool] = bool) -> bool:
+        """Keeps the connection going for that long, or until the condition holds."""
+        deadline = time.monotonic() + seconds
+        while not until():
+            left_s = deadline - time.monotonic()
+            if self._final:
+                raise UserError(self._trouble)
+            if left_s <= 0:
+                return False
+            self._outbox.pump()
+            self._link.poll(min(left_s, 0.1))
+        return True
+
+    def _require(self, condition: Callable[[], bool], seconds: float) -> None:
+        if not self.wait(seconds, condition):
+            raise UserError(self._trouble)
+
+    def _on_trouble(self, trouble: Trouble, explanation: str) -> None:
+        if not self._final:  # a refusal explains the dropped connection that follows it
+            self._trouble, self._final = explanation, trouble in _FINAL

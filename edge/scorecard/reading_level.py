@@ -1,0 +1,126 @@
+"""The reading level: was each reading's score right about the horizon that followed it?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.core.arrays import Flags, Floats, Ints, stretch
+from edge.core.lives import MAX_MACHINES, Place, machine_of, track_of
+
+OUTCOMES = ("tp", "fp", "fn", "tn", "pending")
+NEGATIVE, POSITIVE, PENDING, LEFT_OUT = range(4)
+
+_BUDGET = 150_000  # entries; compacting more would keep the gateway from its socket too long
+_SLICE = 8192
+_RECENT_HORIZONS = 1.5
+
+Labeller = Callable[[Ints, Floats], Ints]
+Horizons = Callable[[Ints], Floats]  # of machines
+
+
+def label(place: Place, time: Floats, clock: Floats, horizon: Floats) -> Ints:
+    """The truth about each reading, as far as it is known at `clock`."""
+    ahead = place.ends - time
+    unknown = (ahead == np.inf) & (clock - time <= horizon)
+    labels = np.where(unknown, PENDING, NEGATIVE)
+    labels = np.where(ahead <= horizon, np.where(place.failed, POSITIVE, LEFT_OUT), labels)
+    return np.where(time <= place.born, LEFT_OUT, labels)
+
+
+class _Grain(NamedTuple):
+    """In horizons: the width of recent and older buckets, and the age at which counts freeze."""
+
+    recent: float
+    older: float
+    frozen_after: float
+
+
+# The finest grain that fits the budget is used. A width of 0 keeps every stamp.
+_GRAINS = (
+    _Grain(0, 0, 32),
+    _Grain(0, 1 / 24, 32),
+    _Grain(0, 1 / 8, 8),
+    _Grain(1 / 96, 1 / 8, 8),
+    _Grain(1 / 24, 1 / 8, 8),
+    _Grain(1 / 8, 1 / 4, 4),
+    _Grain(1 / 4, 1 / 4, 2),
+)
+
+
+@dataclass
+class Tally:
+    """Predictions by track and time, kept so that a late report can still correct the counts."""
+
+    size: int = 0
+    track: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    time: Floats = field(default_factory=lambda: np.empty(0))
+    votes: NDArray[np.uint32] = field(default_factory=lambda: np.empty((0, 2), np.uint32))
+    frozen: Ints = field(default_factory=lambda: np.zeros((4, 2), np.int64))  # label, prediction
+    grain: int = 0
+    room: int = _BUDGET
+
+    def add(self, track: Ints, time: Floats, predicted: Flags) -> None:
+        span = slice(self.size, self.size + len(time))
+        self.size = span.stop
+        for column in (self.track, self.time, self.votes):
+            stretch(column, self.size)
+        self.track[span], self.time[span] = track, time
+        self.votes[span, 0], self.votes[span, 1] = ~predicted, predicted
+
+    def counts(self, labeller: Labeller) -> list[int]:
+        """In the order of OUTCOMES."""
+        table = self.frozen.copy()
+        for part in self._slices():
+            table += _table(labeller(self.track[part], self.time[part]), self.votes[part])
+        (tn, fp), (fn, tp) = table[[NEGATIVE, POSITIVE]].tolist()
+        return [tp, fp, fn, tn, int(table[PENDING].sum())]
+
+    def compact(self, labeller: Labeller, clock: Floats, lap: Ints, horizons: Horizons) -> None:
+        """Merges neighbours that share a label, which changes no count until more is reported."""
+        order = np.argsort(self.track[: self.size], kind="stable")
+        for column in (self.track, self.time, self.votes):
+            column[: self.size] = column.take(order, axis=0)
+        while True:
+            parts, self.size = self._slices(), 0
+            for part in parts:
+                machine = machine_of(self.track[part])
+                horizon = horizons(machine)
+                age = (clock[machine] - self.time[part]) / horizon
+                # The lap before this one can still get a late report; those before it cannot.
+                behind = track_of(machine, lap[machine]) - self.track[part]
+                age[behind > 0], age[behind > MAX_MACHINES] = _RECENT_HORIZONS, np.inf
+                self._merge(part, labeller(self.track[part], self.time[part]), age, horizon)
+            if self.size <= _BUDGET * 2 // 3 or self.grain == len(_GRAINS) - 1:
+                break
+            self.grain += 1
+        self.room = max(_BUDGET, self.size * 3 // 2)
+
+    def _merge(self, part: slice, labels: Ints, age: Floats, horizon: Floats) -> None:
+        """Puts what is left of these entries after those that are kept so far."""
+        track, time, grain = self.track[part], self.time[part], _GRAINS[self.grain]
+        width = horizon * np.where(age <= _RECENT_HORIZONS, grain.recent, grain.older)
+        # A width of nothing would divide by zero; this one parts any two stamps that differ.
+        bucket, old = np.floor(time / np.maximum(width, 1e-7)), age > grain.frozen_after
+        first = np.zeros(len(time), bool)
+        for column in (track, labels, bucket, old):
+            first[1:] |= column[1:] != column[:-1]
+        first[0] = True
+        starts = np.flatnonzero(first)
+        votes, old = np.add.reduceat(self.votes[part], starts), old[starts]
+        self.frozen += _table(labels[starts[old]], votes[old])
+        middles = ((starts + np.append(starts[1:], len(time)) - 1) // 2)[~old]
+        kept = slice(self.size, self.size + len(middles))
+        self.track[kept], self.time[kept] = track[middles], time[middles]
+        self.votes[kept], self.size = votes.compress(~old, axis=0), kept.stop
+
+    def _slices(self) -> list[slice]:
+        """Small enough that their intermediate arrays stay in cache."""
+        return [slice(at, min(at + _SLICE, self.size)) for at in range(0, self.size, _SLICE)]
+
+
+def _table(labels: Ints, votes: NDArray[np.uint32]) -> Ints:
+    sums = [np.bincount(labels, votes[:, predicted], minlength=4) for predicted in (0, 1)]
+    return np.column_stack(sums).astype(np.int64)

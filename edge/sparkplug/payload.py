@@ -1,0 +1,100 @@
+"""The Sparkplug B payload, as far as numbers go. Its field numbers are the specification's."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+from edge.core.patterns import MAX_MATCHED_CHARS
+from edge.core.protobuf_schema import Outline, message_class
+from edge.decode.to_readings import number
+
+Metric = Any
+Reader = Callable[[Metric], float]
+
+OUTLINE: Outline = {
+    "Payload": {"timestamp": (1, "uint64"), "metrics": (2, "Metric[]"), "seq": (3, "uint64")},
+    "Metric": {
+        "name": (1, "bytes"),
+        "alias": (2, "uint64"),
+        "timestamp": (3, "uint64"),
+        "datatype": (4, "uint32"),
+        "is_historical": (5, "bool"),
+        "is_null": (7, "bool"),
+        "properties": (9, "Properties"),
+        "int_value": (10, "uint32"),
+        "long_value": (11, "uint64"),
+        "float_value": (12, "float"),
+        "double_value": (13, "double"),
+        "boolean_value": (14, "bool"),
+        "string_value": (15, "bytes"),
+        "template": (18, "Template"),
+    },
+    "Properties": {"keys": (1, "bytes[]"), "values": (2, "Property[]")},
+    "Property": {"is_null": (2, "bool"), "int_value": (3, "uint32")},
+    "Template": {"metrics": (2, "Metric[]"), "is_definition": (5, "bool")},
+}
+QUALITY = b"Quality"
+LAST_MS = 10**14  # the year 5138
+_VALUES = ("double_value", "float_value", "long_value", "int_value", "boolean_value")
+_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+_FIELDS = {5: "int_value", 6: "int_value", 7: "int_value", 8: "long_value", 9: "float_value"}
+_FIELDS |= {10: "double_value", 11: "boolean_value"}
+_BOOLEAN, _STRING, TEMPLATE = 11, 12, 19
+
+
+@cache
+def payload_class() -> Any:
+    return message_class(OUTLINE, "Payload")
+
+
+def rebirth_request(now: float) -> bytes:
+    stamp = int(now * 1000)
+    ask = {"name": b"Node Control/Rebirth", "datatype": _BOOLEAN, "boolean_value": True}
+    payload = payload_class()(timestamp=stamp, metrics=[ask | {"timestamp": stamp}])
+    return bytes(payload.SerializeToString())
+
+
+def reader(datatype: int) -> Reader | None:
+    """A quick way to a metric's number, or None if the type holds none. Where it gives 0, the
+    value may be elsewhere or absent, and `any_number` has the last word."""
+    if datatype in _FIELDS:
+        return attrgetter(_FIELDS[datatype])
+    if bits := _SIGNED_BITS.get(datatype):
+        # Two's complement, which senders extend to 8, 16, 32 or 64 bits as they see fit.
+        half = 1 << bits - 1
+        return lambda metric: ((metric.int_value or metric.long_value) + half) % (2 * half) - half
+    return any_number if datatype in (0, _STRING) else None
+
+
+def any_number(metric: Metric) -> float:
+    for name in _VALUES:
+        if metric.HasField(name):
+            return float(getattr(metric, name))
+    return number(metric.string_value)
+
+
+def sign_is_unknown(metric: Metric) -> bool:
+    """An integer with no type may be a negative one."""
+    return not metric.datatype and bool(metric.int_value or metric.long_value)
+
+
+def quality(metric: Metric) -> int | None:
+    properties = metric.properties
+    for key, value in zip(properties.keys, properties.values, strict=False):
+        if key == QUALITY and not value.is_null:
+            return int(value.int_value)
+    return None
+
+
+def members(name: bytes, metric: Metric) -> Iterator[tuple[bytes, Metric]]:
+    """A template's metrics by their full names. Each takes on what its template says of itself."""
+    if metric.template.is_definition or len(name) > MAX_MATCHED_CHARS:
+        return
+    for member in metric.template.metrics:
+        member.timestamp = member.timestamp or metric.timestamp
+        member.is_historical |= metric.is_historical
+        if member.HasField("template"):
+            yield from members(name + b"/" + member.name, member)
+        else:
+            yield name + b"/" + member.name, member

@@ -1,0 +1,101 @@
+"""One machine's recent signals and scores, gathered from the recording a little at each request."""
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from edge.core.arrays import Floats
+from edge.store.recording import Scored, View
+
+BUCKETS = 400  # at most; each keeps two points
+_REQUEST_S = 0.04
+_REACH_BYTES = 500_000_000  # of the recording, for one trace
+_LEAST_BYTES = 100_000  # that a chunk counts for, so that their number is bounded too
+
+
+class Series(NamedTuple):
+    time: Floats
+    values: Floats
+
+
+class Lines(NamedTuple):
+    scores: dict[str, Series]
+    signals: dict[str, Series]
+
+
+class Trace:
+    def __init__(self, machine: int, lap: int) -> None:
+        self._machine, self._lap = machine, lap
+        self._lines = Lines({}, {})
+        self._costs: dict[int, int] = {}  # of the chunks that are in the lines
+        self._oldest_id = 0  # earlier chunks are known to be too old
+
+    def read(self, view: View, since: float) -> tuple[Lines, bool]:
+        """What is known from `since` on, and whether another request would find more."""
+        unfinished = self._gather(view, since)
+        return self._with(view.open_rows(self._machine), since), unfinished
+
+    def _gather(self, view: View, since: float) -> bool:
+        deadline, costs, spent = math.inf, {}, 0
+        for chunk_id in view.chunk_ids(since):
+            if spent >= _REACH_BYTES or chunk_id < self._oldest_id:
+                break
+            if chunk_id not in self._costs:
+                if time.monotonic() >= deadline:
+                    return True
+                deadline = min(deadline, time.monotonic() + _REQUEST_S)
+                self._costs[chunk_id] = max(self._take(view, chunk_id, since), _LEAST_BYTES)
+            costs[chunk_id] = self._costs[chunk_id]
+            spent += costs[chunk_id]
+        self._costs = costs
+        return False
+
+    def _take(self, view: View, chunk_id: int, since: float) -> int:
+        scored, cost = view.chunk(chunk_id, self._machine)
+        if scored:
+            self._lines, rows = self._with(scored, since), scored.rows
+            earlier = (rows.lap >= 0) & (rows.lap < self._lap)
+            if (earlier | ((rows.lap == self._lap) & (rows.time < since))).any():
+                self._oldest_id = chunk_id
+        return cost
+
+    def _with(self, scored: Scored, since: float) -> Lines:
+        rows = scored.rows
+        # Stamps compare only within a lap.
+        stamps = np.where(rows.lap == self._lap, rows.time, np.nan)
+        signals = dict(zip(rows.signals, rows.values.T, strict=True))
+        return Lines(
+            _merged(self._lines.scores, stamps, scored.scores, since),
+            _merged(self._lines.signals, stamps, signals, since),
+        )
+
+
+def _merged(
+    known: dict[str, Series], stamps: Floats, columns: dict[str, Floats], since: float
+) -> dict[str, Series]:
+    merged = {}
+    for name in known | columns:
+        at, values = known.get(name, (stamps[:0], stamps[:0]))
+        if name in columns:
+            at, values = np.append(at, stamps), np.append(values, columns[name])
+        kept = np.flatnonzero((at >= since) & np.isfinite(values))
+        if len(kept):
+            kept = kept[np.argsort(at[kept], kind="stable")]
+            merged[name] = thinned(Series(at[kept], values[kept]))
+    return merged
+
+
+def thinned(series: Series) -> Series:
+    """Keeps the two ends, and each bucket's lowest and highest point: no spike is lost."""
+    at, values = series
+    # A power of two: buckets then nest as a series grows, and the line holds still.
+    width = 2.0 ** math.ceil(math.log2((at[-1] - at[0]) / BUCKETS or 1))
+    _, starts, bucket = np.unique(np.floor(at / width), return_index=True, return_inverse=True)
+    kept = np.zeros(len(at), bool)
+    kept[[0, -1]] = True
+    for extreme in (np.minimum, np.maximum):
+        reached = np.flatnonzero(values == extreme.reduceat(values, starts)[bucket])
+        kept[reached[np.searchsorted(reached, starts)]] = True
+    return Series(at[kept], values[kept])

@@ -1,0 +1,152 @@
+import sqlite3
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from edge.config.config import Config, Recording
+from edge.core.errors import UserError
+from edge.core.readings import Readings
+from edge.engine.pipeline import load_kit
+from edge.store import journal as durable_module
+from edge.store import recording as recording_module
+from edge.store.database import FILE_NAME, open_for_gateway, refusing_damage
+from edge.store.journal import DurableEngine
+from simulator.plant import Plant
+from tests.rig.stress import twin_of
+
+NOW, KIND = 1.8e9, "failure_risk"
+PLANT = Plant(machines=20, days=30, seed=2, interval_s=3600)
+BATCHES = list(PLANT.readings(chunk_rows=700))
+
+
+@pytest.fixture
+def opened(plant, tmp_path, monkeypatch):
+    monkeypatch.setattr(durable_module, "_JOURNAL_BLOCKS", 4)
+    monkeypatch.setattr(recording_module, "_CHUNK_CELLS", 12_000)
+    setup = load_kit(Config(model=plant.model))
+
+    @contextmanager
+    def open_engine(name="state", **retention):
+        with open_for_gateway(tmp_path / name) as db, refusing_damage(tmp_path / name):
+            yield DurableEngine(db, Recording(**retention), setup)
+
+    return open_engine
+
+
+def feed(durable, batches, events=(), now=NOW):
+    """Returns the last batch's risks."""
+    durable.step(batches[0].take(slice(0)), list(events), now)
+    for batch in batches:
+        step = durable.step(batch, [], now)
+        durable.commit(now)
+    return step.scores(KIND)[:, 0]
+
+
+def test_reopening_after_every_batch_changes_nothing(opened):
+    with opened("calm") as calm:
+        expected = feed(calm, BATCHES, PLANT.events())
+        recorded = sum(map(len, calm.recording))
+    for number, batch in enumerate(BATCHES):
+        with opened() as durable:
+            risks = feed(durable, [batch], () if number else PLANT.events())
+            durable.step(BATCHES[-1], [], NOW + 1)  # never committed
+    with opened() as durable:
+        np.testing.assert_array_equal(risks, expected)
+        assert durable.engine.scorecard.totals(KIND) == calm.engine.scorecard.totals(KIND)
+        assert durable.engine.state.ledgers == calm.engine.state.ledgers
+        assert sum(map(len, durable.recording)) == recorded == sum(map(len, BATCHES))
+
+
+def test_late_reports_leave_the_features_that_timely_ones_would(opened):
+    with opened("timely") as timely, opened("late") as late, opened("never") as never:
+        expected = feed(timely, BATCHES, PLANT.events())
+        feed(late, BATCHES[:-1])
+        assert feed(late, BATCHES[-1:], PLANT.events()) == pytest.approx(
+            expected, abs=1e-5, nan_ok=True
+        )
+        assert feed(never, BATCHES) != pytest.approx(expected, abs=1e-5, nan_ok=True)
+
+
+def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plant, tmp_path):
+    twin = twin_of(plant.model, tmp_path / "twin.onnx")
+    with opened("steady") as steady, opened() as durable:
+        expected = feed(steady, BATCHES, PLANT.events())
+        feed(durable, BATCHES[:-3])
+        durable.change(load_kit(Config(model=tmp_path / "twin.onnx")))
+        for _ in range(8):
+            durable.advance_swap()
+        feed(durable, BATCHES[-3:-1], PLANT.events())
+        assert durable.swapping
+        while durable.swapping:
+            durable.advance_swap()
+        durable.commit(NOW)
+    with opened() as durable:
+        assert durable.models[0].id == twin
+        risks = feed(durable, BATCHES[-1:])
+        assert risks == pytest.approx(expected, abs=1e-5, nan_ok=True)
+        totals = durable.engine.scorecard.totals(KIND)["reading"]
+        assert sum(totals.values()) <= len(BATCHES[-1])
+
+
+def test_old_readings_leave_the_recording(opened):
+    with opened(max_age_days=1) as durable:
+        feed(durable, BATCHES[:2])
+        feed(durable, BATCHES[2:3], now=NOW + 4000)
+        feed(durable, BATCHES[3:4], now=NOW + 2 * 86_400)
+        assert sum(map(len, durable.recording)) == len(BATCHES[3])
+
+
+def test_the_folder_stays_under_its_cap(opened, tmp_path):
+    signals, rng, largest = tuple(f"s{n}" for n in range(100)), np.random.default_rng(0), 0
+    with opened(max_size_mb=100) as durable:
+        for start in range(0, 200_000, 2000):
+            time = 1.7e9 + np.arange(start, start + 2000.0)
+            batch = Readings(
+                ["m"], np.zeros(2000, np.int64), time, signals, rng.random((2000, 100))
+            )
+            feed(durable, [batch])
+            largest = max(largest, sum(f.stat().st_size for f in (tmp_path / "state").iterdir()))
+        assert 40e6 < largest < 100e6
+        assert [rows for rows in durable.recording if len(rows)][-1].time[-1] == time[-1]
+
+
+def run_sql(statement):
+    def spoil(path):
+        with sqlite3.connect(path) as db:
+            db.execute(statement)
+        db.close()
+
+    return spoil
+
+
+def flip_the_middle(path):
+    content = bytearray(path.read_bytes())
+    content[content.index(b"duplicates") + 40] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (run_sql("PRAGMA user_version = 99"), "state format 99.*upgrade Forewarn"),
+        (run_sql("DELETE FROM snapshot"), "damaged"),
+        (run_sql("DELETE FROM snapshot WHERE id = 1"), "damaged"),
+        (run_sql("UPDATE snapshot SET piece = zeroblob(length(piece)) WHERE id = 1"), "checksum"),
+        (run_sql("DELETE FROM journal WHERE id = 1"), "damaged"),
+        (run_sql("DROP TABLE outbox"), "damaged"),
+        (flip_the_middle, "damaged.*checksum.*move it aside"),
+        (lambda path: path.write_bytes(b""), "damaged"),
+        (lambda path: path.write_bytes(b"not a database" * 1000), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:70_000]), "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_refused_and_left_as_it_is(opened, tmp_path, spoil, said):
+    with opened() as durable:
+        feed(durable, BATCHES[:3])
+    path = tmp_path / "state" / FILE_NAME
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(UserError, match=said), opened():
+        pass
+    assert path.read_bytes() == before

@@ -1,0 +1,98 @@
+"""What a model of normal behaviour learned, and what it makes of its own history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.core.alerts import ANOMALY
+from edge.core.clock import Duration
+from edge.detectors.anomaly import state_layout as at
+from edge.engine.engine import Engine
+from edge.model.inference import NormalModel
+from trainer.anomaly.fit import Learned
+from trainer.backtest.replay import play
+from trainer.history.column_names import counted, some
+from trainer.history.history import History
+from trainer.report.template import render
+
+_MOST_MACHINES = 200  # on the page
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    name: str
+    learned_from: Duration
+    in_alarm: float  # a share of its running readings
+    alerts: list[str]
+    normals: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    model: str
+    sentences: list[str]
+    machines: list[Machine]  # those most in alarm first
+
+
+def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: History) -> Findings:
+    manifest, names, wall = model.manifest, history.readings.names, history.clock.wall
+    running, alarmed = np.zeros((2, len(names)))
+    alerts: dict[str, dict[str, str]] = {name: {} for name in names}
+    for step in play(engine, history, "checking"):
+        machine = step.settled.rows.machine[step.alive][step.working]
+        running += np.bincount(machine, minlength=len(names))
+        alarmed += np.bincount(machine, step.outcomes[ANOMALY].firing[step.working], len(names))
+        for alert in (alert for alert in step.alerts if alert.kind == ANOMALY):
+            alerts[alert.machine].setdefault(alert.id, f"{alert.raised}: {alert.text}")
+    machines = [
+        Machine(
+            names[machine],
+            Duration(learned.periods[number] * manifest.learn, wall),
+            alarmed[machine] / running[machine],
+            list(alerts[names[machine]].values()),
+            _normals(model, learned.tables, number),
+        )
+        for number, machine in enumerate(learned.machines)
+    ]
+    machines.sort(key=lambda machine: -machine.in_alarm)
+
+    context, usual = manifest.columns.context, np.median(learned.periods) * manifest.learn
+    judged = learned.tables.signals[..., at.SCATTER].max(axis=0) > 0
+    signals = [name for name, is_judged in zip(manifest.signals, judged, strict=True) if is_judged]
+    worst = [f"{m.name} ({m.in_alarm:.0%})" for m in machines if m.alerts]
+    sentences = [
+        f"No failures were given, so this is a model of normal behaviour: of {some(signals, 20)}"
+        + (f", allowing for {', '.join(context)}." if context else "."),
+        f"It knows {counted(len(machines), 'machine')}, typically from {Duration(usual, wall)} of "
+        f"running. Others, and any that is repaired, learn for {Duration(manifest.learn, wall)}.",
+        f"{alarmed.sum() / running.sum():.1%} of this history would have been in alarm, in "
+        f"{counted(sum(map(len, alerts.values())), 'alert')}"
+        + (f": {some(worst)}." if worst else "."),
+    ]
+    if unknown := [name for name in names if name not in model.machines]:
+        sentences.append(f"Too little was recorded of {some(unknown)}.")
+    if idle := [name for name in manifest.signals if name not in (*signals, *context)]:
+        sentences.append(f"Not judged, being counters, always zero or often missing: {some(idle)}.")
+    return Findings(model.id, sentences, machines)
+
+
+def _normals(model: NormalModel, tables: at.Tables, life: int) -> list[str]:
+    names, units, normals = model.manifest.signals, model.manifest.units, []
+    for name, notes in zip(names, tables.signals[life], strict=True):
+        if notes[at.SCATTER]:
+            band = f"{notes[at.SCATTER] * notes[at.WIDTH]:.3g} {units.get(name, '')}".strip()
+            partner = f", moving with {names[int(notes[at.PARTNER])]}"
+            normals.append(
+                f"{name} {notes[at.MEAN]:.5g} ± {band}{partner if notes[at.CORRELATION] else ''}"
+            )
+    return normals
+
+
+def summary(findings: Findings) -> str:
+    return "\n".join(findings.sentences)
+
+
+def page(name: str, findings: Findings) -> str:
+    return render(
+        "trainer.anomaly", "report.html", name=name, findings=findings, most=_MOST_MACHINES
+    )

@@ -1,0 +1,1 @@
+"""Runs the gateway's engine over a history."""

@@ -1,0 +1,155 @@
+"""`evaluate`: the scorecard that the gateway would show after a history."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.core.alerts import SENSOR
+from edge.core.arrays import Flags, Floats
+from edge.core.clock import Clock, Duration
+from edge.core.errors import UserError
+from edge.engine.engine import Engine
+from edge.scorecard import reading_level as readings
+from edge.scorecard.alert_level import Verdict
+from edge.scorecard.scorecard import Counts, precision, recall
+from trainer.backtest.replay import play
+from trainer.history.history import History
+from trainer.support.csv_writer import as_text, writing_csv
+
+Results = dict[str, dict[str, Any]]
+
+
+def narrowed(engine: Engine, kind: str) -> Engine:
+    """A new engine with only what bears on this kind. Sensor checks do: they hide broken values."""
+    if kind not in engine.state.marks:
+        return engine
+    groups = [
+        replace(group, detectors=[d for d in group.detectors if d.kind in (kind, SENSOR)])
+        for group in engine.groups.all
+    ]
+    return Engine(groups, engine.pace)
+
+
+def evaluate(engine: Engine, history: History, kind: str) -> Results:
+    if kind not in engine.state.marks:
+        raise UserError(
+            f"--kind is {kind!r}; what is graded here is {', '.join(engine.state.marks)}"
+        )
+    # Every stamp is kept, so that these counts are exact at any size.
+    tally = engine.state.marks[kind].tally
+    tally.room = len(history.readings)
+    scores, labels = [], []
+    for step in play(engine, history, "scoring"):
+        score = step.outcomes[kind].score
+        scores.append(score[~np.isnan(score)])
+    # The tally holds the same rows. A step's worth at a time, to save memory.
+    for start, stop in pairwise(np.cumsum([0, *map(len, scores)])):
+        found = engine.scorecard.labels(tally.track[start:stop], tally.time[start:stop])
+        labels.append(found.astype(np.int8))
+    label = np.concatenate(labels)
+    settled = label <= readings.POSITIVE
+    judged = np.concatenate(scores)[settled]
+    del scores
+    leads = [v.lead for _, v in verdicts(engine, kind) if v.lead is not None]
+
+    results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
+    lead = statistics.median(leads) / history.clock.life_unit if leads else None
+    results["alert"]["median_lead"] = lead
+    results["reading"]["average_precision"] = average_precision(
+        judged, label[settled] == readings.POSITIVE
+    )
+    return results
+
+
+def evaluate_rows(risk: Floats, labels: Floats, threshold: float) -> Results:
+    """Each independent row is its own alert, so the two levels agree."""
+    known = ~np.isnan(risk + labels)
+    risk, positive = risk[known], labels[known] == 1
+    tn, fp, fn, tp = np.bincount(2 * positive + (risk >= threshold), minlength=4).tolist()
+    alert = {"true": tp, "false": fp, "missed": fn, "unverified": 0, "pending": 0}
+    reading = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    area = average_precision(risk, positive)
+    return {
+        "alert": _with_ratios(alert) | {"median_lead": None},
+        "reading": _with_ratios(reading) | {"average_precision": area},
+    }
+
+
+def _with_ratios(counts: Counts) -> dict[str, Any]:
+    return {**counts, "precision": precision(counts), "recall": recall(counts)}
+
+
+def average_precision(scores: Floats, positive: Flags) -> float | None:
+    """The precision at each positive's score, averaged. Equal scores stand or fall together."""
+    if not positive.any():
+        return None
+    everything, positives = np.sort(scores), np.sort(scores[positive])
+    flagged = len(everything) - np.searchsorted(everything, positives)
+    return float(np.mean((len(positives) - np.searchsorted(positives, positives)) / flagged))
+
+
+def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
+    for machine, ledger in sorted(engine.state.ledgers.items()):
+        if ledger.episodes.get(kind):
+            for grades in engine.scorecard.grades(kind, machine, retired=True):
+                yield from ((machine, verdict) for verdict in grades.verdicts)
+
+
+def write_alerts(engine: Engine, path: Path) -> int:
+    """Each episode and its outcome. One raised within another's window is `merged` into it."""
+    clock, rows = Clock(engine.pace.wall), []
+    for kind in engine.state.marks:
+        for machine, verdict in verdicts(engine, kind):
+            lead = verdict.lead and verdict.lead / clock.life_unit
+            false = verdict.earlier + (verdict.outcome == "false")
+            graded = [(verdict.episode, verdict.outcome, lead, false)]
+            for episode, *outcome in graded + [(e, "merged", None, 0) for e in verdict.covered]:
+                cleared = episode.cleared
+                if cleared is None and machine not in engine.state.boards[kind].open:
+                    cleared = verdict.end  # by the end of its life
+                times = clock.show(episode.raised), None if cleared is None else clock.show(cleared)
+                name = as_text(engine.state.fleet.names[machine])
+                rows.append((episode.id, name, kind, *times, *outcome))
+    for machine, ledger in sorted(engine.state.ledgers.items()):
+        name = as_text(engine.state.fleet.names[machine])
+        for kind in sorted(ledger.episodes.keys() - engine.state.marks.keys()):
+            for episode in ledger.episodes[kind]:
+                end = None if episode.cleared is None else clock.show(episode.cleared)
+                rows.append(
+                    (episode.id, name, kind, clock.show(episode.raised), end, None, None, 0)
+                )
+    header = "id", "machine", "kind", "raised", "cleared", "outcome", "lead", "false_windows"
+    with writing_csv(path, header) as writer:
+        writer.rows(rows)
+    return len(rows)
+
+
+def summary(results: Results, clock: Clock) -> str:
+    alert, reading = results["alert"], results["reading"]
+    lead, area = alert["median_lead"], reading["average_precision"]
+    lead_text = "none" if lead is None else Duration(lead * clock.life_unit, clock.wall)
+    return "\n".join(
+        [
+            f"Alerts    {_ratios(alert)}, median lead {lead_text}",
+            f"          {_counts(alert)}",
+            f"Readings  {_ratios(reading)}, average precision {_ratio(area)}",
+            f"          {_counts(reading)}",
+        ]
+    )
+
+
+def _ratios(level: dict[str, Any]) -> str:
+    return f"precision {_ratio(level['precision'])}, recall {_ratio(level['recall'])}"
+
+
+def _ratio(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def _counts(level: dict[str, Any]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in level.items() if type(count) is int)

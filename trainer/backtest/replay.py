@@ -1,0 +1,72 @@
+"""Steps the gateway's engine through a history."""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from edge.config.config import Config
+from edge.core.errors import UserError
+from edge.engine.engine import Engine
+from edge.engine.pipeline import Kit, kit_for
+from edge.engine.step import Step
+from edge.model.inference import Model, NormalModel, Served
+from trainer.history.column_names import some
+from trainer.history.history import History
+from trainer.support.progress import Progress
+
+_CELLS_PER_STEP = 100_000
+
+log = logging.getLogger("forewarn")
+
+
+def engine_for(model: Served | None, history: History, config: Config) -> Engine:
+    kit = kit_of(model, history, config)
+    return Engine(kit.groups, kit.setup.pace)
+
+
+def signals_of(model: Served) -> tuple[str, ...]:
+    return model.manifest.features.signals if isinstance(model, Model) else model.manifest.signals
+
+
+def kit_of(model: Served | None, history: History, config: Config) -> Kit:
+    """What `serve` would run with this config, and this one model for every machine."""
+    signals = history.readings.signals
+    wanted = signals_of(model) if model else ()
+    if absent := [name for name in wanted if name not in signals]:
+        if isinstance(model, NormalModel) and set(absent) & set(model.manifest.columns.context):
+            context = ", ".join(model.manifest.columns.context)
+            raise UserError(f"the history lacks some of the model's context: {context}")
+        if len(absent) == len(wanted):
+            raise UserError(f"the history has none of the model's signals: {', '.join(wanted)}")
+        log.warning("the history lacks the model's %s; scoring without", ", ".join(absent))
+    path = Path() if model else None
+    groups = tuple(replace(group, model=path) for group in config.groups)
+    config = replace(config, model=path, groups=groups, context=history.columns.context)
+    kit = kit_for(config, {Path(): model} if model else {})
+    for rule in filter(None, (group.duty.running for group in kit.groups)):
+        if absent := [name for name in rule.signals if name not in signals]:
+            raise UserError(
+                f"the rule for running names {absent[0]!r}, which is not among the signals: "
+                f"{some(signals, 40)}"
+            )
+    return kit
+
+
+def play(engine: Engine, history: History, task: str) -> Iterator[Step]:
+    """Machines keep the history's numbers. Events go first, each to take effect at its stamp."""
+    readings, now = history.readings, time.time()
+    progress, rows = Progress(task, len(readings)), _CELLS_PER_STEP // len(readings.signals) + 1
+    duplicates = 0
+    for start in range(0, len(readings), rows):
+        batch = readings.take(slice(start, start + rows))
+        step = engine.step(batch, [] if start else history.events, now)
+        for refusal in filter(None, step.refusals):
+            log.warning("an event is left out: %s", refusal)
+        duplicates += step.duplicates
+        progress.advance(len(batch))
+        yield step
+    if duplicates:
+        log.info("%d rows repeat an earlier one exactly, and count once", duplicates)

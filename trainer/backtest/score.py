@@ -1,0 +1,81 @@
+"""`score`: a history's risk, remaining life and open alerts, one row per reading."""
+
+from pathlib import Path
+
+import numpy as np
+
+from edge.core.alerts import FAILURE_RISK, KINDS
+from edge.core.arrays import Floats
+from edge.core.rows import Rows
+from edge.engine.engine import Engine
+from edge.engine.step import Step
+from trainer.backtest.replay import play
+from trainer.history.history import History
+from trainer.support.csv_writer import number_cells, stamp_cells, text_cells, writing_csv
+
+_ROWS_AT_ONCE = 20_000
+_HEADER = (
+    *("machine", "time", "risk"),
+    *("remaining_life", "remaining_life_low", "remaining_life_high", "alerts"),
+)
+
+
+def write_scores(engine: Engine, history: History, path: Path) -> int:
+    names = text_cells(history.readings.names)
+    engine.state.marks.clear()  # nothing is graded
+    written = 0
+    with writing_csv(path, _HEADER) as writer:
+        for step in play(engine, history, "scoring"):
+            rows, scores, alerts = step.settled.rows, _scores(step), _open_kinds(step)
+            # A machine's very last stamp may be in doubt, with no next reading to settle it.
+            held = _held_for_good(engine, step, history)
+            machine = np.append(rows.machine, held.machine)
+            order = np.argsort(machine, kind="stable")
+            scores = np.vstack([scores, np.full((len(held), 4), np.nan)])[order]
+            writer.columns(
+                names[machine[order]].tolist(),
+                stamp_cells(np.append(rows.time, held.time)[order], history.clock),
+                *map(number_cells, scores.T),
+                np.append(alerts, [""] * len(held))[order].tolist(),
+            )
+            written += len(machine)
+    return written
+
+
+def write_row_scores(risk: Floats, threshold: float, path: Path) -> int:
+    """Independent rows, in the order given and numbered from 1."""
+    with writing_csv(path, ("row", "risk", "alerts")) as writer:
+        for start in range(0, len(risk), _ROWS_AT_ONCE):
+            part = risk[start : start + _ROWS_AT_ONCE]
+            writer.columns(
+                list(map(str, range(start + 1, start + len(part) + 1))),
+                number_cells(part.round(7)),
+                np.where(part >= threshold, FAILURE_RISK, "").tolist(),
+            )
+    return len(risk)
+
+
+def scores_of(engine: Engine, history: History) -> Floats:
+    """Per reading: risk, then remaining life's estimate, low and high."""
+    return np.vstack([_scores(step) for step in play(engine, history, "scoring")])
+
+
+def _scores(step: Step) -> Floats:
+    scores = step.scores(FAILURE_RISK)
+    return np.column_stack([scores[:, 0].round(7), scores[:, 1:].round(5)])
+
+
+def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
+    kinds, bits = [""], np.zeros(len(step.alive), np.int64)  # every combination, and each row's
+    for kind in filter(step.outcomes.__contains__, KINDS):
+        bits[step.alive] += len(kinds) * step.outcomes[kind].firing
+        kinds += [f"{others} {kind}".lstrip() for others in kinds]
+    return np.array(kinds, object)[bits]
+
+
+def _held_for_good(engine: Engine, step: Step, history: History) -> Rows:
+    held, readings = engine.state.timeline.held, history.readings
+    last = np.searchsorted(readings.machine, held.machine, "right") - 1
+    return held.take(
+        np.isin(held.machine, step.accepted.machine) & (readings.time[last] == held.time)
+    )

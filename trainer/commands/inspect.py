@@ -1,0 +1,159 @@
+"""`inspect`: how a history was understood, and what in it deserves a second look."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.core.arrays import Flags, Floats
+from edge.core.clock import Duration
+from edge.core.errors import UserError
+from trainer.history import column_names as names
+from trainer.history.files.table import Table
+from trainer.history.history import Account, History
+from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
+from trainer.support.csv_writer import as_text, writing_csv
+
+_GAP_INTERVALS = 5
+_STUCK_ROWS = 20
+_SHOWN = 5
+
+log = logging.getLogger("forewarn")
+
+Report = dict[str, Any]
+
+
+def describe(history: History) -> Report:
+    readings, clock = history.readings, history.clock
+    machine, laps, interval = readings.machine, history.laps, history.interval
+    follows = (machine[1:] == machine[:-1]) & (laps[1:] == laps[:-1])
+    steps = np.diff(readings.time)
+    steps[~follows] = np.nan
+    gaps = np.flatnonzero(steps > _GAP_INTERVALS * interval)
+
+    def span(first: int, last: int) -> Report:
+        start, end = clock.show_all(readings.time[[first, last]])
+        return {"machine": readings.names[readings.machine[first]], "start": start, "end": end}
+
+    report = _outline(len(readings), readings.names, history.account, history.units)
+    for column, name in enumerate(readings.signals):
+        if run := _stuck(readings.values[:, column], follows):
+            first, last = run
+            found = {"value": readings.values[first, column], "readings": last - first + 1}
+            report["signals"][name]["stuck"] = span(first, last) | found
+    return report | {
+        "start": clock.show(readings.time.min()),
+        "end": clock.show(readings.time.max()),
+        "clock": "wall" if clock.wall else "counter",
+        "interval": interval,
+        "repeated_stamps": int((steps == 0).sum()),
+        "restarts": history.restarts,
+        "gaps": len(gaps),
+        "longest_gaps": [span(g, g + 1) for g in gaps[np.argsort(-steps[gaps])[:_SHOWN]]],
+        "events": dict(Counter(event.kind for event in history.events)),
+    }
+
+
+def describe_rows(table: Table, label: str | None = None) -> Report:
+    """For a table with no clock, whose rows stand alone."""
+    given = table.settings
+    machine = table.require(given.machine, "--machine") if given.machine else table.find("machine")
+    label = label and table.require(label, "--label-column")
+    spoken = {machine, label, *(table.require(name, "--ignore") for name in given.ignore)}
+    if not (extents := read_all_signals(table, spoken)):
+        raise UserError(f"{table.name} has no numeric column: {names.some(table.columns)}")
+    warn_of_placeholders(extents)
+    others = [name for name in table.columns if name not in (machine, label, *extents)]
+    roles = {"machine": machine, "time": "none, so the rows stand alone; --time names one"}
+    roles |= {"label": label, "signals": ", ".join(extents), "others": ", ".join(others)}
+    account = Account({k: v for k, v in roles.items() if v}, extents, table.omissions.warn())
+    log.info("%s", "\n".join(f"  {role + ':':<8} {text}" for role, text in account.roles.items()))
+    machines = table.categories(machine)[0] if machine else [table.parts[0].path.stem]
+    return _outline(len(table), machines, account, table.units) | {"start": None, "end": None}
+
+
+def write_left_out(tables: Iterable[Table], path: Path) -> None:
+    with writing_csv(path, ("file", "line", "column", "reason", "text")) as writer:
+        for table in tables:
+            writer.rows(
+                [as_text(file), line, *map(as_text, texts)]
+                for file, line, *texts in table.omissions
+            )
+
+
+def summary(report: Report) -> str:
+    counts = (names.counted(report[f"{noun}s"], noun) for noun in ("reading", "machine"))
+    lines = [f"{' of '.join(counts)}: {names.some(report['machine_names'])}"]
+    if "clock" in report:
+        step = Duration(report["interval"], report["clock"] == "wall")
+        lines.append(f"From {report['start']} to {report['end']}, usually every {step}")
+    if report.get("events"):
+        lines.append("Events: " + ", ".join(f"{n} {kind}" for kind, n in report["events"].items()))
+    width = max(map(len, ["signal", *report["signals"]]))
+    lines += ["", f"{'signal':<{width}} {'values':>11} {'min':>12} {'max':>12}  unit"]
+    for name, signal in report["signals"].items():
+        low, high = ("" if signal[end] is None else f"{signal[end]:.7g}" for end in ("min", "max"))
+        row = f"{name:<{width}} {signal['count']:>11,} {low:>12} {high:>12}  {signal['unit'] or ''}"
+        lines.append(row.rstrip())
+    for title, found in {
+        "Columns": [f"{role}: {text}" for role, text in report["columns"].items()],
+        "Worth a look": list(_findings(report)),
+        "Left out": [omission["text"] for omission in report["left_out"]],
+    }.items():
+        lines += ["", title, *(f"  {line}" for line in found)] * bool(found)
+    return "\n".join(lines)
+
+
+def _outline(rows: int, machines: list[str], account: Account, units: dict[str, str]) -> Report:
+    signals = {
+        name: asdict(extent)
+        | {"placeholders": list(extent.placeholders), "unit": units.get(name)}
+        | {"constant": extent.count > 1 and extent.min == extent.max}
+        for name, extent in account.extents.items()
+    }
+    return {
+        "readings": rows,
+        "machines": len(machines),
+        "machine_names": machines,
+        "signals": signals,
+        "columns": account.roles,
+        "left_out": [asdict(omission) | {"text": str(omission)} for omission in account.left_out],
+    }
+
+
+def _stuck(values: Floats, follows: Flags) -> tuple[int, int] | None:
+    """The longest run of one value, if that is far longer than the signal's habits explain."""
+    same = (values[1:] == values[:-1]) & follows
+    edges = np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2)
+    if not len(edges):
+        return None
+    first, last = edges[np.argmax(edges[:, 1] - edges[:, 0])].tolist()
+    changes = int((follows & ~same & np.isfinite(values[1:])).sum())
+    habit = 1 + (same.sum() - (last - first)) / max(changes, 1)
+    return (first, last) if changes > _STUCK_ROWS and last - first >= _STUCK_ROWS * habit else None
+
+
+def _findings(report: Report) -> Iterable[str]:
+    for name, signal in report["signals"].items():
+        if signal["constant"]:
+            yield f"{name} is constant at {signal['min']:.7g}"
+        for number in signal["placeholders"]:
+            yield f"{name}: {number:.15g} looks like a placeholder; give --missing {number:.15g}"
+        if (stuck := signal.get("stuck")) and stuck["value"] not in signal["placeholders"]:
+            yield (
+                f"{name} is stuck at {stuck['value']:.7g} for {stuck['readings']:,} readings of "
+                f"{stuck['machine']}, from {stuck['start']} to {stuck['end']}"
+            )
+    for key, (noun, text) in {
+        "repeated_stamps": ("reading", "with the stamp of the one before"),
+        "restarts": ("restart", "of a counter, each the start of a life"),
+        "gaps": ("gap", f"of over {_GAP_INTERVALS} usual steps; the longest:"),
+    }.items():
+        if report.get(key):
+            yield f"{names.counted(report[key], noun)} {text}"
+    for gap in report.get("longest_gaps", ()):
+        yield f"  {gap['machine']}: {gap['start']} to {gap['end']}"

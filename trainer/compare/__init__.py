@@ -1,0 +1,1 @@
+"""Sets a new model against the one that is serving."""

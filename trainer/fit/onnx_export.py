@@ -1,0 +1,137 @@
+"""Writes a fitted model as one ONNX graph, and checks that onnxruntime gives the same answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from edge.core.arrays import Singles
+from edge.model.inference import INPUT, LIFE, LOG_ODDS, RISK, Graph
+from edge.model.manifest import METADATA_KEY, Manifest, TableManifest
+from trainer.fit import remaining_life as life
+from trainer.fit.networks import Network
+from trainer.fit.reference_model import Fitted
+
+_OPSET, _IR_VERSION = 17, 8  # newer ones are refused by runtimes still in use
+_OPERATORS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
+_TOLERANCE = 1e-3  # of a probability, or of the cap; float32 accounts for about a hundredth of it
+
+
+class ExportError(Exception):
+    """Our own bug: the file does not compute what was fitted."""
+
+
+def export(
+    fitted: Fitted, trial: Singles, manifest: Manifest | TableManifest | None = None
+) -> bytes:
+    """The file's content, once it has agreed with `fitted` on the `trial` rows."""
+    model = helper.make_model(
+        _graph(fitted),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="forewarn",
+    )
+    if manifest:
+        helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(manifest).decode()})
+    content: bytes = model.SerializeToString()
+    (risk, left), (true_risk, true_left) = Graph(content).predict(trial), fitted.predict(trial)
+    errors = [np.abs(risk - true_risk).max()]
+    if fitted.remaining and left is not None and true_left is not None:
+        errors.append(np.abs(left - true_left).max() / fitted.remaining.cap)
+    if not np.max(errors) <= _TOLERANCE:
+        raise ExportError(f"the export is {np.max(errors):.3g} away from the fitted model")
+    return content
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.weights: list[Any] = []
+
+    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Adds a node, and returns its output's name. An input is such a name, or a constant."""
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        name = name or f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value)
+        array = array if array.dtype.kind == "i" else array.astype(np.float32)
+        self.weights.append(numpy_helper.from_array(array, name := f"weight_{len(self.weights)}"))
+        return name
+
+
+def _graph(fitted: Fitted) -> Any:
+    node, inputs = _Builder(), INPUT
+    if scaling := fitted.scaling:
+        inputs = node("Min", node("Max", inputs, scaling.low), scaling.high)
+        inputs = node("Mul", node("Sub", inputs, scaling.mean), scaling.gain)
+    score, curve = _ensemble(node, fitted.networks, inputs), fitted.calibration
+    bent = _hinges(node, score, curve.knots, curve.bends[:, None], [float(curve.offset)])
+    node("Add", node("Mul", score, float(curve.slope)), bent, name=LOG_ODDS)
+    node("Sigmoid", LOG_ODDS, name=RISK)
+    outputs = {RISK: 1, LOG_ODDS: 1}
+    if fitted.remaining:
+        networks = fitted.remaining.networks
+        wear = score if networks is fitted.networks else _ensemble(node, networks, inputs)
+        _remaining(node, fitted.remaining, wear)
+        outputs[LIFE] = 3
+    return helper.make_graph(
+        node.nodes,
+        "forewarn",
+        [_rows(INPUT, fitted.width)],
+        [_rows(name, width) for name, width in outputs.items()],
+        node.weights,
+    )
+
+
+def _rows(name: str, width: int) -> Any:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
+
+
+def _columns(node: _Builder, source: str, start: int, stop: int) -> str:
+    return node("Slice", source, [start], [stop], [1])
+
+
+def _ensemble(node: _Builder, networks: Sequence[Network], inputs: str) -> str:
+    """The mean of the networks' outputs."""
+    inputs, total = _columns(node, inputs, 0, networks[0].width), None
+    for network in networks:
+        values = inputs
+        for weights, biases in network.layers[:-1]:
+            values = node("Gemm", values, weights, biases)
+            if network.activation == "step":
+                values = node("Cast", node("Greater", values, 0.0), to=TensorProto.FLOAT)
+            else:
+                values = node(_OPERATORS[network.activation], values)
+        values = node("Gemm", values, *(part / len(networks) for part in network.layers[-1]))
+        total = node("Add", total, values) if total else values
+    assert total
+    return total
+
+
+def _hinges(node: _Builder, source: str, knots: Any, bends: Any, offsets: Any) -> str:
+    """Piecewise linear functions of one column: flat up to the first knot, bending at each."""
+    beyond = node("Relu", node("Gemm", source, np.ones((1, len(knots))), -knots))
+    return node("Gemm", beyond, bends, offsets)
+
+
+def _remaining(node: _Builder, remaining: life.Remaining, outputs: str) -> None:
+    share = node("Clip", node("Div", node("Sub", outputs, life.SHIFT), life.GAIN), 0.0, 1.0)
+    age = node("Sub", _columns(node, INPUT, remaining.age, remaining.age + 1), life.YOUNG)
+    settled = node("Clip", node("Div", age, life.SETTLED - life.YOUNG), 0.0, 1.0)
+
+    def error(at_knots: Any) -> str:
+        bends = np.diff(np.diff(at_knots) / np.diff(life.KNOTS), prepend=0)
+        return _hinges(node, share, life.KNOTS[:-1], bends[:, None], at_knots[:1])
+
+    ends = []
+    for side, bound in enumerate(("Min", "Max")):
+        young, old = remaining.errors[:, side], remaining.errors[:, 2 + side]
+        offset = node("Add", error(young), node("Mul", settled, error(old - young)))
+        ends.append(node("Add", share, node(bound, offset, 0.0)))
+    shares = node("Clip", node("Concat", share, *ends, axis=1), 0.0, 1.0)
+    node("Mul", shares, float(remaining.cap), name=LIFE)

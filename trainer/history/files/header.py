@@ -1,0 +1,125 @@
+"""Finds the header among a table's first rows: titles may stand above it, and units below."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from trainer.history import column_names as names
+from trainer.history.parse.dates import looks_dated
+
+_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
+_UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
+_USUAL = {*names.MACHINE, *names.TIME, *names.TAG, *names.VALUE, *names.KIND} - {
+    "ts"
+}  # also a unit
+_DATA = ("date", "number")
+_MOST_TITLE_ROWS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    header: list[str]  # one for each column; empty where it has no name
+    kinds: list[str]  # what each column mostly holds: date, number, text, or nothing
+    units: list[str]
+    header_line: int  # from 1; 0 if there is none
+    skip: int  # lines above the data
+
+    def __str__(self) -> str:
+        """Where the header is, unless that is the first line and the readings follow."""
+        header = f"line {self.header_line}" if self.header_line else "none"
+        usual = self.header_line == 1 and self.skip <= 1
+        return "" if usual else f"{header}; the readings begin on line {self.skip + 1}"
+
+
+def kind_of(cell: str) -> str:
+    if cell.replace(".", "", 1).isdecimal():  # most cells, and spared the patterns
+        return "number"
+    if looks_dated(cell) or _TIME_OF_DAY.fullmatch(cell):
+        return "date"
+    return "number" if _NUMBER.fullmatch(cell) else "text" if cell else ""
+
+
+def find_layout(rows: list[list[str]]) -> Layout:
+    rows = [[cell.strip() for cell in row] for row in rows]
+    filled = [row for row in rows if any(row)]
+    body = filled[len(filled) // 2 :]
+    width = max(map(len, filled), default=0)
+    cells = [[kind_of(cell) for cell in row] + [""] * (width - len(row)) for row in rows]
+    below = [row for row in cells if any(row)][len(filled) // 2 :]
+    kinds = [_commonest([row[column] for row in below]) for column in range(width)]
+    data = [column for column, kind in enumerate(kinds) if kind in _DATA]
+
+    header = _header_row(rows, cells, kinds, data)
+    if header is None:
+        start = next((n for n, row in enumerate(cells) if _is_data(row, kinds, data)), 0)
+        width = Counter(map(len, body)).most_common(1)[0][0] if body else 0
+        return Layout([""] * width, kinds[:width], [], 0, start)
+
+    start, units = header + 1, list[str]()
+    words = {pair for row in body for pair in enumerate(row) if kind_of(pair[1]) == "text"}
+    while "number" in kinds and start < len(rows) and not {*cells[start]} & {*_DATA}:
+        if start < len(rows) - len(body) and words & set(enumerate(rows[start])):
+            break  # it names a machine or a tag, so it is a bad reading
+        units, start = units or (rows[start] if any(rows[start]) else []), start + 1
+    titles = rows[header]
+    named = [title for title in titles if title]
+    if header and len(set(named)) < len(named):
+        titles = _with_groups(titles, rows[header - 1])
+    return Layout(titles, kinds[: len(titles)], units, header + 1, start)
+
+
+def is_plain(layout: Layout, rows: list[list[str]]) -> bool:
+    """Whether the layout is a header over numbers, and these rows are such as stand below it."""
+
+    def fits(row: list[str]) -> bool:
+        kinds = [kind_of(cell.strip()) for cell in row]
+        agree = all(kind in ("", usual) for kind, usual in zip(kinds, layout.kinds, strict=False))
+        return agree and len(row) == len(layout.header) and "number" in kinds
+
+    return layout.header_line == layout.skip == 1 and bool(rows) and all(map(fits, rows))
+
+
+def _commonest(kinds: list[str]) -> str:
+    counts = Counter(filter(None, kinds))
+    return max(("date", "number", "text"), key=counts.__getitem__) if counts else ""
+
+
+def _is_data(row: list[str], kinds: list[str], data: list[int]) -> bool:
+    return 2 * sum(row[column] == kinds[column] for column in data) > len(data)
+
+
+def _header_row(
+    rows: list[list[str]], cells: list[list[str]], kinds: list[str], data: list[int]
+) -> int | None:
+    """Of the rows with words where the columns hold data, the one that names most columns."""
+
+    def may_be(row: list[str]) -> bool:
+        words = [kinds[column] for column in data if row[column] == "text"]
+        return "date" not in row and any(row) and ("date" in words or 2 * len(words) >= len(data))
+
+    def titles(number: int) -> list[str]:
+        return [cell for cell, kind in zip(rows[number], kinds, strict=False) if cell and kind]
+
+    def merit(number: int) -> tuple[bool, float, int]:
+        usual = any(names.bare(title) in _USUAL for title in titles(number))
+        score = sum(0.4 if _UNIT.fullmatch(title) else 1 for title in set(titles(number)))
+        # In a tie the lower row wins, as the upper is a title; but among words alone, the first.
+        return usual and len(titles(number)) >= most, score + usual, number if data else -number
+
+    regular = [bool(data) and all(row[c] == kinds[c] for c in data) for row in cells]
+    stop = next((n for n, two in enumerate(pairwise(regular)) if all(two)), _MOST_TITLE_ROWS)
+    candidates = [number for number, row in enumerate(cells[:stop]) if may_be(row)]
+    most = max((len(titles(number)) for number in candidates), default=0)
+    best = max(candidates, key=merit, default=None)
+    return None if best is None else rows.index(rows[best])
+
+
+def _with_groups(titles: list[str], above: list[str]) -> list[str]:
+    """Names that repeat are told apart by the row above, where each group is named once."""
+    group, joined = "", []
+    for column, title in enumerate(titles):
+        group = (above[column] if column < len(above) else "") or group
+        joined.append(f"{group}.{title}" if group and title and titles.count(title) > 1 else title)
+    return joined

@@ -1,0 +1,175 @@
+"""Each file or sheet as a query that yields its line numbers and its cells, as text."""
+
+import csv
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count, groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from edge.config.history import HistoryConfig
+from edge.core.errors import UserError
+from trainer.history.files import paths as files
+from trainer.history.files import text
+from trainer.history.files.database import Database, literal, quoted
+from trainer.history.files.header import Layout, find_layout, is_plain, kind_of
+from trainer.history.files.workbook import read_sheets
+
+_SPARE = 3  # columns read beyond the header, to notice a row that has too many cells
+
+
+class Delimited(NamedTuple):
+    copy: Path
+    separator: str
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    path: Path
+    layout: Layout
+    source: str | Delimited  # a query, for formats that name their columns themselves
+    sheet: str | None = None
+    broken: dict[int, str] = field(default_factory=dict)  # lines with a quote left open
+
+    def __str__(self) -> str:
+        return f"{self.path}, sheet {self.sheet}" if self.sheet else str(self.path)
+
+
+class Opener:
+    """DuckDB sees only copies and links in `scratch`, so a user's path is never a pattern."""
+
+    def __init__(self, db: Database, scratch: Path, settings: HistoryConfig) -> None:
+        self._db, self._settings = db, settings
+        self._spare_paths = (scratch / f"{number}.part" for number in count())
+        self._seen: dict[str, tuple[str, Layout]] = {}  # by first line: separator and layout
+
+    def parts(self, path: Path) -> Iterator[Part]:
+        extension = files.extension(path)
+        if extension in files.WORKBOOKS:
+            for sheet, rows in read_sheets(path, self._settings.sheet):
+                copy = next(self._spare_paths)
+                with copy.open("w", encoding="utf-8", newline="") as out:
+                    csv.writer(out, lineterminator="\n").writerows(rows)
+                layout = find_layout(rows[: text.HEAD_LINES])
+                yield Part(path, layout, Delimited(copy, ","), sheet)
+            return
+        copy = next(self._spare_paths)
+        if extension in files.PARQUET:
+            copy.symlink_to(path.resolve())
+            yield self._parquet(path, copy)
+            return
+        open_quote = text.copy_text(path, self._settings.encoding, copy)
+        head = text.head(copy)
+        if extension in files.JSON or "".join("".join(head)[:1000].split()).startswith('{"'):
+            yield self._json(path, copy)
+            return
+        separator, known = self._like_an_earlier(head) or (text.find_separator(head), None)
+        if separator == " ":
+            text.close_up(copy)
+        broken = text.drop_open_quotes(copy, separator) if open_quote else {}
+        layout = known or find_layout(text.split(text.head(copy), separator))
+        self._seen["".join(head[:1])] = separator, layout
+        yield Part(path, layout, Delimited(copy, separator), broken=broken)
+
+    def _like_an_earlier(self, head: list[str]) -> tuple[str, Layout] | None:
+        """A logger's thousands of files share one layout, which takes long to find."""
+        found = self._seen.get("".join(head[:1]))
+        rows = head[1 :: len(head) // 4 + 1]
+        return found if found and is_plain(found[1], text.split(rows, found[0])) else None
+
+    def _parquet(self, path: Path, link: Path) -> Part:
+        source = f"read_parquet({literal(str(link))}, hive_partitioning = false)"
+        columns = self._db.sql(f"FROM {source}").columns
+        cells = {name: f"{quoted(name)}::VARCHAR" for name in columns}
+        # A data set keeps the columns it is partitioned by in its folders' names.
+        for folder in path.parent.parts:
+            name, is_key, value = folder.partition("=")
+            if is_key:
+                cells.setdefault(name, literal(value))
+        return self._named(path, cells, f"(SELECT *, row_number() OVER () AS __line FROM {source})")
+
+    def _json(self, path: Path, copy: Path) -> Part:
+        if "".join(text.head(copy)).lstrip().startswith("["):
+            lines = f"read_json_objects({literal(str(copy))}, format = 'array') AS file(v0)"
+        else:
+            lines = _read_csv([copy], "\x1f", 1, quote="")
+        source = f"""(
+            SELECT *, CASE WHEN json_type(try_cast(v0 AS JSON)) = 'OBJECT' THEN v0::JSON END AS row
+            FROM (SELECT row_number() OVER () AS __line, v0::VARCHAR AS v0 FROM {lines}))"""
+        # A row of each shape will do, and all of them would not fit in memory.
+        shapes = f"SELECT min(__line) AS line, arg_min(row, __line) AS row FROM {source}"
+        shapes = f"({shapes} GROUP BY json_structure(row) ORDER BY line)"
+        shape = self._db.sql(f"SELECT json_group_structure(row) FROM {shapes}").fetchall()[0][0]
+        keys = dict(_leaves(json.loads(shape or "null")))
+        if "" in keys:
+            raise UserError(f"{path} is not JSON Lines; write one object, {{...}}, on each line")
+        pointers = ", ".join(map(literal, keys.values()))
+        source = f"(SELECT *, json_extract_string(row, [{pointers}]) AS cells FROM {source})"
+        flaw = "CASE WHEN row IS NULL AND trim(v0) <> '' THEN 'not a JSON object' END"
+        cells = {key: f"cells[{place}]" for place, key in enumerate(keys, 1)}
+        return self._named(path, cells, source, flaw)
+
+    def _named(self, path: Path, cells: dict[str, str], source: str, flaw: str = "NULL") -> Part:
+        """For formats that name their columns themselves."""
+        values = ", ".join(f"coalesce({cell}, '') AS v{n}" for n, cell in enumerate(cells.values()))
+        query = f"SELECT __line AS line, {flaw}::VARCHAR AS flaw, {values} FROM {source}"
+        first = self._db.sql(f"{query} LIMIT 1").fetchall()
+        kinds = [kind_of(cell) for row in first for cell in row[2:]]
+        # pandas writes an index that has no name under one of its own.
+        header = [name.replace("__index_level_0__", "") for name in cells]
+        return Part(path, Layout(header, kinds, [], 1, 0), query)
+
+
+def queries(parts: Sequence[Part]) -> Iterator[tuple[list[Part], str]]:
+    """Each run of parts that are laid out alike, and a query that gives `part`, `line`, `flaw`,
+    and a column for each of the header's: v0, v1 and so on."""
+
+    def shape(number: int) -> object:
+        source = parts[number].source
+        return number if isinstance(source, str) else (parts[number].layout, source.separator)
+
+    for _, numbers in groupby(range(len(parts)), shape):
+        first, *others = numbers
+        part, run = parts[first], [parts[number] for number in (first, *others)]
+        if isinstance(part.source, str):
+            yield run, f"SELECT {first} AS part, * FROM ({part.source})"
+        else:
+            copies = [each.source.copy for each in run if isinstance(each.source, Delimited)]
+            yield run, _delimited(first, copies, part.source.separator, part.layout)
+
+
+def _delimited(first: int, copies: list[Path], separator: str, layout: Layout) -> str:
+    width = len(layout.header)
+    beyond = ", ".join(f"v{column}" for column in range(width, width + _SPARE))
+    rows = f"""
+        SELECT {first} + file_index AS part, row_number() OVER () AS line, *
+        FROM {_read_csv(copies, separator, width + _SPARE)}"""
+    if len(copies) > 1:  # these windows stream, where one partitioned by file would sort
+        rows = f"""
+            SELECT * REPLACE (line - max(start) OVER (ROWS UNBOUNDED PRECEDING) AS line)
+            FROM (SELECT *, if(lag(part) OVER () <> part, line - 1, 0) AS start FROM ({rows}))"""
+    return f"""
+        SELECT *, CASE WHEN v{width} IS NOT NULL AND trim(concat({beyond})) <> ''
+            THEN 'more cells than the table has columns' END AS flaw
+        FROM ({rows}) WHERE line > {layout.skip}"""
+
+
+def _read_csv(copies: list[Path], separator: str, width: int, quote: str = '"') -> str:
+    """An empty cell is '', and one that its row lacks is NULL."""
+    columns = ", ".join(f"v{column}: 'VARCHAR'" for column in range(width))
+    return f"""read_csv(
+        [{", ".join(literal(str(copy)) for copy in copies)}],
+        columns = {{{columns}}}, delim = '{separator}', quote = '{quote}',
+        escape = '{quote}', nullstr = chr(1), auto_detect = false, header = false,
+        null_padding = true, strict_mode = false, parallel = false, hive_partitioning = false)"""
+
+
+def _leaves(shape: object, name: str = "", pointer: str = "") -> Iterator[tuple[str, str]]:
+    """Nested keys as `outer.inner`, each with its JSON pointer."""
+    if not isinstance(shape, dict):
+        yield name, pointer
+        return
+    for key, inner in shape.items():
+        step = key.replace("~", "~0").replace("/", "~1")
+        yield from _leaves(inner, f"{name}.{key}" if name else key or " ", f"{pointer}/{step}")

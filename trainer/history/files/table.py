@@ -1,0 +1,203 @@
+"""Files as one table of text cells, held by DuckDB."""
+
+import shutil
+import tempfile
+import unicodedata
+import weakref
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.config.history import HistoryConfig
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.errors import UserError
+from trainer.history.column_names import fold, some
+from trainer.history.files import database as sql
+from trainer.history.files import select_tables as choice
+from trainer.history.files.filling import fill
+from trainer.history.parse import numbers
+from trainer.support.csv_writer import from_text
+
+_FIRST_ROWS = 2000
+
+
+class Table:
+    """Several files are joined by column name. Rows keep the order in which they were written."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        settings: HistoryConfig | None = None,
+        fit: choice.Fit = choice.as_readings,
+        others: Collection[Path] = (),
+    ) -> None:
+        """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
+        self.name, self.settings = some(map(str, paths), 3), settings or HistoryConfig()
+        self._samples: dict[str, list[str]] = {}
+        scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
+        self.db = sql.connect(scratch)
+        self.close = weakref.finalize(self, _discard, self.db, scratch)
+        staged, self.parts, self.omissions = fill(
+            self.db, scratch, paths, self.settings, fit, others
+        )
+        self._cells, self.units, self.unnamed = staged.cells, staged.units, staged.unnamed
+        self.columns = list(self._cells)
+        if not self.columns:
+            raise UserError(f"{self.name} is empty")
+        self._drop_flawed()
+
+    def __len__(self) -> int:
+        return int(self.select("count(*)")[0])
+
+    def find(self, column: str) -> str | None:
+        """By name, in any letter case, or by position from 1."""
+        by_name = {fold(name): name for name in self.columns}
+        by_place = {str(place): name for place, name in enumerate(self.columns, 1)}
+        return (by_place | by_name).get(fold(column))
+
+    def require(self, column: str, flag: str) -> str:
+        if found := self.find(column):
+            return found
+        raise UserError(
+            f"{self.name} has no column {column!r}; give {flag} a position from 1, "
+            f"or one of: {some(self.columns, 40)}"
+        )
+
+    def text(self, column: str) -> str:
+        """SQL for a column's cells, NULL where empty."""
+        return sql.trimmed(self._cells[column])
+
+    def number(self, column: str) -> str:
+        """SQL for a column's numbers, NULL where there is none."""
+        return numbers.number_sql(self._cells[column], self._comma_parts[column])
+
+    def numbers(self, column: str) -> Floats:
+        """NaN for a cell that is not a finite number, and for those that `--missing` names."""
+        values, _ = self.as_written(column)
+        values[np.isin(values, self.settings.missing)] = np.nan
+        return values
+
+    def as_written(self, column: str) -> tuple[Floats, Flags]:
+        """A column's finite numbers, else NaN; and the cells that are neither that nor empty."""
+
+        def read(number: str) -> tuple[Floats, Flags]:
+            found = self.select(f"if({cell} = '', NULL, coalesce({number}, 'nan'))")
+            values, empty = np.ma.getdata(found), np.ma.getmaskarray(found)
+            absent = empty | ~np.isfinite(values)
+            values[absent] = np.nan
+            return values, absent & ~empty
+
+        cell = self._cells[column]
+        if not self._comma_parts[column]:
+            values, odd = read(numbers.plain_sql(cell))
+            if not odd.any():
+                return values, odd
+            del values
+        return read(self.number(column))
+
+    def filled(self, column: str) -> int:
+        return int(self.said(column).sum())
+
+    def said(self, column: str) -> Flags:
+        """The rows whose cell is not empty."""
+        filled: Flags = self.select(f"({self.text(column)}) IS NOT NULL")
+        return filled
+
+    def cut_short(self, column: str) -> Flags:
+        """The rows that end before a column that other rows of their file have."""
+        cell = self._cells[column]
+        parts = f"SELECT DISTINCT part FROM cells WHERE {cell} IS NOT NULL"
+        having = tuple(self.select("part", f"({parts})").tolist()) or (-1,)
+        short: Flags = self.select(f"{cell} IS NULL AND part IN {having}")
+        return short
+
+    def is_numeric(self, column: str) -> bool:
+        """Also true of a sensor that mostly says `Bad`, but not of remarks with a number or two."""
+        cells = f"SELECT {self.number(column)} AS n, {self.text(column)} AS text FROM cells"
+        mostly = "2 * count(n) > count(text)"
+        varied = "approx_count_distinct(n) > approx_count_distinct(text) FILTER (n IS NULL)"
+        if column not in self._numeric:
+            self._numeric[column] = bool(
+                self.select(mostly, f"({cells} LIMIT {_FIRST_ROWS})")[0]
+                or self.select(f"{mostly} OR {varied}", f"({cells})")[0]
+            )
+        return self._numeric[column]
+
+    def sample(self, column: str) -> list[str]:
+        """Some of the first cells that are filled."""
+        if column not in self._samples:
+            query = f"SELECT {self.text(column)} AS text FROM cells WHERE text IS NOT NULL"
+            found = self.db.execute(f"{query} LIMIT {_FIRST_ROWS}").fetchnumpy()["text"]
+            self._samples[column] = found[:: len(found) // 50 | 1].tolist()
+        return self._samples[column]
+
+    def texts(self, column: str | None) -> list[str]:
+        """Every cell, for small tables. Those of no column are empty."""
+        texts, codes = self.categories(column) if column else ([""], np.zeros(len(self), int))
+        return [texts[code] for code in codes.tolist()]
+
+    def categories(self, column: str) -> tuple[list[str], Ints]:
+        """The distinct texts in order, and each row's index among them."""
+        texts, codes = self.distinct(self.text(column))
+        plain = [from_text(unicodedata.normalize("NFC", text)) for text in texts]
+        place = {text: code for code, text in enumerate(sorted(set(plain)))}
+        return list(place), np.array([place[text] for text in plain], np.int64)[codes]
+
+    def distinct(self, expression: str, source: str = "cells") -> tuple[list[str], Ints]:
+        text = f"coalesce({expression}, '')"
+        labels = f"SELECT DISTINCT {text} FROM {source} ORDER BY 1"
+        self.db.execute(f"CREATE OR REPLACE TYPE label AS ENUM ({labels})")
+        texts = self.db.execute("SELECT unnest(enum_range(NULL::label))").fetchall()
+        codes = self.select(f"enum_code(({text})::label)", source)
+        return [text for (text,) in texts], codes.astype(np.int64)
+
+    def select(self, expression: str, source: str = "cells") -> Any:
+        return self.db.execute(f"SELECT {expression} AS it FROM {source}").fetchnumpy()["it"]
+
+    def place(self, row: int) -> str:
+        part, line = self.db.sql(f"SELECT part, line FROM cells WHERE rowid = {row}").fetchall()[0]
+        return f"{self.parts[part]}, line {line}"
+
+    def cite(self, row: int, expression: str) -> str:
+        text = self.select(f"coalesce({expression}, '')", f"cells WHERE rowid = {row}")[0]
+        return f"{self.place(row)}: {text!r}"
+
+    def omit(self, rows: Sequence[tuple[int, str, str]]) -> None:
+        """Each with its reason and the text to show."""
+        part, line = (self.select(name).tolist() for name in ("part", "line"))
+        self.omissions.add_lines([(part[row], line[row], why, text) for row, why, text in rows])
+
+    @cached_property
+    def _numeric(self) -> dict[str, bool]:
+        """To begin with, the columns that open with plain numbers: one query finds them all."""
+        tests = (f"2 * count({numbers.plain_sql(c)}) > count({c})" for c in self._cells.values())
+        first = self.db.execute(f"SELECT {', '.join(tests)} FROM (FROM cells LIMIT {_FIRST_ROWS})")
+        plain = zip(self.columns, first.fetchall()[0], strict=True)
+        return {name: True for name, numeric in plain if numeric}
+
+    @cached_property
+    def _comma_parts(self) -> dict[str, set[int]]:
+        sources = list(map(str, self.parts))
+        return numbers.comma_parts(self.db, self._cells, sources, self.settings.decimal)
+
+    def _drop_flawed(self) -> None:
+        flawed = np.flatnonzero(self.select("flaw IS NOT NULL"))
+        if 2 * len(flawed) > len(self):
+            place, flaw = self.place(flawed[0]), self.select("max(flaw)")[0]
+            raise UserError(
+                f"{place}, and most others: {flaw}; see that the header names every column, and "
+                "that a cell with the separator in it, such as 1,5, is in quotes"
+            )
+        if len(flawed):
+            row = f"concat_ws(' ', {', '.join(self._cells.values())})"
+            self.omissions.add_where("flaw IS NOT NULL", "flaw", f"trim({row})")
+            # Not a DELETE, after which `rowid` would no longer count the rows.
+            self.db.execute("CREATE OR REPLACE TABLE cells AS FROM cells WHERE flaw IS NULL")
+
+
+def _discard(db: sql.Database, scratch: Path) -> None:
+    db.close()
+    shutil.rmtree(scratch, ignore_errors=True)

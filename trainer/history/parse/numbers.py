@@ -1,0 +1,85 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, and true or false."""
+
+from edge.core.errors import UserError
+from trainer.history.files.database import Database, trimmed
+
+_GROUPED = r"[1-9]\d{0,2}([%s '\x{2019}\x{a0}\x{202f}]\d{3})+"
+_WRITTEN = {
+    "point": rf"[-+]?({_GROUPED % ','}|\d*)(\.\d*)?([eE][-+]?\d+)?",
+    "comma": rf"[-+]?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
+}
+_WIDE = "\u2212\uff0d\uff0e" + "".join(map(chr, range(0xFF10, 0xFF1A)))
+_EITHER = r"[-+]?[1-9]\d{0,2},\d{3}"
+_ONLY_COMMA = r"-?\d+,(\d\d?|\d{4,})"
+
+
+def plain_sql(cell: str) -> str:
+    """The usual spelling alone, which is far quicker to plan and to run."""
+    # DuckDB would take the id 1_2 for twelve.
+    return f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END"
+
+
+def number_sql(cell: str, comma_parts: set[int]) -> str:
+    """NULL for a cell that is no number. Only 1,234 and 1.234 depend on the part's decimal mark."""
+    text = f"translate({trimmed(cell)}, '{_WIDE}', '--.0123456789')"
+    plain, point, comma = plain_sql(cell), _marked(text, "point"), _marked(text, "comma")
+    word = f"lower(trim({cell}))"
+    switch = f"""CASE WHEN strlen({cell}) > 7 THEN NULL WHEN {word} IN ('true', 'yes', 'on') THEN 1
+        WHEN {word} IN ('false', 'no', 'off') THEN 0 END"""
+    wordless = f"NOT regexp_matches({cell}, '[a-df-zA-DF-Z:/]')"  # spares text the slow part
+    usual = f"""coalesce({plain},
+        CASE WHEN {wordless} THEN coalesce({point}, {comma}) ELSE {switch} END)"""
+    if comma_parts:
+        quick = f"""CASE WHEN NOT contains({cell}, '.') AND NOT contains({cell}, '_')
+            THEN try_cast(replace({cell}, ',', '.') AS DOUBLE) END"""
+        usual = f"""CASE WHEN part IN {tuple(comma_parts)}
+            THEN coalesce({quick}, CASE WHEN {wordless} THEN coalesce({comma}, {plain}, {point})
+                ELSE {switch} END) ELSE {usual} END"""
+    return f"CASE WHEN {cell} <> '' THEN {usual} END"
+
+
+def comma_parts(
+    db: Database, cells: dict[str, str], sources: list[str], given: str | None
+) -> dict[str, set[int]]:
+    """By column, the parts that write decimal commas. Its own cells decide, or else the file's."""
+    if given:
+        return {name: set(range(len(sources)) if given == "comma" else ()) for name in cells}
+    found: dict[str, set[int]] = {name: set() for name in cells}
+    commas = " OR ".join(f"contains({cell}, ',')" for cell in cells.values())
+    if not db.sql(f"FROM cells WHERE {commas} LIMIT 1").fetchall():
+        return found
+    votes = {name: _votes(db, cell) for name, cell in cells.items()}
+    for part, source in enumerate(sources):
+        here = {name: by_part[part] for name, by_part in votes.items() if part in by_part}
+        of_file = sum(lead for lead, _ in here.values())
+        for name, (lead, doubtful) in here.items():
+            if (lead or of_file) > 0:
+                found[name].add(part)
+            elif doubtful and not (lead or of_file):
+                line, text = doubtful
+                raise UserError(
+                    f"{source}, line {line}: in {text!r} ({name}) the comma may mark decimals or "
+                    "thousands; give --decimal comma or --decimal point"
+                )
+    return found
+
+
+def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
+    """By part, how many more cells need a decimal comma than a point, and one that takes either."""
+    rows = db.sql(f"""
+        SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
+            SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,
+                if(usual, 1, regexp_full_match(text, $${_WRITTEN["comma"]}$$)::INT
+                    - regexp_full_match(text, $${_WRITTEN["point"]}$$)::INT) AS lead,
+                regexp_full_match(text, '{_EITHER}') AS either
+            FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM cells
+                  WHERE contains({cell}, ',') OR contains({cell}, '.')))
+        GROUP BY part""")
+    return {part: (lead, doubtful) for part, lead, doubtful in rows.fetchall()}
+
+
+def _marked(text: str, mark: str) -> str:
+    kept = "." if mark == "point" else ","
+    digits = f"replace(regexp_replace({text}, '[^-+0-9eE{kept}]', '', 'g'), ',', '.')"
+    return f"""CASE WHEN regexp_full_match({text}, $${_WRITTEN[mark]}$$)
+        THEN try_cast({digits} AS DOUBLE) END"""

@@ -1,0 +1,96 @@
+"""A column's numbers, with what was not a number put on record, and what they come to."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.core.arrays import Flags, Floats, Ints
+from trainer.history.column_names import some
+from trainer.history.files.table import Table
+
+_LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
+_BAD_QUALITY = r"bad|uncertain|questionable|invalid|fail|error|false$|no ?data|not ?good"
+_OPC_GOOD = 192
+
+log = logging.getLogger("forewarn")
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    count: int
+    min: float | None
+    max: float | None
+    placeholders: dict[float, int]  # numbers that seem to stand for none, and how often
+
+
+def read_signal(table: Table, column: str, wanted: Flags, quality: str | None = None) -> Floats:
+    """Only `wanted` rows are reported on; the others were left out whole."""
+    values, odd = table.as_written(column)
+    text = table.text(column)
+    if (absent := odd & wanted).any():
+        table.omissions.add(absent & table.said(column), "not a number", text, column)
+        table.omissions.add(
+            absent & table.cut_short(column), "the row ends before it", "NULL", column
+        )
+    placeholders = np.isin(values, table.settings.missing)
+    table.omissions.add(placeholders & wanted, "named by --missing", text, column)
+    values[placeholders] = np.nan
+    if quality:
+        bad = _bad_quality(table, quality) & wanted & np.isfinite(values)
+        table.omissions.add(bad, "bad quality", table.text(quality), column)
+        values[bad] = np.nan
+    return values
+
+
+def read_all_signals(table: Table, skip: Collection[str | None]) -> dict[str, Extent]:
+    """For a table whose rows stand alone."""
+    every_row = np.ones(len(table), bool)
+    signals = [name for name in table.columns if name not in skip and table.is_numeric(name)]
+    return {name: extent_of(read_signal(table, name, every_row)) for name in signals}
+
+
+def extent_of(values: Floats) -> Extent:
+    if not (count := int(np.isfinite(values).sum())):
+        return Extent(0, None, None, {})
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    found = {end: times for end in (low, high) if (times := _as_placeholder(values, end))}
+    return Extent(count, low, high, found)
+
+
+def extents_by(signal: Ints, values: Floats, names: tuple[str, ...]) -> dict[str, Extent]:
+    ends = np.cumsum(np.bincount(signal, minlength=len(names)))
+    groups = np.split(values[np.argsort(signal, kind="stable")], ends[:-1])
+    return dict(zip(names, map(extent_of, groups), strict=True))
+
+
+def warn_of_placeholders(extents: dict[str, Extent]) -> None:
+    for number in sorted({number for e in extents.values() for number in e.placeholders}):
+        where = some((name for name, e in extents.items() if number in e.placeholders), 4)
+        log.warning(
+            "%.15g in %s looks like a placeholder for no value; if so, give --missing %.15g",
+            *(number, where, number),
+        )
+
+
+def _bad_quality(table: Table, column: str) -> Flags:
+    worded = f"coalesce(regexp_matches(lower({table.text(column)}), '^({_BAD_QUALITY})'), false)"
+    bad: Flags = table.select(worded)
+    codes = table.numbers(column)
+    # Classic OPC calls 192 and up good; OPC UA calls 0 good, and sets the top bits otherwise.
+    return bad | (codes < _OPC_GOOD if (codes == _OPC_GOOD).any() else codes >= 2**30)
+
+
+def _as_placeholder(values: Floats, end: float) -> int:
+    """How often an extreme occurs, if it is a whole or all nines, and far from all the rest."""
+    notorious = abs(end) in _LIMITS or set(f"{abs(end):g}") <= {"9", "."}
+    if abs(end) < 99 or not (notorious or end.is_integer()):
+        return 0
+    count = int((values == end).sum())
+    rest = values[(values != end) & np.isfinite(values)] if notorious or count > 2 else values[:0]
+    if not len(rest) or not (notorious or (count > 2 and len(np.unique(rest[:5000])) > 5)):
+        return 0
+    low, high = np.quantile(rest[:: len(rest) // 100_000 + 1], [0.01, 0.99])
+    gap = min(abs(rest.min() - end), abs(rest.max() - end))
+    return count if gap > high - low or (end < 0 and gap > -end / 2) else 0

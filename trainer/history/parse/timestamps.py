@@ -1,0 +1,185 @@
+"""A time column, or a date and a time column, as epoch seconds or a counter."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Clock
+from edge.core.errors import UserError
+from trainer.history.column_names import bare
+from trainer.history.files.database import literal
+from trainer.history.files.table import Table
+from trainer.history.parse import dates
+from trainer.history.parse.date_order import DAY_S, read_days
+from trainer.history.parse.timezones import to_instants
+
+_FIRST_LIKELY_EPOCH = 6e8  # 1989
+_SERIAL_1970 = 25_569  # spreadsheets count days from 1899
+_LIKELY_SERIALS = 32_874, 54_789  # 1990 to 2050
+_YEARS_S = -5e9, 1e11
+_ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?"
+_ISO_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
+_ZONE_IN_TITLE = r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?"
+_RUNNING_TIME = r"(run|running|up|operating|elapsed|life)time|hours"
+
+log = logging.getLogger("forewarn")
+
+
+@dataclass(frozen=True, slots=True)
+class Stamps:
+    written: Floats  # epoch seconds or the counter; NaN where unreadable
+    wall: bool
+    local: Flags | None = None  # rows that name no zone, and are held as if it were UTC
+    whole_day: Flags | None = None  # rows that give a date alone
+
+    def take(self, rows: Ints) -> "Stamps":
+        local = None if self.local is None else self.local[rows]
+        return Stamps(self.written[rows], self.wall, local)
+
+    def in_zone(self, zone: tzinfo, series: Ints | None = None, shift_s: float = 0) -> Floats:
+        time = self.written + shift_s
+        if self.local is not None and (rows := self.local & np.isfinite(time)).any():
+            time[rows], skipped = to_instants(
+                time[rows], zone, None if series is None else series[rows]
+            )
+            if skipped.any() and series is not None:
+                log.warning(
+                    "%d stamps fall in an hour that clocks in %s skip; is the timezone right?",
+                    *(skipped.sum(), zone),
+                )
+        return np.round(time * 1e6) / 1e6 if self.wall else time
+
+
+def stamp_text(table: Table, columns: Sequence[str]) -> str:
+    """SQL for the stamp as written."""
+    if len(columns) == 1:
+        return table.text(columns[0])
+    day, time = map(table.text, columns)
+    # A spreadsheet may pad the date with a midnight.
+    return f"concat_ws(' ', regexp_replace({day}, '[T ]0?0:00(:00)?$', ''), {time})"
+
+
+def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> Stamps:
+    """`wall` is the clock that the caller expects, which settles what numbers stand for."""
+    stamps = _read_cells(table, columns, wall)
+    titles = " ".join(f"{name} {table.units.get(name, '')}" for name in columns)
+    zone = re.search(_ZONE_IN_TITLE, titles.upper())
+    if not zone or stamps.local is None:
+        return stamps
+    written = stamps.written - stamps.local * dates.offset_s(zone[0].replace(" ", ""))
+    return Stamps(written, True, None, stamps.whole_day)
+
+
+def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> Stamps:
+    text, pattern = stamp_text(table, columns), table.settings.time_format
+    if pattern and pattern not in ("excel", "counter"):
+        return _formatted(table, text, pattern)
+    cells = [] if pattern else table.sample(columns[0])
+    if sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in cells) > 0.9 * len(cells):
+        spelt = rf"regexp_replace({text}, '^{dates.COMPACT}$', '\1-\2-\3 \4:\5:\6\7')"
+        return _dated(table, f"rtrim(replace({spelt}, ':Z', 'Z'), ': ')")
+    if len(columns) > 1 or 2 * sum(map(dates.looks_dated, cells)) > len(cells):
+        return _dated(table, text)
+    numbers, _ = table.as_written(columns[0])
+    known = np.isfinite(numbers)
+    if not known.any():
+        return _dated(table, text)
+    if pattern == "counter":
+        return Stamps(Clock(False).from_numbers(numbers), False)
+    if pattern == "excel" or (wall is not False and _are_serials(columns[0], numbers[known])):
+        log.info(
+            "%s is read as a spreadsheet's day numbers; else give --time-format counter", *columns
+        )
+        # A day number is exact to a millisecond at best, and is often saved with fewer digits.
+        seconds = np.round((numbers - _SERIAL_1970) * DAY_S, 1)
+        return Stamps(_in_range(seconds), True, known, numbers % 1 == 0)
+    counts = wall is False and not re.search("time|date|stamp|epoch|^ts$", bare(columns[0]))
+    clock = Clock(bool(np.median(numbers[known]) >= _FIRST_LIKELY_EPOCH) and not counts)
+    if clock.wall:
+        numbers[numbers < _FIRST_LIKELY_EPOCH / 2] = np.nan
+    return Stamps(clock.from_numbers(numbers), clock.wall)
+
+
+def _are_serials(column: str, numbers: Floats) -> bool:
+    low, high = np.quantile(numbers, [0.01, 0.99])
+    if not _LIKELY_SERIALS[0] < low <= high < _LIKELY_SERIALS[1]:
+        return False
+    name = bare(column)
+    if re.search(_RUNNING_TIME, name):
+        return False
+    if "date" in name or "stamp" in name:
+        return True
+    return ("time" in name or name == "end") and bool((numbers % 1).any())
+
+
+def _formatted(table: Table, text: str, pattern: str) -> Stamps:
+    zoned, timed = "%z" in pattern.lower(), any(f"%{code}" in pattern for code in "HIcXT-")
+    try:
+        seconds = table.select(f"coalesce(epoch(try_strptime({text}, {literal(pattern)})), 'nan')")
+    except duckdb.Error as error:
+        raise UserError(f"--time-format is {pattern!r}: {error}") from None
+    rows = len(seconds)
+    return Stamps(_in_range(seconds), True, np.full(rows, not zoned), np.full(rows, not timed))
+
+
+def _dated(table: Table, text: str) -> Stamps:
+    """Nearly all large files are ISO 8601, which DuckDB reads; only other rows are cut up."""
+
+    def iso(pattern: str, kind: str) -> Any:
+        cast = f"if(regexp_full_match(text, '{pattern}'), epoch(try_cast(text AS {kind})), NULL)"
+        return table.select(f"coalesce({cast}, 'nan')", f"(SELECT {text} AS text FROM cells)")
+
+    seconds = iso(_ISO + _ISO_ZONE, "TIMESTAMPTZ")
+    local, whole_day = np.isnan(seconds), np.zeros(len(seconds), bool)
+    if local.any():
+        np.fmax(seconds, iso(_ISO, "TIMESTAMP"), out=seconds)
+    if (rest := np.isnan(seconds)).any():
+        seconds[rest], local[rest], whole_day[rest] = _spelt(table, text, np.flatnonzero(rest))
+    return Stamps(_in_range(seconds), True, local, whole_day)
+
+
+def _spelt(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, Flags]:
+    """For these rows: the seconds, which name no zone, and which give a date alone."""
+    chosen = (
+        "cells" if len(rows) == len(table) else "cells WHERE rowid IN (FROM chosen) ORDER BY rowid"
+    )
+    table.db.register("chosen", {"row": rows})
+    table.db.execute(rf"""
+        CREATE OR REPLACE TABLE stamps AS
+        SELECT cut.day AS day, cut.zone AS zone,
+            CASE WHEN cut.hour = '' THEN -1
+                WHEN cut.hour::INT <= if(cut.half = '', 24, 12) AND cut.minute::INT < 60 THEN
+                    3600 * if(cut.half = '', cut.hour::INT, cut.hour::INT % 12)
+                    + if(cut.half = 'P', 43200, 0) + 60 * cut.minute::INT
+                    + coalesce(try_cast(translate(cut.second, ',:', '..') AS DOUBLE), 0)
+            END AS seconds
+        FROM (
+            SELECT regexp_extract(
+                upper(regexp_replace({text}, '[\s\x{{a0}}\x{{202f}}]+', ' ', 'g')),
+                '^{dates.STAMP}$', ['day', 'hour', 'minute', 'second', 'half', 'zone']) AS cut
+            FROM {chosen})""")
+    table.db.unregister("chosen")
+    seconds = table.select("coalesce(seconds, 'nan')", "stamps")
+    whole_day = seconds < 0
+    seconds[whole_day] = 0
+
+    parts, order = table.select("part")[rows], table.settings.date_order
+    days = read_days(
+        *table.distinct("day", "stamps"), seconds, parts, order, lambda n: table.cite(rows[n], text)
+    )
+    zones, zone = table.distinct("zone", "stamps")
+    table.db.execute("DROP TABLE stamps")
+    seconds += days * DAY_S - np.array(list(map(dates.offset_s, zones)))[zone]
+    return seconds, np.array([not z for z in zones])[zone], whole_day
+
+
+def _in_range(seconds: Floats) -> Floats:
+    seconds[~((seconds > _YEARS_S[0]) & (seconds < _YEARS_S[1]))] = np.nan
+    return seconds

@@ -1,0 +1,144 @@
+"""Whether to switch from the current model to the new one, and how sure that is."""
+
+import statistics
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.core.alerts import FAILURE_RISK
+from edge.core.arrays import Floats
+from edge.core.clock import Duration
+from trainer.compare.compare import Comparison, Side
+from trainer.fit.settings import MIN_FAILURES
+from trainer.fit.thresholds import MONTH_S
+from trainer.history.column_names import counted, some
+from trainer.report.summary import FEW_FAILURES, share
+
+_LUCK = 0.05
+_SWAPS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    grade: str  # good, doubtful or bad, for the new model
+    headline: str
+    table: list[tuple[str, str, str]]  # under a header
+    sentences: list[str]
+
+    @property
+    def switch(self) -> bool:
+        return self.grade == "good"
+
+    def __str__(self) -> str:
+        first, second = (max((len(row[n]) for row in self.table), default=0) for n in (0, 1))
+        rows = (f"  {name:<{first}}  {old:<{second}}  {new}" for name, old, new in self.table)
+        return "\n".join(
+            ["Compared with the current model:", self.headline, *rows, *self.sentences]
+        )
+
+
+def advice_on(comparison: Comparison) -> Advice:
+    current, lives, settings = comparison.current, comparison.lives, comparison.settings
+    if not lives:
+        why = "was trained on all of this history, so there is no unseen data"
+        remedy = "Compare again with readings and failures recorded since it was trained."
+        if current.seen is None:
+            why = "does not say what it was trained on, so no data is known to be unseen"
+            remedy = "Run `evaluate` with each model on history that is later than both."
+        return Advice("doubtful", f"Cannot compare: {current.path.name} {why}.", [], [remedy])
+
+    assert settings.horizon
+    old, new = comparison.sides[settings.horizon.amount]
+    saving = _costs(old, settings.miss_cost) - _costs(new, settings.miss_cost)
+    failures, luck = sum(life.faulty for life in lives), luck_of(saving)
+    readings, machines = sum(len(life.time) for life in lives), {life.machine for life in lives}
+    sentences = [
+        f"Judged on {counted(readings, 'reading')} of {counted(len(machines), 'machine')}, with "
+        f"{counted(failures, 'failure')}, that {current.path.name} was not trained on. The new "
+        "model is judged by its held-out alerts.",
+        f"Cost counts a false alert as 1 and a missed failure as {settings.miss_cost:g}.",
+    ]
+    if saving.sum():
+        odds = f"{luck:.0%}" if luck >= 0.01 else "under 1%"
+        sentences.append(
+            f"Life by life, the new model did better on {(saving > 0).sum():,} and worse on "
+            f"{(saving < 0).sum():,}. Equal models would give it such a "
+            f"{'lead' if saving.sum() > 0 else 'lag'} {odds} of the time."
+        )
+    if MIN_FAILURES <= failures < FEW_FAILURES:
+        sentences.append("With so few failures, only a large difference can show.")
+    table = [
+        ("", f"current ({current.model.id})", f"new ({comparison.new_id})"),
+        *zip(_ROWS, _column(old, comparison), _column(new, comparison), strict=True),
+    ]
+    grade, headline = _decide(failures, float(saving.sum()), luck)
+    return Advice(grade, headline, table, sentences + _caveats(comparison, old, new))
+
+
+def luck_of(saving: Floats) -> float:
+    """How often swapping the two models' results at random, life by life, does as much for the
+    leader. Unlike resampling, this stays honest where they differ on only a few lives."""
+    sizes, lives = np.unique(np.abs(saving[saving != 0]), return_counts=True)
+    won = np.random.default_rng(0).binomial(lives, 0.5, (_SWAPS, len(sizes)))
+    return float(np.mean((2 * won - lives) @ sizes >= abs(saving.sum()) * (1 - 1e-12)))
+
+
+def _decide(failures: int, saving: float, luck: float) -> tuple[str, str]:
+    if failures < MIN_FAILURES:
+        return "doubtful", (
+            f"Too few failures to tell: the unseen data has {failures}, and it takes at least "
+            f"{MIN_FAILURES}. Keep the current model for now."
+        )
+    if luck <= _LUCK and saving > 0:
+        return "good", "Switch: the new model is clearly better."
+    if luck <= _LUCK:
+        return "bad", "Keep the current model: the new one is clearly worse."
+    how = f"did {'better' if saving > 0 else 'worse'}, but that may be luck"
+    how = how if saving else "did no better and no worse"
+    return "doubtful", f"No clear winner: the new model {how}. Keep the current model for now."
+
+
+_ROWS = "Failures caught", "False alerts", "Median lead time", "Cost"
+
+
+def _column(side: Side, comparison: Comparison) -> tuple[str, ...]:
+    caught = share("", int(side.caught.sum()), int(side.missed.sum()))
+    wall = comparison.current.model.manifest.pace.wall
+    return (
+        f"{caught.value} ({caught.note})",
+        f"{side.false.sum():,}",
+        str(Duration(round(statistics.median(side.leads), 2), wall)) if side.leads else "n/a",
+        f"{_costs(side, comparison.settings.miss_cost).sum():g}",
+    )
+
+
+def _costs(side: Side, miss_cost: float) -> Floats:
+    return side.false + float(miss_cost) * side.missed
+
+
+def _caveats(comparison: Comparison, old: Side, new: Side) -> list[str]:
+    current, settings, said = comparison.current, comparison.settings, []
+    pace = current.model.manifest.pace
+    if current.kind != FAILURE_RISK:
+        said.append(f"The current model is graded on its {current.kind} alerts.")
+    if len(comparison.sides) > 1:
+        before, after = (
+            _costs(s, settings.miss_cost).sum() for s in comparison.sides[pace.horizon]
+        )
+        said.append(
+            f"Both are graded by the new horizon, {settings.horizon}. By the current model's own, "
+            f"{Duration(pace.horizon, pace.wall)}, it costs {before:g} and the new one {after:g}."
+        )
+    if current.lacking:
+        said.append(
+            f"The history lacks the current model's {some(current.lacking)}. If the machines "
+            "still send that, the current model may do better than it does here."
+        )
+    if (rate := settings.false_alerts_per_month) is not None:
+        allowed = rate * sum(life.time[-1] - life.time[0] for life in comparison.lives) / MONTH_S
+        said += [
+            f"The {name} model raised more than {rate:g} false alerts a machine-month here."
+            for name, side in (("current", old), ("new", new))
+            if side.false.sum() > allowed
+        ]
+    return said

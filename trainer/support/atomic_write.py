@@ -1,0 +1,35 @@
+"""Output files appear whole or not at all: a gateway may be watching the path."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edge.core.errors import UserError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which takes the path's place if all goes well."""
+    try:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            yield path  # a pipe or a device, such as /dev/stdout
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def protect(inputs: list[Path], *outputs: Path | None) -> None:
+    for output in filter(None, outputs):
+        if output.is_dir():
+            raise UserError(f"{output} is a folder; name the file to write")
+        if any(output.resolve() == path.resolve() for path in inputs):
+            raise UserError(f"{output} is also an input; write to another file")
