@@ -23,7 +23,7 @@ def fleet(units, signals, context=()):
     rows = np.vstack(units)
     readings = Readings(names, machine, rows[:, 0], tuple(signals), rows[:, 1:])
     events = [
-        Event(name, "failure", float(unit[-1, 0]), lap=0)
+        Event(name, "failure", float(unit[-1, 0]), clock_epoch=0)
         for name, unit in zip(names, units, strict=True)
     ]
     columns = Columns("unit", "cycle", tuple(context))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from benchmarks.table import Row, show
 from edge.config.config import Config
-from edge.engine.pipeline import load_kit
+from edge.engine.pipeline import load_pipeline
 from edge.store.database import open_for_gateway
 from edge.store.journal import DurableEngine
 from simulator.plant import Plant
@@ -80,7 +80,7 @@ def recorded(past, model):
     """The state folder of a gateway that has been sent this history."""
     state, config, now = past.folder / "state", Config(model=model), time.time()
     with open_for_gateway(state) as db:
-        durable = DurableEngine(db, config.recording, load_kit(config))
+        durable = DurableEngine(db, config.recording, load_pipeline(config))
         events = past.plant.events()
         for readings in past.plant.readings():
             durable.step(readings, events, now)

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
 from edge.config.config import Config
 from edge.core.clock import Duration
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from trainer.backtest.evaluate import evaluate
 from trainer.backtest.replay import engine_for
 from trainer.fit import metrics as measures
@@ -40,7 +40,7 @@ def plain_thresholds(units):
     grader = Grader(lives_of(fleet(units, SIGNALS)), HORIZON_S, Settings())
     readings = np.vstack(units)[:, 1:].T
     tried = [
-        (signal, level, grader.grade(column, Rule(level, level, 0, HORIZON_S / 4)))
+        (signal, level, grader.grade(column, AlarmRule(level, level, 0, HORIZON_S / 4)))
         for signal, column in enumerate(readings)
         for level in np.quantile(column, np.linspace(0.999, 0.8, 100))
     ]

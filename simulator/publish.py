@@ -12,9 +12,9 @@ from edge.core import topics
 from edge.core.arrays import Floats, Ints
 from edge.core.clock import Clock
 from edge.core.events import Event, event_fields
-from edge.core.lives import track_of
+from edge.core.lives import series_id_of
 from edge.core.readings import Readings
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from simulator.plant import Plant
 
 _ROWS_AT_ONCE = 4096
@@ -38,36 +38,42 @@ def plant_stream(plant: Plant) -> Iterator[Item]:
 
 
 def history_stream(
-    readings: Readings, laps: Ints, events: Sequence[Event], clock: Clock
+    readings: Readings, clock_epochs: Ints, events: Sequence[Event], clock: Clock
 ) -> Iterator[Item]:
-    """`readings` are by machine, lap and time. Machines on counters all start together."""
+    """`readings` are by machine, clock epoch and time. Machines on counters all start together."""
     step = np.diff(readings.time, prepend=readings.time[:1])
     first = np.diff(readings.machine, prepend=-1) != 0
     if clock.wall:
         elapsed = readings.time - readings.time.min()
     else:
-        total = np.cumsum(np.where(first, 0, np.where(np.diff(laps, prepend=0) > 0, 1, step)))
+        total = np.cumsum(
+            np.where(first, 0, np.where(np.diff(clock_epochs, prepend=0) > 0, 1, step))
+        )
         elapsed = total - np.maximum.accumulate(np.where(first, total, 0))
     number = {name: machine for machine, name in enumerate(readings.names)}
-    rows = track_of(readings.machine, laps)
-    by_track = np.argsort(rows, kind="stable")
-    tracks, stamps = rows[by_track], readings.time[by_track]
-    if laps.any():
+    rows = series_id_of(readings.machine, clock_epochs)
+    by_series = np.argsort(rows, kind="stable")
+    series_ids, stamps = rows[by_series], readings.time[by_series]
+    if clock_epochs.any():
         # Where stamps repeat, an id keeps a report that is delivered twice from counting twice.
         events = [msgspec.structs.replace(event, id=event.key) for event in events]
     due = []
     for event in events:
-        track, stamp = (
-            track_of(number[event.machine], event.lap or 0),
+        series_id, stamp = (
+            series_id_of(number[event.machine], event.clock_epoch or 0),
             math.inf if event.time is None else event.time,
         )
-        lap_start, lap_end = np.searchsorted(tracks, [track, track + 1])
+        lap_start, lap_end = np.searchsorted(series_ids, [series_id, series_id + 1])
         stamp = min(stamp, 2.0**60)
         after = lap_start + np.searchsorted(stamps[lap_start:lap_end], stamp, "right")
-        before = by_track[max(after - 1, lap_start)]
+        before = by_series[max(after - 1, lap_start)]
         wait = stamp - readings.time[before]
-        # A lap's last event goes before the next lap begins, whatever its stamp.
-        restarts = before + 1 < len(laps) and laps[before + 1] > laps[before] and after == lap_end
+        # A clock epoch's last event goes before the next clock epoch begins, whatever its stamp.
+        restarts = (
+            before + 1 < len(clock_epochs)
+            and clock_epochs[before + 1] > clock_epochs[before]
+            and after == lap_end
+        )
         due.append(elapsed[before] + (0 if restarts else wait))
     order, event_order = np.argsort(elapsed, kind="stable"), np.argsort(due, kind="stable")
     # An event after the last reading is not waited for.
@@ -81,7 +87,7 @@ def publish(stream: Iterable[Item], clock: Clock, config: Config, speed: float) 
     """`speed` is clock units a second. Returns how many readings and events the broker took."""
     counts = [0, 0]
     pattern = config.topics.reading_patterns[0].replace("+", "_").replace("#", "_")
-    with Sender(config.broker) as sender:
+    with BlockingClient(config.broker) as sender:
         start = time.monotonic()
         for item, elapsed in stream:
             is_event = isinstance(item, Event)

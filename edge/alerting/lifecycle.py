@@ -12,7 +12,7 @@ from edge.alerting.board import Board
 from edge.core.alerts import FAILURE_RISK, Alert, Explanation, Reason
 from edge.core.clock import Clock
 from edge.core.event_time import Timeline
-from edge.core.lives import Ending
+from edge.core.lives import LifeEnd
 from edge.scorecard.alert_level import Episode
 from edge.scorecard.scorecard import Scorecard
 
@@ -46,15 +46,20 @@ class Episodes:
         # Whether a new alert is one of many, which are told as one.
         self.folds: Callable[[int, list[Reason]], bool] = lambda machine, reasons: False
 
-    def open(self, machine: int, lap: int, time: float, finding: Finding) -> None:
+    def open(self, machine: int, clock_epoch: int, time: float, finding: Finding) -> None:
         name, episodes = self._names[machine], self._of(machine)
-        life = sum(e.time < time for e in self._scorecard.ledger(machine).endings(lap))
+        life = sum(e.time < time for e in self._scorecard.ledger(machine).endings(clock_epoch))
         # Readings may share a stamp, and so may the episodes that they raise.
         twins = sum(
-            1 for _ in takewhile(lambda e: (e.lap, e.raised) == (lap, time), reversed(episodes))
+            1
+            for _ in takewhile(
+                lambda e: (e.clock_epoch, e.raised) == (clock_epoch, time), reversed(episodes)
+            )
         )
-        identity = msgspec.json.encode([name, self.kind, lap, life, time, twins])
-        episodes.append(Episode(hashlib.blake2b(identity, digest_size=8).hexdigest(), lap, time))
+        identity = msgspec.json.encode([name, self.kind, clock_epoch, life, time, twins])
+        episodes.append(
+            Episode(hashlib.blake2b(identity, digest_size=8).hexdigest(), clock_epoch, time)
+        )
         self.changed.add(machine)
         self.board.told[machine] = 0
         calls = self._attention(machine, time)["state"] == "raised"
@@ -121,13 +126,13 @@ class Episodes:
             del self.board.holding(machine)[machine]
             self.board.told[machine] = 0
 
-    def ending_of(self, machine: int) -> Ending | None:
+    def ending_of(self, machine: int) -> LifeEnd | None:
         """The failure or repair, if one is reported, that ends the machine's latest episode."""
         episode = self._of(machine)[-1]
-        endings = self._scorecard.ledger(machine).endings(episode.lap)
+        endings = self._scorecard.ledger(machine).endings(episode.clock_epoch)
         return next((ending for ending in endings if ending.until >= episode.raised), None)
 
-    def announce_end(self, machine: int, ending: Ending) -> None:
+    def announce_end(self, machine: int, ending: LifeEnd) -> None:
         what = "a failure was reported" if ending.failed else "it was repaired"
         what = what if ending.reported else "its clock restarted"
         self.announce_clear(machine, max(ending.time, self._of(machine)[-1].raised), what)

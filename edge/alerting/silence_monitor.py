@@ -9,7 +9,7 @@ from edge.core.arrays import Ints
 from edge.core.clock import Clock, Duration
 from edge.core.machine_index import NO_ROOM
 from edge.core.rows import Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.engine.state import State
 from edge.scorecard.scorecard import Scorecard
 
@@ -28,19 +28,19 @@ class RollCall:
 
     def hear(self, rows: Rows) -> None:
         """Before the rows have moved their machines' clocks."""
-        silence, runs = self._silence, Runs(rows.machine)
-        gaps = np.full(len(runs.machines), np.nan)
+        silence, segments = self._silence, Segments(rows.machine)
+        gaps = np.full(len(segments.keys), np.nan)
         if self._clock.wall:
-            several = runs.tails > runs.heads
-            before = self._state.timeline.clock[runs.machines]
-            earlier = np.where(several, rows.time[runs.tails - 1], before)
-            gaps = np.where(np.isfinite(earlier), rows.time[runs.tails] - earlier, np.nan)
-        silence.hear(runs.machines, gaps)
+            several = segments.ends > segments.starts
+            before = self._state.timeline.clock[segments.keys]
+            earlier = np.where(several, rows.time[segments.ends - 1], before)
+            gaps = np.where(np.isfinite(earlier), rows.time[segments.ends] - earlier, np.nan)
+        silence.hear(segments.keys, gaps)
         self.look_soon()
-        if (stands := silence.stands[runs.machines]).any():
-            for machine in runs.machines[stands == ALONE].tolist():
+        if (stands := silence.stands[segments.keys]).any():
+            for machine in segments.keys[stands == ALONE].tolist():
                 self._episodes.withdraw(machine, "it is reporting again")
-            silence.stands[runs.machines] = HEARD
+            silence.stands[segments.keys] = HEARD
 
     def look_soon(self) -> None:
         self._silence.look_at = min(self._silence.look_at, self._silence.ticks + _LOOK_EVERY_S)
@@ -96,7 +96,7 @@ class RollCall:
         last = self._episodes.now_for(machine)
         text = f"no reading since {self._clock.show(last)}; it usually reports every {usual}."
         finding = Finding(Explanation(text, []))
-        self._episodes.open(machine, int(timeline.lap[machine]), last, finding)
+        self._episodes.open(machine, int(timeline.clock_epoch[machine]), last, finding)
 
     def _tell_of_many(self, many: Ints) -> None:
         silence, fleet, episodes = self._silence, self._state.fleet, self._episodes

@@ -22,7 +22,7 @@ import numpy as np
 
 from edge.core.arrays import Flags, Ints
 from edge.core.readings import Readings
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.core.tag_values import DEATH, Values, concatenate
 
 MAX_CELLS = 500_000  # bounds a batch's memory, whatever mix of signals it holds
@@ -89,9 +89,9 @@ class _Table:
         self._values = values = values.take(order)
         self._fresh, dead = order >= len(held), values.signal == DEATH
 
-        row = Runs(np.cumsum(_changes(stamp) | _changes(turn)))
+        row = Segments(np.cumsum(_changes(stamp) | _changes(turn)))
         news = self._fresh & ~dead & ~np.isnan(values.value)
-        self.ends = row.tails[np.logical_or.reduceat(news, row.heads)]
+        self.ends = row.ends[np.logical_or.reduceat(news, row.starts)]
         place = np.arange(len(values))
         # The first place whose value may still stand: of this machine, and since its last death.
         self._floor = np.maximum.accumulate(np.where(_changes(values.machine) | dead, place, 0))
@@ -127,11 +127,11 @@ class _Table:
     def still_standing(self, trusted: float) -> Values:
         values = self._values
         signal, place = np.divmod(self._by_signal, len(values))
-        pair = Runs(np.cumsum(_changes(signal) | _changes(values.machine[place])))
-        last = place[pair.tails]
+        pair = Segments(np.cumsum(_changes(signal) | _changes(values.machine[place])))
+        last = place[pair.ends]
         # A stamp from the future, or from before a counter's restart, must not stand for ever.
-        displaced = ~self._fresh[last] & (values.time[last] > trusted) & (pair.tails > pair.heads)
-        last = np.sort(place[pair.tails - displaced])
+        displaced = ~self._fresh[last] & (values.time[last] > trusted) & (pair.ends > pair.starts)
+        last = np.sort(place[pair.ends - displaced])
         end = np.searchsorted(values.machine, values.machine[last], "right") - 1
         age = np.where(values.time[end] > trusted, 0, values.time[end] - values.time[last])
         alive = (last >= self._floor[end]) & (values.signal[last] != DEATH)

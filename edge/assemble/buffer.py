@@ -12,7 +12,7 @@ from itertools import compress
 import numpy as np
 
 from edge.assemble.assembler import Assembler, occurrence
-from edge.assemble.deduplicate import Duplicates
+from edge.assemble.deduplicate import Deduplicator
 from edge.core.arrays import Floats
 from edge.core.readings import Readings
 from edge.core.tag_values import Values, concatenate
@@ -39,7 +39,7 @@ class Arrivals:
 
 
 @dataclass(slots=True)
-class Gathered:
+class Assembled:
     rows: Iterator[Readings]
     duplicates: int = 0
     hurried: int = 0  # values that could not wait
@@ -55,10 +55,10 @@ class _Waiting:
 
 
 @dataclass
-class Intake:
+class ValueBuffer:
     ticks: float = 0.0
     waiting: list[_Waiting] = field(default_factory=list)
-    duplicates: Duplicates = field(default_factory=Duplicates)
+    duplicates: Deduplicator = field(default_factory=Deduplicator)
     assembler: Assembler = field(default_factory=Assembler)
 
     def __len__(self) -> int:
@@ -82,7 +82,7 @@ class Intake:
 
     def release(
         self, tick_s: float, names: Sequence[str], trusted: float, max_signals: int
-    ) -> Gathered:
+    ) -> Assembled:
         """Lets time pass, and joins each row whose first value has waited long enough."""
         self.ticks += tick_s
         sizes = np.array([len(part.values) for part in self.waiting], np.int64)
@@ -90,7 +90,7 @@ class Intake:
         if sizes.sum() > MAX_WAITING:
             ripe = due | (np.cumsum(sizes[::-1])[::-1] > MAX_WAITING // 2)
         if not ripe.any():
-            return Gathered(iter(()))
+            return Assembled(iter(()))
         hurried, parts = int(sizes[ripe & ~due].sum()), self.waiting
 
         # A ripe value takes along all of its machine's that belong in the same row, or earlier.
@@ -111,7 +111,7 @@ class Intake:
         surplus = self.assembler.surplus(values, max_signals)
         crowded = [names[machine] for machine in np.unique(values.machine[surplus]).tolist()]
         rows = self.assembler.join(values.take(~surplus) if crowded else values, names, trusted)
-        return Gathered(rows, hurried=hurried, crowded=crowded)
+        return Assembled(rows, hurried=hurried, crowded=crowded)
 
     def _queue(self, part: _Waiting) -> None:
         for place in range(len(self.waiting) - 1, -1, -1)[:8]:

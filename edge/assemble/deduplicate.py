@@ -17,7 +17,7 @@ Prints = NDArray[np.uint64]
 
 
 @dataclass
-class Duplicates:
+class Deduplicator:
     highest: Floats = field(default_factory=lambda: np.empty(0))  # stamp, per machine
     recent: Prints = field(default_factory=lambda: np.empty(0, np.uint64))
     blocks: list[Prints] = field(default_factory=list)  # each sorted, the oldest first

@@ -9,8 +9,7 @@ from edge.config.checks import Limit
 from edge.config.section import Section
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.core.hysteresis import Rule
-from edge.model.manifest import Manifest
+from edge.core.hysteresis import AlarmRule
 
 Probability = Annotated[float, Meta(gt=0, le=1)]
 
@@ -28,8 +27,7 @@ class Alerts(Section, frozen=True):
     def __post_init__(self) -> None:
         self._delays()
 
-    def rule(self, manifest: Manifest) -> Rule:
-        trained, wall = manifest.rule, manifest.pace.wall
+    def rule(self, trained: AlarmRule, wall: bool) -> AlarmRule:
         raise_at = self.raise_at or trained.raise_at
         clear_at = self.clear_at or trained.clear_at * raise_at / trained.raise_at
         if clear_at >= raise_at:

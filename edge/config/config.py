@@ -11,33 +11,33 @@ from msgspec import Meta
 from edge.config.alerts import Alerts
 from edge.config.broker import Broker
 from edge.config.checks import Sensors
-from edge.config.groups import GroupConfig, Watching
+from edge.config.groups import GroupConfig, WatchSettings
 from edge.config.history import HistoryConfig
 from edge.config.section import Positive, Section, zone_named
 from edge.config.sources import Source
 from edge.config.topics import Topics
-from edge.core import topics
 from edge.core.lives import MAX_MACHINES
+from edge.core.topics import MAX_ID_CHARS, fewest, subscription
 
 
-class Health(Section, frozen=True):
+class HealthConfig(Section, frozen=True):
     every_s: Annotated[float, Meta(ge=0)] = 5.0
     per_second: Annotated[int, Meta(ge=0)] = 200
 
 
-class Recording(Section, frozen=True):
+class RecordingConfig(Section, frozen=True):
     max_size_mb: Annotated[int, Meta(ge=100)] = 2000
     max_age_days: Annotated[float, Meta(gt=0)] = 400.0
 
 
-class Limits(Section, frozen=True):
+class LimitsConfig(Section, frozen=True):
     payload_bytes: Positive = 1 << 20
     machines: Annotated[int, Meta(gt=0, le=MAX_MACHINES)] = 200_000
     signals: Positive = 1000
 
 
-class Config(Watching, frozen=True, kw_only=True):
-    name: Annotated[str, Meta(min_length=1, max_length=topics.MAX_ID_CHARS)] = msgspec.field(
+class Config(WatchSettings, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)] = msgspec.field(
         default_factory=socket.gethostname
     )
     state: Path | None = None
@@ -50,9 +50,9 @@ class Config(Watching, frozen=True, kw_only=True):
     groups: tuple[GroupConfig, ...] = ()
     alerts: Alerts = Alerts()
     sensors: Sensors = msgspec.field(default_factory=Sensors)
-    health: Health = Health()
-    recording: Recording = Recording()
-    limits: Limits = Limits()
+    health: HealthConfig = HealthConfig()
+    recording: RecordingConfig = RecordingConfig()
+    limits: LimitsConfig = LimitsConfig()
     history: HistoryConfig = msgspec.field(default_factory=HistoryConfig)
 
     def __post_init__(self) -> None:
@@ -72,9 +72,9 @@ class Config(Watching, frozen=True, kw_only=True):
     @property
     def filters(self) -> list[str]:
         """What the gateway's persistent session subscribes to."""
-        events = topics.subscription(self.topics.events)
+        events = subscription(self.topics.events)
         mapped = [source.filter for source in self.sources if not source.sparkplug]
-        return topics.fewest([*self.topics.reading_filters, events, *mapped])
+        return fewest([*self.topics.reading_filters, events, *mapped])
 
     @property
     def model_files(self) -> list[Path]:

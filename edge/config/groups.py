@@ -7,10 +7,10 @@ from msgspec import Meta
 
 from edge.config.section import Section
 from edge.core.clock import Duration
-from edge.core.running_rule import Running
+from edge.core.run_condition import RunCondition
 
 
-class Watching(Section, frozen=True, kw_only=True):
+class WatchSettings(Section, frozen=True, kw_only=True):
     model: Path | None = None
     learn: str | float | None = None
     context: tuple[str, ...] = ()
@@ -28,10 +28,10 @@ class Watching(Section, frozen=True, kw_only=True):
             if not amount and key != "startup":
                 raise ValueError(f"{key} is {given}; it must be more than zero")
         if self.running is not None:
-            Running.parse(self.running)
+            RunCondition.parse(self.running)
 
 
-class GroupConfig(Watching, frozen=True, kw_only=True):
+class GroupConfig(WatchSettings, frozen=True, kw_only=True):
     """What a group leaves unset is as at the top, but for the model."""
 
     machines: Annotated[str, Meta(min_length=1)]

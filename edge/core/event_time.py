@@ -11,7 +11,7 @@ import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.rows import OUT_OF_ORDER, Rows, join
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 
 SKEW_S = 60.0  # by which another clock may honestly differ from ours
 _CLOCK_UNSET_BEFORE = 315_532_800.0  # 1980: a device that has not found the time counts from 1970
@@ -20,7 +20,7 @@ _SLACK_INTERVALS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Pace:
+class TimeBase:
     wall: bool
     horizon: float
     interval: float  # the usual step between readings
@@ -70,12 +70,12 @@ class Pace:
 
 class Restart(NamedTuple):
     machine: int
-    lap: int  # the one that is over
+    clock_epoch: int  # the one that is over
     last_stamp: float
     next_stamp: float
 
 
-class Settled(NamedTuple):
+class Placed(NamedTuple):
     rows: Rows
     restarts: list[Restart]
     late: int
@@ -85,7 +85,7 @@ class Settled(NamedTuple):
 @dataclass
 class Timeline:
     clock: Floats = field(default_factory=lambda: np.empty(0))
-    lap: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    clock_epoch: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     in_doubt: dict[int, Rows] = field(default_factory=dict)  # by machine, one row each
     left_at: dict[int, float] = field(default_factory=dict)  # by clocks now in the future
     now: float = 0.0
@@ -96,50 +96,52 @@ class Timeline:
 
     def grow(self, machines: int) -> None:
         self.clock = grown(self.clock, machines, -np.inf)
-        self.lap = grown(self.lap, machines)
+        self.clock_epoch = grown(self.clock_epoch, machines)
 
-    def settle(self, rows: Rows, pace: Pace, now: float) -> Settled:
-        """Groups rows by machine, gives each its lap, and moves the clocks."""
+    def place(self, rows: Rows, time_base: TimeBase, now: float) -> Placed:
+        """Groups rows by machine, gives each its clock epoch, and moves the clocks."""
         self.now = now
         if self.in_doubt and (answered := self.in_doubt.keys() & rows.machine.tolist()):
             rows = join([*map(self.in_doubt.pop, sorted(answered)), rows])
         rows = rows.by_machine()
-        runs = Runs(rows.machine)
-        before = runs.previous(rows.time, self.clock)
-        odd = (rows.time < before) | pace.leaps(before, rows.time, now)
-        rows.lap[:] = self.lap[rows.machine]
+        segments = Segments(rows.machine)
+        before = segments.previous(rows.time, self.clock)
+        odd = (rows.time < before) | time_base.leaps(before, rows.time, now)
+        rows.clock_epoch[:] = self.clock_epoch[rows.machine]
         if not odd.any():
-            runs.store(rows.time, self.clock)
-            return Settled(rows, [], 0, 0)
+            segments.store(rows.time, self.clock)
+            return Placed(rows, [], 0, 0)
 
-        troubled = np.logical_or.reduceat(odd, runs.heads)
-        self.clock[runs.machines[~troubled]] = rows.time[runs.tails[~troubled]]
-        walk = _Walk(self, rows, np.flatnonzero(odd), pace, now)
-        for head, tail in zip(runs.heads[troubled], runs.tails[troubled], strict=True):
+        troubled = np.logical_or.reduceat(odd, segments.starts)
+        self.clock[segments.keys[~troubled]] = rows.time[segments.ends[~troubled]]
+        walk = _Walk(self, rows, np.flatnonzero(odd), time_base, now)
+        for head, tail in zip(segments.starts[troubled], segments.ends[troubled], strict=True):
             walk.through(int(head), int(tail) + 1)
         for row in np.flatnonzero(walk.held).tolist():
             self.in_doubt[int(rows.machine[row])] = rows.single(row)
-        return Settled(rows.where(~walk.held), walk.restarts, walk.late, walk.glitches)
+        return Placed(rows.where(~walk.held), walk.restarts, walk.late, walk.glitches)
 
 
 class _Walk:
     """Steps from one odd stamp to the next, for the few machines that have any."""
 
-    def __init__(self, timeline: Timeline, rows: Rows, odd: Ints, pace: Pace, now: float) -> None:
-        self._timeline, self._rows, self._pace, self._now = timeline, rows, pace, now
+    def __init__(
+        self, timeline: Timeline, rows: Rows, odd: Ints, time_base: TimeBase, now: float
+    ) -> None:
+        self._timeline, self._rows, self._time_base, self._now = timeline, rows, time_base, now
         self._odd = np.append(odd, len(rows))
         self.held = np.zeros(len(rows), bool)
         self.restarts: list[Restart] = []
         self.late = self.glitches = 0
 
     def through(self, row: int, stop: int) -> None:
-        time, laps, pace = self._rows.time, self._rows.lap, self._pace
+        time, clock_epochs, time_base = self._rows.time, self._rows.clock_epoch, self._time_base
         machine = int(self._rows.machine[row])
-        clock, lap = self._timeline.clock[machine], int(self._timeline.lap[machine])
+        clock, clock_epoch = self._timeline.clock[machine], int(self._timeline.clock_epoch[machine])
         while row < stop:
             stamp = time[row]
-            falls = stamp < clock and pace.falls(clock, stamp, self._now)
-            leaps = stamp > clock and pace.leaps(clock, stamp, self._now)
+            falls = stamp < clock and time_base.falls(clock, stamp, self._now)
+            leaps = stamp > clock and time_base.leaps(clock, stamp, self._now)
             if (falls or leaps) and row + 1 == stop:
                 self.held[row] = True
                 break
@@ -149,17 +151,17 @@ class _Walk:
             if not confirmed and (leaps or stamp < clock):
                 self.glitches += bool(leaps)
                 self.late += not leaps
-                laps[row] = OUT_OF_ORDER
+                clock_epochs[row] = OUT_OF_ORDER
                 row += 1
                 continue
-            if falls or (leaps and pace.gets_set(clock, stamp)):
+            if falls or (leaps and time_base.gets_set(clock, stamp)):
                 last = self._timeline.left_at.pop(machine, float(clock))
-                self.restarts.append(Restart(machine, lap, last, float(stamp)))
-                lap += 1
-            elif leaps and pace.wall and clock <= pace.soon(self._now) < stamp:
+                self.restarts.append(Restart(machine, clock_epoch, last, float(stamp)))
+                clock_epoch += 1
+            elif leaps and time_base.wall and clock <= time_base.soon(self._now) < stamp:
                 self._timeline.left_at[machine] = float(clock)
             # Rows up to the next odd one each follow on from this.
             end = min(int(self._odd[np.searchsorted(self._odd, row, "right")]), stop)
-            laps[row:end] = lap
+            clock_epochs[row:end] = clock_epoch
             clock, row = time[end - 1], end
-        self._timeline.clock[machine], self._timeline.lap[machine] = clock, lap
+        self._timeline.clock[machine], self._timeline.clock_epoch[machine] = clock, clock_epoch

@@ -10,7 +10,7 @@ from edge.core.clock import Clock
 
 Kind = Literal["failure", "repair", "inspection", "withdraw", "ack", "shelve", "relearn", "retire"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-REPORTS, ORDERS = KINDS[:4], KINDS[4:]  # only reports are history
+REPORTS, COMMANDS = KINDS[:4], KINDS[4:]  # only reports are history
 FIELDS = ("kind", "time", "id", "end", "fault_found", "note", "alert")
 _NEEDS = dict.fromkeys(REPORTS, "time") | {"withdraw": "id", "shelve": "until"}
 MAX_TEXT = 4096
@@ -27,14 +27,14 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     fault_found: bool | None = None
     note: str | None = None
     alert: str | None = None
-    lap: int | None = None  # which run of a restarting counter, where the history shows it
+    clock_epoch: int | None = None  # which run of a restarting counter, where the history shows it
     until: float | None = None  # of a shelf
     dated: bool = False  # `until` is wall time, though the machine's clock is a counter
 
     @property
     def key(self) -> str:
         """Reports with one key replace each other, so sending one twice counts it once."""
-        return self.id or f"{self.kind}@{self.lap}:{self.time!r}"
+        return self.id or f"{self.kind}@{self.clock_epoch}:{self.time!r}"
 
 
 class Receipt(msgspec.Struct, frozen=True):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, grown
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class AlarmRule:
     raise_at: float
     clear_at: float  # lower, so that a score hovering near one threshold is one episode
     raise_after: float
@@ -36,29 +36,34 @@ class Alarm:
         self.since = grown(self.since, machines)
 
     def advance(
-        self, runs: Runs, time: Floats, score: Floats, rule: Rule, paused: Flags | None = None
+        self,
+        segments: Segments,
+        time: Floats,
+        score: Floats,
+        rule: AlarmRule,
+        paused: Flags | None = None,
     ) -> Changes:
         """A `paused` row, at which `time` stands still, neither ends a streak nor adds to it."""
         high = score >= rule.raise_at
         paused = paused if paused is not None and paused.any() else None
-        pending = paused is not None and (self.side[runs.machines] > 0).any()
-        if not (pending or high.any() or self.firing[runs.machines].any()):
+        pending = paused is not None and (self.side[segments.keys] > 0).any()
+        if not (pending or high.any() or self.firing[segments.keys].any()):
             # All is well, as it nearly always is. No streak of low scores matters before a raise.
-            self.side[runs.machines] = 0
+            self.side[segments.keys] = 0
             return Changes(high, high, high, high)
         # A score of NaN is on neither side: it never clears an alarm.
         side = high.astype(float) - (score < rule.clear_at)
         decides = side != 0
         if paused is not None:
-            side = runs.latest(~paused, side, self.side, 0)
-        since = runs.latest(side != runs.previous(side, self.side, 0), time, self.since, 0)
+            side = segments.latest(~paused, side, self.side, 0)
+        since = segments.latest(side != segments.previous(side, self.side, 0), time, self.since, 0)
         delay = np.where(high, rule.raise_after, rule.clear_after)
-        firing = runs.latest(decides & (time - since >= delay), high, self.firing, False)
-        before = runs.previous(firing, self.firing)
-        was = before & ~runs.fresh
+        firing = segments.latest(decides & (time - since >= delay), high, self.firing, False)
+        before = segments.previous(firing, self.firing)
+        was = before & ~segments.fresh
         for column, stored in ((firing, self.firing), (side, self.side), (since, self.since)):
-            runs.store(column, stored)
-        return Changes(firing, firing & ~was, was & ~firing, before & runs.fresh)
+            segments.store(column, stored)
+        return Changes(firing, firing & ~was, was & ~firing, before & segments.fresh)
 
     def reset(self, machine: int) -> None:
         self.firing[machine], self.side[machine] = False, 0

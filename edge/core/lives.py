@@ -1,7 +1,7 @@
 """Where each machine's lives end, and so which life a reading belongs to.
 
-A machine whose clock restarts begins a new *lap*, and stamps compare only within one. A *track*
-numbers one lap of one machine.
+A machine whose clock restarts begins a new *clock epoch*, and stamps compare only within one. A *series id*
+numbers one clock epoch of one machine.
 """
 
 from collections.abc import Iterable, Mapping
@@ -18,16 +18,16 @@ MAX_MACHINES = 1 << 24
 Index = TypeVar("Index", int, Ints)
 
 
-def track_of(machine: Index, lap: Index) -> Index:
-    return lap * MAX_MACHINES + machine
+def series_id_of(machine: Index, clock_epoch: Index) -> Index:
+    return clock_epoch * MAX_MACHINES + machine
 
 
-def machine_of(track: Ints) -> Ints:
-    return track & (MAX_MACHINES - 1)
+def machine_of(series_id: Ints) -> Ints:
+    return series_id & (MAX_MACHINES - 1)
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class LifeEnd:
     time: float
     until: float  # downtime lasts to here
     failed: bool = False
@@ -36,14 +36,14 @@ class Ending:
     reported: bool = True  # or else the machine's clock restarted
 
 
-def endings_of(events: Iterable[Event]) -> list[Ending]:
-    """The ends of life in one lap."""
+def endings_of(events: Iterable[Event]) -> list[LifeEnd]:
+    """The ends of life in one clock epoch."""
     reported = [
-        Ending(e.time, max(e.time, e.end or e.time), e.kind == "failure", e.fault_found, e.alert)
+        LifeEnd(e.time, max(e.time, e.end or e.time), e.kind == "failure", e.fault_found, e.alert)
         for e in events
         if e.kind in ("failure", "repair") and e.time is not None
     ]
-    endings: list[Ending] = []
+    endings: list[LifeEnd] = []
     for ending in sorted(reported, key=lambda e: (e.time, not e.failed, e.fault_found is None)):
         last = endings[-1] if endings else None
         if last is None or ending.time > last.until:
@@ -62,7 +62,9 @@ def endings_of(events: Iterable[Event]) -> list[Ending]:
 class Place(NamedTuple):
     """Per reading, the life around it."""
 
-    born: Floats  # the end of the last downtime, or -inf; at or before it, the machine is down
+    life_start: (
+        Floats  # the end of the last downtime, or -inf; at or before it, the machine is down
+    )
     ends: Floats  # the next failure or repair, or inf
     failed: Flags  # that one is a failure
     fault_found: Flags  # or a repair that found a fault
@@ -72,32 +74,34 @@ class Lives:
     """Every ending in the fleet, in one sorted table that whole batches are looked up in."""
 
     def __init__(self) -> None:
-        # Complex numbers sort by their real part, then the imaginary: here by track, then time.
-        # The two rows of no track spare `locate` its bounds checks.
+        # Complex numbers sort by their real part, then the imaginary: here by series id, then time.
+        # The two rows of no series id spare `locate` its bounds checks.
         self._keys = np.array([-1, 2.0**60], np.complex128)
         self._facts = np.zeros((2, 3))
 
-    def update(self, tracks: Mapping[int, list[Ending]]) -> None:
-        endings = [(track, ending) for track, found in tracks.items() for ending in found]
-        kept = ~np.isin(self._keys.real, list(tracks))
-        keys = np.append(self._keys[kept], [complex(track, e.time) for track, e in endings])
+    def update(self, series_ids: Mapping[int, list[LifeEnd]]) -> None:
+        endings = [
+            (series_id, ending) for series_id, found in series_ids.items() for ending in found
+        ]
+        kept = ~np.isin(self._keys.real, list(series_ids))
+        keys = np.append(self._keys[kept], [complex(series_id, e.time) for series_id, e in endings])
         facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in endings]
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
         self._facts = np.vstack([self._facts[kept], np.reshape(facts, (-1, 3))])[order]
 
-    def born(self, track: Ints, time: Floats) -> Floats:
-        return self._born(track, np.searchsorted(self._keys, track + 1j * time) - 1)
+    def life_start(self, series_id: Ints, time: Floats) -> Floats:
+        return self._born(series_id, np.searchsorted(self._keys, series_id + 1j * time) - 1)
 
-    def locate(self, track: Ints, time: Floats) -> Place:
-        ahead = np.searchsorted(self._keys, track + 1j * time)
-        ends = self._keys.real[ahead] == track
+    def locate(self, series_id: Ints, time: Floats) -> Place:
+        ahead = np.searchsorted(self._keys, series_id + 1j * time)
+        ends = self._keys.real[ahead] == series_id
         return Place(
-            self._born(track, ahead - 1),
+            self._born(series_id, ahead - 1),
             np.where(ends, self._keys.imag[ahead], np.inf),
             ends & (self._facts[:, 1] > 0)[ahead],
             ends & (self._facts[:, 2] > 0)[ahead],
         )
 
-    def _born(self, track: Ints, behind: Ints) -> Floats:
-        return np.where(self._keys.real[behind] == track, self._facts[behind, 0], -np.inf)
+    def _born(self, series_id: Ints, behind: Ints) -> Floats:
+        return np.where(self._keys.real[behind] == series_id, self._facts[behind, 0], -np.inf)

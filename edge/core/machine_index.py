@@ -27,7 +27,7 @@ class Fleet:
     def __len__(self) -> int:
         return len(self.names)
 
-    def enrol(self, names: list[str], limit: int) -> Ints:
+    def register(self, names: list[str], limit: int) -> Ints:
         """Each name's number. New machines are added up to `limit`; the rest get NO_ROOM."""
         try:
             return np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))

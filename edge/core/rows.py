@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.lives import track_of
+from edge.core.lives import series_id_of
 from edge.core.readings import align
 
 OUT_OF_ORDER = -1
@@ -16,7 +16,9 @@ OUT_OF_ORDER = -1
 @dataclass(frozen=True, slots=True)
 class Rows:
     machine: Ints
-    lap: Ints  # or OUT_OF_ORDER: counted and recorded, but no part of the machine's timeline
+    clock_epoch: (
+        Ints  # or OUT_OF_ORDER: counted and recorded, but no part of the machine's timeline
+    )
     time: Floats
     signals: tuple[str, ...]
     values: Floats
@@ -25,12 +27,16 @@ class Rows:
         return len(self.time)
 
     @property
-    def track(self) -> Ints:
-        return track_of(self.machine, self.lap)
+    def series_id(self) -> Ints:
+        return series_id_of(self.machine, self.clock_epoch)
 
     def take(self, rows: Ints | Flags | slice) -> Self:
         return type(self)(
-            self.machine[rows], self.lap[rows], self.time[rows], self.signals, self.values[rows]
+            self.machine[rows],
+            self.clock_epoch[rows],
+            self.time[rows],
+            self.signals,
+            self.values[rows],
         )
 
     def single(self, row: int) -> Self:
@@ -38,7 +44,9 @@ class Rows:
         rows, present = np.array([row]), np.flatnonzero(~np.isnan(self.values[row]))
         signals = tuple(self.signals[column] for column in present)
         values = self.values[row, present][None]
-        return type(self)(self.machine[rows], self.lap[rows], self.time[rows], signals, values)
+        return type(self)(
+            self.machine[rows], self.clock_epoch[rows], self.time[rows], signals, values
+        )
 
     def where(self, keep: Flags) -> Self:
         return self if keep.all() else self.take(keep)
@@ -55,7 +63,7 @@ def join(parts: Sequence[Rows]) -> Rows:
     no_rows = np.empty(0, np.int64)
     return Rows(
         np.concatenate([no_rows, *(part.machine for part in parts)]),
-        np.concatenate([no_rows, *(part.lap for part in parts)]),
+        np.concatenate([no_rows, *(part.clock_epoch for part in parts)]),
         np.concatenate([np.empty(0), *(part.time for part in parts)]),
         signals,
         np.concatenate(

@@ -12,23 +12,23 @@ from numpy.typing import NDArray
 from edge.core.arrays import Flags, Floats, Ints
 
 
-class Runs:
-    def __init__(self, machine: Ints, fresh: Flags | None = None) -> None:
+class Segments:
+    def __init__(self, key: Ints, fresh: Flags | None = None) -> None:
         """`machine` has each machine's rows together; `fresh` marks the first row of a life."""
-        edge = np.ones(len(machine) + 1, bool)
-        np.not_equal(machine[1:], machine[:-1], out=edge[1:-1])
-        self.machine = machine
-        self.heads = np.flatnonzero(edge[:-1])
-        self.tails = np.flatnonzero(edge[1:])
-        self.machines = machine[self.heads]
-        self.fresh = np.zeros(len(machine), bool) if fresh is None else fresh
+        edge = np.ones(len(key) + 1, bool)
+        np.not_equal(key[1:], key[:-1], out=edge[1:-1])
+        self.key = key
+        self.starts = np.flatnonzero(edge[:-1])
+        self.ends = np.flatnonzero(edge[1:])
+        self.keys = key[self.starts]
+        self.fresh = np.zeros(len(key), bool) if fresh is None else fresh
         self.first = edge[:-1] | self.fresh
         # Slices where they will do, as they usually do: indexing by an array costs far more.
-        self._single = len(self.heads) == len(machine)
-        self._heads = slice(None) if self._single else self.heads
-        self._tails = slice(None) if self._single else self.tails
-        in_order = np.array_equal(self.machines, np.arange(len(self.heads)))
-        self._places = slice(len(self.heads)) if in_order else self.machines
+        self._single = len(self.starts) == len(key)
+        self._starts = slice(None) if self._single else self.starts
+        self._ends = slice(None) if self._single else self.ends
+        in_order = np.array_equal(self.keys, np.arange(len(self.starts)))
+        self._places = slice(len(self.starts)) if in_order else self.keys
 
     def previous(
         self, column: NDArray[Any], stored: NDArray[Any], at_birth: float | None = None
@@ -37,7 +37,7 @@ class Runs:
         before = np.empty_like(column)
         if not self._single:
             before[1:] = column[:-1]
-        before[self._heads] = stored[self._places]
+        before[self._starts] = stored[self._places]
         if at_birth is not None:
             before[self.fresh] = at_birth
         return before
@@ -59,15 +59,15 @@ class Runs:
         `decay` has a row per reading, and broadcasts against `inputs`.
         """
         decay[self.fresh] = 0
-        inputs[self._heads] += decay[self._heads] * stored[self._places]
+        inputs[self._starts] += decay[self._starts] * stored[self._places]
         if not self._single:
-            decay[self.heads] = 0
+            decay[self.starts] = 0
             _scan(decay, inputs)
         self.store(inputs, stored)
         return inputs
 
     def store(self, column: NDArray[Any], stored: NDArray[Any]) -> None:
-        stored[self._places] = column[self._tails]
+        stored[self._places] = column[self._ends]
 
 
 def _scan(decay: Floats, sums: Floats) -> None:

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from edge.assemble.buffer import Arrivals
-from edge.config.config import Limits
+from edge.config.config import LimitsConfig
 from edge.config.sources import SignalRule, Source
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Clock
@@ -30,7 +30,7 @@ class Context:
     """What every decoder is given."""
 
     clock: Clock
-    limits: Limits
+    limits: LimitsConfig
     expected: Expected
     on_reject: Callable[[Reject], None]
     fallbacks: Counter[str]

@@ -1,58 +1,88 @@
-"""What the engine asks of a detector: turn rows into evidence, and put evidence into words."""
+"""The detector interface. A detector scores rows, and says in words why a score is high.
 
+The engine does the rest: it stores the state, resets it after a repair, turns scores into alerts,
+and grades them. A whole detector:
+
+    class Overheating(Detector):
+        id = kind = "limit"
+        rule = AlarmRule(raise_at=0.9, clear_at=0.8, raise_after=60, clear_after=60)
+
+        def score(self, batch, state):
+            return Evidence((batch.columns(["temperature"])[:, 0] / 100).clip(0, 1))
+
+        def explain(self, batch, evidence, rows):
+            return [Explanation("it is too hot.", []) for _ in rows]
+
+It must do no I/O, and give the same scores however the rows are cut into batches.
+"""
+
+import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from edge.core.alerts import Explanation
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from edge.detectors.batch import Batch
 
 
 @dataclass(frozen=True, slots=True)
-class Notes:
-    """All of a detector's state, to update in place. A life begins with zeros.
+class DetectorState:
+    """A detector's state for each segment of a batch, to update in place. A life starts at zero."""
 
-    `batch.runs.machine` gives each row's place in both tables.
-    """
-
-    own: Floats  # life by `memory_width`
-    signals: Floats  # life by slot by `signal_width`
+    machine: Floats  # segment by `state_width`
+    signals: Floats  # segment by slot by `signal_width`
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """What a detector found, with an entry for each row of the batch."""
+
     score: Floats  # from 0 to 1; NaN where a row could not be judged
-    life: Floats | None = None  # remaining: estimate, low and high, in hours or counts
-    inputs: Any = None  # whatever the detector needs to explain a row
+    remaining_life: Floats | None = None  # estimate, low and high, in hours or counts
+    details: Any = None  # whatever `explain` needs
     learning: Flags | None = None  # has no score yet, and will have
     causes: Ints | None = None  # how many things are wrong; one more is announced anew
 
 
+class Detector(ABC):
+    id: str  # keys its state, its alerts and its scorecard
+    kind: str  # of its alerts, as subscribers see it
+    rule: AlarmRule
+    critical_at = math.inf  # the score from which an alert is critical
+    model: str | None = None  # the id of the model file that it runs
+
+    publishes = True  # or else it runs in the shadow, and alerts nobody
+    graded = False  # its alerts predict failures, so it has a scorecard
+    charted = False  # its score is recorded, and is a measure of the machine's health
+    relearns = False  # the `relearn` command resets it
+    group_text: str | None = None  # of one alert for many machines that share these {signals}
+
+    state_width = signal_width = 0  # numbers that it keeps for each machine, and each signal
+    # Stored state is rebuilt from the recording when either of these changes.
+    version = 1  # of the code: raise it when the state's layout or meaning changes
+    state_key: object = None  # the settings that the state depends on
+
+    @abstractmethod
+    def score(self, batch: Batch, state: DetectorState) -> Evidence:
+        """Scores each row, and updates the state."""
+
+    @abstractmethod
+    def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
+        """The text and reasons of an alert, for each of these rows."""
+
+    def update(self, batch: Batch, state: DetectorState) -> None:
+        """Changes the state and the batch as `score` does. Override it if that can be quicker."""
+        self.score(batch, state)
+
+    def clear_reason(self, score: float) -> str:
+        """Completes "cleared, as ..."."""
+        return "its signals are back to normal"
+
+
 @runtime_checkable
 class Screen(Protocol):
-    """A detector that can tell some broken values at sight, before the running rule trusts them."""
+    """A detector that knows some values to be broken at sight, so that they cannot fake a stop."""
 
     def impossible(self, signal: str, values: Floats) -> Flags: ...
-
-
-class Detector(Protocol):
-    kind: str  # of the alerts it raises
-    model: str | None
-    rule: Rule
-    critical_at: float  # the score from which an alert is critical
-    memory_width: int
-    signal_width: int
-    basis: object  # what its notes depend on: they are rebuilt when this changes
-
-    def assess(self, batch: Batch, notes: Notes) -> Evidence: ...
-
-    def remember(self, batch: Batch, notes: Notes) -> None:
-        """Updates the notes, and discards values, as `assess` does. Judges nothing."""
-        ...
-
-    def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]: ...
-
-    def eased(self, score: float) -> str:
-        """Completes "cleared, as ..."."""
-        ...

@@ -5,9 +5,9 @@ import math
 from edge.core.alerts import FAILURE_RISK, Explanation, Reason, RemainingLife
 from edge.core.arrays import Floats, Ints
 from edge.core.clock import Duration
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from edge.core.readings import align
-from edge.detectors.base import Evidence, Notes
+from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.model.attribution import in_words, reasons
 from edge.model.inference import Model
@@ -16,35 +16,40 @@ from edge.model.manifest import Manifest
 _AT_CAP = 0.95  # of --max-life; a fitted network comes near its cap without touching it
 
 
-class FailureRisk:
-    kind, critical_at, signal_width = FAILURE_RISK, 0.8, 0
+class FailureRiskDetector(Detector):
+    id = kind = FAILURE_RISK
+    critical_at = 0.8
+    graded = charted = True
 
-    def __init__(self, model: Model, rule: Rule) -> None:
+    def __init__(self, model: Model, rule: AlarmRule) -> None:
         self._model = model
-        self.model: str | None = model.id
-        self.basis: object = model.id
+        self.model = self.state_key = model.id
         self.rule = rule
-        self.memory_width = model.features.memory_width
+        self.state_width = model.features.state_width
 
-    def assess(self, batch: Batch, notes: Notes) -> Evidence:
-        features = self._model.features.update(batch.rows, batch.runs, notes.own)
+    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
+        features = self._model.features.update(batch.rows, batch.segments, notes.machine)
         return Evidence(*self._model.predict(features), features)
 
-    def remember(self, batch: Batch, notes: Notes) -> None:
-        self._model.features.update(batch.rows, batch.runs, notes.own)
+    def update(self, batch: Batch, notes: DetectorState) -> None:
+        self._model.features.update(batch.rows, batch.segments, notes.machine)
 
     def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
         rows, manifest = batch.rows, self._model.manifest
         values = align(rows.values[which], rows.signals, manifest.features.signals)
-        found = reasons(self._model, values, evidence.inputs[which])
+        found = reasons(self._model, values, evidence.details[which])
         explanations = []
         for row, causes in zip(which, found, strict=True):
-            life = None if evidence.life is None else remaining_life(evidence.life[row], manifest)
+            life = (
+                None
+                if evidence.remaining_life is None
+                else remaining_life(evidence.remaining_life[row], manifest)
+            )
             text = _sentence(float(evidence.score[row]), causes, life, manifest)
             explanations.append(Explanation(text, causes, life))
         return explanations
 
-    def eased(self, score: float) -> str:
+    def clear_reason(self, score: float) -> str:
         return f"the risk has fallen to {score:.0%}"
 
 
@@ -60,7 +65,7 @@ def remaining_life(life: Floats, manifest: Manifest) -> RemainingLife | None:
 def _sentence(
     risk: float, causes: list[Reason], life: RemainingLife | None, manifest: Manifest
 ) -> str:
-    horizon = Duration(manifest.pace.horizon, manifest.pace.wall)
+    horizon = Duration(manifest.time_base.horizon, manifest.time_base.wall)
     unit = "" if horizon.wall else f" ({manifest.life_unit})"
     because = " and ".join(map(in_words, causes[:2]))
     text = f"{min(risk, 0.99):.0%} risk of failure within {horizon}{unit}, as {because}"

@@ -1,6 +1,5 @@
 """The `limit` alert: a signal beyond a fixed limit."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ import numpy as np
 from edge.config.checks import Limit, delay_of
 from edge.core.alerts import LIMIT, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints, grown
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
-from edge.detectors.base import Evidence, Notes
+from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.detectors.running_stats import LARGEST, Trails
 from edge.detectors.wording import amount, sentence
@@ -23,8 +22,6 @@ _WARNING, _CRITICAL = 0.75, 1.0
 # The default deadband: this many recent steps between readings, within these shares of the limit.
 _STEPS, _RECENT, _LEAST_BAND, _MOST_BAND = 3, 16, 0.02, 0.1
 _ROUNDING = 1 - 1e-6  # a sum of steps may fall just short of the delay that it equals
-
-log = logging.getLogger("forewarn")
 
 
 class _Bound(NamedTuple):
@@ -51,13 +48,13 @@ class _Findings:
     last: Floats
 
 
-class Limits:
-    kind, critical_at, signal_width = LIMIT, _CRITICAL, 0
-    model: str | None = None
+class LimitDetector(Detector):
+    id = kind = LIMIT
+    critical_at, graded = _CRITICAL, True
 
     def __init__(self, limits: Sequence[Limit], wall: bool, units: Mapping[str, str]) -> None:
-        self.rule = Rule(0.5, 0.25, 0, 0)  # each bound has its own delay and deadband
-        self.basis: object = tuple(limits)
+        self.rule = AlarmRule(0.5, 0.25, 0, 0)  # each bound has its own delay and deadband
+        self.state_key = tuple(limits)
         self._signals, self._units = tuple(dict.fromkeys(limit.signal for limit in limits)), units
         self._bounds, self._patterns = [_NO_BOUND], [""]
         for number, limit in enumerate(limits, 1):
@@ -69,16 +66,18 @@ class Limits:
         # A machine has room for the bounds that could be its own, and not for every other's.
         named = Counter(p for p in self._patterns[1:] if not {"*", "?"} & set(p))
         self._width = len(self._bounds) - 1 - named.total() + max(named.values(), default=0)
-        self.memory_width = _FIELDS * self._width
+        self.state_width = _FIELDS * self._width
         self._of_machine, self._matched = np.empty((0, self._width), np.int64), 0
         self._unheard = set(self._signals)
 
-    def assess(self, batch: Batch, notes: Notes) -> Evidence:
+    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
         bound = self._bounds_for(batch)
         signal, sign, level, least_band, most_band, delay, score = self._table[:, bound]
         values = np.take_along_axis(batch.columns(self._signals), signal.astype(int), 1)
         sent = ~np.isnan(values)
-        trails = Trails(batch.runs, notes.own.reshape(len(notes.own), self._width, _FIELDS))
+        trails = Trails(
+            batch.segments, notes.machine.reshape(len(notes.machine), self._width, _FIELDS)
+        )
 
         before, last = trails.latest(_LAST, sent, values.clip(-LARGEST, LARGEST))
         stepped = sent & (trails.carry(_KNOWN, sent) > 1)
@@ -94,15 +93,12 @@ class Limits:
         self._note_unheard(batch, bound)
         causes = np.count_nonzero(firing & (score == _WARNING), axis=1)
         findings = _Findings(bound, firing, last)
-        return Evidence((firing * score).max(axis=1), inputs=findings, causes=causes)
-
-    def remember(self, batch: Batch, notes: Notes) -> None:
-        self.assess(batch, notes)
+        return Evidence((firing * score).max(axis=1), details=findings, causes=causes)
 
     def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        return [self._explain(evidence.inputs, row) for row in which.tolist()]
+        return [self._explain(evidence.details, row) for row in which.tolist()]
 
-    def eased(self, score: float) -> str:
+    def clear_reason(self, score: float) -> str:
         return "every signal is back within its limits"
 
     def _bounds_for(self, batch: Batch) -> Ints:
@@ -121,7 +117,7 @@ class Limits:
             wanted = {self._bounds[n].signal for n in np.unique(bound[batch.step > 0]) if n}
             for name in sorted(self._unheard & {self._signals[n] for n in wanted}):
                 self._unheard.remove(name)
-                log.warning("alerts.limits names %r, which no machine has sent so far", name)
+                batch.warn(f"alerts.limits names {name!r}, which no machine has sent so far")
 
     def _explain(self, found: _Findings, row: int) -> Explanation:
         firing = [

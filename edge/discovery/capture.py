@@ -7,7 +7,7 @@ from typing import NamedTuple
 from edge.config.config import Config
 from edge.core import topics
 from edge.core.errors import UserError
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from edge.mqtt.inbox import Inbox, Withheld
 
 MAX_MESSAGES, MAX_BYTES = 200_000, 64 << 20  # listening ends early at either
@@ -64,6 +64,6 @@ def _listen(config: Config, seconds: float, filters: list[str]) -> Sample:
         client.acknowledge()
         return sample.full
 
-    with Sender(config.broker, filters, config.limits.payload_bytes) as client:
+    with BlockingClient(config.broker, filters, config.limits.payload_bytes) as client:
         client.wait(seconds, until=is_full)
     return sample

@@ -14,7 +14,7 @@ from edge.config.config import Config
 from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.discovery import model_coverage as fit
 from edge.discovery.capture import Message, Sample, listen
 from edge.discovery.draft_config import draft, keys_of
@@ -24,7 +24,7 @@ from edge.discovery.summary import as_text
 from edge.model.inference import Model
 from edge.model.manifest import Manifest
 
-_NO_MODEL = Pace(wall=True, horizon=86_400.0, interval=600.0)
+_NO_MODEL = TimeBase(wall=True, horizon=86_400.0, interval=600.0)
 _SHOWN = 20
 
 
@@ -35,8 +35,8 @@ def survey_broker(config: Config, seconds: float, model: Model | None, as_json: 
 
 
 def survey(sample: Sample, config: Config, manifest: Manifest | None) -> dict[str, Any]:
-    pace = manifest.pace if manifest else _NO_MODEL
-    test = partial(try_out, config=config, pace=pace)
+    time_base = manifest.time_base if manifest else _NO_MODEL
+    test = partial(try_out, config=config, time_base=time_base)
     *_, plain, others = _sort(sample.messages, config)
     config = replace(config, sources=(*config.sources, *propose(plain + others, config, test)))
     *heard, others = _sort(sample.messages, config)
@@ -46,13 +46,13 @@ def survey(sample: Sample, config: Config, manifest: Manifest | None) -> dict[st
         if source or messages
     ]
     unread = Counter(message.topic for message in others)
-    report: dict[str, Any] = _summary(trials, Clock(pace.wall)) | {
+    report: dict[str, Any] = _summary(trials, Clock(time_base.wall)) | {
         "messages": len(sample.messages),
         "filters": sample.filters,
         "retained": sample.retained,
         "too_large": sample.too_large,
         "cut_short": sample.full,
-        "sources": [_describe(trial, config, Clock(pace.wall), manifest) for trial in trials],
+        "sources": [_describe(trial, config, Clock(time_base.wall), manifest) for trial in trials],
         "unread": {"messages": len(others), "topics": dict(unread.most_common(_SHOWN))},
         "config": draft(config),
     }
@@ -83,7 +83,11 @@ def _describe(
     source, first = trial.source, next(iter(trial.messages), None)
     sparkplug = source is not None and source.sparkplug
     ages = source and source.narrow and not sparkplug and source.max_age is None
-    hold = Duration(manifest.pace.slack, clock.wall) if manifest else "ten of the model's intervals"
+    hold = (
+        Duration(manifest.time_base.slack, clock.wall)
+        if manifest
+        else "ten of the model's intervals"
+    )
     return _summary([trial], clock) | {
         "usual_max_age": str(hold) if ages else None,
         "topic": source.topic if source else ", ".join(config.topics.reading_patterns),

@@ -11,7 +11,7 @@ from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
 from edge.config.sources import Source
 from edge.core.clock import Clock
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.core.readings import Readings
 from edge.decode.decoder import Decoder
 from edge.decode.rejects import Reject
@@ -41,11 +41,11 @@ class Trial:
 
 
 def try_out(
-    source: Source | None, messages: Sequence[Message], config: Config, pace: Pace
+    source: Source | None, messages: Sequence[Message], config: Config, time_base: TimeBase
 ) -> Trial:
-    trial, engine = Trial(source, messages), Engine([], pace)
+    trial, engine = Trial(source, messages), Engine([], time_base)
     config = replace(config, sources=(source,) if source else config.sources)
-    clock, signals, now = Clock(pace.wall, config.zone), config.limits.signals, 0.0
+    clock, signals, now = Clock(time_base.wall, config.zone), config.limits.signals, 0.0
     decoder = Decoder(config, clock, lambda _, last: last or now, trial.reject, trial.fallbacks)
     host = Host(source, decoder.context) if source and source.sparkplug else None
     for start in range(0, len(messages), _BATCH):

@@ -85,7 +85,7 @@ class Orders:
         state = self._state
         state.memory.unlearn(machines, state.channels.of(machines))
         timeline = state.timeline
-        state.relearned[machines] = np.c_[timeline.lap[machines], timeline.clock[machines]]
+        state.relearned[machines] = np.c_[timeline.clock_epoch[machines], timeline.clock[machines]]
         for episodes in (self._episodes[ANOMALY], self._episodes[SENSOR]):
             board = episodes.board
             for machine in machines[board.alarm.firing[machines]].tolist():

@@ -8,9 +8,9 @@ import numpy as np
 from edge.core.alerts import ANOMALY, SENSOR
 from edge.core.arrays import Flags, Floats, Ints, grown, stretch
 from edge.core.event_time import Timeline
-from edge.core.lives import Lives, track_of
+from edge.core.lives import Lives, series_id_of
 from edge.core.rows import OUT_OF_ORDER, Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.engine import run_state as duty
 from edge.engine.groups import Group
 
@@ -22,15 +22,17 @@ _LEARNED = (ANOMALY, SENSOR)
 class Memory:
     own: dict[str, Floats]  # by kind of alert, and DUTY; a row per machine
     signals: dict[str, Floats]  # by kind of alert; a row per channel
-    life: Floats = field(default_factory=lambda: np.empty((0, 2)))  # its lap, and when it was born
+    life: Floats = field(
+        default_factory=lambda: np.empty((0, 2))
+    )  # its clock epoch, and when it was born
 
     @classmethod
     def blank(cls, groups: Sequence[Group]) -> "Memory":
         # Where groups differ in what they keep of one kind, the widest sets the table's width.
         detectors = [detector for group in groups for detector in group.detectors]
-        by_own = sorted(detectors, key=lambda detector: detector.memory_width)
+        by_own = sorted(detectors, key=lambda detector: detector.state_width)
         by_signal = sorted(detectors, key=lambda detector: detector.signal_width)
-        own = {d.kind: np.empty((0, d.memory_width)) for d in by_own}
+        own = {d.kind: np.empty((0, d.state_width)) for d in by_own}
         signals = {d.kind: np.empty((0, d.signal_width)) for d in by_signal}
         return cls(own | {DUTY: np.empty((0, duty.WIDTH))}, signals)
 
@@ -66,11 +68,11 @@ class Memory:
     def admit(self, rows: Rows, lives: Lives) -> tuple[Flags, Rows, Flags, Floats]:
         """Leaves out what is late or in downtime. Of the rest, finds which begin a new life, and
         when each one's life was born."""
-        born = lives.born(rows.track, rows.time)
-        alive = (rows.time > born) & (rows.lap != OUT_OF_ORDER)
+        life_start = lives.life_start(rows.series_id, rows.time)
+        alive = (rows.time > life_start) & (rows.clock_epoch != OUT_OF_ORDER)
         rows = rows.where(alive)
-        life = np.column_stack([rows.lap, born[alive]])
-        machines = Runs(rows.machine)
+        life = np.column_stack([rows.clock_epoch, life_start[alive]])
+        machines = Segments(rows.machine)
         differs = life != machines.previous(life, self.life)
         machines.store(life, self.life)
         return alive, rows, differs[:, 0] | differs[:, 1], life[:, 1]
@@ -83,7 +85,9 @@ class Memory:
 
 
 def present_life(machines: Ints, timeline: Timeline, lives: Lives) -> Floats:
-    lap = timeline.lap[machines]
+    clock_epoch = timeline.clock_epoch[machines]
     # A machine with no reading yet has a clock of -inf, which has no place in a complex key.
-    born = lives.born(track_of(machines, lap), np.nan_to_num(timeline.clock[machines]))
-    return np.column_stack([lap, born])
+    life_start = lives.life_start(
+        series_id_of(machines, clock_epoch), np.nan_to_num(timeline.clock[machines])
+    )
+    return np.column_stack([clock_epoch, life_start])

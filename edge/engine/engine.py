@@ -12,12 +12,12 @@ from edge.alerting.grouping import Crowd
 from edge.alerting.lifecycle import Episodes
 from edge.alerting.silence_monitor import RollCall
 from edge.alerting.staleness import HEARD
-from edge.assemble.buffer import Arrivals, Gathered
+from edge.assemble.buffer import Arrivals, Assembled
 from edge.core.alerts import GRADED, SENSOR, SILENT
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Clock
-from edge.core.event_time import SKEW_S, Pace
-from edge.core.events import ORDERS, Event
+from edge.core.event_time import SKEW_S, TimeBase
+from edge.core.events import COMMANDS, Event
 from edge.core.lives import MAX_MACHINES
 from edge.core.machine_index import NO_ROOM
 from edge.core.readings import Readings
@@ -37,28 +37,30 @@ class Engine:
     def __init__(
         self,
         groups: Sequence[Group],
-        pace: Pace,
+        time_base: TimeBase,
         state: State | None = None,
         recall: Recall = lambda machines, since: (),
         max_machines: int = MAX_MACHINES,
         listener: str | None = None,
     ) -> None:
         """`listener` names the alerts of many machines. Without one, none is silent."""
-        self.pace, self._max_machines = pace, max_machines
+        self.time_base, self._max_machines = time_base, max_machines
         self.state = state = state or State(Memory.blank(groups))
         self.groups = Groups(groups, state.fleet.names)
         state.marks = {k: state.marks.get(k) or Marks() for k in GRADED if k in self.groups.kinds}
         state.grow()
         self.scorecard = Scorecard(
-            state.ledgers, state.marks, state.timeline, pace, self.groups.horizons
+            state.ledgers, state.marks, state.timeline, time_base, self.groups.horizons
         )
-        clock = Clock(pace.wall)
+        clock = Clock(time_base.wall)
         self.episodes = {
             kind: Episodes(kind, board, self.scorecard, state.fleet.names, state.timeline, clock)
             for kind, board in state.boards.items()
         }
-        self._orders = Orders(state, self.episodes, pace.wall)
-        self._reports = Reports(state, self.episodes, self.scorecard, self.groups, pace, recall)
+        self._orders = Orders(state, self.episodes, time_base.wall)
+        self._reports = Reports(
+            state, self.episodes, self.scorecard, self.groups, time_base, recall
+        )
         self._listener, self._roll_call, self._crowd = listener, None, None
         if listener:
             silent = self.episodes[SILENT]
@@ -76,7 +78,7 @@ class Engine:
         state = self.state
         state.timeline.now = now
         state.silence.ticks += listened_s if self._roll_call else 0
-        machine = self.enrol(readings.names)[readings.machine]
+        machine = self.register(readings.names)[readings.machine]
         self._end_unwatched()
         refusals, reported = self._take(events)
 
@@ -95,15 +97,15 @@ class Engine:
         arrived = arrived.by_machine()
         if self._roll_call and len(arrived):
             self._roll_call.hear(arrived)
-        settled = state.timeline.settle(arrived, self.pace, now)
+        settled = state.timeline.place(arrived, self.time_base, now)
         self.scorecard.restart(settled.restarts)
         self._orders.lapse(settled.restarts)
 
-        alive, rows, fresh, born = state.memory.admit(settled.rows, self.scorecard.lives)
+        alive, rows, fresh, life_start = state.memory.admit(settled.rows, self.scorecard.lives)
         step = Step(
             readings, duplicates, no_room, refusals, settled, alive, np.ones(len(rows), bool)
         )
-        self._judge(rows, fresh, born, step)
+        self._judge(rows, fresh, life_start, step)
         self._conclude(step, reported, rows.machine)
         return step
 
@@ -118,25 +120,25 @@ class Engine:
 
     def gather(
         self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
-    ) -> Gathered:
+    ) -> Assembled:
         """Takes single values, and time. The rows that come of them are for `step`."""
         intake, duplicates, no_room = self.state.intake, 0, []
         if arrivals:
-            numbers, values = self.enrol(arrivals.names), arrivals.values
+            numbers, values = self.register(arrivals.names), arrivals.values
             no_room = [arrivals.names[place] for place in np.flatnonzero(numbers == NO_ROOM)]
-            max_age = np.where(np.isnan(values.max_age), self.pace.slack, values.max_age)
+            max_age = np.where(np.isnan(values.max_age), self.time_base.slack, values.max_age)
             max_age = np.broadcast_to(max_age, len(values))
             values = replace(values, machine=numbers[values.machine], max_age=max_age)
             values = values.take(values.machine != NO_ROOM) if no_room else values
             duplicates = intake.admit(values, arrivals.wait_s, now)
         # A held value stamped further ahead than this gives way to the next.
-        trusted = now + SKEW_S if self.pace.wall else -np.inf  # a counter may restart
+        trusted = now + SKEW_S if self.time_base.wall else -np.inf  # a counter may restart
         gathered = intake.release(tick_s, self.state.fleet.names, trusted, max_signals)
         return replace(gathered, duplicates=duplicates, no_room=no_room)
 
-    def enrol(self, names: list[str]) -> Ints:
+    def register(self, names: list[str]) -> Ints:
         known = len(self.state.fleet)
-        numbers = self.state.fleet.enrol(names, self._max_machines)
+        numbers = self.state.fleet.register(names, self._max_machines)
         if len(self.state.fleet) > known:
             self.state.grow()
         return numbers
@@ -146,13 +148,13 @@ class Engine:
         machine = self.state.fleet.number(name)
         return -np.inf if machine == NO_ROOM else float(self.state.timeline.clock[machine])
 
-    def _judge(self, rows: Rows, fresh: Flags, born: Floats, step: Step) -> None:
+    def _judge(self, rows: Rows, fresh: Flags, life_start: Floats, step: Step) -> None:
         state = self.state
         parts: dict[str, list[tuple[Outcome, Ints | slice]]] = {k: [] for k in self.groups.kinds}
-        for visit, part in visits(rows, fresh, born, self.groups, state, state.memory):
+        for visit, part in visits(rows, fresh, life_start, self.groups, state, state.memory):
             step.working[part] = visit.shift.working
             step.unsure += visit.shift.unsure
-            visit.runs.store(~visit.shift.working, state.stopped)
+            visit.segments.store(~visit.shift.working, state.stopped)
             for detector in visit.group.detectors:
                 outcome = watch(detector, visit, self.episodes[detector.kind])
                 parts[detector.kind].append((outcome, part))
@@ -165,10 +167,10 @@ class Engine:
         state, orders = self.state, self._orders
         if self._roll_call and state.silence.ticks >= state.silence.look_at:
             step.touched += self._roll_call.call().tolist()
-        changed, restarted = {}, {restart.machine for restart in step.settled.restarts}
+        changed, restarted = {}, {restart.machine for restart in step.placed.restarts}
         for kind, episodes in self.episodes.items():
             if kind in self.groups.kinds:
-                self._reports.announce_ends(episodes, reported, step.settled.rows.machine)
+                self._reports.announce_ends(episodes, reported, step.placed.rows.machine)
             if kind == SENSOR and self._crowd:
                 self._crowd.tell()
             for machine in episodes.off_shelf(state.timeline.now):
@@ -202,11 +204,11 @@ class Engine:
     def _take(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         if not events:
             return [], set()
-        reports = [event for event in events if event.kind not in ORDERS]
-        numbers = self.enrol([event.machine for event in reports]).tolist()
+        reports = [event for event in events if event.kind not in COMMANDS]
+        numbers = self.register([event.machine for event in reports]).tolist()
         objections, reported = self._reports.enter(numbers, reports)
         if self._roll_call:
             self._roll_call.look_soon()
         answers = iter(objections)
-        refusals = [self._orders.obey(e) if e.kind in ORDERS else next(answers) for e in events]
+        refusals = [self._orders.obey(e) if e.kind in COMMANDS else next(answers) for e in events]
         return refusals, reported

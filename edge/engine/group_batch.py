@@ -1,5 +1,6 @@
 """Shows one group's rows to its detectors, lending each its notes of those lives."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.lives import Lives
 from edge.core.rows import Rows
-from edge.core.segments import Runs
-from edge.detectors.base import Detector, Notes
+from edge.core.segments import Segments
+from edge.detectors.base import Detector, DetectorState
 from edge.detectors.batch import Batch
 from edge.detectors.channels import SPARE
 from edge.engine import run_state as duty
@@ -24,39 +25,59 @@ Recall = Callable[[Ints, float], Iterable[Rows]]
 
 class Visit:
     def __init__(
-        self, group: Group, rows: Rows, fresh: Flags, born: Floats, state: State, memory: Memory
+        self,
+        group: Group,
+        rows: Rows,
+        fresh: Flags,
+        life_start: Floats,
+        state: State,
+        memory: Memory,
     ) -> None:
         """`fresh` marks the rows that begin a life, and `born` is when each row's began."""
-        self.group, self.rows, self.runs = group, rows, Runs(rows.machine, fresh)
+        self.group, self.rows, self.segments = group, rows, Segments(rows.machine, fresh)
         self._memory = memory
-        firsts, life = np.flatnonzero(self.runs.first), np.cumsum(self.runs.first) - 1
+        firsts, life = np.flatnonzero(self.segments.first), np.cumsum(self.segments.first) - 1
         self._machines, self._new = rows.machine[firsts], np.flatnonzero(fresh[firsts])
         # Of a machine's several lives in one batch, only the last is remembered.
-        self._last = slice(None) if len(firsts) == len(self.runs.heads) else life[self.runs.tails]
+        self._last = (
+            slice(None) if len(firsts) == len(self.segments.starts) else life[self.segments.ends]
+        )
 
-        lives = Runs(life)
+        lives = Segments(life)
         with self._borrowed(memory.own[DUTY], self._machines, duty.WIDTH) as notes:
-            self.shift = shift = group.duty.follow(rows, lives, notes, group.screen)
+            self.shift = shift = group.run_rule.follow(rows, lives, notes, group.screen)
         working = slice(None) if shift.working.all() else shift.working
         if not isinstance(working, slice):
-            rows, lives = rows.take(working), Runs(life[working])
-        values, signal = state.channels.arrange(rows, self._machines, lives.machine)
+            rows, lives = rows.take(working), Segments(life[working])
+        values, signal = state.channels.arrange(rows, self._machines, lives.key)
         self._channels = state.channels.channel.take(self._machines, axis=0)[:, : len(values)]
         memory.grow(len(state.fleet), state.channels.count)
-        began = np.maximum(born[firsts], state.relearned_at(self._machines, self.rows.lap[firsts]))
+        began = np.maximum(
+            life_start[firsts], state.relearned_at(self._machines, self.rows.clock_epoch[firsts])
+        )
         times = shift.step[working], shift.worked[working], shift.uptime[working]
         names = state.channels.names, state.fleet.names
         suspect = None if shift.suspect is None else shift.suspect[working]
-        self.batch = Batch(rows, lives, *times, began, values, signal, *names, suspect)
+        self.batch = Batch(
+            rows,
+            lives,
+            *times,
+            began,
+            values,
+            signal,
+            *names,
+            logging.getLogger("forewarn").warning,
+            suspect,
+        )
 
     @contextmanager
-    def notes(self, detector: Detector) -> Iterator[Notes]:
+    def notes(self, detector: Detector) -> Iterator[DetectorState]:
         own, signals = self._memory.own[detector.kind], self._memory.signals[detector.kind]
         with (
-            self._borrowed(own, self._machines, detector.memory_width) as of_lives,
+            self._borrowed(own, self._machines, detector.state_width) as of_lives,
             self._borrowed(signals, self._channels, detector.signal_width) as of_signals,
         ):
-            yield Notes(of_lives, of_signals)
+            yield DetectorState(of_lives, of_signals)
         signals[SPARE] = 0
 
     @contextmanager
@@ -71,11 +92,11 @@ class Visit:
 
 
 def visits(
-    rows: Rows, fresh: Flags, born: Floats, groups: Groups, state: State, memory: Memory
+    rows: Rows, fresh: Flags, life_start: Floats, groups: Groups, state: State, memory: Memory
 ) -> Iterator[tuple[Visit, Ints | slice]]:
     """For each group with any of the rows: its visit, and where they stand among them all."""
     for group, part in groups.split(rows.machine):
-        yield Visit(group, rows.take(part), fresh[part], born[part], state, memory), part
+        yield Visit(group, rows.take(part), fresh[part], life_start[part], state, memory), part
 
 
 def recollect(
@@ -92,8 +113,8 @@ def recollect(
 def relive(rows: Rows, groups: Groups, state: State, memory: Memory, lives: Lives) -> None:
     """Takes those recorded rows that are of their machine's present life into `memory`."""
     life = present_life(rows.machine, state.timeline, lives)
-    rows = rows.where((rows.lap == life[:, 0]) & (rows.time > life[:, 1])).by_machine()
-    unlearned = rows.time <= state.relearned_at(rows.machine, rows.lap)
+    rows = rows.where((rows.clock_epoch == life[:, 0]) & (rows.time > life[:, 1])).by_machine()
+    unlearned = rows.time <= state.relearned_at(rows.machine, rows.clock_epoch)
     if unlearned.any():
         _remember(rows.where(unlearned), groups, state, memory, lives)
         machines = np.unique(rows.machine[unlearned])
@@ -106,4 +127,4 @@ def _remember(rows: Rows, groups: Groups, state: State, memory: Memory, lives: L
         for detector in visit.group.detectors:
             with visit.notes(detector) as notes:
                 if len(visit.batch):
-                    detector.remember(visit.batch, notes)
+                    detector.update(visit.batch, notes)

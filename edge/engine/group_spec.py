@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from edge.config.alerts import Alerts
 from edge.config.config import Config
-from edge.config.groups import Watching
+from edge.config.groups import WatchSettings
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.model.inference import Model, NormalModel, Served
+from edge.model.inference import MachineModel, Model, NormalModel
 
 _HORIZON_S = 86_400.0
 _LEARN_HORIZONS = 14
@@ -15,7 +15,7 @@ _STARTUPS_IN_LEARNING = 336  # an hour in two weeks
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class GroupSpec:
     """For one group, with every default filled in. Times are in clock units."""
 
     machines: str
@@ -27,24 +27,26 @@ class Plan:
     startup: float
 
 
-def plan_for(machines: str, table: Watching, top: Config, model: Served | None, wall: bool) -> Plan:
+def group_spec_for(
+    machines: str, table: WatchSettings, top: Config, model: MachineModel | None, wall: bool
+) -> GroupSpec:
     def amount(key: str) -> float | None:
         given = getattr(top if getattr(table, key) is None else table, key)
         return None if given is None else Duration.parse(given).on_clock(wall, key, given)
 
     learn, startup = amount("learn"), amount("startup")
-    horizon = model.manifest.pace.horizon if isinstance(model, Model) else amount("horizon")
+    horizon = model.manifest.time_base.horizon if isinstance(model, Model) else amount("horizon")
     context, running = table.context or top.context, table.running or top.running
     if isinstance(model, NormalModel):
         _check_normal(model, context, top.alerts)
-        learn, horizon = learn or model.manifest.learn, horizon or model.manifest.pace.horizon
+        learn, horizon = learn or model.manifest.learn, horizon or model.manifest.time_base.horizon
         context = model.manifest.columns.context
     horizon = horizon or (learn if learn and not wall else _HORIZON_S)
     learn = learn or _LEARN_HORIZONS * horizon
     if model:
         columns = model.manifest.columns
         context, running = context or columns.context, running or columns.running
-    return Plan(
+    return GroupSpec(
         machines,
         model.content if model else None,
         horizon,

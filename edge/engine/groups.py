@@ -8,7 +8,7 @@ import numpy as np
 from edge.core.arrays import Floats, Ints, grown
 from edge.core.machine_index import matcher
 from edge.detectors.base import Detector, Screen
-from edge.engine.run_state import Duty
+from edge.engine.run_state import RunRule
 
 NO_GROUP = -1
 
@@ -18,16 +18,16 @@ class Group:
     detectors: Sequence[Detector]  # in order: one may discard values before the next sees them
     horizon: float
     machines: str = "*"
-    duty: Duty = field(default_factory=Duty)
+    run_rule: RunRule = field(default_factory=RunRule)
     screen: Screen | None = field(init=False)
 
     def __post_init__(self) -> None:
         screens = (detector for detector in self.detectors if isinstance(detector, Screen))
         object.__setattr__(self, "screen", next(screens, None))
 
-    def basis(self, kind: str) -> object:
+    def state_key(self, kind: str) -> object:
         """All that the notes of this kind depend on."""
-        return self.duty, [d.basis for d in self.detectors if d.kind == kind]
+        return self.run_rule, [d.state_key for d in self.detectors if d.kind == kind]
 
 
 class Groups:

@@ -8,9 +8,9 @@ import numpy as np
 
 from edge.alerting.lifecycle import Episodes
 from edge.core.arrays import Ints
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.core.events import Event
-from edge.core.lives import track_of
+from edge.core.lives import series_id_of
 from edge.core.machine_index import NO_ROOM
 from edge.engine.detector_state import present_life
 from edge.engine.group_batch import Recall, recollect
@@ -26,11 +26,11 @@ class Reports:
         episodes: Mapping[str, Episodes],
         scorecard: Scorecard,
         groups: Groups,
-        pace: Pace,
+        time_base: TimeBase,
         recall: Recall,
     ) -> None:
         self._state, self._episodes, self._scorecard = state, episodes, scorecard
-        self._groups, self._pace, self._recall = groups, pace, recall
+        self._groups, self._time_base, self._recall = groups, time_base, recall
 
     def enter(
         self, numbers: list[int], events: Sequence[Event]
@@ -69,11 +69,13 @@ class Reports:
         board = episodes.board
         if not (board.open or board.folded):
             return
-        timeline, pace = self._state.timeline, self._pace
+        timeline, time_base = self._state.timeline, self._time_base
         heard = heard[board.alarm.firing[heard]]
         clock = timeline.clock[heard]
-        place = self._scorecard.lives.locate(track_of(heard, timeline.lap[heard]), clock)
-        ending_soon = heard[(place.ends <= clock + pace.slack) | (clock <= place.born)]
+        place = self._scorecard.lives.locate(
+            series_id_of(heard, timeline.clock_epoch[heard]), clock
+        )
+        ending_soon = heard[(place.ends <= clock + time_base.slack) | (clock <= place.life_start)]
         for machine in sorted(reported.union(ending_soon.tolist())):
             ending = episodes.ending_of(machine) if board.told[machine] else None
             if ending and self._scorecard.has_come(machine, ending.time, ending.failed):

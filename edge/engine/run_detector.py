@@ -22,21 +22,21 @@ class Outcome:
 
 
 def watch(detector: Detector, visit: Visit, episodes: Episodes) -> Outcome:
-    board, runs, working = episodes.board, visit.runs, visit.shift.working
+    board, segments, working = episodes.board, visit.segments, visit.shift.working
     with visit.notes(detector) as notes:
-        evidence = detector.assess(visit.batch, notes) if working.any() else Evidence(np.empty(0))
+        evidence = detector.score(visit.batch, notes) if working.any() else Evidence(np.empty(0))
     score = spread(evidence.score, working)
-    life = None if evidence.life is None else spread(evidence.life, working)
-    runs.store(score, board.score)
+    life = None if evidence.remaining_life is None else spread(evidence.remaining_life, working)
+    segments.store(score, board.score)
     if life is not None:
-        runs.store(life, board.life)
+        segments.store(life, board.life)
     if evidence.learning is not None:
-        heard = visit.batch.runs.tails
+        heard = visit.batch.segments.ends
         board.learning[visit.batch.rows.machine[heard]] = evidence.learning[heard]
         if board.open:
             _end_groundless(visit, evidence.learning, episodes)
 
-    changes = board.alarm.advance(runs, visit.shift.clock, score, detector.rule, ~working)
+    changes = board.alarm.advance(segments, visit.shift.clock, score, detector.rule, ~working)
     if (changes.firing | changes.cleared | changes.outlived).any():
         _announce(detector, visit, evidence, score, changes, episodes)
     return Outcome(score, life, score >= detector.rule.raise_at, changes.firing)
@@ -59,10 +59,10 @@ def merged(parts: list[tuple[Outcome, Ints | slice]], rows: int) -> Outcome:
 def _end_groundless(visit: Visit, learning: Flags, episodes: Episodes) -> None:
     """A late report or a new config took away the normal that these were judged by, and no score
     will come to clear them."""
-    rows, heads = visit.batch.rows, visit.batch.runs.heads
+    rows, heads = visit.batch.rows, visit.batch.segments.starts
     heads = heads[learning[heads] & episodes.board.alarm.firing[rows.machine[heads]]]
     for row in heads.tolist():
-        if (machine := int(rows.machine[row])) not in visit.rows.machine[visit.runs.fresh]:
+        if (machine := int(rows.machine[row])) not in visit.rows.machine[visit.segments.fresh]:
             episodes.withdraw(machine, "it is learning its normal again", float(rows.time[row]))
 
 
@@ -89,11 +89,11 @@ def _announce(
         if changes.outlived[row]:
             episodes.outlive(machine, time)
         if changes.cleared[row]:
-            episodes.close(machine, time, detector.eased(level), level)
+            episodes.close(machine, time, detector.clear_reason(level), level)
         if news[row]:
             finding = Finding(next(explanations), int(gravity[row]), level, detector.model)
             if changes.raised[row]:
-                episodes.open(machine, int(rows.lap[row]), time, finding)
+                episodes.open(machine, int(rows.clock_epoch[row]), time, finding)
             else:
                 episodes.announce(machine, time, finding)
 
@@ -101,7 +101,7 @@ def _announce(
 def _news(gravity: Ints, raised: Flags, visit: Visit, told: Ints) -> Flags:
     """The raises, and the rows that are graver than anything yet said of their episode."""
     machine, news = visit.rows.machine, raised.copy()
-    rising = ~raised & (gravity > 0) & (gravity != visit.runs.previous(gravity, told))
+    rising = ~raised & (gravity > 0) & (gravity != visit.segments.previous(gravity, told))
     if rising.any():
         said: dict[int, int] = {}
         for row in np.flatnonzero(rising | raised).tolist():

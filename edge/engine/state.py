@@ -6,8 +6,8 @@ import numpy as np
 
 from edge.alerting.board import Board, Waves
 from edge.alerting.staleness import Silence
-from edge.assemble.buffer import Intake
-from edge.assemble.deduplicate import Duplicates
+from edge.assemble.buffer import ValueBuffer
+from edge.assemble.deduplicate import Deduplicator
 from edge.core.alerts import KINDS
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.event_time import Timeline
@@ -15,7 +15,7 @@ from edge.core.lives import MAX_MACHINES
 from edge.core.machine_index import Fleet
 from edge.detectors.channels import Channels
 from edge.engine.detector_state import Memory
-from edge.scorecard.event_log import Ledger
+from edge.scorecard.event_log import EventLog
 from edge.scorecard.scorecard import Marks
 
 
@@ -25,18 +25,20 @@ class State:
     readings: int = 0
     fleet: Fleet = field(default_factory=Fleet)
     channels: Channels = field(default_factory=Channels)
-    duplicates: Duplicates = field(default_factory=Duplicates)
-    intake: Intake = field(default_factory=Intake)
+    duplicates: Deduplicator = field(default_factory=Deduplicator)
+    intake: ValueBuffer = field(default_factory=ValueBuffer)
     timeline: Timeline = field(default_factory=Timeline)
     silence: Silence = field(default_factory=Silence)
     waves: Waves = field(default_factory=Waves)
-    ledgers: dict[int, Ledger] = field(default_factory=dict)
+    ledgers: dict[int, EventLog] = field(default_factory=dict)
     boards: dict[str, Board] = field(default_factory=lambda: {kind: Board() for kind in KINDS})
     marks: dict[str, Marks] = field(default_factory=dict)  # by kind of alert that is graded
     # Per machine.
     stopped: Flags = field(default_factory=lambda: np.empty(0, bool))  # or still starting
     retired: Flags = field(default_factory=lambda: np.empty(0, bool))
-    relearned: Floats = field(default_factory=lambda: np.empty((0, 2)))  # at this lap and stamp
+    relearned: Floats = field(
+        default_factory=lambda: np.empty((0, 2))
+    )  # at this clock epoch and stamp
 
     def grow(self) -> None:
         """Makes room in every table for the machines now in the fleet."""
@@ -53,13 +55,13 @@ class State:
 
     def stand_in(self, name: str) -> int:
         """The number of a name that stands for many machines. It has no clock."""
-        number = int(self.fleet.enrol([name], MAX_MACHINES)[0])
+        number = int(self.fleet.register([name], MAX_MACHINES)[0])
         self.grow()
         return number
 
-    def relearned_at(self, machines: Ints, laps: Ints) -> Floats:
-        lap, stamp = self.relearned.take(machines, axis=0).T
-        return np.where(lap == laps, stamp, -np.inf)
+    def relearned_at(self, machines: Ints, clock_epochs: Ints) -> Floats:
+        clock_epoch, stamp = self.relearned.take(machines, axis=0).T
+        return np.where(clock_epoch == clock_epochs, stamp, -np.inf)
 
     def clear_scorecard(self, kind: str) -> None:
         """For a new detector, which answers only for the alerts that it takes over still open."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.core.alerts import Alert
 from edge.core.arrays import Flags, Floats
-from edge.core.event_time import Settled
+from edge.core.event_time import Placed
 from edge.core.readings import Readings
 from edge.engine.run_detector import Outcome
 
@@ -17,8 +17,8 @@ class Step:
     duplicates: int
     no_room: Readings  # of machines past the limit
     refusals: list[str | None]  # per event, why it was not taken
-    settled: Settled  # the readings whose place in time is now known
-    alive: Flags  # of those, the ones that were in order and not in downtime
+    placed: Placed  # the readings whose place in time is now known
+    admitted: Flags  # of those, the ones that were in order and not in downtime
     working: Flags  # of the rows alive, as are the outcomes: not stopped or starting
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # by kind of alert
     unsure: int = 0  # rows that could not tell whether their machine runs
@@ -28,8 +28,8 @@ class Step:
 
     def scores(self, kind: str) -> Floats:
         """Per settled row: the score, then remaining life's estimate, low and high."""
-        scores = np.full((len(self.alive), 4), np.nan)
+        scores = np.full((len(self.admitted), 4), np.nan)
         if outcome := self.outcomes.get(kind):
-            scores[self.alive, 0] = outcome.score
-            scores[self.alive, 1:] = np.nan if outcome.life is None else outcome.life
+            scores[self.admitted, 0] = outcome.score
+            scores[self.admitted, 1:] = np.nan if outcome.life is None else outcome.life
         return scores

@@ -9,8 +9,8 @@ from edge.config.config import Config
 from edge.core.readings import Readings
 from edge.decode.decoder import Decoder
 from edge.decode.rejects import Cause
-from edge.gateway.counters import Vitals
-from edge.mqtt.client import Link
+from edge.gateway.counters import Counters
+from edge.mqtt.client import MqttClient
 from edge.sparkplug.listener import Listener
 from edge.store.journal import DurableEngine
 
@@ -21,22 +21,27 @@ _SPARKPLUG_S = 0.025  # its socket is read between waits on the other one
 
 class Joiner:
     def __init__(
-        self, config: Config, link: Link, durable: DurableEngine, decoder: Decoder, vitals: Vitals
+        self,
+        config: Config,
+        client: MqttClient,
+        durable: DurableEngine,
+        decoder: Decoder,
+        counters: Counters,
     ) -> None:
-        self._limits, self._link, self._durable = config.limits, link, durable
-        self._decoder, self._vitals = decoder, vitals
+        self._limits, self._client, self._durable = config.limits, client, durable
+        self._decoder, self._counters = decoder, counters
         self.sparkplug: Listener | None = None
         if any(source.sparkplug for source in config.sources):
-            self.sparkplug = Listener(config, decoder.context, vitals.trouble)
+            self.sparkplug = Listener(config, decoder.context, counters.trouble)
         self._ticked_at = time.monotonic()
 
     @property
     def backlog(self) -> int:
-        return len(self.sparkplug.link.inbox) if self.sparkplug else 0
+        return len(self.sparkplug.client.inbox) if self.sparkplug else 0
 
     @property
     def subscribed(self) -> bool:
-        return not self.sparkplug or self.sparkplug.link.subscribed
+        return not self.sparkplug or self.sparkplug.client.subscribed
 
     @property
     def has_work(self) -> bool:
@@ -45,14 +50,14 @@ class Joiner:
     def poll(self, idle_s: float) -> float:
         """Reads Sparkplug's socket. Returns how long the gateway may wait on its own."""
         if self.sparkplug:
-            behind = self.backlog and not self._vitals.disk_error
+            behind = self.backlog and not self._counters.disk_error
             self.sparkplug.poll()
             idle_s = 0 if behind else min(idle_s, _SPARKPLUG_S)
         return min(idle_s, _TICK_S) if self.has_work else idle_s
 
     def close(self) -> None:
         if self.sparkplug:
-            self.sparkplug.link.close()
+            self.sparkplug.client.close()
 
     def rows(
         self, batches: Iterable[Readings | Arrivals], caught_up: bool, now: float
@@ -68,13 +73,13 @@ class Joiner:
         if passed_s >= _TICK_S:
             self._ticked_at += passed_s
             # The rest of a row may be among what we have not heard yet.
-            if caught_up and self._link.subscribed and not self.backlog and self.has_work:
+            if caught_up and self._client.subscribed and not self.backlog and self.has_work:
                 yield from self._gather(None, min(passed_s, _LONGEST_TICK_S), now)
 
     def _gather(self, arrivals: Arrivals | None, tick_s: float, now: float) -> Iterator[Readings]:
         limits, refuse = self._limits, self._decoder.refuse
         gathered = self._durable.gather(arrivals, tick_s, limits.signals, now)
-        self._vitals.fallbacks.update(
+        self._counters.fallbacks.update(
             duplicate_value=gathered.duplicates, hurried_value=gathered.hurried
         )
         for name in gathered.no_room:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from edge.gateway.ingest import BATCH_BYTES, BATCH_MESSAGES
-from edge.mqtt.client import Link
+from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import STOCK_WINDOW
 
 NAP_S, _LONG_NAP_S = 0.005, 0.03
@@ -15,16 +15,16 @@ _WORTH_A_COMMIT = 150
 
 
 class Collector:
-    def __init__(self, link: Link, send: Callable[[], bool]) -> None:
+    def __init__(self, client: MqttClient, send: Callable[[], bool]) -> None:
         """`send` publishes what it can, and says whether more is waiting."""
-        self._link, self._send = link, send
+        self._client, self._send = client, send
         self._ended_at = time.monotonic()
 
     def collect(self) -> None:
         """From the first message on."""
-        link, inbox, began = self._link, self._link.inbox, time.monotonic()
-        while 0 < len(inbox) < BATCH_MESSAGES and inbox.size < BATCH_BYTES and link.connection:
-            before, now, v5 = len(inbox), time.monotonic(), link.connection.v5
+        client, inbox, began = self._client, self._client.inbox, time.monotonic()
+        while 0 < len(inbox) < BATCH_MESSAGES and inbox.size < BATCH_BYTES and client.connection:
+            before, now, v5 = len(inbox), time.monotonic(), client.connection.v5
             rate = before / (now - self._ended_at)
             trickle = _LEAST_TRICKLE < rate < _MOST_TRICKLE and before < _WORTH_A_COMMIT
             left_s = began + (_LONGEST_S if v5 and (trickle or rate > _FLOOD) else _USUAL_S) - now
@@ -32,12 +32,12 @@ class Collector:
                 break
             hurried = self._send()
             if not v5:
-                link.poll(left_s)
+                client.poll(left_s)
                 continue
             # Waking for each message costs more than scoring it.
             nap_s = _LONG_NAP_S if trickle and before > 2 * STOCK_WINDOW else NAP_S
             time.sleep(min(left_s, NAP_S / 10 if hurried else nap_s))
-            link.poll(0)
+            client.poll(0)
             if len(inbox) == before >= STOCK_WINDOW:
                 break  # the broker may be waiting for acknowledgements
         self._ended_at = time.monotonic()

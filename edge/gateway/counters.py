@@ -33,7 +33,7 @@ log = logging.getLogger("forewarn")
 
 
 @dataclass
-class Vitals:
+class Counters:
     readings: int = 0  # committed
     rejected: Counter[str] = field(default_factory=Counter)
     fallbacks: Counter[str] = field(default_factory=Counter)

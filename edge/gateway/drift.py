@@ -10,7 +10,7 @@ from edge.core.alerts import FAILURE_RISK
 from edge.core.arrays import Floats
 from edge.core.readings import align
 from edge.engine.engine import Engine
-from edge.engine.pipeline import Kit
+from edge.engine.pipeline import Pipeline
 from edge.engine.step import Step
 
 _SAMPLE = 256  # rows of a batch
@@ -24,18 +24,18 @@ class Drift:
     def __init__(self) -> None:
         self._meters: dict[str, _Meter] = {}  # by model
         self._machines: Counter[str] = Counter()  # likewise
-        self._kit: Kit | None = None
+        self._pipeline: Pipeline | None = None
         self._known = 0
         self._rng = np.random.default_rng(0)
 
-    def observe(self, step: Step, kit: Kit, engine: Engine) -> None:
+    def observe(self, step: Step, pipeline: Pipeline, engine: Engine) -> None:
         """Samples the rows that a model scored, which leaves out stops and downtime."""
-        self._keep_up(kit, engine)
+        self._keep_up(pipeline, engine)
         if not (outcome := step.outcomes.get(FAILURE_RISK)):
             return
-        rows, scored = step.settled.rows, np.flatnonzero(step.alive)[~np.isnan(outcome.score)]
+        rows, scored = step.placed.rows, np.flatnonzero(step.admitted)[~np.isnan(outcome.score)]
         group = engine.groups.numbers(rows.machine[scored])
-        for number, model in enumerate(kit.models):
+        for number, model in enumerate(pipeline.models):
             if model and (count := len(ours := scored[group == number])):
                 if count > _SAMPLE:
                     # Not every n-th row, which could fall in step with the machines and miss some.
@@ -53,16 +53,16 @@ class Drift:
             if seen >= _FEWEST_VALUES
         }
 
-    def _keep_up(self, kit: Kit, engine: Engine) -> None:
-        if kit is not self._kit:
-            self._kit, self._known, self._machines = kit, 0, Counter()
+    def _keep_up(self, pipeline: Pipeline, engine: Engine) -> None:
+        if pipeline is not self._pipeline:
+            self._pipeline, self._known, self._machines = pipeline, 0, Counter()
             self._meters = {
                 model.id: self._meters.get(model.id) or _Meter(model.manifest.ranges)
-                for model in filter(None, kit.models)
+                for model in filter(None, pipeline.models)
             }
         if self._known < (known := len(engine.state.fleet)):
             groups, self._known = engine.groups.numbers(np.arange(self._known, known)), known
-            for number, model in enumerate(kit.models):
+            for number, model in enumerate(pipeline.models):
                 if model:
                     self._machines[model.id] += int((groups == number).sum())
 

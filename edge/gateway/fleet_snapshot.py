@@ -25,14 +25,17 @@ _URGENCY = [
 ]
 
 
-class Glance:
+class FleetSnapshot:
     def __init__(self, gateway: Gateway) -> None:
         with gateway.lock:
             engine = gateway.durable.engine
             state, count = engine.state, len(engine.state.fleet)
             self.fleet = state.fleet  # which only grows
             self.status = statuses(engine, np.arange(count))
-            self.kit, self.group = gateway.durable.kit, engine.groups.numbers(np.arange(count))
+            self.pipeline, self.group = (
+                gateway.durable.pipeline,
+                engine.groups.numbers(np.arange(count)),
+            )
             self.stamps = state.timeline.clock[:count].copy()
             self.scores = {
                 kind: state.boards[kind].score[:count].copy()
@@ -42,7 +45,7 @@ class Glance:
             self._life = state.boards[FAILURE_RISK].life[:count].copy()
             self.open = {kind: board.open.copy() for kind, board in state.boards.items()}
             counts = {kind: marks.counts.copy() for kind, marks in engine.scorecard.marks.items()}
-        self.clock = Clock(engine.pace.wall)
+        self.clock = Clock(engine.time_base.wall)
         self.listed = self.stamps > -np.inf  # a name may be known only from an event
         for score in self.scores.values():
             score[np.isin(self.status, _UNSCORED)] = np.nan
@@ -57,7 +60,9 @@ class Glance:
 
     def row(self, machine: int) -> dict[str, Any]:
         scores = {kind: float(score[machine]) for kind, score in self.scores.items()}
-        model = self.kit.models[self.group[machine]] if scores.get(FAILURE_RISK, -1) >= 0 else None
+        model = (
+            self.pipeline.models[self.group[machine]] if scores.get(FAILURE_RISK, -1) >= 0 else None
+        )
         return {
             "name": self.fleet.names[machine],
             "status": STATUSES[self.status[machine]],

@@ -11,58 +11,60 @@ import numpy as np
 from edge.config.config import Config
 from edge.core.alerts import FAILURE_RISK
 from edge.core.clock import Clock
-from edge.core.events import ORDERS, REPORTS, event_fields
+from edge.core.events import COMMANDS, REPORTS, event_fields
 from edge.core.readings import Readings, align, no_readings
 from edge.decode.decoder import Decoder, Report
 from edge.decode.rejects import Cause, Reject
 from edge.engine.step import Step
 from edge.gateway.assembly import Joiner
-from edge.gateway.counters import Vitals
+from edge.gateway.counters import Counters
 from edge.gateway.listening import Listening
 from edge.gateway.publisher import Publisher
-from edge.mqtt.client import Link
+from edge.mqtt.client import MqttClient
 from edge.store.journal import DurableEngine
 
 BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
-_ORDER = re.compile("|".join(ORDERS).encode(), re.IGNORECASE)
+_ORDER = re.compile("|".join(COMMANDS).encode(), re.IGNORECASE)
 
 
 class Scorer:
     def __init__(
         self,
         config: Config,
-        link: Link,
+        client: MqttClient,
         durable: DurableEngine,
         publisher: Publisher,
-        vitals: Vitals,
+        counters: Counters,
     ) -> None:
-        self._config, self._inbox, self._durable = config, link.inbox, durable
-        self._publisher, self._vitals = publisher, vitals
-        self._clock = Clock(durable.engine.pace.wall, config.zone)
-        self._decoder = Decoder(config, self._clock, self._expected, self._reject, vitals.fallbacks)
+        self._config, self._inbox, self._durable = config, client.inbox, durable
+        self._publisher, self._counters = publisher, counters
+        self._clock = Clock(durable.engine.time_base.wall, config.zone)
+        self._decoder = Decoder(
+            config, self._clock, self._expected, self._reject, counters.fallbacks
+        )
         self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
-        self.joiner = Joiner(config, link, durable, self._decoder, vitals)
-        self._link, self._listening = link, Listening()
+        self.joiner = Joiner(config, client, durable, self._decoder, counters)
+        self._client, self._listening = client, Listening()
 
     def score(self) -> int:
         """Returns how many of the inbox's oldest messages it took."""
         inbox, now = self._inbox, time.time()
         count = inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
-        subscribed = self._link.subscribed and self.joiner.subscribed
+        subscribed = self._client.subscribed and self.joiner.subscribed
         self._listening.turn(subscribed and count == len(inbox) < BATCH_MESSAGES)
         if count or self.joiner.has_work:
             for start, stop in pairwise([0, *self._cuts(count), count]):
                 topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
                 batches, reports = self._decoder.decode(topics, payloads, now)
                 self._step(self.joiner.rows(batches, stop == len(inbox), now), reports, now)
-            self._vitals.log_fallbacks()
+            self._counters.log_fallbacks()
         if self._durable.engine.is_due(now, self._listening.seconds):
             self._account(self._durable.step(no_readings(), [], now, self._listening.take()))
         return count
 
     def _cuts(self, count: int) -> list[int]:
         """A step takes its events first, so a batch is cut before each that must not overtake
-        readings: an order, and on a counter any, as its lap is the one that it arrives in."""
+        readings: an order, and on a counter any, as its clock epoch is the one that it arrives in."""
         topics, payloads, mark = self._inbox.topics[:count], self._inbox.payloads, self._event_mark
         if mark not in b"".join(topics):
             return []
@@ -91,7 +93,7 @@ class Scorer:
                 and self._durable.engine.clock_of(machine) == -np.inf
             ):
                 problem = f"no reading has come from a machine named {machine!r}"
-                self._vitals.log_seldom(
+                self._counters.log_seldom(
                     logging.INFO, "stranger", f"keeping an event, but {problem}"
                 )
             if ref:
@@ -103,34 +105,34 @@ class Scorer:
             detail = f"limits.machines is {self._config.limits.machines}"
             self._decoder.refuse(step.no_room.names[machine], {}, Cause.TOO_MANY_MACHINES, detail)
         self._count_gaps(step)
-        self._vitals.fallbacks.update(
+        self._counters.fallbacks.update(
             duplicate=step.duplicates,
-            late=step.settled.late,
-            time_glitch=step.settled.glitches,
-            clock_restart=len(step.settled.restarts),
+            late=step.placed.late,
+            time_glitch=step.placed.glitches,
+            clock_restart=len(step.placed.restarts),
             running_unknown=step.unsure,
         )
 
     def _count_gaps(self, step: Step) -> None:
-        rows = step.settled.rows
+        rows = step.placed.rows
         group = self._durable.engine.groups.numbers(rows.machine)
-        for number, model in enumerate(self._durable.kit.models):
+        for number, model in enumerate(self._durable.pipeline.models):
             if model and (ours := group == number).any():
                 missing = np.isnan(
                     align(rows.values, rows.signals, model.manifest.features.signals)
                 )
                 unscored = np.isnan(step.outcomes[FAILURE_RISK].score) & step.working
-                self._vitals.fallbacks.update(
+                self._counters.fallbacks.update(
                     missing_signal=int(missing[ours].any(axis=1).sum()) if missing.any() else 0,
-                    unscored=int((unscored & ours[step.alive]).sum()),
+                    unscored=int((unscored & ours[step.admitted]).sum()),
                 )
 
     def _expected(self, machine: str, last: float | None) -> float:
         engine = self._durable.engine
-        return (engine.clock_of(machine) if last is None else last) + engine.pace.interval
+        return (engine.clock_of(machine) if last is None else last) + engine.time_base.interval
 
     def _reject(self, reject: Reject) -> None:
-        self._vitals.rejected[reject.reason] += 1
+        self._counters.rejected[reject.reason] += 1
         self._publisher.reject(reject)
         text = f"refused a message on {reject.topic!r}: {reject.reason}: {reject.detail!r}"
-        self._vitals.log_seldom(logging.WARNING, reject.reason, text)
+        self._counters.log_seldom(logging.WARNING, reject.reason, text)

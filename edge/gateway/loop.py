@@ -18,14 +18,14 @@ import time
 from edge.config.config import Config
 from edge.engine.step import Step
 from edge.gateway.batching import NAP_S, Collector
-from edge.gateway.counters import Vitals
+from edge.gateway.counters import Counters
 from edge.gateway.drift import Drift
 from edge.gateway.ingest import BATCH_MESSAGES, Scorer
 from edge.gateway.publisher import Publisher, status_message
-from edge.gateway.recent_alerts import Bulletin
+from edge.gateway.recent_alerts import RecentAlerts
 from edge.gateway.reload import Reloader
 from edge.gateway.traffic import Traffic
-from edge.mqtt.client import Link
+from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Connection
 from edge.store.database import cannot_write
 from edge.store.journal import DurableEngine
@@ -42,38 +42,38 @@ class Gateway:
     def __init__(
         self,
         config: Config,
-        link: Link,
+        client: MqttClient,
         durable: DurableEngine,
         reloader: Reloader,
-        vitals: Vitals,
+        counters: Counters,
     ) -> None:
-        self.config, self.link, self.durable, self.vitals = config, link, durable, vitals
-        self.publisher = Publisher(config, link, durable)
+        self.config, self.client, self.durable, self.counters = config, client, durable, counters
+        self.publisher = Publisher(config, client, durable)
         self.lock = threading.Lock()  # held while the engine changes, against HTTP's threads
         self.stopping = False
         self._reloader = reloader
-        self._scorer = Scorer(config, link, durable, self.publisher, vitals)
+        self._scorer = Scorer(config, client, durable, self.publisher, counters)
         self.joiner = self._scorer.joiner
         self._scored = 0  # messages at the head of the inbox that await their commit
         self._taken = 0  # those, and Sparkplug's, which have left theirs
-        self._collector = Collector(link, self._send)
+        self._collector = Collector(client, self._send)
         self._retry_at = 0.0
         self._greeted: Connection | None = None
-        vitals.readings = durable.engine.state.readings
-        self.traffic, self.bulletin, self.drift = Traffic(time.monotonic()), Bulletin(), Drift()
+        counters.readings = durable.engine.state.readings
+        self.traffic, self.bulletin, self.drift = Traffic(time.monotonic()), RecentAlerts(), Drift()
         for board in durable.engine.state.boards.values():
             self.bulletin.post(board.open.values(), time.time())
         durable.observers.append(self._observe)
 
     @property
     def waiting(self) -> int:
-        return len(self.link.inbox) + self.joiner.backlog
+        return len(self.client.inbox) + self.joiner.backlog
 
     def run(self) -> None:
         while not self.stopping:
-            self.vitals.last_turn = time.monotonic()
+            self.counters.last_turn = time.monotonic()
             self._collect()
-            if not self.vitals.disk_error:
+            if not self.counters.disk_error:
                 with self.lock:
                     self._score()
                     self._swap_model()
@@ -84,17 +84,17 @@ class Gateway:
         self._say_farewell()
 
     def _collect(self) -> None:
-        link, inbox = self.link, self.link.inbox
+        client, inbox = self.client, self.client.inbox
         idle_s = self.joiner.poll(_IDLE_S)
         if self.durable.swapping:
             idle_s = min(idle_s, NAP_S)
-        busy = inbox and not self.vitals.disk_error
-        if self.vitals.disk_error and not link.connection:
+        busy = inbox and not self.counters.disk_error
+        if self.counters.disk_error and not client.connection:
             # They will all come again, perhaps too many of them to be known for duplicates.
             inbox.drop_unacknowledged(keep=self._scored)
         # What cannot be scored yet waits more cheaply in the socket.
         wanted = not busy or len(inbox) < BATCH_MESSAGES
-        link.poll(0 if busy else idle_s, read=wanted and inbox.size < _INBOX_BYTES)
+        client.poll(0 if busy else idle_s, read=wanted and inbox.size < _INBOX_BYTES)
         began = time.monotonic()
         self._collector.collect()
         self.traffic.arrived(self.waiting, began)
@@ -111,42 +111,42 @@ class Gateway:
     def _observe(self, step: Step) -> None:
         self.traffic.observe(step)
         self.bulletin.post(step.alerts, time.time())
-        self.drift.observe(step, self.durable.kit, self.durable.engine)
+        self.drift.observe(step, self.durable.pipeline, self.durable.engine)
 
     def _swap_model(self) -> None:
-        if self._reloader.advance(self.durable, self.vitals):
-            self.link.session.will = status_message(self.config, "offline", self.durable.models)
+        if self._reloader.advance(self.durable, self.counters):
+            self.client.session.will = status_message(self.config, "offline", self.durable.models)
             self.publisher.status("online")
 
     def _greet(self) -> None:
-        connection = self.link.connection
-        if connection and self.link.subscribed and connection is not self._greeted:
+        connection = self.client.connection
+        if connection and self.client.subscribed and connection is not self._greeted:
             self._greeted = connection
             log.info("subscribed at %s, on MQTT %s", connection.address, connection.protocol)
-            self.vitals.connected()
-            self.durable.session.note_filters(self.link.session.filters)
+            self.counters.connected()
+            self.durable.session.note_filters(self.client.session.filters)
             self.publisher.greet(connection.resumed)
 
     def _commit(self, snapshot: bool = False) -> bool:
-        vitals = self.vitals
+        counters = self.counters
         try:
             if time.monotonic() >= self._retry_at:
                 self.durable.commit(time.time(), snapshot)
-                if vitals.disk_error:
+                if counters.disk_error:
                     log.info("the state folder can be written again")
-                vitals.disk_error, vitals.readings = None, self.durable.engine.state.readings
+                counters.disk_error, counters.readings = None, self.durable.engine.state.readings
                 return True
         except sqlite3.Error as error:
             if not cannot_write(error):
                 raise
-            if not vitals.disk_error:
+            if not counters.disk_error:
                 log.error("cannot write the state (%s); readings wait, unacknowledged", error)
-            vitals.disk_error, self._retry_at = str(error), time.monotonic() + _RETRY_COMMIT_S
+            counters.disk_error, self._retry_at = str(error), time.monotonic() + _RETRY_COMMIT_S
         self.publisher.pump(with_health=False)
         return False
 
     def _acknowledge(self) -> None:
-        self.link.acknowledge(self._scored)
+        self.client.acknowledge(self._scored)
         self.traffic.committed(self._taken, self.waiting, time.monotonic())
         self._scored = self._taken = 0
 
@@ -156,7 +156,7 @@ class Gateway:
 
     def _say_farewell(self) -> None:
         """What is unacknowledged stays with the broker, and what is unsent stays in the outbox."""
-        if not self.vitals.disk_error:
+        if not self.counters.disk_error:
             # At QoS 0 nothing comes again, so what has arrived is scored first.
             while self.waiting:
                 with self.lock:
@@ -167,9 +167,9 @@ class Gateway:
                 self._publish()
         self.publisher.status("offline")
         deadline = time.monotonic() + _FAREWELL_S
-        while self.link.connection and self.publisher.sending and time.monotonic() < deadline:
+        while self.client.connection and self.publisher.sending and time.monotonic() < deadline:
             self.publisher.pump(with_health=False)
-            self.link.poll(NAP_S)
-        self.link.close()
+            self.client.poll(NAP_S)
+        self.client.close()
         self.joiner.close()
         self._commit(snapshot=True)

@@ -58,13 +58,13 @@ class Health:
         """None for a machine that is retired, or has been reported on but has sent no reading."""
         if not len(machines):
             return []
-        engine, models = self._durable.engine, self._durable.kit.served
+        engine, models = self._durable.engine, self._durable.pipeline.served
         state, clock = engine.state, engine.state.timeline.clock[machines]
         risks, normal = state.boards[FAILURE_RISK], state.boards[ANOMALY]
         rows = zip(
             machines.tolist(),
             (np.isfinite(clock) & ~state.retired[machines]).tolist(),
-            Clock(engine.pace.wall).show_all(np.where(np.isfinite(clock), clock, 0)),
+            Clock(engine.time_base.wall).show_all(np.where(np.isfinite(clock), clock, 0)),
             map(STATUSES.__getitem__, statuses(engine, machines).tolist()),
             map(models.__getitem__, engine.groups.numbers(machines).tolist()),
             risks.score[machines].round(6).tolist(),

@@ -16,8 +16,8 @@ from edge.core.events import Receipt
 from edge.decode.rejects import Reject
 from edge.engine.step import Step
 from edge.gateway.machine_health import Health
-from edge.model.inference import Served
-from edge.mqtt.client import Link
+from edge.model.inference import MachineModel
+from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Message
 from edge.mqtt.outbox import Outbox
 from edge.store.journal import DurableEngine
@@ -28,7 +28,7 @@ _REJECTS_PER_SECOND, _REJECTS_AT_ONCE = 10, 100
 _VERSION = version("forewarn")
 
 
-def status_message(config: Config, status: str, models: Sequence[Served]) -> Message:
+def status_message(config: Config, status: str, models: Sequence[MachineModel]) -> Message:
     ids = [model.id for model in models]
     payload = {"name": config.name, "status": status, "version": _VERSION}
     said = payload | {"model": ids[0] if ids else None, "models": ids}
@@ -37,14 +37,14 @@ def status_message(config: Config, status: str, models: Sequence[Served]) -> Mes
 
 
 class Publisher:
-    def __init__(self, config: Config, link: Link, durable: DurableEngine) -> None:
-        self._config, self._link, self._durable = config, link, durable
+    def __init__(self, config: Config, client: MqttClient, durable: DurableEngine) -> None:
+        self._config, self._client, self._durable = config, client, durable
         self.health = Health(config, durable)
         self.queues = {
             # Notices are few, and someone is waiting for each receipt.
-            "notices": Outbox(link, _MAX_NOTICES, retry_denied=False),
-            "alerts": Outbox(link, _MAX_ALERTS, durable.session.dequeue),
-            "scores": Outbox(link, _MAX_SCORE_BATCHES, retry_denied=False),
+            "notices": Outbox(client, _MAX_NOTICES, retry_denied=False),
+            "alerts": Outbox(client, _MAX_ALERTS, durable.session.dequeue),
+            "scores": Outbox(client, _MAX_SCORE_BATCHES, retry_denied=False),
         }
         self._uncommitted: deque[tuple[str, Message]] = deque()
         self._allowance, self._allowed_at = float(_REJECTS_AT_ONCE), time.monotonic()
@@ -69,7 +69,7 @@ class Publisher:
             for pattern, kind in [*((patterns.alerts, k) for k in kinds), (patterns.health, "")]:
                 retained.append((topics.fill(pattern, machine=name, kind=kind), b""))
         self._uncommitted += [("alerts", self._durable.session.queue(*one)) for one in retained]
-        self.health.touch(step.settled.rows.machine)
+        self.health.touch(step.placed.rows.machine)
         if news := step.touched + [fleet.number(alert.machine) for alert in step.alerts]:
             self.health.touch(np.array(news), urgent=True)
         if self._config.scores:
@@ -111,16 +111,16 @@ class Publisher:
         # Each queue takes all the room there is before the next gets any.
         for queue in self.queues.values():
             queue.pump()
-        if with_health and self._link.connection and self._link.connection.has_room:
-            self.health.publish(self._link.connection)
+        if with_health and self._client.connection and self._client.connection.has_room:
+            self.health.publish(self._client.connection)
 
     def _address(self, alert: Alert) -> tuple[str, bytes]:
         topic = topics.fill(self._config.topics.alerts, machine=alert.machine, kind=alert.kind)
         return topic, msgspec.json.encode(alert)
 
     def _prepare_scores(self, step: Step) -> None:
-        rows, engine = step.settled.rows, self._durable.engine
-        names, clock = engine.state.fleet.names, Clock(engine.pace.wall)
+        rows, engine = step.placed.rows, self._durable.engine
+        names, clock = engine.state.fleet.names, Clock(engine.time_base.wall)
         (risk, life, _, _), anomaly = step.scores(FAILURE_RISK).T, step.scores(ANOMALY)[:, 0]
         for start in range(0, len(rows), _SCORES_PER_MESSAGE):
             part = slice(start, start + _SCORES_PER_MESSAGE)

@@ -22,7 +22,7 @@ class Notice(NamedTuple):
     paged: bool = True  # or else it has been shelved all its life, and nobody awaits its end
 
 
-class Bulletin:
+class RecentAlerts:
     def __init__(self) -> None:
         # By kind, state and severity; then by machine, oldest first.
         self._groups: dict[tuple[str, str, str], OrderedDict[str, Notice]] = defaultdict(

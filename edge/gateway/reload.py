@@ -6,30 +6,30 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edge.config.config import Config
-from edge.config.groups import Watching
+from edge.config.groups import WatchSettings
 from edge.core.errors import UserError
-from edge.engine.pipeline import Kit, load_kit
-from edge.gateway.counters import Vitals
+from edge.engine.pipeline import Pipeline, load_pipeline
+from edge.gateway.counters import Counters
 from edge.store.journal import DurableEngine
 
 _LOOK_EVERY_S = 1.0
 _SHARE_OF_TIME = 0.25
-_RELOADED = {*Watching.__struct_fields__, "groups", "alerts", "sensors", "history"}
+_RELOADED = {*WatchSettings.__struct_fields__, "groups", "alerts", "sensors", "history"}
 
 log = logging.getLogger("forewarn")
 
 
-def adopt(kit: Kit, durable: DurableEngine) -> None:
-    if kit.setup.pace.wall != durable.engine.pace.wall:
+def adopt(pipeline: Pipeline, durable: DurableEngine) -> None:
+    if pipeline.spec.time_base.wall != durable.engine.time_base.wall:
         raise UserError(
             "one of the model and the stored state runs on wall time, and the other on a counter; "
             "give this model its own folder with --state"
         )
-    durable.change(kit)
+    durable.change(pipeline)
 
 
-def in_words(kit: Kit) -> str:
-    ids = list(dict.fromkeys(model.id for model in kit.served if model))
+def in_words(pipeline: Pipeline) -> str:
+    ids = list(dict.fromkeys(model.id for model in pipeline.served if model))
     return f"model{'s' * (len(ids) > 1)} {', '.join(ids)}" if ids else "no model"
 
 
@@ -40,9 +40,9 @@ class Reloader:
         self._looked_at = self._rest_until = time.monotonic()
         self.requested = False  # set by SIGHUP
 
-    def advance(self, durable: DurableEngine, vitals: Vitals) -> bool:
+    def advance(self, durable: DurableEngine, counters: Counters) -> bool:
         """Does a little towards serving what is in the files. True when that takes over."""
-        self._check(durable, vitals)
+        self._check(durable, counters)
         began = time.monotonic()
         if not durable.swapping or began < self._rest_until:
             return False
@@ -50,27 +50,27 @@ class Reloader:
         # Scoring keeps most of the time, or a broker with a small window would back up.
         self._rest_until = began + (time.monotonic() - began) / _SHARE_OF_TIME
         if not durable.swapping:
-            vitals.reloads["swapped"] += 1
-            log.info("now serving %s", in_words(durable.kit))
+            counters.reloads["swapped"] += 1
+            log.info("now serving %s", in_words(durable.pipeline))
         return not durable.swapping
 
-    def _check(self, durable: DurableEngine, vitals: Vitals) -> None:
+    def _check(self, durable: DurableEngine, counters: Counters) -> None:
         if not (self.requested or self._has_settled_anew()):
             return
         asked, self.requested, self._loaded = self.requested, False, self._signatures()
         try:
             config = self._reread() if asked else self._config
-            kit = load_kit(config)
-            adopt(kit, durable)
+            pipeline = load_pipeline(config)
+            adopt(pipeline, durable)
         except UserError as error:
-            vitals.reloads["refused"] += 1
-            log.error("going on with %s: %s", in_words(durable.kit), error)
+            counters.reloads["refused"] += 1
+            log.error("going on with %s: %s", in_words(durable.pipeline), error)
             return
         if config.model_files != self._config.model_files:
             self._loaded = [_signature(path) for path in config.model_files]
         self._config = config
         what = "rebuilding features for it" if durable.swapping else "it is serving already"
-        log.info("read %s; %s", in_words(kit), what)
+        log.info("read %s; %s", in_words(pipeline), what)
 
     def _reread(self) -> Config:
         old, new = self._config, self._read_config()

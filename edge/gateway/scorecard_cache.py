@@ -18,7 +18,7 @@ _QUICK = 500_000  # entries of the tallies; more take too long to count while sc
 _FRESH_S = 90.0
 
 
-class Standings:
+class ScorecardCache:
     def __init__(self, durable: DurableEngine, lock: Lock) -> None:
         self._durable, self._lock = durable, lock
         self._counter = ThreadPoolExecutor(1)
@@ -50,7 +50,7 @@ def _frozen(engine: Engine) -> Scorecard:
     marks = {kind: _copied(each) for kind, each in state.marks.items()}
     timeline = replace(state.timeline, clock=state.timeline.clock.copy())
     horizons = engine.groups.horizons(np.arange(len(state.fleet)))
-    scorecard = Scorecard({}, marks, timeline, engine.pace, horizons.__getitem__)
+    scorecard = Scorecard({}, marks, timeline, engine.time_base, horizons.__getitem__)
     scorecard.lives = copy(engine.scorecard.lives)  # its arrays are replaced, never changed
     return scorecard
 
@@ -59,7 +59,7 @@ def _copied(marks: Marks) -> Marks:
     tally, used = marks.tally, slice(marks.tally.size)
     tally = replace(
         tally,
-        track=tally.track[used].copy(),
+        series_id=tally.series_id[used].copy(),
         time=tally.time[used].copy(),
         votes=tally.votes[used].copy(),
         frozen=tally.frozen.copy(),

@@ -36,7 +36,7 @@ class Traffic:
         self._marks = [mark for mark in marks if mark[0] > 0]
 
     def observe(self, step: Step) -> None:
-        if len(stamps := step.settled.rows.time):
+        if len(stamps := step.placed.rows.time):
             self._scored = time.time(), stamps
 
     def lag_s(self) -> float | None:

@@ -10,7 +10,7 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Ints, Singles
 from edge.core.readings import align
 from edge.core.rows import Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.model.imputation import filled
 from edge.model.normalisation import Conditions, Corrector, Matrix, Scaler, Scales
 
@@ -23,7 +23,7 @@ _SQUASH = 8.0  # changes beyond this many standard deviations are compressed
 _PER_DIRECTION = 7
 
 
-class Recipe(msgspec.Struct, frozen=True):
+class FeatureSpec(msgspec.Struct, frozen=True):
     signals: tuple[str, ...]  # context, then sensors
     horizon: float
     scales: Scales
@@ -37,7 +37,7 @@ class Features:
     """A row holds the trends (by direction, baselines first; the age; how much of each direction
     is guessed), then per sensor its corrected reading, then per sensor its baseline."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: FeatureSpec) -> None:
         self.recipe = recipe
         self.scaler, self.corrector = Scaler(recipe.scales), Corrector(recipe.conditions)
         self.sensors = recipe.signals[recipe.conditions.contexts :]
@@ -61,9 +61,9 @@ class Features:
         self._rate_of_sum = np.repeat(np.arange(len(sizes)), sizes)
         self._own = slice(3, 3 + 2 * sensors)
         self._held = slice(self._own.stop, self._own.stop + sensors)
-        self.memory_width: int = self._held.stop + ends[-1]
+        self.state_width: int = self._held.stop + ends[-1]
 
-    def update(self, rows: Rows, runs: Runs, memory: Floats) -> Singles:
+    def update(self, rows: Rows, segments: Segments, memory: Floats) -> Singles:
         """A row of features per reading; all NaN if it has no sensor.
 
         A stopped machine neither wears nor shows its wear, so its features stay as they were.
@@ -74,13 +74,13 @@ class Features:
         heard = np.asarray(present.any(axis=0))
         usable = heard & running
         present &= running
-        step, age = self._ages(time, usable, running, runs, memory)
+        step, age = self._ages(time, usable, running, segments, memory)
         # The floor gives a baseline to a sensor that first speaks late in life.
         early = np.exp2(np.maximum(age / -_BASELINE_HALF_LIFE, -100))
-        readings, own, unheard = self._complete(corrected, present, usable, early, runs, memory)
+        readings, own, unheard = self._complete(corrected, present, usable, early, segments, memory)
         along = self._project(readings, expected.regime)
-        means = self._averages(along, step, age, usable, early, runs, memory)
-        runs.accumulate(np.where(usable, 0.0, 1.0)[:, None], readings.T, memory[:, self._held])
+        means = self._averages(along, step, age, usable, early, segments, memory)
+        segments.accumulate(np.where(usable, 0.0, 1.0)[:, None], readings.T, memory[:, self._held])
 
         count = self.count
         features = np.empty((self.width, len(time)), np.float32)
@@ -102,14 +102,14 @@ class Features:
         return by_reading
 
     def _ages(
-        self, time: Floats, usable: Flags, running: Flags, runs: Runs, memory: Floats
+        self, time: Floats, usable: Flags, running: Flags, segments: Segments, memory: Floats
     ) -> tuple[Floats, Floats]:
         """The step to each reading, and the running time since its life's first usable one."""
-        seen = runs.accumulate(np.ones(len(time)), usable.astype(float), memory[:, 0])
-        step = (time - runs.previous(time, memory[:, 1])) / self.recipe.horizon
+        seen = segments.accumulate(np.ones(len(time)), usable.astype(float), memory[:, 0])
+        step = (time - segments.previous(time, memory[:, 1])) / self.recipe.horizon
         step = step.clip(0, _LONGEST_GAP) * (running & (seen > usable))
-        runs.store(time, memory[:, 1])
-        return step, runs.accumulate(np.ones(len(time)), step.copy(), memory[:, 2])
+        segments.store(time, memory[:, 1])
+        return step, segments.accumulate(np.ones(len(time)), step.copy(), memory[:, 2])
 
     def _complete(
         self,
@@ -117,14 +117,14 @@ class Features:
         present: Flags,
         usable: Flags,
         early: Floats,
-        runs: Runs,
+        segments: Segments,
         memory: Floats,
     ) -> tuple[Floats, Floats, Flags]:
         """Readings, baselines, and the sensors not yet heard in a life that others have been. A
         missing sensor reads its baseline, plus the change that the others imply."""
         readings, sensors = np.where(present, corrected, 0), len(corrected)
         sums = np.concatenate([readings, present]) * early
-        runs.accumulate(np.ones((len(early), 1)), sums.T, memory[:, self._own])
+        segments.accumulate(np.ones((len(early), 1)), sums.T, memory[:, self._own])
         own = sums[:sensors] / (sums[sensors:] + 1e-300)
         unheard = sums[sensors:] == 0
         unheard &= ~unheard.all(axis=0)
@@ -150,7 +150,7 @@ class Features:
         age: Floats,
         usable: Flags,
         early: Floats,
-        runs: Runs,
+        segments: Segments,
         memory: Floats,
     ) -> list[Floats]:
         """The weighted means of the terms: for the baseline, then at each half-life."""
@@ -158,6 +158,6 @@ class Features:
         sums = np.concatenate([terms[: part.stop - part.start] for part in self._sums])
         sums[self._sums[0]] *= early
         decay = np.exp2(self._rates * step)[self._rate_of_sum]
-        runs.accumulate(decay.T, sums.T, memory[:, self._held.stop :])
+        segments.accumulate(decay.T, sums.T, memory[:, self._held.stop :])
         parts = (sums[part] for part in self._sums)
         return [part[1:] * (1 / (part[0] + 1e-300)) for part in parts]

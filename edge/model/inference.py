@@ -1,18 +1,17 @@
 """Loads a model file, and runs it on batches with onnxruntime."""
 
 import hashlib
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from os import environ
+from typing import Any
 
 import numpy as np
 
 from edge.core.arrays import Floats, Singles
 from edge.core.errors import UserError
 from edge.core.rows import Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.model.features import Features
 from edge.model.manifest import Manifest, NormalManifest, TableManifest, parse_manifest
 from edge.model.operator_allowlist import check_operators
@@ -21,8 +20,6 @@ MAX_BYTES = 64 << 20
 INPUT, RISK, LOG_ODDS, LIFE = "features", "risk", "log_odds", "remaining_life"
 MACHINE, SIGNALS, CONDITIONS = "machine", "signals", "conditions"
 _ROWS_PER_RUN = 512  # keeps the layers' activations in cache
-
-Loaded = TypeVar("Loaded")
 
 
 class Graph:
@@ -86,7 +83,7 @@ class Model(Graph):
             # A recipe whose tables do not fit each other fails here, and not on a live reading.
             first, signals = np.zeros(1, np.int64), manifest.features.signals
             reading = Rows(first, first, np.zeros(1), signals, np.ones((1, len(signals))))
-            features.update(reading, Runs(first), np.zeros((1, features.memory_width)))
+            features.update(reading, Segments(first), np.zeros((1, features.state_width)))
 
 
 class TableModel(Graph):
@@ -123,10 +120,10 @@ class NormalModel(Graph):
             raise UserError("its tables do not fit its manifest; copy or train it again")
 
 
-Served = Model | NormalModel
+MachineModel = Model | NormalModel
 
 
-def machine_model(content: bytes) -> Served:
+def machine_model(content: bytes) -> MachineModel:
     """Either of the kinds that a gateway serves."""
     manifest = parse_manifest(Graph(content).metadata)
     if isinstance(manifest, NormalManifest):
@@ -134,28 +131,11 @@ def machine_model(content: bytes) -> Served:
     return Model(content)
 
 
-def any_model(content: bytes) -> Served | TableModel:
+def any_model(content: bytes) -> MachineModel | TableModel:
     manifest = parse_manifest(Graph(content).metadata)
     if isinstance(manifest, TableManifest):
         return TableModel(content, manifest)
     return machine_model(content)
-
-
-def load_model(path: Path) -> Model:
-    return load(path, Model)
-
-
-def load(path: Path, make: Callable[[bytes], Loaded]) -> Loaded:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise UserError(f"it is over the limit of {MAX_BYTES >> 20} MB")
-        return make(content)
-    except OSError as error:
-        raise UserError(f"cannot read the model {path}: {error.strerror}") from None
-    except UserError as error:
-        raise UserError(f"cannot use the model {path}: {error}") from None
 
 
 @contextmanager
@@ -170,8 +150,8 @@ def _refusing() -> Iterator[None]:
 
 def _open_session(content: bytes) -> Any:
     # Both are read when onnxruntime starts, so they are set before it is imported.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    os.environ["ORT_LOAD_CONFIG_FROM_MODEL"] = "0"
+    environ["ORT_DISABLE_TELEMETRY"] = "1"
+    environ["ORT_LOAD_CONFIG_FROM_MODEL"] = "0"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

@@ -4,10 +4,10 @@ import msgspec
 
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.event_time import Pace
-from edge.core.hysteresis import Rule
-from edge.model.features import Recipe
-from edge.model.tabular_features import TableRecipe
+from edge.core.event_time import TimeBase
+from edge.core.hysteresis import AlarmRule
+from edge.model.features import FeatureSpec
+from edge.model.tabular_features import TabularSpec
 
 FORMAT = 1
 METADATA_KEY = "forewarn"
@@ -51,11 +51,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     columns: Columns
     units: dict[str, str] = {}
-    pace: Pace
+    time_base: TimeBase = msgspec.field(name="pace")
     life_unit: str
     max_life: float  # in clock units
-    rule: Rule
-    features: Recipe
+    rule: AlarmRule
+    features: FeatureSpec
     ranges: dict[str, tuple[float, float]] = {}  # each signal's robust low and high in training
     network: str = ""  # in words
     held_out: dict[str, float | None] = {}
@@ -63,7 +63,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def clock(self) -> Clock:
-        return Clock(self.pace.wall)
+        return Clock(self.time_base.wall)
 
 
 class TableManifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,7 +72,7 @@ class TableManifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     independent_rows: bool = True
     threshold: float
-    features: TableRecipe
+    features: TabularSpec
     network: str = ""
     held_out: dict[str, float | None] = {}
 
@@ -84,7 +84,7 @@ class NormalManifest(msgspec.Struct, frozen=True, kw_only=True):
     normal: bool = True
     columns: Columns
     units: dict[str, str] = {}
-    pace: Pace
+    time_base: TimeBase = msgspec.field(name="pace")
     learn: float  # in clock units
     signals: tuple[str, ...]
     machines: tuple[str, ...]

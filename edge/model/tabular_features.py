@@ -35,7 +35,7 @@ class Cut(msgspec.Struct, frozen=True, array_like=True):
         return first - second if self.operator == "-" else first * second
 
 
-class TableRecipe(msgspec.Struct, frozen=True):
+class TabularSpec(msgspec.Struct, frozen=True):
     inputs: list[Input]
     cuts: list[Cut]
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from edge.config.broker import Broker
 from edge.core.errors import UserError
-from edge.mqtt.client import Link, Trouble
+from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Message, Session, passing_id
 from edge.mqtt.outbox import Outbox
 
@@ -16,22 +16,22 @@ _QUEUED = 200
 _FINAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
 
 
-class Sender:
+class BlockingClient:
     def __init__(
         self, broker: Broker, filters: Sequence[str] = (), max_payload: int = 1 << 20
     ) -> None:
         session = Session(passing_id(), filters, max_payload=max_payload)
-        self._link = Link(broker, session, self._on_trouble)
-        self._outbox = Outbox(self._link, limit=2 * _QUEUED)
+        self._client = MqttClient(broker, session, self._on_trouble)
+        self._outbox = Outbox(self._client, limit=2 * _QUEUED)
         self._trouble, self._final = "the broker does not answer", False
-        self.inbox = self._link.inbox
+        self.inbox = self._client.inbox
 
     def __enter__(self) -> Self:
-        self._require(lambda: self._link.subscribed, _CONNECT_S)
+        self._require(lambda: self._client.subscribed, _CONNECT_S)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._link.close()
+        self._client.close()
 
     def send(self, topic: str, payload: bytes, retain: bool = False) -> None:
         self._outbox.add(Message(topic, payload, retain))
@@ -43,7 +43,7 @@ class Sender:
         self._require(lambda: not self._outbox, _OUTAGE_S)
 
     def acknowledge(self) -> None:
-        self._link.acknowledge(len(self.inbox))
+        self._client.acknowledge(len(self.inbox))
 
     def wait(self, seconds: float, until: Callable[[], bool] = bool) -> bool:
         """Keeps the connection going for that long, or until the condition holds."""
@@ -55,7 +55,7 @@ class Sender:
             if left_s <= 0:
                 return False
             self._outbox.pump()
-            self._link.poll(min(left_s, 0.1))
+            self._client.poll(min(left_s, 0.1))
         return True
 
     def _require(self, condition: Callable[[], bool], seconds: float) -> None:

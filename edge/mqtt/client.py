@@ -36,7 +36,7 @@ class Trouble(StrEnum):
     PUBLISH_DENIED = "publish_denied"
 
 
-class Link:
+class MqttClient:
     def __init__(
         self, broker: Broker, session: Session, on_trouble: Callable[[Trouble, str], None]
     ) -> None:

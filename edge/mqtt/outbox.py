@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from edge.mqtt.client import Link, Trouble
+from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Delivery, Message
 
 _RETRY_DENIED_S = 5.0
@@ -13,13 +13,13 @@ _RETRY_DENIED_S = 5.0
 class Outbox:
     def __init__(
         self,
-        link: Link,
+        client: MqttClient,
         limit: int,
         on_gone: Callable[[Message], None] = lambda message: None,
         retry_denied: bool = True,
     ) -> None:
         """Past `limit` the oldest message is dropped. `on_gone` hears of each one that leaves."""
-        self._link, self._limit, self._on_gone = link, limit, on_gone
+        self._client, self._limit, self._on_gone = client, limit, on_gone
         self._retry_denied = retry_denied
         self.waiting: deque[Message] = deque()
         self._flying = 0
@@ -48,7 +48,7 @@ class Outbox:
             self.waiting.extendleft(reversed(self._denied))
             self._denied.clear()
             self._denied_topics.clear()
-        connection = self._link.connection
+        connection = self._client.connection
         while self.waiting and connection and connection.has_room:
             self._flying += 1
             connection.send(self.waiting.popleft(), self._on_delivery)
@@ -68,7 +68,7 @@ class Outbox:
         if denied:
             if time.monotonic() >= self._retry_at:
                 self._retry_at = time.monotonic() + _RETRY_DENIED_S
-            self._link.on_trouble(
+            self._client.on_trouble(
                 Trouble.PUBLISH_DENIED,
                 f"the broker denied publishing to {message.topic!r}; check its access rules",
             )

@@ -9,7 +9,7 @@ import msgspec
 from edge.config.config import Config
 from edge.core import topics
 from edge.core.events import Receipt
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 
 _PATIENCE_S = 5.0
 _OTHER_GATEWAYS_S = 1.5  # one that does not know the machine may answer before one that does
@@ -31,7 +31,7 @@ def report(events: Sequence[tuple[str, Mapping[str, object]]], config: Config) -
         sender.acknowledge()
         return news
 
-    with Sender(config.broker, [topics.subscription(config.topics.receipts)]) as sender:
+    with BlockingClient(config.broker, [topics.subscription(config.topics.receipts)]) as sender:
         for ref, (machine, fields) in zip(list(problems), events, strict=True):
             topic = topics.fill(config.topics.events, machine=machine)
             sender.send(topic, msgspec.json.encode({**fields, "ref": ref}))

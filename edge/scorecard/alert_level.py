@@ -1,4 +1,4 @@
-"""The alert level: one lap's episodes graded against its events.
+"""The alert level: one clock epoch's episodes graded against its events.
 
 A raise opens a window of two horizons, and another opens each time one ends with the alert still
 open. Windows outlive a clear, end with the life, and never overlap.
@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 
 from edge.core.events import Event
-from edge.core.lives import Ending
+from edge.core.lives import LifeEnd
 
 OUTCOMES = ("true", "false", "missed", "unverified", "pending")
 Outcome = Literal["true", "false", "unverified", "pending", "too_late"]
@@ -20,7 +20,7 @@ Outcome = Literal["true", "false", "unverified", "pending", "too_late"]
 
 class Episode(msgspec.Struct, array_like=True):
     id: str
-    lap: int
+    clock_epoch: int
     raised: float
     cleared: float | None = None
     retired: bool = False  # over before the model now serving took over
@@ -56,7 +56,7 @@ class Grades:
 
 def grade(
     episodes: Sequence[Episode],
-    endings: Sequence[Ending],
+    endings: Sequence[LifeEnd],
     inspections: Sequence[Event],
     clock: float,
     horizon: float,
@@ -66,11 +66,11 @@ def grade(
     grades = Grades()
     findings = [(e.time, e.fault_found, e.alert) for e in inspections if e.time is not None]
     now = max([clock, *(time for time, _, _ in findings)])
-    born, upcoming = -math.inf, 0
+    life_start, upcoming = -math.inf, 0
     for ending in (*endings, None):
         life = []
         while upcoming < len(episodes) and (not ending or episodes[upcoming].raised <= ending.time):
-            if episodes[upcoming].raised > born:
+            if episodes[upcoming].raised > life_start:
                 life.append(episodes[upcoming])
             upcoming += 1
         verdicts = list(_windows(life, ending.time if ending else now, 2 * horizon))
@@ -79,7 +79,7 @@ def grade(
         if ending is None:
             grades.due = last.end if last else math.inf
             break
-        born = ending.until
+        life_start = ending.until
         if last:
             last.end = ending.time
             _cut_short(last, ending, horizon)
@@ -107,7 +107,7 @@ def _windows(episodes: Iterable[Episode], limit: float, span: float) -> Iterator
         yield last
 
 
-def _cut_short(verdict: Verdict, ending: Ending, horizon: float) -> None:
+def _cut_short(verdict: Verdict, ending: LifeEnd, horizon: float) -> None:
     lead = ending.time - verdict.episode.raised
     if not ending.failed:
         verdict.outcome = "unverified"

@@ -5,65 +5,71 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from edge.core.event_time import Pace, Restart
+from edge.core.event_time import Restart, TimeBase
 from edge.core.events import Event
-from edge.core.lives import Ending, endings_of
+from edge.core.lives import LifeEnd, endings_of
 from edge.scorecard.alert_level import Episode
 
 MAX_EVENTS = 10_000
 
 
 @dataclass(slots=True)
-class Ledger:
+class EventLog:
     events: dict[str, Event] = field(default_factory=dict)  # by key
     episodes: dict[str, list[Episode]] = field(default_factory=dict)  # by kind, in time order
-    last_stamps: list[float] = field(default_factory=list)  # of the laps that are over
-    # Where a wall clock was set anew. Its stamps, unlike a counter's, tell an event's lap.
+    last_stamps: list[float] = field(default_factory=list)  # of the clock epochs that are over
+    # Where a wall clock was set anew. Its stamps, unlike a counter's, tell an event's clock epoch.
     set_at: list[float] = field(default_factory=list)
 
-    def restart(self, restart: Restart, pace: Pace) -> None:
+    def restart(self, restart: Restart, time_base: TimeBase) -> None:
         self.last_stamps.append(restart.last_stamp)
-        if pace.wall:
+        if time_base.wall:
             self.set_at.append(restart.next_stamp)
 
     def enter(self, event: Event, within_reach: float) -> str | None:
         """Files a report, or says why not. `within_reach` is a little past the machine's clock."""
         if event.kind == "withdraw":
             return None if self.events.pop(event.key, None) else f"no event has the id {event.id!r}"
-        if event.lap is None:
-            lap = 0 if self.set_at else self._counter_lap(event, within_reach)
-            event = msgspec.structs.replace(event, lap=lap)
+        if event.clock_epoch is None:
+            clock_epoch = 0 if self.set_at else self._counter_lap(event, within_reach)
+            event = msgspec.structs.replace(event, clock_epoch=clock_epoch)
         if len(self.events) >= MAX_EVENTS and event.key not in self.events:
             return f"the machine has {MAX_EVENTS} events already; withdraw old ones"
         self.events[event.key] = event
         return None
 
-    def reports(self, lap: int) -> list[Event]:
-        return self.by_lap().get(lap, [])
+    def reports(self, clock_epoch: int) -> list[Event]:
+        return self.by_clock_epoch().get(clock_epoch, [])
 
-    def by_lap(self) -> dict[int, list[Event]]:
-        laps: dict[int, list[Event]] = {}
+    def by_clock_epoch(self) -> dict[int, list[Event]]:
+        clock_epochs: dict[int, list[Event]] = {}
         for event in self.events.values():
-            lap = event.lap or sum(stamp <= (event.time or 0) for stamp in self.set_at)
-            laps.setdefault(lap, []).append(event)
-        return laps
+            clock_epoch = event.clock_epoch or sum(
+                stamp <= (event.time or 0) for stamp in self.set_at
+            )
+            clock_epochs.setdefault(clock_epoch, []).append(event)
+        return clock_epochs
 
-    def endings(self, lap: int, reports: list[Event] | None = None) -> list[Ending]:
-        """From `reports`, or else from all of the lap's."""
-        endings = endings_of(self.reports(lap) if reports is None else reports)
-        if lap < len(self.last_stamps):
-            last = self.last_stamps[lap]
+    def endings(self, clock_epoch: int, reports: list[Event] | None = None) -> list[LifeEnd]:
+        """From `reports`, or else from all of the clock epoch's."""
+        endings = endings_of(self.reports(clock_epoch) if reports is None else reports)
+        if clock_epoch < len(self.last_stamps):
+            last = self.last_stamps[clock_epoch]
             if not endings or endings[-1].until < last:
-                endings.append(Ending(last, last, reported=False))
-            # Whatever a lap holds beyond its end was stamped by a clock gone wrong.
+                endings.append(LifeEnd(last, last, reported=False))
+            # Whatever a clock epoch holds beyond its end was stamped by a clock gone wrong.
             endings[-1] = replace(endings[-1], until=math.inf)
         return endings
 
     def _counter_lap(self, event: Event, within_reach: float) -> int:
-        lap, earlier, time = len(self.last_stamps), self.events.get(event.key), event.time or 0
+        clock_epoch, earlier, time = (
+            len(self.last_stamps),
+            self.events.get(event.key),
+            event.time or 0,
+        )
         if earlier and earlier.time == time:
-            return earlier.lap or 0
+            return earlier.clock_epoch or 0
         # A work order can come after the counter has restarted, or come again.
-        if lap and abs(time - self.last_stamps[-1]) < time - within_reach:
-            return lap - 1
-        return lap
+        if clock_epoch and abs(time - self.last_stamps[-1]) < time - within_reach:
+            return clock_epoch - 1
+        return clock_epoch

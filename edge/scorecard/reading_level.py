@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.core.arrays import Flags, Floats, Ints, stretch
-from edge.core.lives import MAX_MACHINES, Place, machine_of, track_of
+from edge.core.lives import MAX_MACHINES, Place, machine_of, series_id_of
 
 OUTCOMES = ("tp", "fp", "fn", "tn", "pending")
 NEGATIVE, POSITIVE, PENDING, LEFT_OUT = range(4)
@@ -27,7 +27,7 @@ def label(place: Place, time: Floats, clock: Floats, horizon: Floats) -> Ints:
     unknown = (ahead == np.inf) & (clock - time <= horizon)
     labels = np.where(unknown, PENDING, NEGATIVE)
     labels = np.where(ahead <= horizon, np.where(place.failed, POSITIVE, LEFT_OUT), labels)
-    return np.where(time <= place.born, LEFT_OUT, labels)
+    return np.where(time <= place.life_start, LEFT_OUT, labels)
 
 
 class _Grain(NamedTuple):
@@ -51,48 +51,50 @@ _GRAINS = (
 
 
 @dataclass
-class Tally:
-    """Predictions by track and time, kept so that a late report can still correct the counts."""
+class PendingPredictions:
+    """Predictions by series id and time, kept so that a late report can still correct the counts."""
 
     size: int = 0
-    track: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    series_id: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     time: Floats = field(default_factory=lambda: np.empty(0))
     votes: NDArray[np.uint32] = field(default_factory=lambda: np.empty((0, 2), np.uint32))
     frozen: Ints = field(default_factory=lambda: np.zeros((4, 2), np.int64))  # label, prediction
     grain: int = 0
     room: int = _BUDGET
 
-    def add(self, track: Ints, time: Floats, predicted: Flags) -> None:
+    def add(self, series_id: Ints, time: Floats, predicted: Flags) -> None:
         span = slice(self.size, self.size + len(time))
         self.size = span.stop
-        for column in (self.track, self.time, self.votes):
+        for column in (self.series_id, self.time, self.votes):
             stretch(column, self.size)
-        self.track[span], self.time[span] = track, time
+        self.series_id[span], self.time[span] = series_id, time
         self.votes[span, 0], self.votes[span, 1] = ~predicted, predicted
 
     def counts(self, labeller: Labeller) -> list[int]:
         """In the order of OUTCOMES."""
         table = self.frozen.copy()
         for part in self._slices():
-            table += _table(labeller(self.track[part], self.time[part]), self.votes[part])
+            table += _table(labeller(self.series_id[part], self.time[part]), self.votes[part])
         (tn, fp), (fn, tp) = table[[NEGATIVE, POSITIVE]].tolist()
         return [tp, fp, fn, tn, int(table[PENDING].sum())]
 
-    def compact(self, labeller: Labeller, clock: Floats, lap: Ints, horizons: Horizons) -> None:
+    def compact(
+        self, labeller: Labeller, clock: Floats, clock_epoch: Ints, horizons: Horizons
+    ) -> None:
         """Merges neighbours that share a label, which changes no count until more is reported."""
-        order = np.argsort(self.track[: self.size], kind="stable")
-        for column in (self.track, self.time, self.votes):
+        order = np.argsort(self.series_id[: self.size], kind="stable")
+        for column in (self.series_id, self.time, self.votes):
             column[: self.size] = column.take(order, axis=0)
         while True:
             parts, self.size = self._slices(), 0
             for part in parts:
-                machine = machine_of(self.track[part])
+                machine = machine_of(self.series_id[part])
                 horizon = horizons(machine)
                 age = (clock[machine] - self.time[part]) / horizon
-                # The lap before this one can still get a late report; those before it cannot.
-                behind = track_of(machine, lap[machine]) - self.track[part]
+                # The clock epoch before this one can still get a late report; those before it cannot.
+                behind = series_id_of(machine, clock_epoch[machine]) - self.series_id[part]
                 age[behind > 0], age[behind > MAX_MACHINES] = _RECENT_HORIZONS, np.inf
-                self._merge(part, labeller(self.track[part], self.time[part]), age, horizon)
+                self._merge(part, labeller(self.series_id[part], self.time[part]), age, horizon)
             if self.size <= _BUDGET * 2 // 3 or self.grain == len(_GRAINS) - 1:
                 break
             self.grain += 1
@@ -100,12 +102,12 @@ class Tally:
 
     def _merge(self, part: slice, labels: Ints, age: Floats, horizon: Floats) -> None:
         """Puts what is left of these entries after those that are kept so far."""
-        track, time, grain = self.track[part], self.time[part], _GRAINS[self.grain]
+        series_id, time, grain = self.series_id[part], self.time[part], _GRAINS[self.grain]
         width = horizon * np.where(age <= _RECENT_HORIZONS, grain.recent, grain.older)
         # A width of nothing would divide by zero; this one parts any two stamps that differ.
         bucket, old = np.floor(time / np.maximum(width, 1e-7)), age > grain.frozen_after
         first = np.zeros(len(time), bool)
-        for column in (track, labels, bucket, old):
+        for column in (series_id, labels, bucket, old):
             first[1:] |= column[1:] != column[:-1]
         first[0] = True
         starts = np.flatnonzero(first)
@@ -113,7 +115,7 @@ class Tally:
         self.frozen += _table(labels[starts[old]], votes[old])
         middles = ((starts + np.append(starts[1:], len(time)) - 1) // 2)[~old]
         kept = slice(self.size, self.size + len(middles))
-        self.track[kept], self.time[kept] = track[middles], time[middles]
+        self.series_id[kept], self.time[kept] = series_id[middles], time[middles]
         self.votes[kept], self.size = votes.compress(~old, axis=0), kept.stop
 
     def _slices(self) -> list[slice]:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from edge.config.config import Config
 from edge.core import topics
-from edge.engine.pipeline import load_kit
-from edge.gateway.counters import Vitals
+from edge.engine.pipeline import load_pipeline
+from edge.gateway.counters import Counters
 from edge.gateway.loop import Gateway
 from edge.gateway.publisher import status_message
 from edge.gateway.reload import Reloader, adopt, in_words
-from edge.mqtt.client import Link
+from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Session
 from edge.service.systemd import Notifier, notifying
 from edge.store.database import open_for_gateway, refusing_damage
@@ -31,14 +31,14 @@ def serve(read_config: Callable[[], Config]) -> None:
     config = read_config()
     reloader = Reloader(config, read_config)
     signal.signal(signal.SIGHUP, lambda *_: setattr(reloader, "requested", True))
-    kit, vitals = load_kit(config), Vitals()
+    pipeline, counters = load_pipeline(config), Counters()
     session = Session("", config.filters, True, None, config.limits.payload_bytes)
-    link = Link(config.broker, session, vitals.trouble)
-    folder = config.state or _default_folder(config, kit.setup.pace.wall)
+    client = MqttClient(config.broker, session, counters.trouble)
+    folder = config.state or _default_folder(config, pipeline.spec.time_base.wall)
 
     with open_for_gateway(folder) as db, refusing_damage(folder):
-        durable = DurableEngine(db, config.recording, kit)
-        adopt(kit, durable)
+        durable = DurableEngine(db, config.recording, pipeline)
+        adopt(pipeline, durable)
         # A long recording is gone through later, while the model before this one keeps scoring.
         deadline = time.monotonic() + _SWAP_BEFORE_CONNECTING_S
         while durable.swapping and time.monotonic() < deadline:
@@ -46,17 +46,19 @@ def serve(read_config: Callable[[], Config]) -> None:
         session.will = status_message(config, "offline", durable.models)
         session.client_id = config.broker.client_id or durable.session.client_id()
         session.known_filters = durable.session.filters()
-        gateway = Gateway(config, link, durable, reloader, vitals)
+        gateway = Gateway(config, client, durable, reloader, counters)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(gateway, "stopping", True))
-        notifier = Notifier(vitals, lambda: link.subscribed, len(config.broker.addresses))
+        notifier = Notifier(counters, lambda: client.subscribed, len(config.broker.addresses))
         with serving_http(gateway) as url, notifying(notifier):
-            log.info("serving %s; state in %s; metrics at %s/metrics", in_words(kit), folder, url)
+            log.info(
+                "serving %s; state in %s; metrics at %s/metrics", in_words(pipeline), folder, url
+            )
             # A batch makes thousands of objects and no cycles; sweeping at every 700 is waste.
             gc.freeze()
             gc.set_threshold(100_000)
             gateway.run()
-    log.info("stopped, with %d readings committed", vitals.readings)
+    log.info("stopped, with %d readings committed", counters.readings)
 
 
 def _default_folder(config: Config, wall: bool) -> Path:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from edge.gateway.counters import Vitals
+from edge.gateway.counters import Counters
 
 _LOOK_EVERY_S = 0.2
 _PINGS_PER_TIMEOUT = 10
@@ -16,17 +16,17 @@ log = logging.getLogger("forewarn")
 
 
 class Notifier:
-    def __init__(self, vitals: Vitals, subscribed: Callable[[], bool], brokers: int) -> None:
-        self._vitals, self._subscribed, self._brokers = vitals, subscribed, brokers
+    def __init__(self, counters: Counters, subscribed: Callable[[], bool], brokers: int) -> None:
+        self._counters, self._subscribed, self._brokers = counters, subscribed, brokers
         timeout_s = float(os.environ.get("WATCHDOG_USEC") or "inf") / 1e6
         self._ping_every_s = timeout_s / _PINGS_PER_TIMEOUT
-        self._pinged_for = vitals.last_turn
+        self._pinged_for = counters.last_turn
         self._ready, self._status = False, ""
 
     def news(self) -> Iterator[str]:
-        vitals, subscribed = self._vitals, self._subscribed()
+        counters, subscribed = self._counters, self._subscribed()
         status = "scoring" if subscribed else "waiting for a broker"
-        if vitals.disk_error:
+        if counters.disk_error:
             status = "cannot write the state"
         if status != self._status:
             self._status = status
@@ -34,13 +34,13 @@ class Notifier:
         # Units that start after us find us subscribed, if we can be. A broker that is down must
         # not hold up the boot or fail the start: we go on trying, and a restart would not help.
         if not self._ready and (
-            subscribed or sum(vitals.troubles.copy().values()) >= self._brokers
+            subscribed or sum(counters.troubles.copy().values()) >= self._brokers
         ):
             self._ready = True
             yield "READY=1"
         # By the loop's clock and not by this thread's, so that a stuck loop goes unvouched for.
-        if vitals.last_turn - self._pinged_for >= self._ping_every_s:
-            self._pinged_for = vitals.last_turn
+        if counters.last_turn - self._pinged_for >= self._ping_every_s:
+            self._pinged_for = counters.last_turn
             yield "WATCHDOG=1"
 
 

@@ -28,7 +28,7 @@ class Device:
     """Also a node's own metrics, under the name None."""
 
     captures: dict[str, str | None]
-    born: bool = False
+    life_start: bool = False
     slots: dict[bytes | int, Slot] = field(default_factory=dict)  # by name, and by alias
     last_ms: float = 0.0
     # The latest message's metrics. While the next ones name the same, only the stamps change.

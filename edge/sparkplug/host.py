@@ -79,7 +79,7 @@ class Host:
         if birth := kind == "BIRTH":
             self._metrics.void(self._registry.remove(key, name), before_ms=sent)
         node, device = self._registry.device(key, name)
-        node.seq, device.born = seq, device.born or birth
+        node.seq, device.life_start = seq, device.life_start or birth
         if birth and name is None:
             node.session = _session(payload)
             self.lost.pop(key, None)

@@ -8,7 +8,7 @@ from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
 from edge.core import topics
 from edge.decode.source_rules import Context
-from edge.mqtt.client import Link, Trouble
+from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Message, Session, passing_id
 from edge.sparkplug.host import Host
 from edge.sparkplug.payload import rebirth_request
@@ -27,7 +27,7 @@ class Listener:
         ours = config.broker.client_id
         session = Session(f"{ours}-sparkplug" if ours else passing_id(), filters)
         session.max_payload = config.limits.payload_bytes
-        self.link = Link(
+        self.client = MqttClient(
             config.broker, session, lambda trouble, text: on_trouble(trouble, f"Sparkplug: {text}")
         )
         self._fallbacks = context.fallbacks
@@ -35,17 +35,17 @@ class Listener:
         self._asked_at = -_REBIRTH_GAP_S
 
     def poll(self) -> None:
-        self.link.poll(0, read=self.link.inbox.size < _INBOX_BYTES)
+        self.client.poll(0, read=self.client.inbox.size < _INBOX_BYTES)
         now = time.monotonic()
-        if self.link.subscribed and now - self._asked_at >= _REBIRTH_GAP_S:
+        if self.client.subscribed and now - self._asked_at >= _REBIRTH_GAP_S:
             self._asked_at = now
             self._ask_for_a_rebirth(now)
 
     def decode(self, now: float) -> Iterator[Arrivals]:
-        inbox = self.link.inbox
+        inbox = self.client.inbox
         count = inbox.batch(_BATCH_MESSAGES, _BATCH_BYTES)
         messages = list(zip(inbox.topics[:count], inbox.payloads[:count], strict=True))
-        self.link.acknowledge(count)  # on a clean session nothing would come again anyway
+        self.client.acknowledge(count)  # on a clean session nothing would come again anyway
         for host in self._hosts[:-1]:
             heard = {topic: topic.decode(errors="replace") for topic in dict(messages)}
             ours = {topic for topic in heard if host.pattern.match(heard[topic]) is not None}
@@ -54,7 +54,7 @@ class Listener:
         yield from self._hosts[-1].decode(messages, now)
 
     def _ask_for_a_rebirth(self, now: float) -> None:
-        connection = self.link.connection
+        connection = self.client.connection
         for host in self._hosts:
             if host.lost and connection and connection.has_room:
                 self._quiet_until = {n: at for n, at in self._quiet_until.items() if at > now}

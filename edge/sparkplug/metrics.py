@@ -118,7 +118,7 @@ class Metrics:
         message.strange = not message.birth
         try:
             if not name or (message.strange and wire.sign_is_unknown(metric)):
-                cause = Cause.UNKNOWN_METRIC if device.born else Cause.NO_BIRTH
+                cause = Cause.UNKNOWN_METRIC if device.life_start else Cause.NO_BIRTH
                 shown = f"{name.decode(errors='replace')!r:.80}" if name else f"alias {alias}"
                 remedy = "the node must send its birth again, which rebirth = true asks for"
                 raise Refused(cause, f"no birth that we heard defines {shown}; {remedy}")

@@ -8,15 +8,15 @@ from edge.engine.detector_state import DUTY, Memory, present_life
 from edge.engine.engine import Engine
 from edge.engine.group_batch import recollect, relive
 from edge.engine.groups import Groups
-from edge.engine.pipeline import Kit
+from edge.engine.pipeline import Pipeline
 from edge.store.recording import Recording
 
 
-class Swap:
-    def __init__(self, kit: Kit, engine: Engine) -> None:
-        self.kit, self._engine = kit, engine
-        self._groups = Groups(kit.groups, engine.state.fleet.names)
-        self._memory, self._chunk_id = Memory.blank(kit.groups), 0
+class Backfill:
+    def __init__(self, pipeline: Pipeline, engine: Engine) -> None:
+        self.pipeline, self._engine = pipeline, engine
+        self._groups = Groups(pipeline.groups, engine.state.fleet.names)
+        self._memory, self._chunk_id = Memory.blank(pipeline.groups), 0
         # A report that comes meanwhile may move the start of a life behind what has been read.
         self.reported: set[int] = set()
 
@@ -40,7 +40,9 @@ class Swap:
         """Per machine: whether its notes of this kind no longer mean the same."""
         old, new = self._engine.groups, self._groups
         kind = ANOMALY if kind == DUTY else kind  # which holds how long it has been learning
-        differs = np.array([[a.basis(kind) != b.basis(kind) for b in new.all] for a in old.all])
+        differs = np.array(
+            [[a.state_key(kind) != b.state_key(kind) for b in new.all] for a in old.all]
+        )
         machines = np.arange(len(self._engine.state.fleet))
         changed: Flags = differs[old.numbers(machines), new.numbers(machines)]
         return changed

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from edge.engine.pipeline import Setup
+from edge.engine.pipeline import PipelineSpec
 from edge.engine.state import State
 from edge.store.codec import Damaged, pack, unpack
 
@@ -16,7 +16,7 @@ _PIECE_BYTES = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    setup: Setup
+    spec: PipelineSpec
     state: State
     last_chunk: int  # of the recording
 

@@ -8,18 +8,18 @@ import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from edge.assemble.buffer import Arrivals, Gathered
-from edge.config.config import Recording as Retention
+from edge.assemble.buffer import Arrivals, Assembled
+from edge.config.config import RecordingConfig
 from edge.core.alerts import ANOMALY, FAILURE_RISK
 from edge.core.arrays import spread
 from edge.core.events import Event
 from edge.core.readings import Readings, no_readings
 from edge.engine.engine import Engine
-from edge.engine.pipeline import Kit, unpacked
+from edge.engine.pipeline import Pipeline, build_pipeline
 from edge.engine.state import State
 from edge.engine.step import Step
-from edge.model.inference import Served
-from edge.store.backfill import Swap
+from edge.model.inference import MachineModel
+from edge.store.backfill import Backfill
 from edge.store.checkpoint import Snapshot, read_snapshot, write_snapshot
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import WAL_BYTES
@@ -44,12 +44,12 @@ class Block:
 
 class DurableEngine:
     def __init__(
-        self, db: sqlite3.Connection, retention: Retention, first: Kit | None = None
+        self, db: sqlite3.Connection, retention: RecordingConfig, first: Pipeline | None = None
     ) -> None:
         """Recovers what is stored. `first` is used only if nothing is."""
         self._db, self._retention = db, retention
         self._unsaved: list[bytearray] = []
-        self._swap: Swap | None = None
+        self._swap: Backfill | None = None
         self.observers: list[Callable[[Step], None]] = []  # shown each new step
         self._journal_blocks = self._journal_bytes = 0
         self._snapshot_at = 0.0
@@ -57,8 +57,8 @@ class DurableEngine:
         snapshot = read_snapshot(db)
         self.recording = Recording(db, snapshot.last_chunk if snapshot else 0)
         if snapshot:
-            same = first and first.setup == snapshot.setup
-            self._start(first if first and same else unpacked(snapshot.setup), snapshot.state)
+            same = first and first.spec == snapshot.spec
+            self._start(first if first and same else build_pipeline(snapshot.spec), snapshot.state)
         elif first:
             self._start(first, None)
         else:
@@ -87,7 +87,7 @@ class DurableEngine:
 
     def gather(
         self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
-    ) -> Gathered:
+    ) -> Assembled:
         """The caller must `step` every row of the result before the next commit."""
         given = arrivals and arrivals.compact(), tick_s, max_signals
         self._unsaved.append(pack(Block(now, no_readings(), [], gather=given)))
@@ -123,14 +123,16 @@ class DurableEngine:
         if snapshot:
             self._snapshot_at = now
 
-    def change(self, kit: Kit) -> None:
+    def change(self, pipeline: Pipeline) -> None:
         """It takes over once `advance_swap` has brought it up to date."""
-        self._swap = None if kit.setup == self.kit.setup else Swap(kit, self.engine)
+        self._swap = (
+            None if pipeline.spec == self.pipeline.spec else Backfill(pipeline, self.engine)
+        )
 
     @property
-    def models(self) -> list[Served]:
+    def models(self) -> list[MachineModel]:
         """Each once; first the one for machines in no group."""
-        return list({model.id: model for model in reversed(self.kit.served) if model}.values())
+        return list({model.id: model for model in reversed(self.pipeline.served) if model}.values())
 
     @property
     def swapping(self) -> bool:
@@ -139,7 +141,7 @@ class DurableEngine:
     def advance_swap(self) -> None:
         if (swap := self._swap) and swap.catch_up(self.recording):
             self._swap = None
-            self._start(swap.kit, self.engine.state)
+            self._start(swap.pipeline, self.engine.state)
 
     @property
     def _max_bytes(self) -> int:
@@ -149,10 +151,10 @@ class DurableEngine:
     def _journal_room(self) -> int:
         return min(max(_JOURNAL_BYTES, self.engine.state.memory.nbytes // 3), self._max_bytes // 16)
 
-    def _start(self, kit: Kit, state: State | None) -> None:
-        self.kit, setup, recall = kit, kit.setup, self.recording.recall
+    def _start(self, pipeline: Pipeline, state: State | None) -> None:
+        self.pipeline, spec, recall = pipeline, pipeline.spec, self.recording.recall
         self.engine = Engine(
-            kit.groups, setup.pace, state, recall, setup.max_machines, setup.listener
+            pipeline.groups, spec.time_base, state, recall, spec.max_machines, spec.listener
         )
         self._snapshot_due = True  # a journal is only ever replayed under its own setup
 
@@ -161,14 +163,14 @@ class DurableEngine:
     ) -> Step:
         step = self.engine.step(readings, events, now, listened_s)
         kinds = filter(step.outcomes.__contains__, (FAILURE_RISK, ANOMALY))
-        scores = {kind: spread(step.outcomes[kind].score, step.alive) for kind in kinds}
-        self.recording.append(step.settled.rows, scores, now)
+        scores = {kind: spread(step.outcomes[kind].score, step.admitted) for kind in kinds}
+        self.recording.append(step.placed.rows, scores, now)
         return step
 
     def _write_snapshot(self, now: float) -> None:
         self._db.execute("DELETE FROM journal")
         self.recording.seal()
-        snapshot = Snapshot(self.kit.setup, self.engine.state, self.recording.last_id)
+        snapshot = Snapshot(self.pipeline.spec, self.engine.state, self.recording.last_id)
         size = write_snapshot(self._db, snapshot)
         self.recording.write()
         # Room for the next journal, and for the next snapshot's passage through the WAL.

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.core.arrays import Ints
 from edge.engine.status import STATUSES
-from edge.gateway.fleet_snapshot import SCORES, Glance
+from edge.gateway.fleet_snapshot import SCORES, FleetSnapshot
 from edge.scorecard.scorecard import precision, recall
 from edge.web.names import Names
 from edge.web.paging import paged
@@ -15,7 +15,7 @@ from edge.web.query import Query
 MACHINES_A_PAGE, ALERTS_A_PAGE = 25, 8
 
 
-def fleet_document(glance: Glance, names: Names, query: Query) -> dict[str, Any]:
+def fleet_document(glance: FleetSnapshot, names: Names, query: Query) -> dict[str, Any]:
     names.learn(glance.fleet.names, len(glance.status))
     statuses = np.bincount(glance.status[glance.listed], minlength=len(STATUSES)).tolist()
     machines = _ranked(glance, _chosen(glance, names, query), query.sort)
@@ -32,7 +32,7 @@ def fleet_document(glance: Glance, names: Names, query: Query) -> dict[str, Any]
     }
 
 
-def _chosen(glance: Glance, names: Names, query: Query) -> Ints:
+def _chosen(glance: FleetSnapshot, names: Names, query: Query) -> Ints:
     if query.status:
         wanted = glance.status == STATUSES.index(query.status)
     else:
@@ -41,7 +41,7 @@ def _chosen(glance: Glance, names: Names, query: Query) -> Ints:
     return np.extract((wanted & glance.listed)[machines], machines)
 
 
-def _ranked(glance: Glance, machines: Ints, sort: str) -> Ints:
+def _ranked(glance: FleetSnapshot, machines: Ints, sort: str) -> Ints:
     """Highest first; then those that have only the other score, and last those with none."""
     if sort == "name":
         return machines

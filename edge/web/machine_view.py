@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edge.core.clock import Duration
-from edge.gateway.fleet_snapshot import SCORES, Glance
+from edge.gateway.fleet_snapshot import SCORES, FleetSnapshot
 from edge.gateway.loop import Gateway
 from edge.web.paging import paged
 from edge.web.query import Query
@@ -18,7 +18,10 @@ _EVENTS = 50
 
 
 def machine_document(
-    gateway: Gateway, glance: Glance, trace_of: Callable[[int, int, float], Trace], query: Query
+    gateway: Gateway,
+    glance: FleetSnapshot,
+    trace_of: Callable[[int, int, float], Trace],
+    query: Query,
 ) -> dict[str, Any]:
     with gateway.lock:
         engine = gateway.durable.engine
@@ -26,20 +29,20 @@ def machine_document(
         if not (0 <= machine < len(glance.listed) and glance.listed[machine]):
             return {"machine": None}
         timeline, ledger = engine.state.timeline, engine.state.ledgers.get(machine)
-        lap, stamp = int(timeline.lap[machine]), float(timeline.clock[machine])
-        events = ledger.reports(lap) if ledger else []
+        clock_epoch, stamp = int(timeline.clock_epoch[machine]), float(timeline.clock[machine])
+        events = ledger.reports(clock_epoch) if ledger else []
 
-    kit, number = glance.kit, int(glance.group[machine])
-    group, model = kit.groups[number], kit.models[number]
+    pipeline, number = glance.pipeline, int(glance.group[machine])
+    group, model = pipeline.groups[number], pipeline.models[number]
     horizon, wall = group.horizon, glance.clock.wall
     length = _SPANS[query.span] * horizon
     with gateway.durable.recording.view() as view:
-        lines, unfinished = trace_of(machine, lap, length).read(view, stamp - length)
+        lines, unfinished = trace_of(machine, clock_epoch, length).read(view, stamp - length)
 
     alerts = [alerts[machine] for alerts in glance.open.values() if machine in alerts]
     blamed = {reason.signal for alert in alerts for reason in alert.reasons}
     signals = sorted(lines.signals, key=lambda name: (name not in blamed, name))
-    units = (model.manifest.units if model else {}) | kit.setup.units
+    units = (model.manifest.units if model else {}) | pipeline.spec.units
     thresholds = {d.kind: d.rule.raise_at for d in group.detectors}
     # Planned work may lie far ahead, and would squeeze the readings out of the charts.
     marks = [(e.time, e.kind) for e in events if e.time is not None]

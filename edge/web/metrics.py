@@ -27,7 +27,7 @@ from edge.decode.rejects import Cause
 from edge.engine.status import STATUSES, in_service, statuses
 from edge.gateway.counters import FALLBACKS
 from edge.gateway.loop import Gateway
-from edge.gateway.scorecard_cache import Standings
+from edge.gateway.scorecard_cache import ScorecardCache
 from edge.gateway.traffic import BUCKETS_S
 from edge.mqtt.client import Trouble
 from edge.scorecard.scorecard import precision, recall
@@ -44,7 +44,7 @@ Samples = Mapping[Any, float]  # by label value, or by a tuple of them
 class GatewayMetrics(Collector):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._version = gateway, version("forewarn")
-        self._standings = Standings(gateway.durable, gateway.lock)
+        self._standings = ScorecardCache(gateway.durable, gateway.lock)
 
     def collect(self) -> Iterable[Metric]:
         with self._gateway.lock:
@@ -58,17 +58,17 @@ class GatewayMetrics(Collector):
         return [*guarded, *self._scorecard(), *self._broker(), *self._host()]
 
     def _input(self) -> Iterator[Metric]:
-        vitals, state = self._gateway.vitals, self._gateway.durable.engine.state
+        counters, state = self._gateway.counters, self._gateway.durable.engine.state
         text = "Readings committed since the state was made."
-        yield _counter("readings", text, {(): vitals.readings})
-        rejected = {str(cause): vitals.rejected[cause] for cause in Cause}
+        yield _counter("readings", text, {(): counters.readings})
+        rejected = {str(cause): counters.rejected[cause] for cause in Cause}
         yield _counter("rejected", "Messages and readings refused.", rejected, "reason")
-        fallbacks = {kind: vitals.fallbacks[kind] for kind in FALLBACKS}
+        fallbacks = {kind: counters.fallbacks[kind] for kind in FALLBACKS}
         yield _counter("fallbacks", "Input that needed a second rule.", fallbacks, "reason")
         yield _gauge("values_waiting", "Single values not yet in a row.", {(): len(state.intake)})
 
     def _traffic(self) -> Iterator[Metric]:
-        traffic, wall = self._gateway.traffic, self._gateway.durable.engine.pace.wall
+        traffic, wall = self._gateway.traffic, self._gateway.durable.engine.time_base.wall
         yield _counter("messages", "Messages taken from the broker.", {(): traffic.messages})
         age = {(): time.monotonic() - traffic.last_arrival}
         yield _gauge("last_message_age_seconds", "Since the last message, or the start.", age)
@@ -118,7 +118,7 @@ class GatewayMetrics(Collector):
         gateway = self._gateway
         serving = {model.id: 1 for model in gateway.durable.models}
         yield _gauge("model_info", "The models serving.", serving, "model")
-        reloads = {result: gateway.vitals.reloads[result] for result in ("swapped", "refused")}
+        reloads = {result: gateway.counters.reloads[result] for result in ("swapped", "refused")}
         yield _counter("model_reloads", "New model files.", reloads, "result")
         shares = gateway.drift.shares()
         worst = {
@@ -141,10 +141,10 @@ class GatewayMetrics(Collector):
 
     def _broker(self) -> Iterator[Metric]:
         gateway = self._gateway
-        vitals, queues = gateway.vitals, gateway.publisher.queues
-        subscribed = gateway.link.subscribed and gateway.joiner.subscribed
+        counters, queues = gateway.counters, gateway.publisher.queues
+        subscribed = gateway.client.subscribed and gateway.joiner.subscribed
         yield _gauge("connected", "1 while subscribed.", {(): subscribed})
-        troubles = {str(trouble): vitals.troubles[trouble] for trouble in Trouble}
+        troubles = {str(trouble): counters.troubles[trouble] for trouble in Trouble}
         yield _counter("broker_errors", "Trouble with the broker.", troubles, "reason")
         waiting = {name: len(queue) for name, queue in queues.items()}
         waiting["inbox"] = gateway.waiting
@@ -156,7 +156,7 @@ class GatewayMetrics(Collector):
         gateway, folder = self._gateway, self._gateway.durable.recording.folder
         who = {(gateway.config.name, self._version): 1}
         yield _gauge("gateway_info", "The gateway's name and release.", who, "name", "version")
-        yield _gauge("disk_full", "1 while commits fail.", {(): bool(gateway.vitals.disk_error)})
+        yield _gauge("disk_full", "1 while commits fail.", {(): bool(gateway.counters.disk_error)})
         with suppress(OSError):  # a failing disk must not take the other metrics with it
             free = shutil.disk_usage(folder).free
             yield _gauge("disk_free_bytes", "Free where the state folder is.", {(): free})

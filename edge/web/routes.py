@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from edge.gateway.fleet_snapshot import Glance
+from edge.gateway.fleet_snapshot import FleetSnapshot
 from edge.gateway.loop import Gateway
 from edge.web.fleet_view import fleet_document
 from edge.web.machine_view import machine_document
@@ -37,9 +37,11 @@ class Page:
             if (kind := _TYPES.get(PurePath(file.name).suffix))
         }
         self._files["/"] = self._files.pop("/index.html")
-        self._glance: Glance | None = None
+        self._glance: FleetSnapshot | None = None
         self._stale_at = 0.0
-        self._trace = lru_cache(_TRACES)(lambda machine, lap, span: Trace(machine, lap))
+        self._trace = lru_cache(_TRACES)(
+            lambda machine, clock_epoch, span: Trace(machine, clock_epoch)
+        )
         # One request at a time, so that a crowd of readers slows itself and not the scoring.
         self._turn = threading.Lock()
 
@@ -61,14 +63,14 @@ class Page:
         return {
             "name": gateway.config.name,
             "topics": gateway.config.filters,
-            "readings": gateway.vitals.readings,
+            "readings": gateway.counters.readings,
             "models": [model.id for model in gateway.durable.models],
-            "wall": gateway.durable.engine.pace.wall,
+            "wall": gateway.durable.engine.time_base.wall,
         }
 
-    def _look(self) -> Glance:
+    def _look(self) -> FleetSnapshot:
         began = time.monotonic()
         if not self._glance or began >= self._stale_at:
-            self._glance, ended = Glance(self._gateway), time.monotonic()
+            self._glance, ended = FleetSnapshot(self._gateway), time.monotonic()
             self._stale_at = ended + min(_REST * (ended - began), _LONGEST_REST_S)
         return self._glance

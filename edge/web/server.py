@@ -59,16 +59,16 @@ def serving_http(gateway: Gateway) -> Iterator[str]:
 
 def _stall(gateway: Gateway) -> str | None:
     """The one trouble that a restart mends."""
-    stalled = time.monotonic() - gateway.vitals.last_turn > _STALLED_S
+    stalled = time.monotonic() - gateway.counters.last_turn > _STALLED_S
     return "the loop has stalled" if stalled else None
 
 
 def _unreadiness(gateway: Gateway) -> str | None:
     if stall := _stall(gateway):
         return stall
-    if error := gateway.vitals.disk_error:
+    if error := gateway.counters.disk_error:
         return f"cannot write the state: {error}"
-    if not gateway.link.subscribed:
+    if not gateway.client.subscribed:
         return "not subscribed to a broker"
     return None if gateway.joiner.subscribed else "not subscribed to Sparkplug"
 

@@ -26,8 +26,8 @@ class Lines(NamedTuple):
 
 
 class Trace:
-    def __init__(self, machine: int, lap: int) -> None:
-        self._machine, self._lap = machine, lap
+    def __init__(self, machine: int, clock_epoch: int) -> None:
+        self._machine, self._clock_epoch = machine, clock_epoch
         self._lines = Lines({}, {})
         self._costs: dict[int, int] = {}  # of the chunks that are in the lines
         self._oldest_id = 0  # earlier chunks are known to be too old
@@ -56,15 +56,15 @@ class Trace:
         scored, cost = view.chunk(chunk_id, self._machine)
         if scored:
             self._lines, rows = self._with(scored, since), scored.rows
-            earlier = (rows.lap >= 0) & (rows.lap < self._lap)
-            if (earlier | ((rows.lap == self._lap) & (rows.time < since))).any():
+            earlier = (rows.clock_epoch >= 0) & (rows.clock_epoch < self._clock_epoch)
+            if (earlier | ((rows.clock_epoch == self._clock_epoch) & (rows.time < since))).any():
                 self._oldest_id = chunk_id
         return cost
 
     def _with(self, scored: Scored, since: float) -> Lines:
         rows = scored.rows
-        # Stamps compare only within a lap.
-        stamps = np.where(rows.lap == self._lap, rows.time, np.nan)
+        # Stamps compare only within a clock epoch.
+        stamps = np.where(rows.clock_epoch == self._clock_epoch, rows.time, np.nan)
         signals = dict(zip(rows.signals, rows.values.T, strict=True))
         return Lines(
             _merged(self._lines.scores, stamps, scored.scores, since),

@@ -133,7 +133,7 @@ class Source:
 
         given = table, self.config, self.labels, event_list
         if model:
-            return load_history(*given, model.pace.wall, model.columns, model.features.signals)
+            return load_history(*given, model.time_base.wall, model.columns, model.features.signals)
         return load_history(*given, wall)
 
     @property

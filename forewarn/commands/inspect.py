@@ -28,7 +28,7 @@ def inspect(
 ) -> None:
     """Show how files, or a broker's messages, are understood."""
     from edge.config.load import load_config
-    from edge.model.inference import load_model
+    from edge.store.model_file import load_model
 
     if (source.paths and broker) or not (source.paths or broker or source.config_file):
         raise UserError("give either files of readings, or --broker URL")

@@ -51,7 +51,7 @@ def replay(source: Source, broker: BrokerUrl = None, speed: Speed = "max") -> No
 
     config, factor = load_config(source.config_file, broker), options.speed(speed)
     history = source.load()
-    stream = history_stream(history.readings, history.laps, history.events, history.clock)
+    stream = history_stream(history.readings, history.clock_epochs, history.events, history.clock)
     _tell(*publish(stream, history.clock, config, factor))
 
 

@@ -11,7 +11,7 @@ from forewarn.commands.train import LabelColumn, check_labels, watching
 
 if TYPE_CHECKING:
     from edge.engine.engine import Engine
-    from edge.model.inference import Served, TableModel
+    from edge.model.inference import MachineModel, TableModel
     from trainer.history.history import History
 
 
@@ -101,13 +101,16 @@ def evaluate(
     print(json.dumps(results, indent=2) if as_json else grading.summary(results, clock))
 
 
-def _load(path: Path) -> "Served | TableModel | None":
-    from edge.model.inference import any_model, load
+def _load(path: Path) -> "MachineModel | TableModel | None":
+    from edge.model.inference import any_model
+    from edge.store.model_file import load
 
     return None if str(path) == "none" else load(path, any_model)
 
 
-def _ready(model: "Served | None", source: Source, **flags: str | None) -> "tuple[Engine, History]":
+def _ready(
+    model: "MachineModel | None", source: Source, **flags: str | None
+) -> "tuple[Engine, History]":
     from edge.core.clock import Duration
     from trainer.backtest.replay import engine_for, signals_of
     from trainer.history.load import load_history
@@ -115,7 +118,7 @@ def _ready(model: "Served | None", source: Source, **flags: str | None) -> "tupl
     config = watching(source, **flags)
     if model:
         given = source.cells(), source.config, source.labels, source.event_list()
-        wall, columns = model.manifest.pace.wall, model.manifest.columns
+        wall, columns = model.manifest.time_base.wall, model.manifest.columns
         history = load_history(*given, wall, columns, signals_of(model))
     else:
         history = source.load(wall=Duration.parse(config.learn).wall if config.learn else None)

@@ -100,10 +100,10 @@ def train(
     from trainer.backtest.running_filter import running_only
     from trainer.commands import train as trainer
     from trainer.fit.tabular_inputs import read_cases
-    from trainer.support.atomic_write import protect
+    from trainer.support.atomic_write import protect, report_path
 
     protect(source.files, out)
-    protect([*source.files, *filter(None, [compare])], trainer.report_path(out))
+    protect([*source.files, *filter(None, [compare])], report_path(out))
     if settings.horizon:
         history = source.load(wall=settings.horizon.wall)
         current = _current(source, compare, settings.horizon, history) if compare else None
@@ -129,8 +129,7 @@ def watching(source: Source, **flags: str | None) -> "Config":
 def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
     from edge.core.clock import Duration
     from trainer.anomaly.train import train_normal
-    from trainer.commands.train import report_path
-    from trainer.support.atomic_write import protect
+    from trainer.support.atomic_write import protect, report_path
 
     config = watching(source, **flags)
     protect(source.files, out, report_path(out))

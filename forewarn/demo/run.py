@@ -12,7 +12,7 @@ from typer import echo
 
 from edge.config.config import Config
 from edge.config.load import load_config
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from forewarn.demo.broker import broker_command
 from forewarn.demo.children import Child, forewarn, free_port, listening, running
 from forewarn.demo.view import View
@@ -52,7 +52,7 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         echo(f"Running another plant, a day each second, for {seconds:g} s. Ctrl-C stops it.\n")
 
         filters = "forewarn/alerts/#", "forewarn/events/#"
-        listener = stack.enter_context(Sender(load_config(config, url).broker, filters))
+        listener = stack.enter_context(BlockingClient(load_config(config, url).broker, filters))
         pace = "--days", seconds * _DAYS_PER_SECOND, "--speed", 86_400 * _DAYS_PER_SECOND
         plant = start("plant", forewarn("simulate", *common, *_LIVE_PLANT, *pace))
         with suppress(KeyboardInterrupt):
@@ -93,7 +93,7 @@ def _train(folder: Path, config: Path) -> Path:
     return model
 
 
-def _watch(listener: Sender, view: View, children: list[Child], deadline: float) -> None:
+def _watch(listener: BlockingClient, view: View, children: list[Child], deadline: float) -> None:
     while time.monotonic() < deadline:
         listener.wait(0.5)
         view.show_messages(listener.inbox)

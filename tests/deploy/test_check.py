@@ -5,8 +5,8 @@ import pytest
 
 from edge.config.load import load_config
 from edge.core.errors import UserError
-from edge.model.inference import load_model
 from edge.service.preflight import check_config
+from edge.store.model_file import load_model
 from tests.rig.programs import forewarn
 
 

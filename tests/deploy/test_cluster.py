@@ -34,7 +34,7 @@ def test_names_that_a_broker_forbids_in_topics_are_escaped(plant, broker, client
 
 def linked(troubles, *urls):
     broker = Broker(urls, protocol="3.1.1", keepalive_s=1)
-    return link.Link(broker, Session("me", ["a"]), lambda _, said: troubles.append(said))
+    return link.MqttClient(broker, Session("me", ["a"]), lambda _, said: troubles.append(said))
 
 
 def test_a_broker_that_falls_silent_is_left_for_the_next_at_once(tmp_path):

@@ -8,7 +8,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from forewarn.demo.children import free_port
 from tests.rig.payloads import reading
 from tests.rig.stage import DEPLOY, Box, LockedBroker, exec_form, image
@@ -71,7 +71,7 @@ def test_each_pod_scores_its_own_part_and_outlives_a_lost_broker_or_a_full_disk(
             assert passes(box, "liveness") and not passes(box, "readiness")
         stack.enter_context(broker)
         north.until(lambda: all(passes(box, "readiness") for box in pods))
-        with no_room_to_write(north), Sender(broker.login("sensor")) as sender:
+        with no_room_to_write(north), BlockingClient(broker.login("sensor")) as sender:
             for machine in ("north/a", "south/b", "south/c"):
                 sender.send(f"sensors/{machine}", json.dumps(reading(0)).encode())
             sender.flush()

@@ -10,7 +10,7 @@ from itertools import compress
 import pytest
 
 from edge.core.errors import UserError
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import START, good_messages, reading
 from tests.rig.programs import forewarn
@@ -39,7 +39,7 @@ def locked(tmp_path):
 
 
 def publish(login, *messages):
-    with Sender(login) as sender:
+    with BlockingClient(login) as sender:
         for topic, payload in messages:
             sender.send(topic, payload)
         sender.flush()
@@ -60,7 +60,9 @@ def test_a_reading_an_alert_and_an_event_pass_over_tls(plant, locked, tmp_path):
     config = locked.toml("gateway") + HAIR_TRIGGER
     with (
         Gateway(tmp_path, plant.model, None, "--scores", config=config) as gateway,
-        Sender(locked.login("subscriber"), ["forewarn/alerts/m/failure_risk"]) as subscriber,
+        BlockingClient(
+            locked.login("subscriber"), ["forewarn/alerts/m/failure_risk"]
+        ) as subscriber,
     ):
         publish(locked.login("sensor"), (READING, b"?"), (READING, json.dumps(reading(0)).encode()))
         assert subscriber.wait(60, lambda: len(subscriber.inbox) == 1)
@@ -80,14 +82,14 @@ def test_a_client_with_no_login_or_a_wrong_password_is_refused(locked):
 
 
 def test_each_login_can_do_its_own_job_and_no_other(locked):
-    listeners = {user: Sender(locked.login(user), ["#"]).__enter__() for user in RIGHTS}
+    listeners = {user: BlockingClient(locked.login(user), ["#"]).__enter__() for user in RIGHTS}
     with ThreadPoolExecutor(len(TOPICS)) as pool:
         for user, (writes, _) in RIGHTS.items():
             allowed = pool.map(partial(may_write, locked.login(user)), TOPICS)
             assert set(compress(TOPICS, allowed)) == writes, user
     locked.stop()  # whatever it had for a listener precedes its hanging up
     for user, listener in listeners.items():
-        assert listener.wait(60, lambda link=listener._link: not link.subscribed)
+        assert listener.wait(60, lambda client=listener._client: not client.subscribed)
         assert {topic.decode() for topic in listener.inbox.topics} == RIGHTS[user][1], user
 
 

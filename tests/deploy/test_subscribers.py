@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from edge.core.alerts import KINDS, Alert
 from edge.decode.rejects import Cause
 from edge.engine.status import STATUSES
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import START, reading
 from tests.rig.programs import Server, until
@@ -90,7 +90,7 @@ def test_the_example_tells_each_change_once_and_old_news_as_such(tmp_path):
         gateway.send(f"forewarn/alerts/{machine}/limit", payload, retain=True)
         gateway.flush()
 
-    with LockedBroker(tmp_path) as broker, Sender(broker.login("gateway")) as gateway:
+    with LockedBroker(tmp_path) as broker, BlockingClient(broker.login("gateway")) as gateway:
         send("a", "long over", "cleared")
         send("b", "b1", "acknowledged")
         with Example(tmp_path, broker) as example:

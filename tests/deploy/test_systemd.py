@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from edge.gateway.counters import Vitals
+from edge.gateway.counters import Counters
 from edge.mqtt.client import Trouble
 from edge.service.systemd import Notifier
 from forewarn.demo.children import free_port
@@ -63,20 +63,20 @@ def test_the_units_command_reports_in_with_the_broker_down_and_reloads(plant, tm
 
 
 def test_it_is_ready_once_subscribed_or_once_every_broker_has_failed():
-    assert "READY=1" in Notifier(Vitals(), lambda: True, brokers=2).news()
-    notifier = Notifier(vitals := Vitals(), lambda: False, brokers=2)
+    assert "READY=1" in Notifier(Counters(), lambda: True, brokers=2).news()
+    notifier = Notifier(counters := Counters(), lambda: False, brokers=2)
     for _ in range(2):
         assert "READY=1" not in list(notifier.news())
-        vitals.troubles[Trouble.UNREACHABLE] += 1
+        counters.troubles[Trouble.UNREACHABLE] += 1
     assert "READY=1" in notifier.news()
 
 
 def test_the_watchdog_is_fed_only_while_the_loop_turns(monkeypatch):
     monkeypatch.setenv("WATCHDOG_USEC", "10000000")
-    notifier, fed = Notifier(vitals := Vitals(last_turn=0), lambda: True, brokers=1), []
-    for vitals.last_turn in (0, 2, 2, 2, 4):
+    notifier, fed = Notifier(counters := Counters(last_turn=0), lambda: True, brokers=1), []
+    for counters.last_turn in (0, 2, 2, 2, 4):
         fed.append("WATCHDOG=1" in list(notifier.news()))
     assert fed == [False, True, False, False, True]
     # A restart would not make room on the disk, and would lose what waits in memory.
-    vitals.disk_error, vitals.last_turn = "full", 6
+    counters.disk_error, counters.last_turn = "full", 6
     assert list(notifier.news()) == ["STATUS=cannot write the state", "WATCHDOG=1"]

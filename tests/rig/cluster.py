@@ -13,7 +13,7 @@ from pathlib import Path
 
 from edge.config.broker import Broker
 from edge.core.errors import UserError
-from edge.mqtt.blocking_client import Sender
+from edge.mqtt.blocking_client import BlockingClient
 from forewarn.demo.children import free_port, listening
 from tests.rig.gateway import Gateway, get
 from tests.rig.payloads import good_messages
@@ -74,7 +74,7 @@ def cluster(folder):
 
 def _accepts(node):
     try:
-        with Sender(Broker(node.url)):
+        with BlockingClient(Broker(node.url)):
             return True
     except UserError:
         return False
@@ -142,7 +142,7 @@ def _flowing(node, per_second):
                 sent[0] += 1
             sender.wait(began + sent[0] / per_second - time.monotonic())
 
-    with Sender(Broker(node.url)) as sender:
+    with BlockingClient(Broker(node.url)) as sender:
         began, thread = time.monotonic(), threading.Thread(target=publish)
         thread.start()
         try:

@@ -3,38 +3,42 @@
 import numpy as np
 
 from edge.core.alerts import Explanation
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.core.events import Event
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
-from edge.detectors.base import Evidence
+from edge.detectors.base import Detector, Evidence
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
-from edge.engine.run_state import Duty
+from edge.engine.run_state import RunRule
 
 KIND = "failure_risk"
 NOW = 1.8e9
 
 
-class Echo:
+class Echo(Detector):
     """The score is the signal `risk`. Remaining life is how many readings this life has had."""
 
-    model, basis, memory_width, signal_width, critical_at = "echo", None, 1, 0, 0.95
+    model, state_width, critical_at = "echo", 1, 0.95
 
     def __init__(self, rule, kind=KIND):
-        self.rule, self.kind = rule, kind
+        self.rule, self.id, self.kind = rule, kind, kind
+        self.graded, self.relearns = kind != "sensor", kind in ("anomaly", "sensor")
+        self.charted = kind in ("failure_risk", "anomaly")
 
-    def assess(self, batch, notes):
-        count = self.remember(batch, notes)
+    def score(self, batch, notes):
+        count = self.update(batch, notes)
         return Evidence(batch.columns(("risk",))[:, 0], np.tile(count, (1, 3)))
 
-    def remember(self, batch, notes):
-        return batch.runs.accumulate(np.ones((len(batch), 1)), np.ones((len(batch), 1)), notes.own)
+    def update(self, batch, notes):
+        return batch.segments.accumulate(
+            np.ones((len(batch), 1)), np.ones((len(batch), 1)), notes.machine
+        )
 
     def explain(self, batch, evidence, which):
         return [Explanation("high.", []) for _ in which]
 
-    def eased(self, score):
+    def clear_reason(self, score):
         return "it is low"
 
 
@@ -47,13 +51,16 @@ class Bench:
         raise_after=0,
         clear_after=0,
         kinds=(KIND,),
-        duty=None,
+        run_rule=None,
         **options,
     ):
         self.recorded, self.alerts, self.steps = [], [], []
-        detectors = [Echo(Rule(0.8, 0.5, raise_after, clear_after), kind) for kind in kinds]
-        group, pace = Group(detectors, horizon, duty=duty or Duty()), Pace(wall, horizon, interval)
-        self.engine = Engine([group], pace, recall=self._recall, **options)
+        detectors = [Echo(AlarmRule(0.8, 0.5, raise_after, clear_after), kind) for kind in kinds]
+        group, time_base = (
+            Group(detectors, horizon, run_rule=run_rule or RunRule()),
+            TimeBase(wall, horizon, interval),
+        )
+        self.engine = Engine([group], time_base, recall=self._recall, **options)
 
     def _recall(self, machines, since):
         return [rows.take(np.isin(rows.machine, machines)) for rows in self.recorded]
@@ -66,7 +73,7 @@ class Bench:
         signals = ("risk", "speed")[: table.shape[1] - 1]
         readings = Readings(names, machine, table[:, 0].copy(), signals, table[:, 1:].copy())
         step = self.engine.step(readings, events, now, listened_s)
-        self.recorded.append(step.settled.rows)
+        self.recorded.append(step.placed.rows)
         self.alerts += step.alerts
         self.steps.append(step)
         return step
@@ -91,7 +98,7 @@ class Bench:
             (time, None if np.isnan(age) else int(age))
             for step in self.steps
             for time, age in zip(
-                step.settled.rows.time.tolist(),
+                step.placed.rows.time.tolist(),
                 step.scores(KIND)[:, 1],
                 strict=True,
             )

@@ -7,7 +7,7 @@ import msgspec
 
 from edge.config.config import Config
 from edge.config.sources import Source, with_preset
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.discovery.capture import Message
 from edge.discovery.dry_run import try_out
 
@@ -31,7 +31,7 @@ def heard(messages):
 
 def decode(toml, messages, wall=True):
     """Rows as (machine, time, values), and the trial, with its rejects and fallbacks."""
-    trial = try_out(source_of(toml), heard(messages), Config(), Pace(wall, 86_400, 600))
+    trial = try_out(source_of(toml), heard(messages), Config(), TimeBase(wall, 86_400, 600))
     return sorted(rows_of(trial.batches), key=lambda row: row[:2]), trial
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import onnx
 
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from tests.rig.packets import encode, fire
 from tests.rig.payloads import bad_payloads, good_messages
 

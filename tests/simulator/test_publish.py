@@ -29,10 +29,10 @@ def test_a_plant_s_events_come_after_readings_of_their_stamp_and_before_later_on
 
 
 def test_machines_on_counters_run_side_by_side_and_a_lap_s_failure_precedes_the_next_lap():
-    time, laps = np.array([1.0, 2, 1, 2, 50, 51, 52]), np.array([0, 0, 1, 1, 0, 0, 0])
+    time, clock_epochs = np.array([1.0, 2, 1, 2, 50, 51, 52]), np.array([0, 0, 1, 1, 0, 0, 0])
     readings = Readings(["a", "b"], np.array([0, 0, 0, 0, 1, 1, 1]), time, ("x",), time[:, None])
-    events = [Event("a", "failure", 9, lap=0), Event("b", "repair", 50.5, lap=0)]
-    assert flat(history_stream(readings, laps, events, Clock(wall=False))) == [
+    events = [Event("a", "failure", 9, clock_epoch=0), Event("b", "repair", 50.5, clock_epoch=0)]
+    assert flat(history_stream(readings, clock_epochs, events, Clock(wall=False))) == [
         *[("a", 1, ""), ("b", 50, ""), ("b", 50.5, "repair"), ("a", 2, ""), ("b", 51, "")],
         *[("a", 9, "failure"), ("a", 1, ""), ("b", 52, ""), ("a", 2, "")],
     ]

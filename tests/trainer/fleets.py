@@ -34,7 +34,7 @@ def fleet(machines=12, lives=1, seed=0, worn=True, kind="failure", **fields):
     machine = np.repeat(np.arange(machines), lengths.sum(axis=1))
     time = np.concatenate([np.arange(1.0, total + 1) for total in lengths.sum(axis=1)])
     events = [
-        Event(name, kind, float(end), lap=0, **fields)
+        Event(name, kind, float(end), clock_epoch=0, **fields)
         for name, ends in zip(names, lengths.cumsum(axis=1), strict=True)
         for end in ends
     ]

@@ -7,8 +7,8 @@ import pytest
 from edge.config.config import Config
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.model.inference import load_model
 from edge.model.manifest import Seen
+from edge.store.model_file import load_model
 from tests.trainer.fleets import SETTINGS, fleet, write_history
 from tests.trainer.test_train import run
 from trainer.backtest.evaluate import evaluate
@@ -26,7 +26,9 @@ def part(history, keep):
     readings = history.readings.take(keep)
     last = {readings.names[m]: t for m, t in zip(readings.machine, readings.time, strict=True)}
     events = [event for event in history.events if event.time <= last.get(event.machine, 0)]
-    return replace(history, readings=readings, laps=history.laps[keep], events=events)
+    return replace(
+        history, readings=readings, clock_epochs=history.clock_epochs[keep], events=events
+    )
 
 
 def altered(history, **fields):
@@ -51,12 +53,16 @@ def test_a_model_knows_its_readings_again_and_no_others():
 
 def test_hours_that_never_repeat_a_stamp_are_seen_only_in_the_lap_that_was():
     both = fleet(2)
-    laps = both.readings.machine
-    both = altered(both, names=["m"], machine=0 * laps, time=both.readings.time + 0.37 * laps)
-    both = replace(both, laps=laps, events=[])
-    first = part(both, (laps == 0) & (both.readings.time <= 50))
+    clock_epochs = both.readings.machine
+    both = altered(
+        both, names=["m"], machine=0 * clock_epochs, time=both.readings.time + 0.37 * clock_epochs
+    )
+    both = replace(both, clock_epochs=clock_epochs, events=[])
+    first = part(both, (clock_epochs == 0) & (both.readings.time <= 50))
     assert seen_to(first, both) == [[50], []]
-    assert seen_to(first, part(both, laps == 1)) == [[50]]  # nothing says that it is another
+    assert seen_to(first, part(both, clock_epochs == 1)) == [
+        [50]
+    ]  # nothing says that it is another
 
 
 def test_on_a_wall_clock_the_id_and_the_time_are_enough():

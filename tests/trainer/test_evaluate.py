@@ -1,7 +1,7 @@
 import pytest
 
 from edge.config.config import Config
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from forewarn.commands.history import Source
 from trainer.backtest.evaluate import evaluate, narrowed
 from trainer.backtest.replay import engine_for

@@ -6,7 +6,8 @@ import onnx
 import pytest
 
 from edge.core.errors import UserError
-from edge.model.inference import load, load_model, machine_model
+from edge.model.inference import machine_model
+from edge.store.model_file import load, load_model
 from tests.rig.gateway import Gateway
 from tests.rig.payloads import START
 from tests.rig.programs import forewarn, until

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from edge.core.errors import UserError
-from edge.model.inference import any_model, load, load_model
+from edge.model.inference import any_model
+from edge.store.model_file import load, load_model
 from forewarn.commands.history import Source
 from tests.rig.programs import forewarn
 from tests.trainer.fleets import write_csv

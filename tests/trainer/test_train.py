@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from edge.core.errors import UserError
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from forewarn.cli import app
 from tests.trainer.fleets import fleet, write_history
 

@@ -39,7 +39,7 @@ def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: H
     running, alarmed = np.zeros((2, len(names)))
     alerts: dict[str, dict[str, str]] = {name: {} for name in names}
     for step in play(engine, history, "checking"):
-        machine = step.settled.rows.machine[step.alive][step.working]
+        machine = step.placed.rows.machine[step.admitted][step.working]
         running += np.bincount(machine, minlength=len(names))
         alarmed += np.bincount(machine, step.outcomes[ANOMALY].firing[step.working], len(names))
         for alert in (alert for alert in step.alerts if alert.kind == ANOMALY):

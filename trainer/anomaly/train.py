@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from edge.config.config import Config
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.model.manifest import NormalManifest
 from trainer.anomaly import report
 from trainer.anomaly.fit import LEAST_PERIODS, learn
 from trainer.anomaly.onnx_export import export
-from trainer.backtest.replay import engine_for, kit_of
+from trainer.backtest.replay import engine_for, pipeline_of
 from trainer.backtest.running_filter import running_only, with_rule
-from trainer.commands.train import write
 from trainer.fit.fingerprint import seen_in
-from trainer.fit.folds import laps_of
+from trainer.fit.folds import clock_epochs_of
 from trainer.history.history import History
+from trainer.support.atomic_write import write_model
 
 _LONGEST_S = 14 * 86_400.0
 _GAP_INTERVALS = 3
@@ -32,8 +32,8 @@ def train_normal(history: History, config: Config, out: Path) -> str:
         config = replace(config, learn=_period(history))
         if config.running:
             config = replace(config, learn=_period(running_only(history, config)))
-    kit = kit_of(None, history, config)
-    learned, plan = learn(history, kit), kit.setup.plans[-1]
+    pipeline = pipeline_of(None, history, config)
+    learned, plan = learn(history, pipeline), pipeline.spec.groups[-1]
     if not len(learned.machines):
         least = Duration(LEAST_PERIODS * plan.learn, history.clock.wall)
         raise UserError(
@@ -43,7 +43,7 @@ def train_normal(history: History, config: Config, out: Path) -> str:
     manifest = NormalManifest(
         columns=history.columns,
         units=history.units,
-        pace=Pace(history.clock.wall, plan.horizon, history.interval),
+        time_base=TimeBase(history.clock.wall, plan.horizon, history.interval),
         learn=plan.learn,
         signals=history.readings.signals,
         machines=tuple(history.readings.names[machine] for machine in learned.machines),
@@ -52,13 +52,13 @@ def train_normal(history: History, config: Config, out: Path) -> str:
     )
     model = export(learned.tables, manifest)
     findings = report.findings_of(model, learned, engine_for(model, history, config), history)
-    return f"{report.summary(findings)}\n{write(model, report.page(out.name, findings), out)}"
+    return f"{report.summary(findings)}\n{write_model(model, report.page(out.name, findings), out)}"
 
 
 def _period(history: History) -> str | float:
     """Two weeks; or all that the usual machine ran, if that is less or the clock is a counter."""
     time, interval = history.readings.time, history.interval
-    steps = (np.diff(time[start:stop]) for start, stop in laps_of(history))
+    steps = (np.diff(time[start:stop]) for start, stop in clock_epochs_of(history))
     ran = np.median([np.minimum(step, _GAP_INTERVALS * interval).sum() for step in steps])
     period = max(float(ran), interval)
     return f"{min(period, _LONGEST_S):f}s" if history.clock.wall else period

@@ -32,7 +32,7 @@ def narrowed(engine: Engine, kind: str) -> Engine:
         replace(group, detectors=[d for d in group.detectors if d.kind in (kind, SENSOR)])
         for group in engine.groups.all
     ]
-    return Engine(groups, engine.pace)
+    return Engine(groups, engine.time_base)
 
 
 def evaluate(engine: Engine, history: History, kind: str) -> Results:
@@ -49,7 +49,7 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
         scores.append(score[~np.isnan(score)])
     # The tally holds the same rows. A step's worth at a time, to save memory.
     for start, stop in pairwise(np.cumsum([0, *map(len, scores)])):
-        found = engine.scorecard.labels(tally.track[start:stop], tally.time[start:stop])
+        found = engine.scorecard.labels(tally.series_id[start:stop], tally.time[start:stop])
         labels.append(found.astype(np.int8))
     label = np.concatenate(labels)
     settled = label <= readings.POSITIVE
@@ -102,7 +102,7 @@ def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
 
 def write_alerts(engine: Engine, path: Path) -> int:
     """Each episode and its outcome. One raised within another's window is `merged` into it."""
-    clock, rows = Clock(engine.pace.wall), []
+    clock, rows = Clock(engine.time_base.wall), []
     for kind in engine.state.marks:
         for machine, verdict in verdicts(engine, kind):
             lead = verdict.lead and verdict.lead / clock.life_unit

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from edge.config.config import Config
 from edge.core.errors import UserError
 from edge.engine.engine import Engine
-from edge.engine.pipeline import Kit, kit_for
+from edge.engine.pipeline import Pipeline, pipeline_for
 from edge.engine.step import Step
-from edge.model.inference import Model, NormalModel, Served
+from edge.model.inference import MachineModel, Model, NormalModel
 from trainer.history.column_names import some
 from trainer.history.history import History
 from trainer.support.progress import Progress
@@ -22,16 +22,16 @@ _CELLS_PER_STEP = 100_000
 log = logging.getLogger("forewarn")
 
 
-def engine_for(model: Served | None, history: History, config: Config) -> Engine:
-    kit = kit_of(model, history, config)
-    return Engine(kit.groups, kit.setup.pace)
+def engine_for(model: MachineModel | None, history: History, config: Config) -> Engine:
+    pipeline = pipeline_of(model, history, config)
+    return Engine(pipeline.groups, pipeline.spec.time_base)
 
 
-def signals_of(model: Served) -> tuple[str, ...]:
+def signals_of(model: MachineModel) -> tuple[str, ...]:
     return model.manifest.features.signals if isinstance(model, Model) else model.manifest.signals
 
 
-def kit_of(model: Served | None, history: History, config: Config) -> Kit:
+def pipeline_of(model: MachineModel | None, history: History, config: Config) -> Pipeline:
     """What `serve` would run with this config, and this one model for every machine."""
     signals = history.readings.signals
     wanted = signals_of(model) if model else ()
@@ -45,14 +45,14 @@ def kit_of(model: Served | None, history: History, config: Config) -> Kit:
     path = Path() if model else None
     groups = tuple(replace(group, model=path) for group in config.groups)
     config = replace(config, model=path, groups=groups, context=history.columns.context)
-    kit = kit_for(config, {Path(): model} if model else {})
-    for rule in filter(None, (group.duty.running for group in kit.groups)):
+    pipeline = pipeline_for(config, {Path(): model} if model else {})
+    for rule in filter(None, (group.run_rule.running for group in pipeline.groups)):
         if absent := [name for name in rule.signals if name not in signals]:
             raise UserError(
                 f"the rule for running names {absent[0]!r}, which is not among the signals: "
                 f"{some(signals, 40)}"
             )
-    return kit
+    return pipeline
 
 
 def play(engine: Engine, history: History, task: str) -> Iterator[Step]:

@@ -11,7 +11,7 @@ from edge.core.errors import UserError
 from edge.core.rows import join
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
-from trainer.backtest.replay import kit_of, play
+from trainer.backtest.replay import pipeline_of, play
 from trainer.history.history import History
 
 log = logging.getLogger("forewarn")
@@ -29,15 +29,20 @@ def require_running(rows: int, rule: str | None) -> None:
 
 def running_only(history: History, config: Config) -> History:
     # Start-ups last as long as they will by default, or as the config says.
-    kit = kit_of(None, history, msgspec.structs.replace(config, groups=()))
-    engine = Engine([Group([], kit.groups[-1].horizon, duty=kit.groups[-1].duty)], kit.setup.pace)
+    pipeline = pipeline_of(None, history, msgspec.structs.replace(config, groups=()))
+    engine = Engine(
+        [Group([], pipeline.groups[-1].horizon, run_rule=pipeline.groups[-1].run_rule)],
+        pipeline.spec.time_base,
+    )
     steps = play(engine, history, "finding when machines ran")
     rows = join(
-        [step.settled.rows.take(np.flatnonzero(step.alive)[step.working]) for step in steps]
+        [step.placed.rows.take(np.flatnonzero(step.admitted)[step.working]) for step in steps]
     )
     require_running(len(rows), config.running)
     left_out = len(history.readings) - len(rows)
     log.info("%d readings of stopped, starting or broken machines are left out", left_out)
     rows = rows.by_machine()
     readings = replace(history.readings, machine=rows.machine, time=rows.time, values=rows.values)
-    return with_rule(replace(history, readings=readings, laps=rows.lap), config.running)
+    return with_rule(
+        replace(history, readings=readings, clock_epochs=rows.clock_epoch), config.running
+    )

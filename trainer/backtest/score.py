@@ -26,7 +26,7 @@ def write_scores(engine: Engine, history: History, path: Path) -> int:
     written = 0
     with writing_csv(path, _HEADER) as writer:
         for step in play(engine, history, "scoring"):
-            rows, scores, alerts = step.settled.rows, _scores(step), _open_kinds(step)
+            rows, scores, alerts = step.placed.rows, _scores(step), _open_kinds(step)
             # A machine's very last stamp may be in doubt, with no next reading to settle it.
             held = _held_for_good(engine, step, history)
             machine = np.append(rows.machine, held.machine)
@@ -66,9 +66,9 @@ def _scores(step: Step) -> Floats:
 
 
 def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
-    kinds, bits = [""], np.zeros(len(step.alive), np.int64)  # every combination, and each row's
+    kinds, bits = [""], np.zeros(len(step.admitted), np.int64)  # every combination, and each row's
     for kind in filter(step.outcomes.__contains__, KINDS):
-        bits[step.alive] += len(kinds) * step.outcomes[kind].firing
+        bits[step.admitted] += len(kinds) * step.outcomes[kind].firing
         kinds += [f"{others} {kind}".lstrip() for others in kinds]
     return np.array(kinds, object)[bits]
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edge.config.config import Recording
+from edge.config.config import RecordingConfig
 from edge.core.clock import Clock
 from edge.core.events import FIELDS, event_fields
 from edge.core.readings import align
@@ -15,8 +15,8 @@ from trainer.support.csv_writer import as_text, number_cells, stamp_cells, text_
 def export_state(state: Path, out: Path) -> dict[str, int]:
     """Returns how many rows each file has."""
     with open_to_read(state) as db:
-        durable = DurableEngine(db, Recording())
-        clock = Clock(durable.engine.pace.wall)
+        durable = DurableEngine(db, RecordingConfig())
+        clock = Clock(durable.engine.time_base.wall)
         return {
             "readings.csv": _write_readings(durable, clock, out / "readings.csv"),
             "events.csv": _write_events(durable, clock, out / "events.csv"),
@@ -45,7 +45,7 @@ def _write_events(durable: DurableEngine, clock: Clock, path: Path) -> int:
     ledgers = durable.engine.state.ledgers.values()
     events = [event for ledger in ledgers for event in ledger.events.values()]
     with writing_csv(path, ["machine", *FIELDS]) as writer:
-        for event in sorted(events, key=lambda event: (event.lap, event.time)):
+        for event in sorted(events, key=lambda event: (event.clock_epoch, event.time)):
             texts = {name: getattr(event, name) for name in ("id", "note", "alert")}
             fields = event_fields(event, clock) | {k: as_text(v) for k, v in texts.items() if v}
             writer.rows([[as_text(event.machine), *map(fields.get, FIELDS)]])

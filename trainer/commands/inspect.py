@@ -29,8 +29,8 @@ Report = dict[str, Any]
 
 def describe(history: History) -> Report:
     readings, clock = history.readings, history.clock
-    machine, laps, interval = readings.machine, history.laps, history.interval
-    follows = (machine[1:] == machine[:-1]) & (laps[1:] == laps[:-1])
+    machine, clock_epochs, interval = readings.machine, history.clock_epochs, history.interval
+    follows = (machine[1:] == machine[:-1]) & (clock_epochs[1:] == clock_epochs[:-1])
     steps = np.diff(readings.time)
     steps[~follows] = np.nan
     gaps = np.flatnonzero(steps > _GAP_INTERVALS * interval)

@@ -16,7 +16,7 @@ from trainer.report import timeseries as series
 from trainer.report.page import page, summary
 from trainer.report.promotion import advice_on
 from trainer.report.summary import verdict_on
-from trainer.support.atomic_write import replacing
+from trainer.support.atomic_write import write_model
 
 
 def train(
@@ -42,15 +42,4 @@ def train(
         if out.resolve() == current.path.resolve() and not advice.switch:
             said.append(f"{out} is left as it was.")
             out = out.with_suffix(f".candidate{out.suffix}")
-    return "\n".join([*said, write(model, page(out.name, findings, verdict, advice), out)])
-
-
-def write(model: Graph, report: str, out: Path) -> str:
-    with replacing(out) as model_file, replacing(report_path(out)) as report_file:
-        report_file.write_text(report, "utf-8", errors="replace")
-        model_file.write_bytes(model.content)
-    return f"Wrote {out} (model {model.id}) and its report, {report_path(out)}."
-
-
-def report_path(model: Path) -> Path:
-    return model.with_name(f"{model.name if model.suffix == '.html' else model.stem}.html")
+    return "\n".join([*said, write_model(model, page(out.name, findings, verdict, advice), out)])

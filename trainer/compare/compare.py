@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from edge.config.config import Config
 from edge.core.arrays import Flags, Ints
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.model.inference import Served, load, machine_model
+from edge.model.inference import MachineModel, machine_model
 from edge.scorecard.alert_level import OUTCOMES, Episode
+from edge.store.model_file import load
 from trainer.backtest.replay import engine_for, play, signals_of
 from trainer.fit.fingerprint import Spans, find_seen
 from trainer.fit.folds import Life
@@ -31,10 +31,10 @@ class Current:
     """The serving model, and what it made of the history."""
 
     path: Path
-    model: Served
+    model: MachineModel
     config: Config
     kind: str
-    episodes: dict[tuple[int, int], list[Episode]]  # by machine and lap
+    episodes: dict[tuple[int, int], list[Episode]]  # by machine and clock epoch
     seen: Spans | None  # none if the model does not say
     lacking: list[str]  # signals
 
@@ -58,9 +58,9 @@ class Comparison:
     sides: dict[float, tuple[Side, Side]]  # the current and the new, by each one's horizon
 
 
-def load_current(path: Path, horizon: Duration) -> Served:
+def load_current(path: Path, horizon: Duration) -> MachineModel:
     model = load(path, machine_model)
-    if model.manifest.pace.wall != horizon.wall:
+    if model.manifest.time_base.wall != horizon.wall:
         its, ours = ("a counter", "wall time")[:: 1 if horizon.wall else -1]
         raise UserError(
             f"cannot compare with {path}: its clock is {its}, and --horizon {horizon} means "
@@ -69,7 +69,7 @@ def load_current(path: Path, horizon: Duration) -> Served:
     return model
 
 
-def run_current(path: Path, model: Served, history: History, config: Config) -> Current:
+def run_current(path: Path, model: MachineModel, history: History, config: Config) -> Current:
     try:
         engine = engine_for(model, history, config)
     except UserError as error:
@@ -80,7 +80,7 @@ def run_current(path: Path, model: Served, history: History, config: Config) -> 
     episodes: dict[tuple[int, int], list[Episode]] = {}
     for machine, ledger in engine.state.ledgers.items():
         for episode in ledger.episodes.get(kind, ()):
-            episodes.setdefault((machine, episode.lap), []).append(episode)
+            episodes.setdefault((machine, episode.clock_epoch), []).append(episode)
     manifest = model.manifest
     seen = find_seen(manifest.seen, history) if manifest.seen else None
     lacking = [name for name in signals_of(model) if name not in history.readings.signals]
@@ -95,19 +95,19 @@ def compare(fit: SeriesFit, current: Current) -> Comparison:
         if current.seen is not None and (part := _unseen(life, current.seen, study.horizon))
     }
     lives = list(unseen.values())
-    old = [current.episodes.get((life.machine, life.lap), []) for life in lives]
+    old = [current.episodes.get((life.machine, life.clock_epoch), []) for life in lives]
     held_out = _held_out_episodes(fit, current.config) if lives else {}
     new = [held_out.get(number, []) for number in unseen]
     sides = {
         horizon: (_side(lives, old, horizon), _side(lives, new, horizon))
-        for horizon in (study.horizon, current.model.manifest.pace.horizon)
+        for horizon in (study.horizon, current.model.manifest.time_base.horizon)
     }
     return Comparison(current, fit.model.id, study.settings, lives, sides)
 
 
 def _unseen(life: Life, seen: Spans, horizon: float) -> Life | None:
     """What follows the last of its readings that the current model was trained on."""
-    spans = seen.get((life.machine, life.lap), [])
+    spans = seen.get((life.machine, life.clock_epoch), [])
     known_to = max((last for first, last in spans if first <= life.time[-1]), default=-np.inf)
     start = int(np.searchsorted(life.time, known_to, "right"))
     if start == len(life.time) or life.end - life.time[start] < _LEAST_WARNING * horizon:
@@ -125,7 +125,7 @@ def _held_out_episodes(fit: SeriesFit, config: Config) -> dict[int, list[Episode
             [*compress(study.lives, study.folds != fold)], study.horizon, study.settings
         )
         rule = others.tune(risk[fold_of_row != fold], fit.jury.base_rate).rule
-        rule = config.alerts.rule(msgspec.structs.replace(fit.model.manifest, rule=rule))
+        rule = config.alerts.rule(rule, fit.model.manifest.time_base.wall)
         raised = fit.grader.grade(risk, rule).episodes
         episodes |= {life: raised[life] for life in raised if study.folds[life] == fold}
     return episodes
@@ -148,8 +148,8 @@ def _within(life: Life, episodes: list[Episode]) -> list[Episode]:
     """An alert that is open when the unseen part begins counts as raised then."""
     start = float(life.time[0])
     return [
-        Episode("", life.lap, max(episode.raised, start), episode.cleared)
+        Episode("", life.clock_epoch, max(episode.raised, start), episode.cleared)
         for episode in episodes
-        if life.born < episode.raised <= life.end
+        if life.life_start < episode.raised <= life.end
         and (episode.cleared is None or episode.cleared > start)
     ]

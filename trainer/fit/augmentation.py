@@ -12,7 +12,7 @@ import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints, Singles
 from edge.core.rows import Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.model.features import Features
 from trainer.fit.folds import Life, risk_labels
 from trainer.support.progress import Progress
@@ -108,14 +108,14 @@ def as_it_was(life: Life, horizon: float) -> Copy:
 
 
 def run(features: Features, life: Life, order: Ints, copy: Copy) -> Iterator[tuple[slice, Singles]]:
-    memory, size = np.zeros((1, features.memory_width)), _CELLS_PER_BATCH // features.width + 1
+    memory, size = np.zeros((1, features.state_width)), _CELLS_PER_BATCH // features.width + 1
     for start in range(0, len(copy.row), size):
         part = slice(start, start + size)
         values = life.values[copy.row[part]][:, order]
         values[copy.lost[part, None] == np.arange(len(order))] = np.nan
         one, time = np.zeros(len(values), np.int64), copy.left[part] * -features.recipe.horizon
         rows = Rows(one, one, time, features.recipe.signals, values)
-        yield part, features.update(rows, Runs(one, copy.fresh[part]), memory)
+        yield part, features.update(rows, Segments(one, copy.fresh[part]), memory)
 
 
 def _copy(life: Life, horizon: float, odds: Floats, join: bool, rng: np.random.Generator) -> Copy:

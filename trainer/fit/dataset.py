@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.model.features import Features
 from trainer.fit import augmentation as examples
 from trainer.fit.candidates import Jury
@@ -28,7 +28,7 @@ class Study:
     def __init__(self, history: History, settings: Settings, rng: np.random.Generator) -> None:
         assert settings.horizon
         self.history, self.settings, self.horizon = history, settings, settings.horizon.amount
-        self.pace = Pace(history.clock.wall, self.horizon, history.interval)
+        self.time_base = TimeBase(history.clock.wall, self.horizon, history.interval)
         self.lives = lives = lives_of(history)
         self.folds, self.split_by = deal(lives, self.horizon, rng)
         self.max_life = self._max_life()

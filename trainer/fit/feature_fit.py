@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scipy.linalg import eigh
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.model.features import Recipe
+from edge.model.features import FeatureSpec
 from edge.model.imputation import filled
 from edge.model.normalisation import Corrector, Matrix, Scaler
 from trainer.fit.conditions import fit_conditions, precision_of, regress, second_moment
@@ -22,7 +22,7 @@ _RIDGE = 0.02
 
 def fit_recipe(
     sample: Survey, signals: Sequence[str], contexts: int, horizon: float, folds: Ints
-) -> tuple[Recipe, list[Recipe]]:
+) -> tuple[FeatureSpec, list[FeatureSpec]]:
     """The model's recipe, and for each fold one whose directions owe nothing to its failures."""
     scales, sample = fit_scales(sample)
     standard = Scaler(scales).standardise(sample.values)
@@ -52,7 +52,7 @@ def fit_recipe(
 
     maps = _regime_maps(filled(corrected, level_precision), regime, sample.life, conditions.normal)
     precisions = level_precision.tolist(), change_precision.tolist()
-    draft = Recipe(tuple(signals), horizon, scales, conditions, [], *precisions)
+    draft = FeatureSpec(tuple(signals), horizon, scales, conditions, [], *precisions)
     recipe, *by_fold = (replace(draft, directions=(each @ maps).tolist()) for each in chosen)
     return recipe, by_fold
 

@@ -9,7 +9,7 @@ import numpy as np
 from edge.core.arrays import Floats
 from edge.core.readings import align
 from edge.model.manifest import Seen, Stretch
-from trainer.fit.folds import laps_of
+from trainer.fit.folds import clock_epochs_of
 from trainer.history.column_names import fold
 from trainer.history.history import History
 
@@ -18,7 +18,7 @@ _SAMPLE = 10_000
 _ROUNDING = 0.02  # of a signal's spread: another export of the same data may keep fewer digits
 _PROOF = 3  # values that must agree, to know a machine under another id
 
-Spans = dict[tuple[int, int], list[tuple[float, float]]]  # by machine and lap
+Spans = dict[tuple[int, int], list[tuple[float, float]]]  # by machine and clock epoch
 
 
 def seen_in(history: History) -> Seen:
@@ -26,7 +26,7 @@ def seen_in(history: History) -> Seen:
     variety = [len(np.unique(column)) for column in _sample(readings.values).T]
     telling = np.argsort(-np.array(variety), kind="stable")[:_SIGNALS]
     stretches = []
-    for start, stop in laps_of(history):
+    for start, stop in clock_epochs_of(history):
         rows = [start, (start + stop) // 2, stop - 1]
         first, middle, last = readings.time[rows].tolist()
         values = tuple(
@@ -47,25 +47,30 @@ def find_seen(seen: Seen, history: History) -> Spans:
     stamps = np.array([stretch.stamps for stretch in seen.stretches])
     known = np.array([stretch.values for stretch in seen.stretches], float)
     proven, presumed = {}, {}
-    for start, stop in laps_of(history):
+    for start, stop in clock_epochs_of(history):
         machine, time = int(readings.machine[start]), readings.time[start:stop]
         agree, differ = _witnesses(time, values[start:stop], stamps, known, tolerance)
-        lap, itself = (machine, int(history.laps[start])), names == readings.names[machine]
+        clock_epoch, itself = (
+            (machine, int(history.clock_epochs[start])),
+            names == readings.names[machine],
+        )
         likely = itself & (history.clock.wall | (agree > differ))
-        proven[lap] = np.flatnonzero(likely | ((agree >= _PROOF) & (differ == 0))).tolist()
-        presumed[lap] = np.flatnonzero(itself & (agree == differ)).tolist()
+        proven[clock_epoch] = np.flatnonzero(likely | ((agree >= _PROOF) & (differ == 0))).tolist()
+        presumed[clock_epoch] = np.flatnonzero(itself & (agree == differ)).tolist()
     # With no evidence either way, the same id at the same stamps is seen, unless found elsewhere.
     found = set().union(*proven.values())
     return {
-        lap: [(a, b) for a, _, b in stamps[[*sure, *set(presumed[lap]) - found]].tolist()]
-        for lap, sure in proven.items()
+        clock_epoch: [
+            (a, b) for a, _, b in stamps[[*sure, *set(presumed[clock_epoch]) - found]].tolist()
+        ]
+        for clock_epoch, sure in proven.items()
     }
 
 
 def _witnesses(
     time: Floats, values: Floats, stamps: Floats, known: Floats, tolerance: Floats
 ) -> tuple[Floats, Floats]:
-    """Per stretch, how many of its values this lap repeats, and how many it contradicts."""
+    """Per stretch, how many of its values this clock epoch repeats, and how many it contradicts."""
     # A slow counter gives several readings one stamp, and only a stamp's only reading is sure.
     rows, after = np.searchsorted(time, stamps), np.searchsorted(time, stamps, "right")
     found = values[np.minimum(rows, len(time) - 1)]

@@ -10,8 +10,8 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.events import Event
-from edge.core.lives import Ending
-from edge.scorecard.event_log import Ledger
+from edge.core.lives import LifeEnd
+from edge.scorecard.event_log import EventLog
 from trainer.fit.settings import FOLDS, MIN_FAILURES
 from trainer.history.history import History
 
@@ -21,10 +21,10 @@ class Life:
     machine: int
     time: Floats
     values: Floats  # a view of the history's, in its order of signals
-    ending: Ending | None  # none if the data ends first
+    ending: LifeEnd | None  # none if the data ends first
     inspections: list[Event]
-    lap: int = 0
-    born: float = -np.inf  # when the downtime before it ended
+    clock_epoch: int = 0
+    life_start: float = -np.inf  # when the downtime before it ended
 
     @property
     def failed(self) -> bool:
@@ -43,25 +43,25 @@ class Life:
         return self.faulty and self.end - self.time[-1] <= horizon
 
 
-def laps_of(history: History) -> Iterator[tuple[int, int]]:
+def clock_epochs_of(history: History) -> Iterator[tuple[int, int]]:
     """Where the rows of each run of a machine's clock start and stop."""
-    changes = (np.diff(history.readings.machine) != 0) | (np.diff(history.laps) != 0)
+    changes = (np.diff(history.readings.machine) != 0) | (np.diff(history.clock_epochs) != 0)
     return pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(history.readings)])
 
 
 def lives_of(history: History) -> list[Life]:
     readings = history.readings
-    ledgers: dict[str, Ledger] = defaultdict(Ledger)
+    ledgers: dict[str, EventLog] = defaultdict(EventLog)
     for event in history.events:
         ledgers[event.machine].enter(event, -np.inf)
     lives: list[Life] = []
-    for start, stop in laps_of(history):
-        machine, lap = int(readings.machine[start]), int(history.laps[start])
+    for start, stop in clock_epochs_of(history):
+        machine, clock_epoch = int(readings.machine[start]), int(history.clock_epochs[start])
         ledger = ledgers[readings.names[machine]]
         if stop < len(readings) and readings.machine[stop] == machine:
             ledger.last_stamps.append(float(readings.time[stop - 1]))
         time, values = _without_repeats(readings.time[start:stop], readings.values[start:stop])
-        lives += _lives_in_lap(machine, time, values, ledger, lap)
+        lives += _lives_in_lap(machine, time, values, ledger, clock_epoch)
     return lives
 
 
@@ -75,17 +75,25 @@ def _without_repeats(time: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 
 def _lives_in_lap(
-    machine: int, time: Floats, values: Floats, ledger: Ledger, lap: int
+    machine: int, time: Floats, values: Floats, ledger: EventLog, clock_epoch: int
 ) -> Iterator[Life]:
-    inspections = [event for event in ledger.reports(lap) if event.kind == "inspection"]
-    born = -np.inf
-    for ending in (*ledger.endings(lap), None):
+    inspections = [event for event in ledger.reports(clock_epoch) if event.kind == "inspection"]
+    life_start = -np.inf
+    for ending in (*ledger.endings(clock_epoch), None):
         end = ending.time if ending else np.inf
-        start, stop = np.searchsorted(time, [born, end], "right")
+        start, stop = np.searchsorted(time, [life_start, end], "right")
         if start < stop:
-            looks = [event for event in inspections if born < (event.time or 0) <= end]
-            yield Life(machine, time[start:stop], values[start:stop], ending, looks, lap, born)
-        born = ending.until if ending else born
+            looks = [event for event in inspections if life_start < (event.time or 0) <= end]
+            yield Life(
+                machine,
+                time[start:stop],
+                values[start:stop],
+                ending,
+                looks,
+                clock_epoch,
+                life_start,
+            )
+        life_start = ending.until if ending else life_start
 
 
 def risk_labels(left: Floats, faulty: Flags, horizon: float) -> tuple[Flags, Flags]:
@@ -102,7 +110,7 @@ def deal(lives: Sequence[Life], horizon: float, rng: np.random.Generator) -> tup
     if (failing := int(np.count_nonzero(counts))) >= MIN_FAILURES:
         rank = np.argsort(np.argsort(-counts - rng.random(len(counts))))
         return rank[machine] % min(FOLDS, failing), "machine"
-    # Whole lives, in blocks of time that each end with a failure. The sort keeps laps in order.
+    # Whole lives, in blocks of time that each end with a failure. The sort keeps clock epochs in order.
     order = np.argsort([life.end for life in lives], kind="stable")
     total, fold = int(failures.sum()), np.empty(len(lives), np.int64)
     earlier = np.minimum(np.cumsum(failures[order]) - failures[order], total - 1)

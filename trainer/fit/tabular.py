@@ -9,7 +9,7 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.model.inference import TableModel
 from edge.model.manifest import TableManifest
-from edge.model.tabular_features import TableRecipe, completed
+from edge.model.tabular_features import TabularSpec, completed
 from trainer.fit.candidates import Contender, Jury, threshold_name
 from trainer.fit.folds import require_failures
 from trainer.fit.leakage import MOST_CODES, refuse_leaks
@@ -61,7 +61,7 @@ def fit_table(cases: Cases, settings: Settings) -> TableFit:
     log.info("validating in %d folds, by %s", len(folds), split_by)
 
     # Each fold has cuts of its own, so that none was placed with the rows that judge it.
-    recipe, reads = TableRecipe(cases.inputs, []), [np.arange(len(cases.inputs)) for _ in folds]
+    recipe, reads = TabularSpec(cases.inputs, []), [np.arange(len(cases.inputs)) for _ in folds]
     if settings.hidden != () and settings.activation != "identity":
         progress = Progress("finding thresholds", len(folds))
         for held in folds:

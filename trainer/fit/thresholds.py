@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.core.arrays import Floats, Ints, Singles
-from edge.core.hysteresis import Alarm, Rule
-from edge.core.segments import Runs
+from edge.core.hysteresis import Alarm, AlarmRule
+from edge.core.segments import Segments
 from edge.scorecard.alert_level import OUTCOMES, Episode, Grades, grade
 from edge.scorecard.scorecard import Counts
 from trainer.fit.folds import Life
@@ -23,7 +23,7 @@ _ROWS_PER_BLOCK = 200_000
 
 @dataclass(frozen=True, slots=True)
 class Graded:
-    rule: Rule
+    rule: AlarmRule
     outcomes: Ints  # a row per life, in the order of OUTCOMES
     leads: list[float]
     episodes: dict[int, list[Episode]]  # by life
@@ -52,7 +52,7 @@ class Grader:
         self.watched = float(sum(life.time[-1] - life.time[0] for life in lives))
         life = np.repeat(np.arange(len(lives)), np.diff(self.starts))
         parts = (slice(at, at + _ROWS_PER_BLOCK) for at in range(0, len(life), _ROWS_PER_BLOCK))
-        self._blocks = [(part, Runs(life[part])) for part in parts]
+        self._blocks = [(part, Segments(life[part])) for part in parts]
 
     def tune(self, risk: Singles, base_rate: float) -> Graded:
         """The rule that costs least, or that catches most within the allowance of false alerts."""
@@ -72,7 +72,7 @@ class Grader:
         over = len(self._lives) + 1 + excess if excess else 0
         return over + counts["missed"] + counts["false"] / (counts["false"] + 1)
 
-    def grade(self, risk: Singles, rule: Rule) -> Graded:
+    def grade(self, risk: Singles, rule: AlarmRule) -> Graded:
         episodes = self._episodes(risk, rule)
         outcomes, leads = np.zeros((len(self._lives), len(OUTCOMES)), np.int64), []
         outcomes[:, _MISSED] = [life.failed for life in self._lives]
@@ -87,7 +87,7 @@ class Grader:
         losses: list[float] = []
         for level in levels.tolist():
             tried.append(
-                self.grade(risk, Rule(level, level / 2, delay, _CLEAR_AFTER * self._horizon))
+                self.grade(risk, AlarmRule(level, level / 2, delay, _CLEAR_AFTER * self._horizon))
             )
             losses.append(self.loss(tried[-1]))
             if tried[-1].counts["false"] > 2 * min(losses) + 10 and losses[-1] > min(losses):
@@ -95,16 +95,16 @@ class Grader:
         best, loss = cheapest(levels, losses, self._settings.false_alerts_per_month is None)
         return loss, tried[best]
 
-    def _episodes(self, risk: Singles, rule: Rule) -> dict[int, list[Episode]]:
+    def _episodes(self, risk: Singles, rule: AlarmRule) -> dict[int, list[Episode]]:
         alarm, episodes = Alarm(), dict[int, list[Episode]]()
         alarm.grow(len(self._lives))
         for part, block in self._blocks:
             time, score = self._time[part], risk[part].astype(float)
             rows = _telling(block, time, score, rule)
-            runs, time = Runs(block.machine[rows]), time[rows]
-            changes = alarm.advance(runs, time, score[rows], rule)
+            segments, time = Segments(block.key[rows]), time[rows]
+            changes = alarm.advance(segments, time, score[rows], rule)
             for row in np.flatnonzero(changes.raised | changes.cleared).tolist():
-                raised = episodes.setdefault(int(runs.machine[row]), [])
+                raised = episodes.setdefault(int(segments.key[row]), [])
                 if changes.raised[row]:
                     raised.append(Episode("", 0, float(time[row])))
                 else:
@@ -112,10 +112,10 @@ class Grader:
         return episodes
 
 
-def _telling(runs: Runs, time: Floats, score: Floats, rule: Rule) -> Ints:
+def _telling(segments: Segments, time: Floats, score: Floats, rule: AlarmRule) -> Ints:
     """The rows that an alarm need see: once low scores have cleared it, more of them do nothing."""
     low = score < rule.clear_at
-    goes_on = low & np.roll(low, 1) & ~runs.first
+    goes_on = low & np.roll(low, 1) & ~segments.first
     starts = np.flatnonzero(~goes_on)
     since = np.repeat(time[starts], np.diff(starts, append=len(time)))
     return np.flatnonzero(~(goes_on & np.roll(time - since >= rule.clear_after, 1)))

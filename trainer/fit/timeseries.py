@@ -61,7 +61,7 @@ def fit_series(history: History, settings: Settings) -> SeriesFit:
     manifest = Manifest(
         columns=history.columns,
         units={name: unit for name, unit in history.units.items() if name in study.ranges},
-        pace=study.pace,
+        time_base=study.time_base,
         life_unit="h" if clock.wall else history.columns.time or "",
         max_life=study.max_life,
         rule=alerts.rule,

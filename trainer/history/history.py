@@ -42,9 +42,9 @@ class Account:
 
 @dataclass(frozen=True, slots=True)
 class History:
-    readings: Readings  # by machine, then lap, then time
-    laps: Ints  # per reading: how often its machine's counter had restarted
-    events: list[Event]  # each with its lap
+    readings: Readings  # by machine, then clock epoch, then time
+    clock_epochs: Ints  # per reading: how often its machine's counter had restarted
+    events: list[Event]  # each with its clock epoch
     clock: Clock
     columns: Columns  # the roles, by name
     units: dict[str, str] = field(default_factory=dict)  # by signal, where known
@@ -57,7 +57,7 @@ class History:
 
     @property
     def restarts(self) -> int:
-        return int((self.laps[1:] > self.laps[:-1]).sum())
+        return int((self.clock_epochs[1:] > self.clock_epochs[:-1]).sum())
 
 
 def usual_step(machine: Ints, time: Floats) -> float:

@@ -28,7 +28,12 @@ log = logging.getLogger("forewarn")
 
 
 def listed_events(
-    table: Table, config: Config, columns: Columns, readings: Readings, laps: Ints, clock: Clock
+    table: Table,
+    config: Config,
+    columns: Columns,
+    readings: Readings,
+    clock_epochs: Ints,
+    clock: Clock,
 ) -> list[Event]:
     """`columns` are the history's, which the list may share."""
     names = readings.names
@@ -37,14 +42,14 @@ def listed_events(
     alike = {_plain(name): name for name in names}
     taken: dict[object, tuple[int, Event]] = {}
     omitted: list[tuple[int, str, str]] = []
-    restarts = laps.any()
+    restarts = clock_epochs.any()
     for row, (written, fields) in rows.items():
         try:
             event = parse_event(known.get(written, written), fields, clock)
         except ValueError as error:
             omitted.append((row, "not a valid event", str(error)))
             continue
-        # In another lap the same stamp would be another event.
+        # In another clock epoch the same stamp would be another event.
         key = (event.machine, event.id) if event.id else row if restarts else event
         if clock.wall and ":" not in fields.get("time", ":"):
             omitted.append((row, "a counter, where the readings have dates", fields["time"]))
@@ -64,7 +69,7 @@ def listed_events(
             events[event.machine].append(event)
     _check_dates([event for _, event in taken.values()], readings.time)
     lap_ends: dict[str, list[float]] = defaultdict(list)
-    for last in np.flatnonzero(_last_of_lap(readings, laps)):
+    for last in np.flatnonzero(_last_of_lap(readings, clock_epochs)):
         lap_ends[names[readings.machine[last]]].append(float(readings.time[last]))
     return [event for name in events for event in _in_laps(events[name], lap_ends[name])]
 
@@ -88,9 +93,9 @@ def failure_marks(table: Table, column: str, config: Config) -> Flags:
     return marks | (np.abs(numbers) > 0)
 
 
-def marked_failures(broken: Flags, readings: Readings, laps: Ints) -> list[Event]:
+def marked_failures(broken: Flags, readings: Readings, clock_epochs: Ints) -> list[Event]:
     """Several marked rows running are one failure, and the rest of them its downtime."""
-    last = _last_of_lap(readings, laps)
+    last = _last_of_lap(readings, clock_epochs)
     goes_on = broken & np.append(broken[1:], False) & ~last
     starts = np.flatnonzero(broken & ~np.append(False, goes_on[:-1]))
     ends = np.flatnonzero(broken & ~goes_on)
@@ -100,15 +105,15 @@ def marked_failures(broken: Flags, readings: Readings, laps: Ints) -> list[Event
             "failure",
             float(readings.time[start]),
             end=float(readings.time[end]) if end > start else None,
-            lap=int(laps[start]),
+            clock_epoch=int(clock_epochs[start]),
         )
         for start, end in zip(starts, ends, strict=True)
     ]
 
 
-def final_failures(readings: Readings, laps: Ints) -> list[Event]:
-    """One at each lap's last running row. What a stopped machine logs after it is downtime."""
-    broken = _last_of_lap(readings, laps)
+def final_failures(readings: Readings, clock_epochs: Ints) -> list[Event]:
+    """One at each clock epoch's last running row. What a stopped machine logs after it is downtime."""
+    broken = _last_of_lap(readings, clock_epochs)
     stops = np.flatnonzero(broken) + 1
     for start, stop in zip(np.append(0, stops[:-1]), stops, strict=True):
         stopped = _rows_stopped(readings.values[max(start, stop - _RECENT_ROWS) : stop])
@@ -116,7 +121,7 @@ def final_failures(readings: Readings, laps: Ints) -> list[Event]:
     log.info("--run-to-failure: assuming %d failures, each at a last running row", len(stops))
     if after := broken.sum() - len(stops):
         log.info("%d later rows read as if the machine had stopped, and are downtime", after)
-    return marked_failures(broken, readings, laps)
+    return marked_failures(broken, readings, clock_epochs)
 
 
 def _check_dates(events: list[Event], time: Floats) -> None:
@@ -156,22 +161,26 @@ def _rows_stopped(values: Floats) -> int:
     return 0 if gradual else count
 
 
-def _last_of_lap(readings: Readings, laps: Ints) -> Flags:
-    return np.append((np.diff(readings.machine) != 0) | (np.diff(laps) != 0), True)
+def _last_of_lap(readings: Readings, clock_epochs: Ints) -> Flags:
+    return np.append((np.diff(readings.machine) != 0) | (np.diff(clock_epochs) != 0), True)
 
 
 def _in_laps(events: list[Event], lap_ends: list[float]) -> list[Event]:
-    """Where a counter restarts, a list in time order goes with the laps that end nearest."""
+    """Where a counter restarts, a list in time order goes with the clock epochs that end nearest."""
     placed: list[Event] = []
     for event in events:
         time, first = event.time or 0.0, 0
         if placed:
             before = placed[-1]
             again = time == before.time and event.kind == before.kind and not event.id
-            first = min((before.lap or 0) + (time < (before.time or 0) or again), len(lap_ends) - 1)
+            first = min(
+                (before.clock_epoch or 0) + (time < (before.time or 0) or again), len(lap_ends) - 1
+            )
         if event.kind == "inspection":
-            lap = next((k for k in range(first, len(lap_ends)) if lap_ends[k] >= time), first)
+            clock_epoch = next(
+                (k for k in range(first, len(lap_ends)) if lap_ends[k] >= time), first
+            )
         else:
-            lap = min(range(first, len(lap_ends)), key=lambda k: abs(lap_ends[k] - time))
-        placed.append(replace(event, lap=lap))
+            clock_epoch = min(range(first, len(lap_ends)), key=lambda k: abs(lap_ends[k] - time))
+        placed.append(replace(event, clock_epoch=clock_epoch))
     return placed

@@ -47,7 +47,7 @@ def load_history(
         labelling.failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
     )
     rows, clock = reader.read(config.zone, marks)
-    readings, laps, marks = _tidied(rows.readings, expected), rows.laps, rows.marks
+    readings, clock_epochs, marks = _tidied(rows.readings, expected), rows.clock_epochs, rows.marks
     extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
     if labels.failure_column and not failure:
         readings, state = _failure_tag(readings, labels.failure_column, table)
@@ -58,12 +58,12 @@ def load_history(
     events: list[Event] = []
     if event_list is not None:
         events = labelling.listed_events(
-            event_list, config, reader.columns(), readings, laps, clock
+            event_list, config, reader.columns(), readings, clock_epochs, clock
         )
     elif labels.failure_column:
-        events = labelling.marked_failures(marks, readings, laps)
+        events = labelling.marked_failures(marks, readings, clock_epochs)
     elif labels.run_to_failure:
-        events = labelling.final_failures(readings, laps)
+        events = labelling.final_failures(readings, clock_epochs)
 
     signal = {fold(name): name for name in readings.signals}
     asked = [table.find(name) or name for name in table.settings.context]
@@ -83,7 +83,9 @@ def load_history(
     for role, text in roles.items():
         log.info("  %-8s %s", f"{role}:", text)
     account = Account(roles, extents)
-    history = History(readings, laps, events, clock, reader.columns(context), units, account)
+    history = History(
+        readings, clock_epochs, events, clock, reader.columns(context), units, account
+    )
     if restarts := history.restarts:
         log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
     for each in (table, event_list):

@@ -20,10 +20,10 @@ _CHUNK = 200_000
 
 @dataclass(slots=True)
 class Rows:
-    """Readings by machine, lap and time."""
+    """Readings by machine, clock epoch and time."""
 
     readings: Readings
-    laps: Ints
+    clock_epochs: Ints
     marks: Flags  # where the failure column is set
     held: set[str] = field(default_factory=set)  # signals carried into rows that lack them
 
@@ -33,19 +33,19 @@ def join_long(db: Database, samples: Samples, wall: bool, age: float | None) -> 
     user's limit, if any."""
     machines, signals, columns = samples.machines, samples.signals, samples.columns
     series = columns.pop("machine") * len(signals) + columns.pop("signal")
-    order, laps = time_order(
+    order, clock_epochs = time_order(
         np.repeat(machines, len(signals)).tolist(), series, columns["time"], wall
     )
     series = series[order]
     for name in columns:
         columns[name] = columns[name][order]
     del order
-    most_laps = int(laps.max()) + 1
-    columns["track"] = series // len(signals) * most_laps + laps
+    most_laps = int(clock_epochs.max()) + 1
+    columns["track"] = series // len(signals) * most_laps + clock_epochs
     columns["signal"] = (series % len(signals)).astype(np.int32)
     starts = np.flatnonzero(np.diff(series, prepend=-1, append=-1))
     twice = int(((np.diff(columns["time"]) == 0) & (np.diff(series) == 0)).sum())
-    del series, laps
+    del series, clock_epochs
 
     db.register("unsorted", dict(columns))
     db.execute("""
@@ -54,10 +54,10 @@ def join_long(db: Database, samples: Samples, wall: bool, age: float | None) -> 
         FROM (SELECT *, row_number() OVER () AS place FROM unsorted) ORDER BY track, time, place""")
     db.unregister("unsorted")
     stamps = np.zeros(len(machines), np.int64)
-    for track, count in db.sql(
+    for series_id, count in db.sql(
         "SELECT track, count(DISTINCT time) FROM sorted GROUP BY 1"
     ).fetchall():
-        stamps[track // most_laps] += count
+        stamps[series_id // most_laps] += count
     ages = np.full((len(machines), len(signals)), age or 0.0)
     for start, stop in pairwise(starts if age is None else ()):
         machine, signal = columns["track"][start] // most_laps, columns["signal"][start]
@@ -70,9 +70,9 @@ def join_long(db: Database, samples: Samples, wall: bool, age: float | None) -> 
     def chunks() -> Iterator[Values]:
         for start in range(0, starts[-1], _CHUNK):
             query = f"FROM sorted WHERE rowid >= {start} AND rowid < {start + _CHUNK}"
-            track, time, signal, value = map(np.asarray, db.sql(query).fetchnumpy().values())
-            limit = ages[track // most_laps, signal]
-            yield Values(track, time, signals, signal.astype(np.int64), value, limit)
+            series_id, time, signal, value = map(np.asarray, db.sql(query).fetchnumpy().values())
+            limit = ages[series_id // most_laps, signal]
+            yield Values(series_id, time, signals, signal.astype(np.int64), value, limit)
 
     room = np.empty((stamps.sum() + twice, len(signals)))
     return _assembled(
@@ -84,8 +84,8 @@ def join_wide(rows: Rows, filled: Callable[[int], Flags], age: float | None) -> 
     """For a table with sparse columns, which it overwrites. `filled` gives a column's cells that
     were not empty: one that says `Bad` ends a value, where an empty one lets it stand."""
     readings, signals = rows.readings, rows.readings.signals
-    most_laps = int(rows.laps.max()) + 1
-    track = readings.machine * most_laps + rows.laps
+    most_laps = int(rows.clock_epochs.max()) + 1
+    series_id = readings.machine * most_laps + rows.clock_epochs
     said = np.column_stack([filled(column) for column in range(len(signals))])
     ages = np.full((len(readings.names), len(signals)), age or 0.0)
     starts = np.flatnonzero(np.diff(readings.machine, prepend=-1, append=-1))
@@ -102,9 +102,9 @@ def join_wide(rows: Rows, filled: Callable[[int], Flags], age: float | None) -> 
             row, signal = np.nonzero(said[start : start + step])
             row += start
             value, limit = readings.values[row, signal], ages[readings.machine[row], signal]
-            yield Values(track[row], readings.time[row], signals, signal, value, limit)
+            yield Values(series_id[row], readings.time[row], signals, signal, value, limit)
 
-    marked = track[rows.marks] + 1j * readings.time[rows.marks]
+    marked = series_id[rows.marks] + 1j * readings.time[rows.marks]
     # Joining makes no more rows than it has read, so none is overwritten before its turn.
     return _assembled(chunks(), readings, most_laps, marked, ages)
 
@@ -116,9 +116,9 @@ def _blank(rows: int) -> tuple[Ints, Floats]:
 def _assembled(
     chunks: Iterable[Values], room: Readings, most_laps: int, marked: np.ndarray, ages: Floats
 ) -> Rows:
-    """To the assembler each lap is a machine, so that nothing is held over a restart."""
-    tracks, count = [str(track) for track in range(len(room.names) * most_laps)], 0
-    for batch in assemble_sorted(chunks, tracks):
+    """To the assembler each clock epoch is a machine, so that nothing is held over a restart."""
+    series_ids, count = [str(series_id) for series_id in range(len(room.names) * most_laps)], 0
+    for batch in assemble_sorted(chunks, series_ids):
         rows = slice(count, count := count + len(batch))
         room.machine[rows] = np.array(batch.names, np.int64)[batch.machine]
         room.time[rows] = batch.time
@@ -128,7 +128,7 @@ def _assembled(
         # A marked row with no good value makes no reading; then the one before takes the mark.
         before = np.searchsorted(readings.machine + 1j * readings.time, marked, "right") - 1
         marks[before[readings.machine[before] == marked.real]] = True
-    laps = readings.machine % most_laps
+    clock_epochs = readings.machine % most_laps
     readings.machine[:] //= most_laps
     held = {name for name, limits in zip(room.signals, ages.T, strict=True) if limits.any()}
-    return Rows(readings, laps, marks, held)
+    return Rows(readings, clock_epochs, marks, held)

@@ -103,7 +103,7 @@ class Reader:
         self._need(signals)
         kept, time = np.flatnonzero(self._kept), self._stamps.in_zone(clock.zone, machine)
         del self._stamps
-        order, laps = time_order(machines, machine[kept], time[kept], clock.wall)
+        order, clock_epochs = time_order(machines, machine[kept], time[kept], clock.wall)
         order = kept[order]
         del kept
         machine, time, marks = machine[order], time[order], marks[order]
@@ -119,7 +119,7 @@ class Reader:
             del found
             if not sparse and self.extents[name].count < 0.6 * len(order):
                 sparse = is_sparse(table.said(name)[order], machine)
-        rows = Rows(Readings(machines, machine, time, signals, values), laps, marks)
+        rows = Rows(Readings(machines, machine, time, signals, values), clock_epochs, marks)
         if not sparse:
             return rows
         return join_wide(rows, lambda column: table.said(signals[column])[order], age)

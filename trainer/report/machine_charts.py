@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.core.arrays import Floats
 from edge.core.rows import Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.scorecard.alert_level import OUTCOMES
 from trainer.fit.timeseries import SeriesFit
 from trainer.report import curves
@@ -103,14 +103,14 @@ def drift_map(fit: SeriesFit, names: Sequence[str]) -> list[Chart]:
     def risk_at(points: Floats) -> Floats:
         age = np.arange(0, _HEALTHY_HORIZONS + _DRIFTING_HORIZONS, 1 / _STEPS_PER_HORIZON)
         drift = ((age - _HEALTHY_HORIZONS) / (age[-1] - _HEALTHY_HORIZONS)).clip(0, 1)
-        machine, memory = np.arange(len(points)), np.zeros((len(points), features.memory_width))
+        machine, memory = np.arange(len(points)), np.zeros((len(points), features.state_width))
         for when, share in zip(age * study.horizon, drift, strict=True):
             now = np.tile(healthy, (len(points), 1))
             if share:
                 now[:, contexts:] = np.nan  # the features fill in how the others follow
                 now[:, columns] = healthy[columns] + share * (points - healthy[columns])
             rows = Rows(machine, machine, np.full(len(now), when), features.recipe.signals, now)
-            inputs = features.update(rows, Runs(machine), memory)
+            inputs = features.update(rows, Segments(machine), memory)
         return fit.model.predict(inputs)[0]
 
     inputs, units = study.judged.inputs, fit.model.manifest.units

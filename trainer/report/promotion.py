@@ -103,7 +103,7 @@ _ROWS = "Failures caught", "False alerts", "Median lead time", "Cost"
 
 def _column(side: Side, comparison: Comparison) -> tuple[str, ...]:
     caught = share("", int(side.caught.sum()), int(side.missed.sum()))
-    wall = comparison.current.model.manifest.pace.wall
+    wall = comparison.current.model.manifest.time_base.wall
     return (
         f"{caught.value} ({caught.note})",
         f"{side.false.sum():,}",
@@ -118,16 +118,16 @@ def _costs(side: Side, miss_cost: float) -> Floats:
 
 def _caveats(comparison: Comparison, old: Side, new: Side) -> list[str]:
     current, settings, said = comparison.current, comparison.settings, []
-    pace = current.model.manifest.pace
+    time_base = current.model.manifest.time_base
     if current.kind != FAILURE_RISK:
         said.append(f"The current model is graded on its {current.kind} alerts.")
     if len(comparison.sides) > 1:
         before, after = (
-            _costs(s, settings.miss_cost).sum() for s in comparison.sides[pace.horizon]
+            _costs(s, settings.miss_cost).sum() for s in comparison.sides[time_base.horizon]
         )
         said.append(
             f"Both are graded by the new horizon, {settings.horizon}. By the current model's own, "
-            f"{Duration(pace.horizon, pace.wall)}, it costs {before:g} and the new one {after:g}."
+            f"{Duration(time_base.horizon, time_base.wall)}, it costs {before:g} and the new one {after:g}."
         )
     if current.lacking:
         said.append(

@@ -19,7 +19,7 @@ _COUNTS = 1000
 
 def findings_of(fit: SeriesFit) -> Findings:
     study, contest, manifest = fit.study, fit.contest, fit.model.manifest
-    settings, wall, rule = study.settings, manifest.pace.wall, manifest.rule
+    settings, wall, rule = study.settings, manifest.time_base.wall, manifest.rule
     records = {id(e): _record(e, settings.miss_cost) for e in (contest.threshold, *contest.entries)}
     chosen, leads = records[id(contest.chosen)], contest.chosen.alerts.leads
     exposure = max(fit.grader.watched, study.horizon) / (MONTH_S if wall else _COUNTS)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge.core.errors import UserError
+from edge.model.inference import Graph
 
 
 @contextmanager
@@ -33,3 +34,14 @@ def protect(inputs: list[Path], *outputs: Path | None) -> None:
             raise UserError(f"{output} is a folder; name the file to write")
         if any(output.resolve() == path.resolve() for path in inputs):
             raise UserError(f"{output} is also an input; write to another file")
+
+
+def write_model(model: Graph, report: str, out: Path) -> str:
+    with replacing(out) as model_file, replacing(report_path(out)) as report_file:
+        report_file.write_text(report, "utf-8", errors="replace")
+        model_file.write_bytes(model.content)
+    return f"Wrote {out} (model {model.id}) and its report, {report_path(out)}."
+
+
+def report_path(model: Path) -> Path:
+    return model.with_name(f"{model.name if model.suffix == '.html' else model.stem}.html")

@@ -8,7 +8,7 @@ import numpy as np
 from edge.core.alerts import ANOMALY, Explanation
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from edge.detectors.anomaly import state_layout as at
 from edge.detectors.anomaly.baseline import fit
 from edge.detectors.anomaly.pretrained import lend
@@ -16,7 +16,7 @@ from edge.detectors.anomaly.reasons import explanation
 from edge.detectors.anomaly.sampling import Samples, sample
 from edge.detectors.anomaly.scoring import CLEAR_AT, RAISE_AT, judge
 from edge.detectors.anomaly.sums import add_up
-from edge.detectors.base import Evidence, Notes
+from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.model.inference import NormalModel
 
@@ -42,8 +42,10 @@ class _Shown(NamedTuple):
         )
 
 
-class Anomaly:
-    kind, critical_at = ANOMALY, 0.8
+class AnomalyDetector(Detector):
+    id = kind = ANOMALY
+    critical_at = 0.8
+    graded = charted = relearns = True
 
     def __init__(
         self,
@@ -57,19 +59,19 @@ class Anomaly:
         self._period, self._context, self._units = learn.amount, tuple(context), units
         self._guess_stops, self._trained = guess_stops, trained
         self.model = trained.id if trained else None
-        self.basis: object = learn, self._context, self.model
-        self.rule = Rule(
+        self.state_key = learn, self._context, self.model
+        self.rule = AlarmRule(
             RAISE_AT, CLEAR_AT, _RAISE_AFTER * learn.amount, _CLEAR_AFTER * learn.amount
         )
-        self.memory_width, self.signal_width = at.widths(len(context) + 1)
+        self.state_width, self.signal_width = at.widths(len(context) + 1)
 
-    def assess(self, batch: Batch, notes: Notes) -> Evidence:
+    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
         tables = at.Tables.of(notes, len(self._context) + 1)
         if self._trained:
             lend(self._trained, batch, tables)
-        lives, runs = tables.lives, batch.runs
+        lives, segments = tables.lives, batch.segments
         samples = sample(
-            batch.values, self.conditions(batch), self._spent(batch, lives), runs, tables
+            batch.values, self.conditions(batch), self._spent(batch, lives), segments, tables
         )
         early = samples.progress < 1
         if early.any():
@@ -86,23 +88,17 @@ class Anomaly:
         shown = before = stored[samples.life]
         if shown.size:
             score[samples.row], shown = judge(samples, tables, self._guess_stops)
-        learning = ~runs.latest(is_sample, is_sample, learned, False)
-        score = runs.latest(is_sample, score, lives[:, at.SCORE], np.nan)
+        learning = ~segments.latest(is_sample, is_sample, learned, False)
+        score = segments.latest(is_sample, score, lives[:, at.SCORE], np.nan)
         score[learning] = np.nan
-        runs.store(score, lives[:, at.SCORE])
-        return Evidence(score, inputs=_Shown(samples, shown, before, stored), learning=learning)
-
-    def remember(self, batch: Batch, notes: Notes) -> None:
-        self.assess(batch, notes)
+        segments.store(score, lives[:, at.SCORE])
+        return Evidence(score, details=_Shown(samples, shown, before, stored), learning=learning)
 
     def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
         return [
-            explanation(evidence.inputs.at(row, life), batch.signals_of(row), self._units)
-            for row, life in zip(which, batch.runs.machine[which], strict=True)
+            explanation(evidence.details.at(row, life), batch.signals_of(row), self._units)
+            for row, life in zip(which, batch.segments.key[which], strict=True)
         ]
-
-    def eased(self, score: float) -> str:
-        return "its signals are back to normal"
 
     def conditions(self, batch: Batch) -> Floats:
         """Condition by row: the context, then how lately the machine started."""
@@ -115,8 +111,8 @@ class Anomaly:
         return ~np.isin(batch.signal[lives if len(batch.signal) > 1 else [0]], context)
 
     def _spent(self, batch: Batch, lives: Floats) -> Floats:
-        time, runs = batch.rows.time, batch.runs
-        passed = time - runs.previous(time, lives[:, at.STAMP])
-        passed[runs.heads] *= lives[runs.machines, at.SAMPLED] > 0
-        runs.store(time, lives[:, at.STAMP])
+        time, segments = batch.rows.time, batch.segments
+        passed = time - segments.previous(time, lives[:, at.STAMP])
+        passed[segments.starts] *= lives[segments.keys, at.SAMPLED] > 0
+        segments.store(time, lives[:, at.STAMP])
         return np.column_stack([batch.step, passed]) / self._period

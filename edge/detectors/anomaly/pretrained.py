@@ -20,20 +20,22 @@ def kept(tables: at.Tables) -> tuple[Floats, Floats]:
 def lend(model: NormalModel, batch: Batch, tables: at.Tables) -> None:
     """Works once for each life, and again if it gains a signal. One that began with a repair or an
     order to learn again, later than the model's data did, is left to learn."""
-    lives, runs = tables.lives, batch.runs
+    lives, segments = tables.lives, batch.segments
     slots = (batch.signal != EMPTY).sum(axis=1) + 1
-    changed = (lives[:, at.LOADED] != slots)[runs.machines]
-    for row, life in zip(runs.heads[changed], runs.machines[changed], strict=True):
+    changed = (lives[:, at.LOADED] != slots)[segments.keys]
+    for row, life in zip(segments.starts[changed], segments.keys[changed], strict=True):
         number = model.machines.get(batch.machines[batch.rows.machine[row]])
         if number is None:
             continue
         fields = lives[life]
-        same_life = not batch.rows.lap[row] and batch.began[life] <= model.manifest.since[number]
+        same_life = (
+            not batch.rows.clock_epoch[row] and batch.began[life] <= model.manifest.since[number]
+        )
         if same_life and not fields[at.LOADED]:
             fields[[at.AGE, at.LEARNED]] = 1, _LENT
         if fields[at.LEARNED] == _LENT:
             _copy(model, number, batch.signals_of(row), tables, life)
-    lives[runs.machines, at.LOADED] = np.broadcast_to(slots, len(lives))[runs.machines]
+    lives[segments.keys, at.LOADED] = np.broadcast_to(slots, len(lives))[segments.keys]
 
 
 def _copy(model: NormalModel, number: int, names: list[str], tables: at.Tables, life: int) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.detectors.anomaly.state_layout import AGE, CLOCK, HEARD, LAST, SAMPLED, Tables
 
 TICKS = 499  # a prime, so that the samples fall in step with no cycle of the machine's
@@ -47,17 +47,17 @@ def is_recent(age: Floats) -> Flags:
 
 
 def sample(
-    values: Floats, conditions: Floats, spent: Floats, runs: Runs, tables: Tables
+    values: Floats, conditions: Floats, spent: Floats, segments: Segments, tables: Tables
 ) -> Samples:
     """`values` and `conditions` have a column per row. `spent` has a row for each: the running time
     and all the time since the last, in learning periods."""
     lives, spent = tables.lives, np.minimum(spent, LONGEST_STEP)
     stored = lives[:, CLOCK : AGE + 1]
     ticked = np.where(lives[:, SAMPLED] > 0, np.ceil((lives[:, AGE] + _NUDGE) * TICKS), 0)
-    clock, progress = runs.accumulate(np.ones((len(spent), 1)), spent, stored).T + _NUDGE
+    clock, progress = segments.accumulate(np.ones((len(spent), 1)), spent, stored).T + _NUDGE
     tick = np.ceil(progress * TICKS)
-    rows = np.flatnonzero(tick > runs.previous(tick, ticked))
-    life, taken = runs.machine[rows], Runs(runs.machine[rows])
+    rows = np.flatnonzero(tick > segments.previous(tick, ticked))
+    life, taken = segments.key[rows], Segments(segments.key[rows])
     steps = clock[rows] - taken.previous(clock[rows], lives[:, SAMPLED])
     taken.store(clock[rows], lives[:, SAMPLED])
     return Samples(
@@ -66,13 +66,13 @@ def sample(
         clock[rows],
         progress[rows],
         steps,
-        *_hold(values, clock, rows, runs, tables.signals),
-        *_hold(conditions, clock, rows, runs, tables.conditions),
+        *_hold(values, clock, rows, segments, tables.signals),
+        *_hold(conditions, clock, rows, segments, tables.conditions),
     )
 
 
 def _hold(
-    values: Floats, clock: Floats, rows: Ints, runs: Runs, notes: Floats
+    values: Floats, clock: Floats, rows: Ints, segments: Segments, notes: Floats
 ) -> tuple[Floats, Floats]:
     """Each series' latest value at `rows`, and its age."""
     present = np.abs(values) < _LARGEST
@@ -85,11 +85,11 @@ def _hold(
         gaps = np.flatnonzero(~present)
         series, row = np.divmod(gaps, len(clock))
         source = known[gaps - np.arange(len(gaps))] - series * len(clock)
-        life = runs.machine[row]
-        here = (source >= 0) & (runs.machine[source := np.maximum(source, 0)] == life)
+        life = segments.key[row]
+        here = (source >= 0) & (segments.key[source := np.maximum(source, 0)] == life)
         last[row, series] = np.where(here, values[series, source], notes[life, series, LAST])
         heard[row, series] = np.where(here, clock[source], notes[life, series, HEARD])
-    runs.store(last, notes[..., LAST])
-    runs.store(heard, notes[..., HEARD])
+    segments.store(last, notes[..., LAST])
+    segments.store(heard, notes[..., HEARD])
     heard = heard[rows]
     return last[rows], np.where(heard > 0, clock[rows, None] - heard, np.inf)

@@ -4,7 +4,7 @@
 import numpy as np
 
 from edge.core.arrays import Flags, Floats
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.detectors.anomaly import state_layout as at
 from edge.detectors.anomaly.sampling import Samples, is_recent
 
@@ -23,7 +23,7 @@ _COLD = 1 / 30  # of the learning period, after a stop that was only guessed
 
 def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Floats, Floats]:
     """Each sample's score, and what is SHOWN of each of its signals."""
-    runs, life, notes = Runs(samples.life), samples.life, tables.signals
+    segments, life, notes = Segments(samples.life), samples.life, tables.signals
     mean, scatter, width, partner, correlation = np.moveaxis(notes[life, :, at.FITTED], 2, 0).copy()
     offset, excess, doubt, beyond = _conditions(samples, tables.conditions[life])
     slopes = notes[life, :, at.SLOPES]
@@ -35,8 +35,8 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
         still, stored = _stands_still(samples.values, mean, scatter, usable), tables.lives
         usual = np.abs(tables.conditions[life, :, at.USUAL])
         still |= ~judged & (np.abs(samples.conditions) < _NEARLY_ZERO * usual).any(axis=1)
-        warm_at = runs.latest(still, samples.clock + _COLD, stored[:, at.WARM_AT], 0)
-        runs.store(warm_at, stored[:, at.WARM_AT])
+        warm_at = segments.latest(still, samples.clock + _COLD, stored[:, at.WARM_AT], 0)
+        segments.store(warm_at, stored[:, at.WARM_AT])
         judged &= samples.clock > warm_at
     strange = np.clip(beyond, 1, _FURTHEST) ** 2
     current = usable & (samples.ages < _CURRENT)
@@ -47,7 +47,7 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     # Beyond the conditions that were seen, the truth may bend away from the line by as much again.
     band = np.einsum("isc,ic->is", np.abs(slopes), excess) / unit
     band += np.maximum(width, 1) * (doubt * strange)[:, None]  # a later slot holds zeros
-    shift, spread = _settle(off, band, trust * samples.step[:, None], runs, notes)
+    shift, spread = _settle(off, band, trust * samples.step[:, None], segments, notes)
     off, band = off - shift, band * spread
 
     # Two signals may each stay in their band, and yet stop moving together.
@@ -59,12 +59,12 @@ def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Float
     out = np.maximum(alone, apart)
 
     weight = trust * np.minimum(samples.step / _SMOOTHING, _MOST_WEIGHT)[:, None]
-    level = _average(out / (out + 1 / RAISE_AT - 1), weight, runs, notes[..., at.LEVEL])
+    level = _average(out / (out + 1 / RAISE_AT - 1), weight, segments, notes[..., at.LEVEL])
     paired = (apart > alone) & (alone < 1)
     expected += scatter * (shift + paired * implied)
     shown = np.stack([level, samples.values, expected, np.where(paired, partner, -1)], axis=2)
-    runs.store(shown, notes[..., at.SHOWN])
-    return _score(level, usable, judged, samples, runs, tables.lives), shown
+    segments.store(shown, notes[..., at.SHOWN])
+    return _score(level, usable, judged, samples, segments, tables.lives), shown
 
 
 def _conditions(samples: Samples, notes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -88,29 +88,29 @@ def _stands_still(values: Floats, mean: Floats, scatter: Floats, usable: Flags) 
 
 
 def _settle(
-    off: Floats, band: Floats, weight: Floats, runs: Runs, notes: Floats
+    off: Floats, band: Floats, weight: Floats, segments: Segments, notes: Floats
 ) -> tuple[Floats, Floats]:
     """One period gives a rough normal, so readings inside the band go on refining it. They can
     shift it and spread its band only so far, and a fault outgrows that."""
     inside = np.abs(off) < band
     shift = _average(
-        inside * off.clip(-_MOST_SHIFT, _MOST_SHIFT), weight, runs, notes[..., at.SHIFT]
+        inside * off.clip(-_MOST_SHIFT, _MOST_SHIFT), weight, segments, notes[..., at.SHIFT]
     )
     size = np.abs(off - shift)
     excess = (size < band) * (np.minimum(size / _USUAL_SIZE, _MOST_SPREAD) - 1)
-    return shift, 1 + np.maximum(_average(excess, weight, runs, notes[..., at.SPREAD]), 0)
+    return shift, 1 + np.maximum(_average(excess, weight, segments, notes[..., at.SPREAD]), 0)
 
 
-def _average(terms: Floats, weight: Floats, runs: Runs, stored: Floats) -> Floats:
-    return runs.accumulate(1 - weight, weight * terms, stored)
+def _average(terms: Floats, weight: Floats, segments: Segments, stored: Floats) -> Floats:
+    return segments.accumulate(1 - weight, weight * terms, stored)
 
 
 def _score(
-    level: Floats, usable: Flags, judged: Flags, samples: Samples, runs: Runs, lives: Floats
+    level: Floats, usable: Flags, judged: Flags, samples: Samples, segments: Segments, lives: Floats
 ) -> Floats:
     score = np.where(usable, level, -1).max(axis=1)
-    last_judged = runs.latest(judged, samples.clock, lives[:, at.JUDGED], 0)
-    runs.store(last_judged, lives[:, at.JUDGED])
+    last_judged = segments.latest(judged, samples.clock, lives[:, at.JUDGED], 0)
+    segments.store(last_judged, lives[:, at.JUDGED])
     # A signal that went missing while it was out has not come back to normal.
     unheard = (score < RAISE_AT) & (~usable & (level >= RAISE_AT)).any(axis=1)
     stale = (last_judged == 0) | ~is_recent(samples.clock - last_judged)

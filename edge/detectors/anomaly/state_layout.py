@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from edge.core.arrays import Floats
-from edge.detectors.base import Notes
+from edge.detectors.base import DetectorState
 
 PARTS = 8  # of the learning period, summed apart
 NEIGHBOURS = 7  # a signal is compared with those this many slots away, at most
@@ -46,8 +46,8 @@ class Tables:
     signals: Floats  # life by slot by field
 
     @classmethod
-    def of(cls, notes: Notes, conditions: int) -> Self:
-        own = notes.own
+    def of(cls, notes: DetectorState, conditions: int) -> Self:
+        own = notes.machine
         each = own[:, COUNTS.stop :].reshape(len(own), conditions, -1)
         return cls(own[:, : COUNTS.stop], each, notes.signals)
 

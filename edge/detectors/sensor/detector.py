@@ -1,6 +1,5 @@
 """The `sensor` alert: a signal that is stuck, out of range or missing."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,9 +11,9 @@ from edge.config.section import several
 from edge.core.alerts import SENSOR, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
-from edge.core.hysteresis import Rule
+from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
-from edge.detectors.base import Evidence, Notes
+from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.detectors.channels import MAX_SLOTS
 from edge.detectors.running_stats import LARGEST, Trails, cells
@@ -29,8 +28,6 @@ _CLEAR_DELAYS = 6
 _NEVER_SENT = 30  # rows
 _SPOKESMEN = 5  # machines that tell of a signal that the whole fleet lacks
 
-log = logging.getLogger("forewarn")
-
 
 @dataclass(frozen=True, slots=True)
 class _Findings:
@@ -39,10 +36,12 @@ class _Findings:
     unsent: Flags | None  # row by expected signal
 
 
-class SensorCheck:
-    kind, critical_at, memory_width, signal_width = SENSOR, 2.0, 1, habits.WIDTH
-    model: str | None = None
-    basis: object = None  # the settings change only what is made of the notes
+class SensorDetector(Detector):
+    id = kind = SENSOR
+    state_width, signal_width, relearns = 1, habits.WIDTH, True
+    group_text = (
+        "many machines have lost the same sensors: {signals}. Check what they share, such as a PLC."
+    )
 
     def __init__(
         self, settings: Sensors, learn: Duration, expected: Sequence[str], units: Mapping[str, str]
@@ -51,19 +50,20 @@ class SensorCheck:
         self._patience = _PATIENCE * learn.amount
         if (delay := delay_of(settings, "sensors", learn.wall)) is None:
             delay = min(self._patience, _MOST_DELAY_S) if learn.wall else self._patience
-        self.rule = Rule(0.5, 0.25, delay, _CLEAR_DELAYS * delay)
+        self.rule = AlarmRule(0.5, 0.25, delay, _CLEAR_DELAYS * delay)
         ignored = [matcher(pattern) for pattern in several(settings.ignore)]
         self._watched = cache(lambda name: not any(fits(name) for fits in ignored))
         self._ignores, self._ranges, self._units = bool(ignored), settings.ranges, units
         self._expected = [name for name in expected if self._watched(name)]
-        self._logged: set[str] = set()
 
-    def assess(self, batch: Batch, notes: Notes) -> Evidence:
-        rows = Trails(batch.runs, notes.own[:, None]).carry(0, np.ones((len(batch), 1)))[:, 0]
+    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
+        rows = Trails(batch.segments, notes.machine[:, None]).carry(0, np.ones((len(batch), 1)))[
+            :, 0
+        ]
         values = np.clip(batch.values.T, -LARGEST, LARGEST, order="C")
         # Once a rule has told a stop from running, no row that it lets through is a stop.
         may_stop = np.isinf(batch.uptime)
-        found = habits.follow(Trails(batch.runs, notes.signals), values, rows, may_stop)
+        found = habits.follow(Trails(batch.segments, notes.signals), values, rows, may_stop)
         fault, fresh = faults.find(found, rows, self._bounds(batch))
         if self._ignores:
             fault *= (batch.by_slot(self._watched).T == 1) | (fault == OUT_OF_RANGE)
@@ -82,7 +82,7 @@ class SensorCheck:
         if unsent is not None:
             score[unsent.any(axis=1)] = 1
             causes += unsent.sum(axis=1)
-        return Evidence(score, inputs=_Findings(found, fault, unsent), causes=causes)
+        return Evidence(score, details=_Findings(found, fault, unsent), causes=causes)
 
     def impossible(self, signal: str, values: Floats) -> Flags:
         valid = self._ranges.get(signal)
@@ -93,13 +93,10 @@ class SensorCheck:
             found |= faults.placeholders(values)
         return found
 
-    def remember(self, batch: Batch, notes: Notes) -> None:
-        self.assess(batch, notes)
-
     def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        return [self._explain(batch, evidence.inputs, row) for row in which.tolist()]
+        return [self._explain(batch, evidence.details, row) for row in which.tolist()]
 
-    def eased(self, score: float) -> str:
+    def clear_reason(self, score: float) -> str:
         return "its sensors read soundly again"
 
     def _bounds(self, batch: Batch) -> tuple[Floats, Floats] | None:
@@ -119,15 +116,13 @@ class SensorCheck:
         numbers = np.array([known.get(name, -2) for name in self._expected])
         if sent.all() and (batch.signal == numbers[:, None, None]).any(axis=2).all():
             return None
-        slots = batch.signal[batch.runs.machine] if len(batch.signal) > 1 else batch.signal
+        slots = batch.signal[batch.segments.key] if len(batch.signal) > 1 else batch.signal
         has = np.where(sent > 0, slots, -1)
         unsent = np.column_stack([(has != number).all(axis=1) for number in numbers])
         overdue = (rows >= _NEVER_SENT) & (batch.worked >= self._patience)
         unsent &= (overdue & (np.count_nonzero(sent, axis=1) < MAX_SLOTS))[:, None]
         for name in np.compress((numbers < 0) & unsent.any(axis=0), self._expected).tolist():
-            if name not in self._logged:
-                self._logged.add(name)
-                log.warning("no machine has sent %s, which a model needs", name)
+            batch.warn(f"no machine has sent {name}, which a model needs")
         unsent &= (numbers >= 0) | (batch.rows.machine < _SPOKESMEN)[:, None]
         return unsent
 

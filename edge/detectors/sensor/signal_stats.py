@@ -58,12 +58,12 @@ class Rests:
         """It eased to an end of its scale, or it is at or near zero while the machine stands."""
         gait, value, step = Gait(*self.gait(at)), values[at], steps[at]
         gently = ~gait.jumped(step) | (np.abs(step) <= _NEAR * value)
-        eased = ((value == 0) | (value == FULL)) & gently & ~gait.centred
+        clear_reason = ((value == 0) | (value == FULL)) & gently & ~gait.centred
         row, slot = cells(values[at[0]] == 0)
         stands = np.bincount(row, self.stopped((at[0][row], slot))[0], len(value)) > 0
         low = ~gait.jumped(value) | (np.abs(value) < np.abs(step))
         own = self.stopped(at)[0] > 0
-        rests: Flags = eased | np.where(value == 0, own, stands & low)
+        rests: Flags = clear_reason | np.where(value == 0, own, stands & low)
         return rests
 
 

@@ -9,7 +9,7 @@ import pytest
 from edge.config.config import Config
 from edge.core.events import Event
 from edge.core.readings import Readings
-from edge.engine.pipeline import load_kit
+from edge.engine.pipeline import load_pipeline
 from edge.engine.status import STATUSES, in_service, statuses
 from edge.store.database import open_for_gateway
 from edge.store.journal import DurableEngine
@@ -30,9 +30,9 @@ class Day:
         self.db, self.rng, self.wall = db, np.random.default_rng(seed), wall
         self.turn, self.retained = 0, {}
         self.faults = np.zeros(len(NAMES), int)
-        self.durable = DurableEngine(db, Config().recording, self.kit())
+        self.durable = DurableEngine(db, Config().recording, self.pipeline())
 
-    def kit(self):
+    def pipeline(self):
         pick = self.rng.choice
         text = CONFIG.format(
             name=pick(["a", "b"]),
@@ -41,7 +41,7 @@ class Day:
             silent=pick(["true", "true", "false"]),
             high=pick([70, 80]),
         )
-        return load_kit(msgspec.convert(tomllib.loads(text), Config))
+        return load_pipeline(msgspec.convert(tomllib.loads(text), Config))
 
     def event(self):
         rng, now = self.rng, START + self.turn * TURN_S
@@ -93,7 +93,7 @@ def test_subscribers_know_what_is_open_and_nothing_stays_open_once_all_is_well(t
             for _ in range(day.rng.integers(12)):
                 day.step()
             if day.rng.random() < 0.1:
-                day.durable.change(day.kit())
+                day.durable.change(day.pipeline())
                 while day.durable.swapping:
                     day.durable.advance_swap()
                 day.durable.commit(START)

@@ -18,7 +18,7 @@ class Hall:
 
     def restart(self, listener):
         old = self.engine
-        self.engine = Engine(old.groups.all, old.pace, old.state, listener=listener)
+        self.engine = Engine(old.groups.all, old.time_base, old.state, listener=listener)
 
     def run(self, turns, no_air=(), no_hum=(), events=()):
         """A reading a minute. Returns what was said."""

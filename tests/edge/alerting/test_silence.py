@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.readings import Readings, no_readings
 from edge.engine.engine import Engine
@@ -18,7 +18,7 @@ class Floor:
         self.intervals, self.turn_s = np.array(intervals), turn_s
         self.names = [f"m{n}" for n in range(len(intervals))]
         self.phase = np.random.default_rng(0).integers(0, self.intervals // turn_s) * turn_s
-        self.engine = Engine([Group([], 86_400)], Pace(True, 86_400, 600), listener="@here")
+        self.engine = Engine([Group([], 86_400)], TimeBase(True, 86_400, 600), listener="@here")
         self.passed, self.alerts = 0, []
 
     def run(self, seconds, quiet=(), connected=True, events=()):
@@ -35,7 +35,7 @@ class Floor:
 
     def restart(self, listener):
         old = self.engine
-        self.engine = Engine(old.groups.all, old.pace, old.state, listener=listener)
+        self.engine = Engine(old.groups.all, old.time_base, old.state, listener=listener)
         return self
 
     def said(self):

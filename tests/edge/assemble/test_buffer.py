@@ -2,14 +2,14 @@ import numpy as np
 
 from edge.assemble import buffer as intake
 from edge.assemble.buffer import Arrivals
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.core.tag_values import Values
 from edge.engine.engine import Engine
 from edge.engine.state import State
 from edge.store.codec import pack, unpack
 from tests.rig.sources import NOW, rows_of
 
-PACE = Pace(True, 100, 1)
+PACE = TimeBase(True, 100, 1)
 
 
 def send(engine, *items, machine="m", now=NOW):

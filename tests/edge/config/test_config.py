@@ -4,7 +4,7 @@ import pytest
 
 from edge.config.load import load_config
 from edge.core.errors import UserError
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 
 
 def load(tmp_path, text, **flags):
@@ -61,9 +61,11 @@ def test_http_stays_on_loopback_by_default():
 
 def test_alert_settings_override_the_model_and_must_fit_it(tmp_path, plant):
     manifest = load_model(plant.model).manifest
-    rule = load(tmp_path, "[alerts]\nraise_at = 0.01\nclear_after = '2h'").alerts.rule(manifest)
+    rule = load(tmp_path, "[alerts]\nraise_at = 0.01\nclear_after = '2h'").alerts.rule(
+        manifest.rule, True
+    )
     assert rule.clear_at < rule.raise_at == 0.01
     assert (rule.raise_after, rule.clear_after) == (manifest.rule.raise_after, 7200)
     for text, said in {"clear_at = 1": "cannot flap", "raise_after = 3": "wall time"}.items():
         with pytest.raises(UserError, match=said):
-            load(tmp_path, f"[alerts]\n{text}").alerts.rule(manifest)
+            load(tmp_path, f"[alerts]\n{text}").alerts.rule(manifest.rule, True)

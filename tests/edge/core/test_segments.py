@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 
 
 @given(st.integers(0, 200), st.integers(1, 5), st.integers(0, 1000))
@@ -16,5 +16,5 @@ def test_the_scan_equals_a_plain_loop(rows, machines, seed):
     for row, m in enumerate(machine):
         expected[row] = ends[m] = inputs[row] + (0 if fresh[row] else decay[row] * ends[m])
 
-    assert Runs(machine, fresh).accumulate(decay, inputs, stored) == pytest.approx(expected)
+    assert Segments(machine, fresh).accumulate(decay, inputs, stored) == pytest.approx(expected)
     assert stored == pytest.approx(ends)

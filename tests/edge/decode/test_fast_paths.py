@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from edge.config.config import Config, Limits
+from edge.config.config import Config, LimitsConfig
 from edge.core.clock import Clock
 from edge.decode import mapping
 from edge.decode import typed_records as records
@@ -51,7 +51,7 @@ def plain_message(rng, oddness):
 
 def decoded(batches, max_signals):
     rejects, fallbacks, found = [], Counter(), []
-    config = Config(limits=Limits(signals=max_signals))
+    config = Config(limits=LimitsConfig(signals=max_signals))
     decoder = Decoder(config, Clock(True), lambda *_: 0, rejects.append, fallbacks)
     for messages in batches:
         tables, reports = decoder.decode(*zip(*messages, strict=True), START)
@@ -138,7 +138,7 @@ def columns(arrivals):
 
 def heard(story):
     rejects, fallbacks = [], Counter()
-    context = Context(Clock(True), Limits(), lambda *_: 0, rejects.append, fallbacks)
+    context = Context(Clock(True), LimitsConfig(), lambda *_: 0, rejects.append, fallbacks)
     (arrivals,) = host.Host(source_of("preset = 'sparkplug'"), context).decode(story, START)
     return columns(arrivals), rejects, fallbacks
 

@@ -7,27 +7,27 @@ import numpy as np
 
 from edge.config.config import Config
 from edge.core.clock import Duration
-from edge.core.event_time import Pace
+from edge.core.event_time import TimeBase
 from edge.core.readings import Readings
-from edge.core.running_rule import Running
-from edge.detectors.limits import Limits
-from edge.detectors.sensor.detector import SensorCheck
+from edge.core.run_condition import RunCondition
+from edge.detectors.limits import LimitDetector
+from edge.detectors.sensor.detector import SensorDetector
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
-from edge.engine.run_state import Duty
-from tests.rig.engine import NOW, Echo, Rule
+from edge.engine.run_state import RunRule
+from tests.rig.engine import NOW, AlarmRule, Echo
 
 
 class Witness(Echo):
     """Stands where a model does, and keeps what it is shown."""
 
     def __init__(self):
-        super().__init__(Rule(2, 1, 0, 0))
+        super().__init__(AlarmRule(2, 1, 0, 0))
         self.shown = []
 
-    def assess(self, batch, notes):
+    def score(self, batch, notes):
         self.shown.append(batch.rows)
-        return super().assess(batch, notes)
+        return super().score(batch, notes)
 
 
 class Plant:
@@ -36,12 +36,14 @@ class Plant:
         self.interval, self.start = interval, 1.7e9 if wall else 0
         self.witness, self.alerts, self.sent = Witness(), [], 0
         learn, units = Duration(14 * 86_400 if wall else 420, wall), {"heat": "°C"}
-        detectors = [SensorCheck(config.sensors, learn, expected, units), self.witness]
+        detectors = [SensorDetector(config.sensors, learn, expected, units), self.witness]
         if config.alerts.limits:
-            detectors.append(Limits(config.alerts.limits, wall, units))
-        duty = Duty(Running.parse(running)) if running else Duty()
+            detectors.append(LimitDetector(config.alerts.limits, wall, units))
+        duty = RunRule(RunCondition.parse(running)) if running else RunRule()
         horizon = learn.amount / 14
-        self.engine = Engine([Group(detectors, horizon, duty=duty)], Pace(wall, horizon, interval))
+        self.engine = Engine(
+            [Group(detectors, horizon, run_rule=duty)], TimeBase(wall, horizon, interval)
+        )
 
     def step(self, names, machine, row, signals, values, events=()):
         readings = Readings(names, machine, self.start + row * self.interval, signals, values)
@@ -78,7 +80,7 @@ def in_cuts(plant, kind, signals, values, rng, events=()):
     machines, rows, _ = values.shape
     names, done = [f"m{number}" for number in range(machines)], np.zeros(machines, int)
     scores = np.full((machines, rows), np.nan)
-    plant.engine.enrol(names)
+    plant.engine.register(names)
     while (done < rows).any():
         most = rng.choice([1, 1, 1, 4, 90])
         counts = np.minimum(rng.integers(0, most + 1, machines), rows - done)

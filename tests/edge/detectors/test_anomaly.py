@@ -10,7 +10,7 @@ from edge.config.config import Config
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.engine.engine import Engine
-from edge.engine.pipeline import load_kit
+from edge.engine.pipeline import load_pipeline
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -27,8 +27,8 @@ def between(start, stop=np.inf):
 
 
 def engine_with(learn=LEARN, **config):
-    kit = load_kit(Config(learn=learn, sensors=Sensors(enabled=False), **config))
-    return Engine(kit.groups, kit.setup.pace)
+    pipeline = load_pipeline(Config(learn=learn, sensors=Sensors(enabled=False), **config))
+    return Engine(pipeline.groups, pipeline.spec.time_base)
 
 
 def watch(signals, time=TIME, events=(), **config):
@@ -219,7 +219,7 @@ def test_batches_do_not_matter(learn):
             engine.step(readings.take(part), [] if part[0] else [repair], 0)
             for part in np.split(np.arange(len(time)), cuts)
         ]
-        order = np.argsort(np.concatenate([s.settled.rows.machine for s in steps]), kind="stable")
+        order = np.argsort(np.concatenate([s.placed.rows.machine for s in steps]), kind="stable")
         scores = np.concatenate([step.scores("anomaly")[:, 0] for step in steps])[order]
         results.append((scores, sorted((a.id, a.text) for step in steps for a in step.alerts)))
     (whole, said), (cut, said_too) = results

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.core.event_time import Pace
-from edge.core.hysteresis import Rule
+from edge.core.event_time import TimeBase
+from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
 from edge.detectors.base import Evidence
 from edge.detectors.channels import MAX_SLOTS
@@ -14,15 +14,15 @@ from edge.engine.groups import Group
 class Adder:
     """Keeps each signal's sum, and shows the latest by machine and name."""
 
-    kind, model, memory_width, signal_width, critical_at = "anomaly", None, 0, 1, 2
-    rule = Rule(2, 1, 0, 0)
+    kind, model, state_width, signal_width, critical_at = "anomaly", None, 0, 1, 2
+    rule = AlarmRule(2, 1, 0, 0)
 
     def __init__(self):
         self.sums = {}
 
-    def assess(self, batch, notes):
+    def score(self, batch, notes):
         values = np.nan_to_num(batch.values.T)
-        sums = batch.runs.accumulate(np.ones((len(batch), 1)), values, notes.signals[:, :, 0])
+        sums = batch.segments.accumulate(np.ones((len(batch), 1)), values, notes.signals[:, :, 0])
         for row, machine in enumerate(batch.rows.machine):
             for name, total in zip(batch.signals_of(row), sums[row], strict=False):
                 self.sums[batch.machines[machine], name] = total
@@ -30,7 +30,9 @@ class Adder:
 
 
 def engine_of(*groups):
-    return Engine([Group([adder], 10, pattern) for pattern, adder in groups], Pace(False, 10, 1))
+    return Engine(
+        [Group([adder], 10, pattern) for pattern, adder in groups], TimeBase(False, 10, 1)
+    )
 
 
 readings = st.tuples(

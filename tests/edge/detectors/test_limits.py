@@ -3,7 +3,7 @@ import pytest
 
 from edge.config.load import load_config
 from edge.core.errors import UserError
-from edge.engine.pipeline import load_kit
+from edge.engine.pipeline import load_pipeline
 from tests.edge.detectors.plant import Plant, in_cuts
 
 LIMIT = '[[alerts.limits]]\nsignal = "heat"\n'
@@ -129,4 +129,4 @@ def test_batches_agree_with_one_reading_at_a_time(seed):
 def test_a_mistake_in_the_config_is_named(tmp_path, toml, said):
     (path := tmp_path / "forewarn.toml").write_text(toml)
     with pytest.raises(UserError, match=said):
-        load_kit(load_config(path))
+        load_pipeline(load_config(path))

@@ -9,7 +9,7 @@ from edge.config.load import load_config
 from edge.discovery.capture import Sample
 from edge.discovery.discover import survey, survey_broker
 from edge.discovery.summary import as_text
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from tests.rig import layouts
 from tests.rig.broker import Client
 from tests.rig.packets import packet, publish

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.core.running_rule import Running
-from edge.engine.run_state import Duty
+from edge.core.run_condition import RunCondition
+from edge.engine.run_state import RunRule
 from tests.rig.engine import KIND, Bench
 
-RULE = Running.parse("speed > 100")
+RULE = RunCondition.parse("speed > 100")
 
 
 def run(speeds, risk=0.9, startup=0, **options):
-    bench = Bench(duty=Duty(RULE, startup), **options)
+    bench = Bench(run_rule=RunRule(RULE, startup), **options)
     return bench, bench.step([("m", time, risk, speed) for time, speed in enumerate(speeds)])
 
 
@@ -37,7 +37,7 @@ def test_a_delay_counts_running_time_across_a_stop():
 
 
 def test_a_stop_does_not_clear_an_alert():
-    bench = Bench(duty=Duty(RULE))
+    bench = Bench(run_rule=RunRule(RULE))
     step = bench.step([("m", 0, 0.9, 900), ("m", 1, 0.0, 0), ("m", 2, 0.0, 0)])
     assert step.outcomes[KIND].firing.all() and bench.said == [("raised", 0)]
 
@@ -55,7 +55,7 @@ def test_a_stop_does_not_clear_an_alert():
 )
 def test_batches_do_not_matter(script, repaired):
     rows = [(machine, time, *values) for time, (machine, *values) in enumerate(script)]
-    whole, each = (Bench(duty=Duty(RULE, 3), raise_after=2, clear_after=1) for _ in range(2))
+    whole, each = (Bench(run_rule=RunRule(RULE, 3), raise_after=2, clear_after=1) for _ in range(2))
     for bench, batches in ((whole, [rows]), (each, [[row] for row in rows])):
         bench.report("repair", repaired, machine="a", end=repaired + 0.5)
         for batch in batches:
@@ -75,7 +75,7 @@ def test_batches_do_not_matter(script, repaired):
     ],
 )
 def test_rules(rule, expected):
-    running = Running.parse(rule)
+    running = RunCondition.parse(rule)
     values = np.array([[900, 1], [np.nan, 1], [0, 1], [np.nan, 0]])[:, : len(running.signals)]
     answers = zip(*running.holds(values), strict=True)
     assert "".join("ny"[bool(runs)] if known else "?" for runs, known in answers) == expected
@@ -86,4 +86,4 @@ def test_rules(rule, expected):
 )
 def test_a_bad_rule_is_refused(rule):
     with pytest.raises(ValueError, match="compare a signal with a number"):
-        Running.parse(rule)
+        RunCondition.parse(rule)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edge.assemble import deduplicate as duplicates
-from edge.assemble.deduplicate import Duplicates
+from edge.assemble.deduplicate import Deduplicator
 from tests.rig.engine import NOW, Bench
 
 YEAR = 365 * 86_400
@@ -82,7 +82,7 @@ def test_readings_with_no_stamp_take_the_time_of_arrival_and_are_never_duplicate
 
 
 def test_a_duplicate_is_known_whatever_other_columns_its_batch_has():
-    seen, machine, time = Duplicates(), np.zeros(1, np.int64), np.ones(1)
+    seen, machine, time = Deduplicator(), np.zeros(1, np.int64), np.ones(1)
     seen.grow(1)
     assert not seen.find(machine, time, ("a", "b"), np.array([[1.0, 2.0]]))
     assert seen.find(machine, time, ("b", "c", "a"), np.array([[2.0, np.nan, 1.0]]))
@@ -90,7 +90,7 @@ def test_a_duplicate_is_known_whatever_other_columns_its_batch_has():
 
 
 def test_the_stated_number_of_readings_is_remembered_and_not_many_more():
-    seen, size = Duplicates(), 10_000
+    seen, size = Deduplicator(), 10_000
     seen.grow(1)
 
     def repeats(start):
@@ -105,7 +105,7 @@ def test_the_stated_number_of_readings_is_remembered_and_not_many_more():
 def test_a_clock_that_is_a_little_fast_delays_no_score():
     bench = Bench(wall=True, horizon=86_400, interval=600)
     for now in range(int(NOW), int(NOW) + 7200, 3600):
-        assert len(bench.send([now + 120], now=now).settled.rows) == 1
+        assert len(bench.send([now + 120], now=now).placed.rows) == 1
 
 
 def test_a_clock_s_trip_to_the_future_leaves_no_false_alerts_and_misplaces_no_report():
@@ -121,7 +121,7 @@ def test_a_clock_s_trip_to_the_future_leaves_no_false_alerts_and_misplaces_no_re
 
 def test_a_row_from_1970_at_the_head_of_a_history_changes_no_grade():
     bench = Bench(wall=True, horizon=86_400, interval=600)
-    bench.report("failure", NOW - 600, lap=0)
+    bench.report("failure", NOW - 600, clock_epoch=0)
     bench.send([5])
     bench.send([NOW - 20_000, NOW - 19_400], 0.9)
     assert bench.totals() == {"true": 1}

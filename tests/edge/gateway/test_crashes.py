@@ -50,7 +50,7 @@ def test_kills_broker_restarts_and_cut_links_change_nothing(plant, tmp_path):
     [
         pytest.param("edge.store.journal.DurableEngine.step", id="before scoring"),
         pytest.param("edge.store.journal.DurableEngine.commit", id="before the commit"),
-        pytest.param("edge.mqtt.client.Link.acknowledge", id="before the acknowledgement"),
+        pytest.param("edge.mqtt.client.MqttClient.acknowledge", id="before the acknowledgement"),
         pytest.param("edge.gateway.publisher.Publisher.release", id="before publishing"),
         pytest.param("edge.mqtt.outbox.Outbox._on_delivery", id="before the confirmation"),
     ],

@@ -5,7 +5,7 @@ import pytest
 
 from edge.config.load import load_config
 from edge.engine.engine import Engine
-from edge.engine.pipeline import load_kit
+from edge.engine.pipeline import load_pipeline
 from edge.gateway.drift import Drift
 from simulator.plant import Plant
 
@@ -15,15 +15,15 @@ NOW = 1.8e9
 def drift_of(plant, tmp_path, change, config="", batch=400):
     """Each signal's drift after another plant of the same kind, whose values are changed."""
     (tmp_path / "config.toml").write_text(config.format(model=f'model = "{plant.model}"'))
-    kit, drift = load_kit(load_config(tmp_path / "config.toml")), Drift()
-    engine = Engine(kit.groups, kit.setup.pace)
+    pipeline, drift = load_pipeline(load_config(tmp_path / "config.toml")), Drift()
+    engine = Engine(pipeline.groups, pipeline.spec.time_base)
     for readings in Plant(machines=20, days=10, seed=5, interval_s=3600).readings():
         columns = dict(zip(readings.signals, readings.values.T.copy(), strict=True))
         change(columns, np.char.startswith(readings.names, "pump")[readings.machine])
         readings = replace(readings, values=np.column_stack(list(columns.values())))
         for start in range(0, len(readings), batch):
             step = engine.step(readings.take(slice(start, start + batch)), [], NOW)
-            drift.observe(step, kit, engine)
+            drift.observe(step, pipeline, engine)
     return {signal: share for (_, signal), share in drift.shares().items()}
 
 

@@ -2,7 +2,7 @@
 
 import signal
 
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from tests.rig.broker import Client
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import reading

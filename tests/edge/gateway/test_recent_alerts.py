@@ -1,7 +1,7 @@
 import pytest
 
 from edge.core.alerts import Alert
-from edge.gateway.recent_alerts import CLEARED_FOR_S, LISTED, Bulletin
+from edge.gateway.recent_alerts import CLEARED_FOR_S, LISTED, RecentAlerts
 
 
 def alert(machine, state="raised", kind="failure_risk", severity="warning", id="1"):
@@ -20,13 +20,13 @@ def alert(machine, state="raised", kind="failure_risk", severity="warning", id="
     ],
 )
 def test_only_the_last_word_is_listed_and_no_end_of_what_was_never_told(states, listed):
-    bulletin = Bulletin()
+    bulletin = RecentAlerts()
     bulletin.post([alert("m", state) for state in states.split()], 0)
     assert [(notice.alert.state, notice.was) for notice in bulletin.listed(0)] == listed
 
 
 def test_a_cleared_alert_leaves_in_time_and_an_open_one_never():
-    bulletin = Bulletin()
+    bulletin = RecentAlerts()
     bulletin.post([alert("a"), alert("b"), alert("b", "cleared")], 0)
     assert len(bulletin.listed(CLEARED_FOR_S)) == 2
     assert [notice.alert.machine for notice in bulletin.listed(CLEARED_FOR_S + 1)] == ["a"]
@@ -34,7 +34,7 @@ def test_a_cleared_alert_leaves_in_time_and_an_open_one_never():
 
 
 def test_a_flood_crowds_out_only_its_own_oldest():
-    bulletin = Bulletin()
+    bulletin = RecentAlerts()
     others = [alert("a"), alert("b", kind="sensor", severity="critical")]
     bulletin.post([*others, *(alert(f"m{n}", kind="sensor") for n in range(5000))], 0)
     listed = [notice.alert.machine for notice in bulletin.listed(0)]

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from tests.rig.broker import Client
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.payloads import START, reading

@@ -3,10 +3,10 @@ import pytest
 
 from edge.core.readings import align
 from edge.core.rows import Rows
-from edge.core.segments import Runs
+from edge.core.segments import Segments
 from edge.model.attribution import reasons
 from edge.model.imputation import filled
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 from simulator.plant import Plant
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -27,12 +27,12 @@ def rows(model):
 
 
 def features_of(model, rows, cuts=(), fresh=None):
-    memory = np.zeros((3, model.features.memory_width))
+    memory = np.zeros((3, model.features.state_width))
     found = np.empty((len(rows), model.features.width), np.float32)
     for part in np.split(np.arange(len(rows)), cuts):
         part = part[np.argsort(rows.machine[part], kind="stable")]
-        runs = Runs(rows.machine[part], None if fresh is None else fresh[part])
-        found[part] = model.features.update(rows.take(part), runs, memory)
+        segments = Segments(rows.machine[part], None if fresh is None else fresh[part])
+        found[part] = model.features.update(rows.take(part), segments, memory)
     assert np.isfinite(memory).all()
     return found
 

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from edge.core.errors import UserError
-from edge.model.inference import load_model
+from edge.store.model_file import load_model
 
 
 def with_manifest(model, **changes):

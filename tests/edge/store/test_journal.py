@@ -4,10 +4,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from edge.config.config import Config, Recording
+from edge.config.config import Config, RecordingConfig
 from edge.core.errors import UserError
 from edge.core.readings import Readings
-from edge.engine.pipeline import load_kit
+from edge.engine.pipeline import load_pipeline
 from edge.store import journal as durable_module
 from edge.store import recording as recording_module
 from edge.store.database import FILE_NAME, open_for_gateway, refusing_damage
@@ -24,12 +24,12 @@ BATCHES = list(PLANT.readings(chunk_rows=700))
 def opened(plant, tmp_path, monkeypatch):
     monkeypatch.setattr(durable_module, "_JOURNAL_BLOCKS", 4)
     monkeypatch.setattr(recording_module, "_CHUNK_CELLS", 12_000)
-    setup = load_kit(Config(model=plant.model))
+    setup = load_pipeline(Config(model=plant.model))
 
     @contextmanager
     def open_engine(name="state", **retention):
         with open_for_gateway(tmp_path / name) as db, refusing_damage(tmp_path / name):
-            yield DurableEngine(db, Recording(**retention), setup)
+            yield DurableEngine(db, RecordingConfig(**retention), setup)
 
     return open_engine
 
@@ -73,7 +73,7 @@ def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plan
     with opened("steady") as steady, opened() as durable:
         expected = feed(steady, BATCHES, PLANT.events())
         feed(durable, BATCHES[:-3])
-        durable.change(load_kit(Config(model=tmp_path / "twin.onnx")))
+        durable.change(load_pipeline(Config(model=tmp_path / "twin.onnx")))
         for _ in range(8):
             durable.advance_swap()
         feed(durable, BATCHES[-3:-1], PLANT.events())

@@ -47,7 +47,7 @@ def test_a_gateway_with_no_model_tells_how_it_and_its_machines_stand(broker, cli
 def test_the_scorecard_is_that_of_now_or_in_a_large_fleet_of_the_last_scrape(large, monkeypatch):
     monkeypatch.setattr(standings, "_QUICK", 0 if large else 1000)
     bench = Bench()
-    asked = standings.Standings(SimpleNamespace(engine=bench.engine), threading.Lock())
+    asked = standings.ScorecardCache(SimpleNamespace(engine=bench.engine), threading.Lock())
     bench.send(range(30), risk=0.9)
     before = bench.engine.scorecard.totals(KIND)
     assert asked.totals() == {KIND: before}

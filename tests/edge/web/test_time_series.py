@@ -18,10 +18,10 @@ class Recorder:
     def __init__(self, db):
         self.db, self.recording = db, Recording(db, 0)
 
-    def add(self, stamps, lap=0, scored=True, stage="open"):
+    def add(self, stamps, clock_epoch=0, scored=True, stage="open"):
         time, machine = np.repeat(stamps, 2).astype(float), np.tile([0, 1], len(stamps))
         heat = (time * (2 * machine - 1))[:, None]
-        rows = Rows(machine, np.full(len(time), lap), time, ("heat",), heat)
+        rows = Rows(machine, np.full(len(time), clock_epoch), time, ("heat",), heat)
         self.recording.append(rows, {"risk": time / 1024} if scored else {}, 0.0)
         if stage != "open":
             self.recording.seal()
@@ -64,8 +64,8 @@ def test_readings_with_no_score_leave_the_others_in_place(recorder):
 
 def test_it_keeps_to_the_span_and_the_present_lap(recorder):
     recorder.add([7, 8, 9], stage="written")
-    recorder.add([1, 2, 3], lap=1, stage="written")
-    recorder.add([500], lap=OUT_OF_ORDER, stage="written")
+    recorder.add([1, 2, 3], clock_epoch=1, stage="written")
+    recorder.add([500], clock_epoch=OUT_OF_ORDER, stage="written")
     trace = Trace(1, 1)
     assert recorder.stamps(trace) == [1, 2, 3]
     assert recorder.stamps(trace, since=2) == [2, 3]

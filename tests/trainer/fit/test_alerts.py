@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from edge.core.clock import Duration
-from edge.core.hysteresis import Alarm, Rule
-from edge.core.lives import Ending
-from edge.core.segments import Runs
+from edge.core.hysteresis import Alarm, AlarmRule
+from edge.core.lives import LifeEnd
+from edge.core.segments import Segments
 from trainer.fit.folds import Life
 from trainer.fit.settings import Settings
 from trainer.fit.thresholds import MONTH_S, Grader
@@ -17,7 +17,7 @@ DAY = 86_400.0
 def tuned(**choices):
     """Five failures are announced loudly and five faintly, and each life has two faint scares."""
     time = np.arange(1, 721) * MONTH_S / 720
-    lives = [Life(n, time, time, Ending(time[-1], time[-1], True), []) for n in range(10)]
+    lives = [Life(n, time, time, LifeEnd(time[-1], time[-1], True), []) for n in range(10)]
     risk = np.full((10, 720), 0.001, np.float32)
     risk[:, 100:110] = risk[:, 300:310] = risk[:, -20:] = 0.2
     risk[:5, -20:] = 0.9
@@ -42,7 +42,7 @@ def test_the_threshold_follows_the_costs(choices, caught_and_false):
 @pytest.mark.parametrize("seed", range(5))
 def test_episodes_are_those_of_an_alarm_that_sees_every_row(seed, monkeypatch):
     monkeypatch.setattr("trainer.fit.thresholds._ROWS_PER_BLOCK", 333)
-    rng, rule = np.random.default_rng(seed), Rule(0.5, 0.25, seed, 6)
+    rng, rule = np.random.default_rng(seed), AlarmRule(0.5, 0.25, seed, 6)
     time = np.cumsum(rng.integers(0, 4, 1000)).astype(float)
     levels = rng.choice([0, 0, 0.3, 0.9, np.nan], 3000)
     risk = np.repeat(levels, rng.integers(1, 12, 3000))[:3000].astype(np.float32)
@@ -50,7 +50,7 @@ def test_episodes_are_those_of_an_alarm_that_sees_every_row(seed, monkeypatch):
     episodes = Grader(lives, 24, Settings(Duration(24, False))).grade(risk, rule).episodes
     alarm, times = Alarm(), np.tile(time, 3)
     alarm.grow(3)
-    changes = alarm.advance(Runs(np.repeat(np.arange(3), 1000)), times, risk, rule)
+    changes = alarm.advance(Segments(np.repeat(np.arange(3), 1000)), times, risk, rule)
     found = [episode for life in range(3) for episode in episodes[life]]
     assert [e.raised for e in found] == times[changes.raised].tolist()
     assert [e.cleared for e in found if e.cleared is not None] == times[changes.cleared].tolist()

@@ -52,7 +52,9 @@ def test_risk_is_calibrated_and_the_interval_holds_four_in_five(fit, unseen):
 
 def test_a_machine_joined_mid_life_is_judged_well(fit, unseen):
     late = time_left(unseen) < 18
-    joined = replace(unseen, readings=unseen.readings.take(late), laps=unseen.laps[late])
+    joined = replace(
+        unseen, readings=unseen.readings.take(late), clock_epochs=unseen.clock_epochs[late]
+    )
     watched = time_left(joined) <= 8
     assert life_error(scored(fit.model, joined)[watched], time_left(joined)[watched]) < 3
 

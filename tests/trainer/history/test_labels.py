@@ -79,7 +79,7 @@ def test_a_date_alone_leaves_that_whole_local_day_unlabelled(load):
     lives.update({0: endings_of(history.events)})
     place = lives.locate(np.zeros(4, int), time)
     assert place.failed.tolist() == [True, False, False, False]
-    assert (time <= place.born).tolist() == [False, True, True, False]
+    assert (time <= place.life_start).tolist() == [False, True, True, False]
 
 
 def test_a_list_to_send_is_taken_whole_or_not_at_all(write):

@@ -10,7 +10,7 @@ from tests.trainer.history.test_tags import TAGGED, TAGS
 
 def model_of(history):
     return SimpleNamespace(
-        pace=SimpleNamespace(wall=history.clock.wall),
+        time_base=SimpleNamespace(wall=history.clock.wall),
         columns=msgspec.json.decode(msgspec.json.encode(history.columns), type=Columns),
         features=SimpleNamespace(signals=history.readings.signals),
     )

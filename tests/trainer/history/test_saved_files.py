@@ -76,7 +76,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_readings(load, tmp_path):
     data = [[None, m, datetime.fromisoformat(t[:-1]), *values] for m, t, *values in ROWS]
     path = workbook(
         tmp_path / "plant.xlsx",
-        Notes=[["Ask Kim"], ["Pumps", 2]],
+        DetectorState=[["Ask Kim"], ["Pumps", 2]],
         Data=[["Export"], [], [None, "machine", "time", *SIGNALS], *data],
         Work=[["machine", "time", "kind"], ["fan", "2026-01-13 05:00", "failure"]],
     )

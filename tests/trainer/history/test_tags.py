@@ -128,10 +128,12 @@ def test_files_of_different_signals_are_joined_with_their_failures(load, write, 
 
 
 def test_laps_of_a_long_table_stay_apart(load):
-    lines = [f"{t},{tag},{lap}\n" for tag in "xy" for lap in (0, 1) for t in range(1, 21)]
+    lines = [
+        f"{t},{tag},{clock_epoch}\n" for tag in "xy" for clock_epoch in (0, 1) for t in range(1, 21)
+    ]
     history = load("time,tag,value\n" + "".join(lines))
     assert [row[1:] for row in rows(history)] == [(t, n, n) for n in (0, 1) for t in range(1, 21)]
-    assert history.laps.tolist() == [0] * 20 + [1] * 20
+    assert history.clock_epochs.tolist() == [0] * 20 + [1] * 20
 
 
 def test_ignoring_a_tag_that_is_not_there_is_a_mistake(load):

@@ -110,8 +110,8 @@ def test_a_stamp_that_names_its_zone_keeps_it(load):
 
 def test_a_counter_that_restarts_begins_a_new_lap(load):
     history = load(table(*range(1, 31), *range(1, 21), name="cycle"), run_to_failure=True)
-    assert np.bincount(history.laps).tolist() == [30, 20]
-    assert [(event.time, event.lap) for event in history.events] == [(30, 0), (20, 1)]
+    assert np.bincount(history.clock_epochs).tolist() == [30, 20]
+    assert [(event.time, event.clock_epoch) for event in history.events] == [(30, 0), (20, 1)]
 
 
 def test_the_horizon_must_suit_the_clock(load):
@@ -157,4 +157,4 @@ def test_running_hours_are_not_a_spreadsheets_days(load):
     ],
 )
 def test_restarts_are_told_from_unsorted_rows(load, written, lives):
-    assert np.bincount(load(table(*written, name="cycle")).laps).tolist() == lives
+    assert np.bincount(load(table(*written, name="cycle")).clock_epochs).tolist() == lives

@@ -53,7 +53,8 @@ def test_chromium_draws_it(report, tmp_path):
 def test_with_shuffled_labels_it_says_that_there_is_no_skill(tmp_path):
     history, rng = fleet(20, lives=4, worn=False), np.random.default_rng(0)
     events = [
-        type(e)(e.machine, "failure", rng.uniform(1, 280), lap=0) for e in history.events[::3]
+        type(e)(e.machine, "failure", rng.uniform(1, 280), clock_epoch=0)
+        for e in history.events[::3]
     ]
     said = train(replace(history, events=events), SETTINGS, tmp_path / "m.onnx")
     assert "has no skill" in said and "has no skill" in (tmp_path / "m.html").read_text("utf-8")

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
-from trainer.history.parse.dates import ORDERS, day_number
+from trainer.history.parse.dates import COMMANDS, day_number
 
 DAY_S = 86_400.0
 _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -25,7 +25,7 @@ def read_days(
     cite: Callable[[int], str],
 ) -> Floats:
     """Days since 1970 for each row, which has a code into `texts`, a time of day and a part."""
-    days = {order: np.array([day_number(text, order) for text in texts]) for order in ORDERS}
+    days = {order: np.array([day_number(text, order) for text in texts]) for order in COMMANDS}
     open_ = ~np.all([np.isclose(days["dmy"], d, 0, 0, equal_nan=True) for d in days.values()], 0)
     if not open_.any():
         return days["dmy"][codes]
@@ -52,12 +52,12 @@ def _possible(
     days: dict[str, Floats], texts: list[str], codes: Ints, seconds: Floats, given: str | None
 ) -> list[str]:
     seen, counts = np.unique(codes, return_counts=True)
-    read = {order: counts[np.isfinite(days[order][seen])].sum() for order in ORDERS}
-    readable = counts[np.isfinite([days[order][seen] for order in ORDERS]).any(axis=0)].sum()
+    read = {order: counts[np.isfinite(days[order][seen])].sum() for order in COMMANDS}
+    readable = counts[np.isfinite([days[order][seen] for order in COMMANDS]).any(axis=0)].sum()
     enough = readable - max(_STRAYS * readable, readable > 2)
     if given:
         return [given] if read[given] >= enough else []
-    orders = [order for order in ORDERS if read[order] == max(read.values()) >= enough]
+    orders = [order for order in COMMANDS if read[order] == max(read.values()) >= enough]
     if "dmy" in orders and "mdy" in orders:
         same = np.array_equal(days["dmy"][seen], days["mdy"][seen], equal_nan=True)
         if same or "." in texts[seen[0]]:  # nobody writes the month first with dots

@@ -4,7 +4,7 @@ import math
 import re
 from datetime import date
 
-ORDERS = ("dmy", "mdy", "ymd")
+COMMANDS = ("dmy", "mdy", "ymd")
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
 _MONTH = f"(?:{'|'.join(_MONTHS)})[A-Z]*"
 _WEEKDAY = r"(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? +)?"

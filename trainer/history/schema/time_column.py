@@ -94,7 +94,7 @@ def shape_of(table: Table, column: str) -> str:
 
 
 def _is_no_day(cell: str) -> bool:
-    days = (dates.day_number(cell, order) for order in dates.ORDERS[: 1 if "." in cell else 3])
+    days = (dates.day_number(cell, order) for order in dates.COMMANDS[: 1 if "." in cell else 3])
     return ":" in cell or all(map(math.isnan, days))
 
 

@@ -24,12 +24,12 @@ _WORDS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True, slots=True)
-class Running:
+class RunCondition:
     terms: tuple[tuple[str, str, float], ...]  # signal, operator, level
     any_will_do: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Running":
+    def parse(cls, text: str) -> "RunCondition":
         terms, joints, at = [], set(), 0
         while found := _TERM.match(text, at):
             signal, sign, level, joint = found.groups()

@@ -1,0 +1,27 @@
+"""Reads a model from its file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from edge.core.errors import UserError
+from edge.model.inference import MAX_BYTES, Model
+
+Loaded = TypeVar("Loaded")
+
+
+def load_model(path: Path) -> Model:
+    return load(path, Model)
+
+
+def load(path: Path, make: Callable[[bytes], Loaded]) -> Loaded:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise UserError(f"it is over the limit of {MAX_BYTES >> 20} MB")
+        return make(content)
+    except OSError as error:
+        raise UserError(f"cannot read the model {path}: {error.strerror}") from None
+    except UserError as error:
+        raise UserError(f"cannot use the model {path}: {error}") from None
