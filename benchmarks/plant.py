@@ -12,7 +12,7 @@ from benchmarks.cmapss_fleets import scored, show, timed_fit
 from edge.config.config import Config
 from edge.core.clock import Clock, Duration
 from edge.scorecard.reading_level import POSITIVE
-from forewarn.commands.history import Source
+from forewarn.commands.history import HistorySource
 from simulator.files import write_plant
 from simulator.plant import Plant
 from trainer.backtest.evaluate import evaluate, verdicts
@@ -29,7 +29,9 @@ COMBINATION = "sticking valve"
 def history_of(plant, context):
     with tempfile.TemporaryDirectory() as name:
         write_plant(plant, folder := Path(name))
-        source = Source([folder / "readings.csv"], events=folder / "events.csv", context=context)
+        source = HistorySource(
+            [folder / "readings.csv"], events=folder / "events.csv", context=context
+        )
         return source.load(wall=True)
 
 

@@ -33,7 +33,7 @@ _PLAIN_FLAGS = (
 
 
 @dataclass
-class Source:
+class HistorySource:
     paths: Annotated[
         list[Path], Argument(metavar="HISTORY", help="Files of readings, or folders of them.")
     ] = ()  # type: ignore[assignment]  # typer wants a list, and a dataclass no mutable default
@@ -157,13 +157,13 @@ def with_flags(config: "Config", **flags: Any) -> "Config":
 
 
 def reads_history(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of Source in place of the command's `source` parameter."""
-    shared = inspect.signature(Source).parameters
+    """Shows typer the fields of HistorySource in place of the command's `source` parameter."""
+    shared = inspect.signature(HistorySource).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "source"]
 
     @wraps(command)
     def run(**given: Any) -> None:
-        command(source=Source(**{name: given.pop(name) for name in shared}), **given)
+        command(source=HistorySource(**{name: given.pop(name) for name in shared}), **given)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

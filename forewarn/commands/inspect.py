@@ -5,14 +5,14 @@ from typing import Annotated
 from typer import Option
 
 from edge.core.errors import UserError
-from forewarn.commands.history import Source, reads_history
+from forewarn.commands.history import HistorySource, reads_history
 from forewarn.commands.options import AsJson, BrokerUrl
 from forewarn.commands.train import LabelColumn
 
 
 @reads_history
 def inspect(
-    source: Source,
+    source: HistorySource,
     as_json: AsJson = False,
     left_out: Annotated[
         Path | None, Option("--left-out", metavar="CSV", help="List every row and cell left out.")

@@ -5,7 +5,7 @@ from typer import Option
 
 from edge.core.errors import UserError
 from forewarn.commands import options
-from forewarn.commands.history import Source, reads_history
+from forewarn.commands.history import HistorySource, reads_history
 from forewarn.commands.options import BrokerUrl, ConfigFile, Seed, Speed
 
 
@@ -44,7 +44,7 @@ def simulate(
 
 
 @reads_history
-def replay(source: Source, broker: BrokerUrl = None, speed: Speed = "max") -> None:
+def replay(source: HistorySource, broker: BrokerUrl = None, speed: Speed = "max") -> None:
     """Publish a recorded history, with its events in order."""
     from edge.config.load import load_config
     from simulator.publish import history_stream, publish

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edge.core.errors import UserError
-from forewarn.commands.history import Source, reads_history
+from forewarn.commands.history import HistorySource, reads_history
 from forewarn.commands.options import AsJson, Horizon, Learn, ModelFile, RunningRule
 from forewarn.commands.train import LabelColumn, check_labels, watching
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @reads_history
 def score(
     model_file: ModelFile,
-    source: Source,
+    source: HistorySource,
     out: Annotated[Path, Option("--out", metavar="CSV", help="The file to write.")],
     learn: Learn = None,
     running: RunningRule = None,
@@ -44,7 +44,7 @@ def score(
 @reads_history
 def evaluate(
     model_file: ModelFile,
-    source: Source,
+    source: HistorySource,
     as_json: AsJson = False,
     kind: Annotated[
         str | None,
@@ -109,7 +109,7 @@ def _load(path: Path) -> "MachineModel | TableModel | None":
 
 
 def _ready(
-    model: "MachineModel | None", source: Source, **flags: str | None
+    model: "MachineModel | None", source: HistorySource, **flags: str | None
 ) -> "tuple[Engine, History]":
     from edge.core.clock import Duration
     from trainer.backtest.replay import engine_for, signals_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edge.core.errors import UserError
-from forewarn.commands.history import Source, reads_history
+from forewarn.commands.history import HistorySource, reads_history
 from forewarn.commands.options import Learn, RunningRule, Seed, duration
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ LabelColumn = Annotated[
 
 @reads_history
 def train(
-    source: Source,
+    source: HistorySource,
     out: Annotated[Path, Option("--out", metavar="MODEL", help="The ONNX file to write.")],
     horizon: Annotated[
         str | None, Option("--horizon", metavar="H", help="How far ahead: 24h, or 30 counts.")
@@ -116,7 +116,7 @@ def train(
         print(trainer.train(cases, settings, out))
 
 
-def watching(source: Source, **flags: str | None) -> "Config":
+def watching(source: HistorySource, **flags: str | None) -> "Config":
     """The config, with the flags that were given in place of its keys."""
     from msgspec import structs
 
@@ -126,7 +126,7 @@ def watching(source: Source, **flags: str | None) -> "Config":
         raise UserError(f"--{error}") from None
 
 
-def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
+def _train_normal(source: HistorySource, out: Path, **flags: str | None) -> str:
     from edge.core.clock import Duration
     from trainer.anomaly.train import train_normal
     from trainer.support.atomic_write import protect, report_path
@@ -137,7 +137,9 @@ def _train_normal(source: Source, out: Path, **flags: str | None) -> str:
     return train_normal(source.load(Duration.parse(given).wall if given else None), config, out)
 
 
-def _current(source: Source, path: Path, horizon: "Duration", history: "History") -> "Current":
+def _current(
+    source: HistorySource, path: Path, horizon: "Duration", history: "History"
+) -> "Current":
     """What the current model makes of the history: its faults show before any fitting."""
     from edge.model.inference import Model
     from trainer.backtest.replay import signals_of
@@ -151,7 +153,7 @@ def _current(source: Source, path: Path, horizon: "Duration", history: "History"
     return run_current(path, model, its_own, source.config)
 
 
-def check_labels(source: Source, label_column: str | None) -> None:
+def check_labels(source: HistorySource, label_column: str | None) -> None:
     flags = "--events, --failure-column, --run-to-failure or --label-column"
     if source.labels and label_column:
         raise UserError(f"give only one of {flags}")

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from forewarn.commands.history import Source
+from forewarn.commands.history import HistorySource
 from tests.rig.programs import forewarn
 from trainer.commands.inspect import describe, describe_rows, summary
 
@@ -32,7 +32,7 @@ def test_json_is_one_document_and_the_roles_go_to_stderr(export):
 
 
 def test_what_deserves_a_look_is_named_and_nothing_else(export):
-    text = summary(describe(Source([export]).load()))
+    text = summary(describe(HistorySource([export]).load()))
     assert text[text.index("Worth a look") :].splitlines() == [
         "Worth a look",
         "  heat is stuck at 55 for 40 readings of pump, "
@@ -56,7 +56,7 @@ def test_everything_left_out_is_listed_as_text(export, tmp_path):
 
 def test_rows_with_no_clock_are_described_too(tmp_path):
     (tmp_path / "rows.csv").write_text("type,torque,failed\nL,40,0\nH,45.5,1\n")
-    report = describe_rows(Source([tmp_path / "rows.csv"]).cells(), "failed")
+    report = describe_rows(HistorySource([tmp_path / "rows.csv"]).cells(), "failed")
     assert (report["readings"], report["start"], list(report["signals"])) == (2, None, ["torque"])
     assert "45.5" in summary(report)
 

@@ -7,7 +7,7 @@ import pytest
 from edge.core.errors import UserError
 from edge.model.inference import any_model
 from edge.store.model_file import load, load_model
-from forewarn.commands.history import Source
+from forewarn.commands.history import HistorySource
 from tests.rig.programs import forewarn
 from tests.trainer.fleets import write_csv
 from trainer.fit.leakage import refuse_leaks
@@ -29,7 +29,7 @@ def rows(count, seed):
 
 def cases_of(folder, header, cells):
     return read_cases(
-        Source([write_csv(folder / "t.csv", header, cells)]).table(), "broke", (), None
+        HistorySource([write_csv(folder / "t.csv", header, cells)]).table(), "broke", (), None
     )
 
 

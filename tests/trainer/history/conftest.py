@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from forewarn.commands.history import Source
+from forewarn.commands.history import HistorySource
 
 
 @pytest.fixture
@@ -27,6 +27,6 @@ def load(write, caplog):
             if isinstance(flags.get(name), str):
                 flags[name] = write(f"{name}.csv", flags[name])
         config_file = config and write("config.toml", config)
-        return Source([path], config_file=config_file, **flags).load(wall, model)
+        return HistorySource([path], config_file=config_file, **flags).load(wall, model)
 
     return load

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from edge.core.errors import UserError
-from forewarn.commands.history import Source
+from forewarn.commands.history import HistorySource
 from tests.trainer.history.tables import CLEAN, ROWS, SIGNALS, left_out, rows
 
 HEADER, *LINES = CLEAN.splitlines(keepends=True)
@@ -204,7 +204,7 @@ def test_machines_are_told_apart_by_the_column_that_explains_repeated_stamps(loa
 
 def test_rows_with_no_clock_get_the_same_tolerance(write, caplog):
     path = write("rows.csv", "\ufeffTitle\n\nType;Torque\n;Nm\nL;4,5\n\nH;Bad\nL;-200\nM;6\n")
-    table = Source([path], missing=["-200"]).table()
+    table = HistorySource([path], missing=["-200"]).table()
     assert (table.columns, len(table), table.filled("Torque")) == (["Type", "Torque"], 4, 4)
     assert table.numbers(table.find("torque")).tolist() == pytest.approx(
         [4.5, float("nan"), float("nan"), 6], nan_ok=True
