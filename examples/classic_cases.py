@@ -1,6 +1,6 @@
 """What one neuron can and cannot learn, through Forewarn's own trainer, export and runtime.
 
-Run as `python examples/classic_cases.py [PICTURE]`. It needs the `train` extra.
+Run as `python examples/classic_cases.py [PICTURE]`. It needs the `examples` extra.
 """
 
 import sys

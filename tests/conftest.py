@@ -1,11 +1,13 @@
 import fcntl
 import os
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from tests.rig.broker import DEEP_QUEUE, Client, Mosquitto
+from tests.rig.browser import Browser, launch_chromium
 from tests.rig.programs import forewarn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -57,3 +59,17 @@ def client(broker):
     """Hears everything that the gateway publishes."""
     with Client(broker.port, "forewarn/#", client_id="listener") as listener:
         yield listener
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    # Not for the session: while Playwright runs, its event loop keeps `asyncio.run` from working.
+    with launch_chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def browser(chromium):
+    """A tab in Chromium; start with `browser.open(url)`."""
+    with closing(Browser(chromium)) as tab:
+        yield tab

@@ -5,15 +5,8 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.rig.broker import DEEP_QUEUE, Client, Mosquitto
-from tests.rig.browser import Browser
 from tests.rig.gateway import HAIR_TRIGGER, Gateway
 from tests.rig.programs import forewarn
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with Browser(tmp_path_factory.mktemp("chromium")) as chromium:
-        yield chromium
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +21,7 @@ def ask():
 
 @pytest.fixture(scope="module")
 def served(plant, tmp_path_factory):
-    """A gateway that has heard a plant's history, and holds an alert on each running machine."""
+    """A gateway that has received a plant's history, and holds an alert on each running machine."""
     folder = tmp_path_factory.mktemp("served")
     config = f"name = '<b>hall'\nhistory.units.vibration = '<i>'\n{HAIR_TRIGGER}\nsilent = false"
     config += "\nlimits = [{signal = '<img src=x onerror=ran()>', high = 0}]"

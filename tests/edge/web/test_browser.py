@@ -38,23 +38,23 @@ def test_it_shows_the_riskiest_first_the_alerts_and_the_scorecard(served, browse
     assert "normal" in browser.text(f"{ALERTS} li")
     counts = [str(count) for count in gateway.outcomes()["alert"].values()]
     assert browser.texts("#scorecard tbody tr:first-child td")[2:] == counts
-    assert not browser.complaints
+    assert not browser.errors
     assert {url[: len(served.url)] for url in browser.requests} == {served.url}
 
 
 def test_search_sorting_status_and_pages_lead_where_they_say(served, browser):
     open_page(browser, served.url)
     first = browser.text(ALERTS)
-    browser.click("#alerts .pager a", "Next")
+    browser.find("#alerts .pager a", "Next").click()
     browser.await_text("#alerts .pager", "9\N{EN DASH}16")
     assert browser.texts(ALERTS)[0] not in first
-    browser.click("thead a", "Machine")
-    browser.type("#search", "PUMP-0")
+    browser.find("thead a", "Machine").click()
+    browser.find("#search").press_sequentially("PUMP-0")
     browser.until(lambda: browser.texts(NAMES) == [f"pump-0{n}" for n in range(1, 10)])
     assert browser.run("document.activeElement.id") == "search"
-    browser.click(".tile", "OK")
+    browser.find(".tile", "OK").click()
     browser.await_text("#machines", "No machine matches")
-    browser.click("#machines a", "Show all")
+    browser.find("#machines a", "Show all").click()
     browser.until(lambda: len(browser.texts(NAMES)) >= 20)
     assert browser.run("document.getElementById('search').value") == ""
 
@@ -67,9 +67,9 @@ def test_a_machine_opens_with_its_charts_and_all_fits_the_screen(
     assert browser.run(OVERFLOWING) == []
     red = browser.run("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
     assert (int(red) < 128) == dark
-    browser.screenshot(tmp_path / "fleet.png")
+    browser.page.screenshot(path=tmp_path / "fleet.png", full_page=True)
 
-    browser.click("#machines a", "pump-01")
+    browser.find("#machines a", "pump-01").click()
     titles = browser.until(lambda: browser.texts("figcaption span"))
     latest = dict(zip(titles, browser.texts("figcaption b"), strict=True))
     vibration = float(last_reading(plant, "pump-01")["vibration"])
@@ -77,21 +77,21 @@ def test_a_machine_opens_with_its_charts_and_all_fits_the_screen(
     assert "Anomaly" in titles
     assert bool(browser.texts(NAMES)) == (size == DESK)
     assert browser.run(OVERFLOWING) == []
-    browser.screenshot(tmp_path / "machine.png")
+    browser.page.screenshot(path=tmp_path / "machine.png", full_page=True)
 
     points = "document.querySelector('.signals .line').getAttribute('d').split(/[ML]/).length - 1"
     assert 150 < browser.run(points) <= 7 * 24 + 1
-    browser.click(".spans a", "24h")
+    browser.find(".spans a", "24h").click()
     browser.until(lambda: browser.run(points) <= 24 + 1)
-    browser.point(".signals svg")
+    browser.find(".signals svg").hover()
     browser.await_text(".legend", "At ")
     assert browser.texts("figcaption b") != list(latest.values())
     browser.run("history.go(-2)")
     browser.until(lambda: browser.texts(NAMES) and not browser.texts("figure"))
-    assert not browser.complaints
+    assert not browser.errors
 
 
-def test_news_comes_by_itself_and_names_stay_text(served, plant, browser):
+def test_the_page_updates_itself_and_names_stay_text(served, plant, browser):
     name = f"{SCRIPT}&status=ok#{'W' * 80}"
     open_page(browser, served.url, PHONE)
     reading = last_reading(plant, "pump-01") | {IMAGE: 1}
@@ -100,7 +100,7 @@ def test_news_comes_by_itself_and_names_stay_text(served, plant, browser):
     served.client.publish(f"sensors/{topic}", reading)
     browser.until(lambda: name in browser.texts(NAMES))
     assert browser.run(OVERFLOWING) == []
-    browser.click("#machines a", SCRIPT)
+    browser.find("#machines a", SCRIPT).click()
     browser.until(lambda: IMAGE in browser.texts("figcaption span"))
     assert browser.text("#machine h2") == name and browser.text("#gateway") == "<b>hall"
     served.client.publish(f"forewarn/events/{topic}", {"kind": "ack"})
@@ -108,7 +108,7 @@ def test_news_comes_by_itself_and_names_stay_text(served, plant, browser):
     assert IMAGE in browser.texts("#machine li b")
     assert browser.run("document.querySelectorAll('main :is(script, img, i)').length") == 0
     assert browser.run("document.title").endswith("<b>hall · Forewarn")
-    assert browser.run(OVERFLOWING) == browser.complaints == []
+    assert browser.run(OVERFLOWING) == browser.errors == []
 
 
 def test_the_policy_stops_markup_even_from_our_own_code(served, browser):
@@ -127,7 +127,7 @@ def test_with_no_model_from_empty_to_learning_and_through_outages(
         rows = [{"time": 1.7e9 + 60 * n, "heat": 40 + n} for n in range(9)]
         client.publish("sensors/fan", [row | {"oil": 3} for row in rows[:2]] + rows[2:])
         latest = ["48", "\N{EN DASH}"]  # the oil's last value is long out of date
-        browser.click("#machines a", "fan")
+        browser.find("#machines a", "fan").click()
         browser.until(lambda: browser.texts("figcaption b") == latest)
         assert "Learning" in browser.text("#machine") and "learning" in browser.text("#fleet .note")
         assert browser.text("[aria-sort]") == "Anomaly"
@@ -156,8 +156,8 @@ def test_on_a_counter_many_machines_and_many_signals_come_in_pages(
         open_page(browser, f"http://{gateway.address}/#?machine=m00")
         browser.until(lambda: browser.texts(NAMES) == names[:25])
         assert browser.texts(".spans a") == ["30", "210"] and "1 to 3" in browser.text(".legend")
-        browser.click("#machine .pager a", "Next")
+        browser.find("#machine .pager a", "Next").click()
         browser.until(lambda: browser.texts("figcaption span") == ["s12", "s13"])
-        browser.click("#machines .pager a", "Next")
+        browser.find("#machines .pager a", "Next").click()
         browser.until(lambda: browser.texts(NAMES) == names[25:])
-        assert not browser.complaints
+        assert not browser.errors
