@@ -8,6 +8,8 @@ import msgspec
 
 from edge.config.section import Section
 from edge.core.clock import Duration
+from edge.core.patterns import Pattern
+from edge.core.values import DecimalMark, GoodQualities
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -65,10 +67,11 @@ class HistoryConfig(Section, frozen=True):
     tag_pattern: str | None = None
     max_age: str | float | None = None
 
+    good: GoodQualities | None = None  # if unset, the quality column decides between the defaults
     missing: float | tuple[float, ...] = ()
     encoding: str = "utf-8"
     sheet: str | None = None
-    decimal: Literal["point", "comma"] | None = None
+    decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     time_format: str | None = None
 
@@ -77,8 +80,8 @@ class HistoryConfig(Section, frozen=True):
     def __post_init__(self) -> None:
         _check_encoding(self.encoding)
         Duration.parse(self.max_age or 0)
-        pattern = self.tag_pattern
-        if pattern and not pattern.count("{machine}") == pattern.count("{signal}") == 1:
-            raise ValueError(
-                f"the tag pattern is {pattern!r}; it needs {{machine}} and {{signal}}, once each"
-            )
+        try:
+            if self.tag_pattern and "signal" not in Pattern.of_tag(self.tag_pattern).names:
+                raise ValueError("it needs {signal}, as in Line1.{machine}.{signal}")
+        except ValueError as error:
+            raise ValueError(f"the tag pattern is {self.tag_pattern!r}; {error}") from None

@@ -12,12 +12,23 @@ from edge.config.section import Section, several, zone_named
 from edge.core import topics
 from edge.core.clock import Duration
 from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern, Template, parse_field
+from edge.core.values import DEFAULT_GOOD, DecimalMark, GoodQualities
 
 T = TypeVar("T")
 Choices = str | tuple[str, ...]  # of several, the first that a message has
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 
-_JSON_ONLY = ("each", "time", "values", "value", "quality", "tag", "timezone", "heartbeat")
+_JSON_ONLY: tuple[str, ...] = (
+    "each",
+    "time",
+    "values",
+    "value",
+    "quality",
+    "tag",
+    "timezone",
+    "heartbeat",
+)
+_JSON_ONLY += ("decimal",)
 
 
 class SignalRule(Section, frozen=True):
@@ -53,7 +64,8 @@ class Source(Section, frozen=True):
     tag: Choices = ()
     tag_pattern: str | None = None
     quality: Choices = ()
-    good: tuple[bool | float | str | tuple[float, float], ...] = (True, (192, 255), "good", "ok")
+    good: GoodQualities = DEFAULT_GOOD
+    decimal: DecimalMark | None = None
     heartbeat: str | None = None
     timezone: str | None = None
 

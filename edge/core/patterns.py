@@ -28,7 +28,7 @@ class Pattern:
         for level in text.split("/"):
             if "#" in level and level != "#":
                 raise ValueError("# must be a whole level")
-            regex += "(?:/[^/]*)*?" if level == "#" else "/" + _regex(level, "[^/]")
+            regex += "(?:/[^/]*)*?" if level == "#" else "/" + _level_regex(level)
             spans = level == "#" or "...}" in level
             if not is_open:
                 levels.append("#" if spans else "+" if re.search("[{+]", level) else level)
@@ -39,8 +39,18 @@ class Pattern:
 
     @classmethod
     def of_tag(cls, text: str) -> Self:
-        """Each `{name}` takes as little as it can, so the last takes the rest."""
-        return cls(_compile("/" + _regex(text, ".")))
+        """For history files and live sources alike. `*` matches anything, and captures nothing.
+
+        `{name}` takes as little as it can, and `{name...}` as much. So does `{signal}` as the
+        last capture, so that a `*` after it does not cut the signal's name short.
+        """
+        parts = _CAPTURE.split(text)
+        literals = [re.escape(literal).replace(r"\*", ".*?") for literal in parts[::3]]
+        regex, names = literals[0], parts[1::3]
+        for name, dots, literal in zip(names, parts[2::3], literals[1:], strict=True):
+            greedy = dots or name == names[-1] == "signal"
+            regex += f"(?P<{name}>{'.+' if greedy else '.+?'}){literal}"
+        return cls(_compile("/" + regex))
 
     @property
     def names(self) -> set[str]:
@@ -106,13 +116,12 @@ def parse_field(text: str) -> Path | Template:
     return Template.parse(text) if "{" in text and '"' not in text else Path.parse(text)
 
 
-def _regex(text: str, character: str) -> str:
-    _check_braces(text)
-    regex, parts = "", _CAPTURE.split(text)
+def _level_regex(level: str) -> str:
+    _check_braces(level)
+    regex, parts = "", _CAPTURE.split(level)
     for literal, name, spans in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
-        regex += f"{re.escape(literal)}(?P<{name}>{'.' if spans else character}+?)"
-    regex += re.escape(parts[-1])
-    return regex if character == "." else regex.replace(r"\+", f"{character}*")
+        regex += f"{re.escape(literal)}(?P<{name}>{'.' if spans else '[^/]'}+?)"
+    return (regex + re.escape(parts[-1])).replace(r"\+", "[^/]*")
 
 
 def _compile(regex: str) -> re.Pattern[str]:

@@ -14,6 +14,7 @@ from edge.config.sources import Source
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.patterns import MAX_NAME_CHARS, Path
 from edge.core.readings import Readings
+from edge.core.values import parse_number, parse_numbers
 from edge.decode.batch import Batch, Heard
 from edge.decode.dictionary_column import Column
 from edge.decode.json_parse import flatten, parse_batch, parse_strictly
@@ -22,7 +23,7 @@ from edge.decode.rejects import Cause, Refused
 from edge.decode.schema_inference import for_items
 from edge.decode.source_rules import Context, Rules
 from edge.decode.tags import Tags
-from edge.decode.to_readings import TIME, Tabulator, number, numbers
+from edge.decode.to_readings import TIME, Tabulator
 from edge.decode.typed_records import Fields, Parser, Row
 
 _DOCUMENT = ""  # carried along like a capture, under a name that none can have
@@ -45,7 +46,11 @@ class Mapping:
         design = partial(for_items, self._routes[0], tuple(chain(*fields.values())))
         self._parse = Parser(parse_strictly, design).parse if self._narrow else None
         self._tabulator = Tabulator(
-            context.clock, context.limits.signals, context.expected, context.fallbacks
+            context.clock,
+            context.limits.signals,
+            context.expected,
+            context.fallbacks,
+            source.decimal,
         )
         self.heard: list[Heard] = []  # the decoder adds a batch's messages to these two
         self.payloads: list[bytes] = []
@@ -133,7 +138,7 @@ class Mapping:
 
     def _stamps(self, items: Items) -> Column:
         given = items.labels(self._fields["time"])
-        return given.map(lambda cell: number(cell) if type(cell) is int else cell)
+        return given.map(lambda cell: parse_number(cell) if type(cell) is int else cell)
 
     def _times(
         self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
@@ -159,7 +164,7 @@ class Mapping:
         item: Ints = np.repeat(np.flatnonzero(wanted), np.fromiter(map(len, rows), np.int64))
         signal = Column.numbered(chain.from_iterable(rows)).map(rules.signal)
         cells = list(chain.from_iterable(map(dict.values, rows)))
-        value: Floats = np.where(good[item], numbers(cells), np.nan)
+        value: Floats = np.where(good[item], parse_numbers(cells, self._source.decimal), np.nan)
         named = signal.array(bool)
         telling = ~good
         telling[item[named & np.isfinite(value)]] = True
@@ -181,7 +186,7 @@ class Mapping:
         unstamped = np.isnan(time)
 
         found = items.field(self._fields["value"])
-        value: Floats = np.where(good, numbers(found.cells)[found.at], np.nan)
+        value: Floats = np.where(good, parse_numbers(found.cells, source.decimal)[found.at], np.nan)
         telling = np.isfinite(value) | ~good
         for item in np.flatnonzero(~telling).tolist():  # null is a way to say "missing"
             absent = found.cells[found.at[item]] is None

@@ -17,6 +17,7 @@ from edge.core.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS
 from edge.core.readings import Readings
 from edge.core.tag_values import DEATH, Values
 from edge.core.topics import MAX_ID_CHARS
+from edge.core.values import is_good
 from edge.decode.dictionary_column import Column
 from edge.decode.json_path import NESTED
 from edge.decode.rejects import Origins, Reject
@@ -71,20 +72,7 @@ class Rules:
         return text if fits else None
 
     def is_good(self, quality: object) -> bool:
-        """What says nothing of its quality is good. True counts as 1, and false as 0."""
-        if quality is None:
-            return True
-        text = str(quality).strip().casefold()
-        try:
-            number = float({"true": 1, "false": 0}.get(text, text))
-        except ValueError:
-            number = np.nan
-        return any(
-            good[0] <= number <= good[1]
-            if isinstance(good, tuple)
-            else (good.casefold() == text if isinstance(good, str) else good == number)
-            for good in self._source.good
-        )
+        return is_good(quality, self._source.good)
 
     def readings(self, readings: Readings) -> Readings:
         """Whole readings, under the names and in the units that the model knows."""

@@ -1,12 +1,8 @@
 """Turns parsed objects into a batch of readings, a column at a time."""
 
-import math
-import struct
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from operator import length_hint
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +11,7 @@ from edge.core.arrays import Floats
 from edge.core.clock import Clock, Stamps
 from edge.core.patterns import MAX_NAME_CHARS
 from edge.core.readings import Readings
+from edge.core.values import DecimalMark, parse_numbers
 from edge.decode.dictionary_column import Column
 from edge.decode.rejects import Cause
 from edge.decode.typed_records import Row, Table
@@ -29,9 +26,14 @@ Refuse = Callable[[str, Row, Cause, str], None]
 
 class Tabulator:
     def __init__(
-        self, clock: Clock, max_signals: int, expected: Expected, fallbacks: Counter[str]
+        self,
+        clock: Clock,
+        max_signals: int,
+        expected: Expected,
+        fallbacks: Counter[str],
+        decimal: DecimalMark | None = None,
     ) -> None:
-        self._clock, self._max_signals = clock, max_signals
+        self._clock, self._max_signals, self._decimal = clock, max_signals, decimal
         self._expected, self._fallbacks = expected, fallbacks
 
     def tabulate(
@@ -70,7 +72,7 @@ class Tabulator:
         signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
         values = np.empty((len(rows), len(signals)))
         for column, signal in enumerate(signals):
-            values[:, column] = numbers(table.column(signal))
+            values[:, column] = parse_numbers(table.column(signal), self._decimal)
         present = np.isfinite(values)
         given = table.column(TIME)
         stamps = self._clock.parse_all(given)
@@ -114,20 +116,3 @@ class Tabulator:
                 near = now if live else self._expected(machine, last.get(machine))
                 stamps.time[row] = min(meanings, key=lambda time: abs(time - near))
             last[machine] = stamps.time[row]
-
-
-def numbers(cells: list[Any]) -> Floats:
-    """A number sent as a string is a number; whatever else is not one is NaN."""
-    with suppress(struct.error, OverflowError):  # numbers alone, at several times NumPy's speed
-        return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
-    try:
-        return np.fromiter(cells, np.float64, len(cells))
-    except (TypeError, ValueError, OverflowError):
-        return np.array([number(cell) for cell in cells])
-
-
-def number(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan

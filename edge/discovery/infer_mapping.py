@@ -18,10 +18,10 @@ from edge.config.sources import Source, with_preset
 from edge.core import topics
 from edge.core.errors import UserError
 from edge.core.patterns import Path, Pattern
+from edge.core.values import parse_number
 from edge.decode.json_parse import flatten, parse_document
 from edge.decode.json_path import Items
 from edge.decode.rejects import Refused
-from edge.decode.to_readings import number
 from edge.discovery.capture import Message
 from edge.discovery.dry_run import Trial
 
@@ -103,7 +103,7 @@ def _roles(document: Any) -> Table | None:
         return {"value": "."} if type(document) is float else None
     flat = flatten(document)
     found = {role: next((key for key in flat if _means(key, role)), None) for role in _KEYS}
-    numeric = {key for key, value in flat.items() if math.isfinite(number(value))}
+    numeric = {key for key, value in flat.items() if math.isfinite(parse_number(value))}
     if numeric - set(found.values()) or not found["value"]:
         found |= {"signal": None, "value": None}
     keys = {role: key for role, key in found.items() if key and (role, key) != ("time", "time")}
@@ -144,7 +144,7 @@ def _means(key: str, role: str) -> bool:
 def _document(message: Message) -> Any:
     with suppress(Refused):
         document = parse_document(message.payload)[0]
-        return float(number(document)) if isinstance(document, int) else document
+        return parse_number(document) if isinstance(document, int) else document
     return None
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from edge.assemble.buffer import Arrivals
+from edge.core.values import parse_numbers
 from edge.decode.dictionary_column import Column
 from edge.decode.rejects import Cause, Refused
 from edge.decode.source_rules import Context, Rules
-from edge.decode.to_readings import numbers
 from edge.sparkplug import payload as wire
 from edge.sparkplug.bulk_parse import Columns
 from edge.sparkplug.devices import Device, Registry, Slot
@@ -105,9 +105,9 @@ class Metrics:
             return None
         slots, held = Column.numbered(self._slots), np.ones(count, bool)
         held[self._historical] = False
-        time = self._context.clock.from_numbers(numbers(self._stamps))
+        time = self._context.clock.from_numbers(parse_numbers(self._stamps))
         machine, signal = slots.map(attrgetter("machine")), slots.map(attrgetter("signal"))
-        value = numbers(self._values)
+        value = parse_numbers(self._values)
         self._slots, self._stamps, self._values, self._historical = [], [], [], []
         return self._rules.arrivals(machine, time, signal, value, held)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from edge.core.patterns import MAX_MATCHED_CHARS
 from edge.core.protobuf_schema import Outline, message_class
-from edge.decode.to_readings import number
+from edge.core.values import parse_number
 
 Metric = Any
 Reader = Callable[[Metric], float]
@@ -71,7 +71,7 @@ def any_number(metric: Metric) -> float:
     for name in _VALUES:
         if metric.HasField(name):
             return float(getattr(metric, name))
-    return number(metric.string_value)
+    return parse_number(metric.string_value.decode(errors="replace"))
 
 
 def sign_is_unknown(metric: Metric) -> bool:

@@ -13,7 +13,7 @@ from trainer.history.files.table import Table
 from trainer.history.parse.signals import read_signal
 from trainer.history.parse.timestamps import Stamps
 from trainer.history.schema.roles import Long
-from trainer.history.schema.tags import Meaning, Tags
+from trainer.history.schema.tags import Meaning, TagMap
 
 
 @dataclass(slots=True)
@@ -33,10 +33,11 @@ class Samples:
 
 
 def long_cells(
-    table: Table, long: Long, tags: Tags, ignored: Collection[str], kept: Flags
+    table: Table, long: Long, tags: TagMap, ignored: Collection[str], kept: Flags
 ) -> Cells:
     written, tag = table.categories(long.tag)
     meanings = [tags.meaning(text) for text in written]
+    tags.warn_of_ambiguity(written)
     if not any(meanings):
         raise UserError(f"the tag table or pattern fits none of the tags: {some(written)}")
     unknown = np.array([meaning is None for meaning in meanings])[tag]

@@ -151,6 +151,7 @@ class Reader:
         mapped = {name: meaning for name in self._free if (meaning := self._tags.meaning(name))}
         if not mapped:
             raise UserError(f"the tag table or pattern fits none of: {names.some(self._free)}")
+        self._tags.warn_of_ambiguity(mapped)
         self._note_unused(mapped, "not in the tag table or pattern")
         return samples.wide_cells(self._table, mapped, self._kept)
 

@@ -98,7 +98,7 @@ def test_one_bad_item_of_an_array_costs_no_other():
         (b"{", {}, "not_json", "truncated"),
         (b"[" * 40 + b"]" * 40, {}, "too_deep", "32"),
         (Withheld.TOO_LARGE, {}, "too_large", "limits.payload_bytes"),
-        ({"time": 1, "state": "on"}, {}, "no_signals", "number"),
+        ({"time": 1, "state": "idle"}, {}, "no_signals", "number"),
         ({"a": 1}, {"wall": False}, "bad_time", "counter"),
         ({"time": "2026-03-02T08:00:00Z", "a": 1}, {"wall": False}, "bad_time", "counter"),
         ({"a": 1}, {"topic": b"sensors/"}, "bad_topic", "1 to 256"),

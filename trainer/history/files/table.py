@@ -14,6 +14,7 @@ import numpy as np
 from edge.config.history import HistoryConfig
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
+from edge.core.values import without_placeholders
 from trainer.history.column_names import fold, some
 from trainer.history.files import database as sql
 from trainer.history.files import select_tables as choice
@@ -76,9 +77,7 @@ class Table:
 
     def numbers(self, column: str) -> Floats:
         """NaN for a cell that is not a finite number, and for those that `--missing` names."""
-        values, _ = self.as_written(column)
-        values[np.isin(values, self.settings.missing)] = np.nan
-        return values
+        return without_placeholders(self.as_written(column)[0], self.settings.missing)
 
     def as_written(self, column: str) -> tuple[Floats, Flags]:
         """A column's finite numbers, else NaN; and the cells that are neither that nor empty."""

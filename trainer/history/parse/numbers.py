@@ -1,15 +1,12 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, and true or false."""
+"""The SQL that reads cells as numbers, and the choice of each column's decimal mark.
+
+It is `edge.core.values.parse_number` for a whole column, built from the same words and patterns.
+"""
 
 from edge.core.errors import UserError
+from edge.core.values import AMBIGUOUS_COMMA, NUMBER_PATTERNS, NUMBER_WORDS, TO_ASCII, WHITESPACE
 from trainer.history.files.database import Database, trimmed
 
-_GROUPED = r"[1-9]\d{0,2}([%s '\x{2019}\x{a0}\x{202f}]\d{3})+"
-_WRITTEN = {
-    "point": rf"[-+]?({_GROUPED % ','}|\d*)(\.\d*)?([eE][-+]?\d+)?",
-    "comma": rf"[-+]?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
-}
-_WIDE = "\u2212\uff0d\uff0e" + "".join(map(chr, range(0xFF10, 0xFF1A)))
-_EITHER = r"[-+]?[1-9]\d{0,2},\d{3}"
 _ONLY_COMMA = r"-?\d+,(\d\d?|\d{4,})"
 
 
@@ -21,11 +18,13 @@ def plain_sql(cell: str) -> str:
 
 def number_sql(cell: str, comma_parts: set[int]) -> str:
     """NULL for a cell that is no number. Only 1,234 and 1.234 depend on the part's decimal mark."""
-    text = f"translate({trimmed(cell)}, '{_WIDE}', '--.0123456789')"
+    foreign, ascii_ = "".join(TO_ASCII), "".join(TO_ASCII.values())
+    text = f"""trim(CASE WHEN regexp_matches({cell}, '[{foreign}]')
+        THEN translate({cell}, '{foreign}', '{ascii_}') ELSE {cell} END, '{WHITESPACE}')"""
     plain, point, comma = plain_sql(cell), _marked(text, "point"), _marked(text, "comma")
-    word = f"lower(trim({cell}))"
-    switch = f"""CASE WHEN strlen({cell}) > 7 THEN NULL WHEN {word} IN ('true', 'yes', 'on') THEN 1
-        WHEN {word} IN ('false', 'no', 'off') THEN 0 END"""
+    words = " ".join(f"WHEN '{word}' THEN {number:g}" for word, number in NUMBER_WORDS.items())
+    switch = f"""CASE WHEN regexp_matches({cell}, '(?i)^[{WHITESPACE}]*({"|".join(NUMBER_WORDS)})')
+        THEN CASE lower(trim({cell}, '{WHITESPACE}')) {words} END END"""
     wordless = f"NOT regexp_matches({cell}, '[a-df-zA-DF-Z:/]')"  # spares text the slow part
     usual = f"""coalesce({plain},
         CASE WHEN {wordless} THEN coalesce({point}, {comma}) ELSE {switch} END)"""
@@ -69,9 +68,9 @@ def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | No
     rows = db.sql(f"""
         SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
             SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,
-                if(usual, 1, regexp_full_match(text, $${_WRITTEN["comma"]}$$)::INT
-                    - regexp_full_match(text, $${_WRITTEN["point"]}$$)::INT) AS lead,
-                regexp_full_match(text, '{_EITHER}') AS either
+                if(usual, 1, regexp_full_match(text, $${NUMBER_PATTERNS["comma"]}$$)::INT
+                    - regexp_full_match(text, $${NUMBER_PATTERNS["point"]}$$)::INT) AS lead,
+                regexp_full_match(text, '{AMBIGUOUS_COMMA}') AS either
             FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM cells
                   WHERE contains({cell}, ',') OR contains({cell}, '.')))
         GROUP BY part""")
@@ -81,5 +80,5 @@ def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | No
 def _marked(text: str, mark: str) -> str:
     kept = "." if mark == "point" else ","
     digits = f"replace(regexp_replace({text}, '[^-+0-9eE{kept}]', '', 'g'), ',', '.')"
-    return f"""CASE WHEN regexp_full_match({text}, $${_WRITTEN[mark]}$$)
+    return f"""CASE WHEN regexp_full_match({text}, $${NUMBER_PATTERNS[mark]}$$)
         THEN try_cast({digits} AS DOUBLE) END"""

@@ -3,16 +3,26 @@
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
+from edge.core.errors import UserError
+from edge.core.values import (
+    DEFAULT_GOOD,
+    NUMBER_WORDS,
+    OPC_CLASSIC_GOOD,
+    OPC_UA_GOOD,
+    GoodQualities,
+    is_good,
+    is_placeholder,
+    quality_code,
+)
 from trainer.history.column_names import some
 from trainer.history.files.table import Table
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
-_BAD_QUALITY = r"bad|uncertain|questionable|invalid|fail|error|false$|no ?data|not ?good"
-_OPC_GOOD = 192
 
 log = logging.getLogger("forewarn")
 
@@ -34,7 +44,7 @@ def read_signal(table: Table, column: str, wanted: Flags, quality: str | None = 
         table.omissions.add(
             absent & table.cut_short(column), "the row ends before it", "NULL", column
         )
-    placeholders = np.isin(values, table.settings.missing)
+    placeholders = is_placeholder(values, table.settings.missing)
     table.omissions.add(placeholders & wanted, "named by --missing", text, column)
     values[placeholders] = np.nan
     if quality:
@@ -75,11 +85,30 @@ def warn_of_placeholders(extents: dict[str, Extent]) -> None:
 
 
 def _bad_quality(table: Table, column: str) -> Flags:
-    worded = f"coalesce(regexp_matches(lower({table.text(column)}), '^({_BAD_QUALITY})'), false)"
-    bad: Flags = table.select(worded)
-    codes = table.numbers(column)
-    # Classic OPC calls 192 and up good; OPC UA calls 0 good, and sets the top bits otherwise.
-    return bad | (codes < _OPC_GOOD if (codes == _OPC_GOOD).any() else codes >= 2**30)
+    """The rows whose quality is not known to be good."""
+    qualities, codes = table.categories(column)
+    good = table.settings.good or _likely_good(qualities, np.bincount(codes))
+    bad = np.array([not is_good(quality, good) for quality in qualities])
+    if bad.any():
+        problem = (
+            f"{column} {some(map(repr, compress(qualities, bad)))} is not known to mean good, so "
+            "those values are missing; in the config, under [history], `good` lists what does "
+            f"(or, if the column is no quality, give --ignore {column!r})"
+        )
+        if bad.all():
+            raise UserError(f"{table.name}: {problem}")
+        log.warning("%s", problem)
+    rows: Flags = bad[codes]
+    return rows
+
+
+def _likely_good(qualities: list[str], counts: Ints) -> GoodQualities:
+    """0 is good in OPC UA, but bad in OPC Classic and in a flag. The rest of the column decides."""
+    codes, (low, high) = np.array(list(map(quality_code, qualities))), OPC_CLASSIC_GOOD
+    classic = ((codes >= low) & (codes <= high)).any()
+    worded = any(quality.lower() in NUMBER_WORDS for quality in qualities)
+    mostly_ones = counts[codes == 1].sum() >= max(counts[codes == 0].sum(), 1)
+    return DEFAULT_GOOD if classic or worded or mostly_ones else OPC_UA_GOOD
 
 
 def _as_placeholder(values: Floats, end: float) -> int:

@@ -12,12 +12,12 @@ from edge.model.manifest import Columns
 from trainer.history.column_names import fold
 from trainer.history.files.table import Table
 from trainer.history.schema.roles import Long
-from trainer.history.schema.tags import Meaning, Tags
+from trainer.history.schema.tags import Meaning, TagMap
 
 log = logging.getLogger("forewarn")
 
 
-def remember(roles: Columns, settings: HistoryConfig, tags: Tags, long: Long | None) -> Columns:
+def remember(roles: Columns, settings: HistoryConfig, tags: TagMap, long: Long | None) -> Columns:
     return replace(
         roles,
         missing=tuple(filter(math.isfinite, np.ravel(settings.missing).tolist())),
@@ -46,9 +46,9 @@ def recall_settings(table: Table, model: Columns) -> HistoryConfig:
     )
 
 
-def recall_tags(table: Table, model: Columns, signals: Sequence[str]) -> Tags:
+def recall_tags(table: Table, model: Columns, signals: Sequence[str]) -> TagMap:
     """The model's tags, if the table has any of them. It may as well name signals outright."""
-    tags = Tags({tag: Meaning(*meant) for tag, meant in model.tags.items()}, model.tag_pattern)
+    tags = TagMap({tag: Meaning(*meant) for tag, meant in model.tags.items()}, model.tag_pattern)
     if not tags:
         return tags
     wanted = set(map(fold, signals))
@@ -58,4 +58,4 @@ def recall_tags(table: Table, model: Columns, signals: Sequence[str]) -> Tags:
         if meaning and fold(meaning.signal) in wanted and fold(text) not in wanted:
             log.info("tags are read as in training")
             return tags
-    return Tags()
+    return TagMap({}, None)

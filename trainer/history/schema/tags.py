@@ -1,16 +1,19 @@
 """A historian's tags as machine, signal and unit: by a table, or by a pattern in their names."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
+from edge.core.patterns import Pattern
 from trainer.history import column_names as names
 from trainer.history.files import select_tables as choice
 from trainer.history.files.table import Table
+
+log = logging.getLogger("forewarn")
 
 
 class Meaning(NamedTuple):
@@ -19,10 +22,12 @@ class Meaning(NamedTuple):
     unit: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Tags:
-    listed: dict[str, Meaning] = field(default_factory=dict)  # by folded tag
-    pattern: str | None = None
+class TagMap:
+    """Looks a tag up in the tag table, or else splits it by the tag pattern."""
+
+    def __init__(self, listed: dict[str, Meaning], pattern: str | None) -> None:
+        self.listed, self.pattern = listed, pattern  # `listed` is by folded tag
+        self._compiled = Pattern.of_tag(_as_in_release_0_1(pattern)) if pattern else None
 
     def __bool__(self) -> bool:
         return bool(self.listed or self.pattern)
@@ -31,8 +36,20 @@ class Tags:
         """With neither table nor pattern, a tag is a signal's name."""
         if not self:
             return Meaning("", tag) if tag else None
-        match = self.pattern and re.fullmatch(_as_regex(self.pattern), tag)
-        return self.listed.get(names.fold(tag), Meaning(*match.group("m", "s")) if match else None)
+        parts = self._compiled and self._compiled.match(tag)
+        split = Meaning(parts.get("machine", ""), parts["signal"]) if parts else None
+        return self.listed.get(names.fold(tag), split)
+
+    def warn_of_ambiguity(self, tags: Iterable[str]) -> None:
+        """Warns if a live source with the same pattern would split one of the tags elsewhere."""
+        if self.pattern and self._compiled:
+            live = Pattern.of_tag(self.pattern)
+            if tag := next((t for t in tags if live.match(t) != self._compiled.match(t)), None):
+                log.warning(
+                    "%r fits the tag pattern in two ways, and is read with the longer signal; "
+                    "write %s, which a live source reads that way too",
+                    *(tag, _as_in_release_0_1(self.pattern)),
+                )
 
 
 def check_distinct(meanings: Iterable[Meaning]) -> None:
@@ -45,13 +62,16 @@ def check_distinct(meanings: Iterable[Meaning]) -> None:
         )
 
 
-def read_tags(settings: HistoryConfig) -> Tags:
-    return Tags(_listed(settings) if settings.tags else {}, settings.tag_pattern)
+def read_tags(settings: HistoryConfig) -> TagMap:
+    return TagMap(_listed(settings) if settings.tags else {}, settings.tag_pattern)
 
 
-def _as_regex(pattern: str) -> str:
-    regex = re.escape(pattern).replace(r"\*", ".*?")
-    return regex.replace(r"\{machine\}", "(?P<m>.+?)").replace(r"\{signal\}", "(?P<s>.+)")
+def _as_in_release_0_1(pattern: str) -> str:
+    """Release 0.1 gave a file's {signal} as much as it could take, even before {machine}. Its
+    configs and models must still name the same machines."""
+    if Pattern.of_tag(pattern).names == {"machine", "signal"} and "...}" not in pattern:
+        return re.sub(r"\{signal\}(?=.*\{machine\})", "{signal...}", pattern)
+    return pattern
 
 
 def _listed(settings: HistoryConfig) -> dict[str, Meaning]:
