@@ -11,9 +11,9 @@ from edge.engine.engine import Engine
 from edge.model.inference import NormalModel
 from trainer.anomaly.fit import Learned
 from trainer.backtest.replay import play
-from trainer.history.column_names import counted, some
 from trainer.history.history import History
 from trainer.report.template import render
+from trainer.support.wording import counted, short_list
 
 _MOST_MACHINES = 200  # on the page
 
@@ -61,18 +61,20 @@ def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: H
     signals = [name for name, is_judged in zip(manifest.signals, judged, strict=True) if is_judged]
     worst = [f"{m.name} ({m.in_alarm:.0%})" for m in machines if m.alerts]
     sentences = [
-        f"No failures were given, so this is a model of normal behaviour: of {some(signals, 20)}"
+        f"No failures were given, so this is a model of normal behaviour: of {short_list(signals, 20)}"
         + (f", allowing for {', '.join(context)}." if context else "."),
         f"It knows {counted(len(machines), 'machine')}, typically from {Duration(usual, wall)} of "
         f"running. Others, and any that is repaired, learn for {Duration(manifest.learn, wall)}.",
         f"{alarmed.sum() / running.sum():.1%} of this history would have been in alarm, in "
         f"{counted(sum(map(len, alerts.values())), 'alert')}"
-        + (f": {some(worst)}." if worst else "."),
+        + (f": {short_list(worst)}." if worst else "."),
     ]
     if unknown := [name for name in names if name not in model.machines]:
-        sentences.append(f"Too little was recorded of {some(unknown)}.")
+        sentences.append(f"Too little was recorded of {short_list(unknown)}.")
     if idle := [name for name in manifest.signals if name not in (*signals, *context)]:
-        sentences.append(f"Not judged, being counters, always zero or often missing: {some(idle)}.")
+        sentences.append(
+            f"Not judged, being counters, always zero or often missing: {short_list(idle)}."
+        )
     return Findings(model.id, sentences, machines)
 
 

@@ -13,9 +13,9 @@ from edge.engine.engine import Engine
 from edge.engine.pipeline import Pipeline, pipeline_for
 from edge.engine.step import Step
 from edge.model.inference import MachineModel, Model, NormalModel
-from trainer.history.column_names import some
 from trainer.history.history import History
 from trainer.support.progress import Progress
+from trainer.support.wording import short_list
 
 _CELLS_PER_STEP = 100_000
 
@@ -50,7 +50,7 @@ def pipeline_of(model: MachineModel | None, history: History, config: Config) ->
         if absent := [name for name in rule.signals if name not in signals]:
             raise UserError(
                 f"the rule for running names {absent[0]!r}, which is not among the signals: "
-                f"{some(signals, 40)}"
+                f"{short_list(signals, 40)}"
             )
     return pipeline
 

@@ -12,11 +12,11 @@ import numpy as np
 from edge.core.arrays import Flags, Floats
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from trainer.history import column_names as names
 from trainer.history.files.table import Table
 from trainer.history.history import Account, History
 from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
 from trainer.support.csv_writer import as_text, writing_csv
+from trainer.support.wording import counted, short_list
 
 _GAP_INTERVALS = 5
 _STUCK_ROWS = 20
@@ -65,7 +65,7 @@ def describe_rows(table: Table, label: str | None = None) -> Report:
     label = label and table.require(label, "--label-column")
     spoken = {machine, label, *(table.require(name, "--ignore") for name in given.ignore)}
     if not (extents := read_all_signals(table, spoken)):
-        raise UserError(f"{table.name} has no numeric column: {names.some(table.columns)}")
+        raise UserError(f"{table.name} has no numeric column: {short_list(table.columns)}")
     warn_of_placeholders(extents)
     others = [name for name in table.columns if name not in (machine, label, *extents)]
     roles = {"machine": machine, "time": "none, so the rows stand alone; --time names one"}
@@ -86,8 +86,8 @@ def write_left_out(tables: Iterable[Table], path: Path) -> None:
 
 
 def summary(report: Report) -> str:
-    counts = (names.counted(report[f"{noun}s"], noun) for noun in ("reading", "machine"))
-    lines = [f"{' of '.join(counts)}: {names.some(report['machine_names'])}"]
+    counts = (counted(report[f"{noun}s"], noun) for noun in ("reading", "machine"))
+    lines = [f"{' of '.join(counts)}: {short_list(report['machine_names'])}"]
     if "clock" in report:
         step = Duration(report["interval"], report["clock"] == "wall")
         lines.append(f"From {report['start']} to {report['end']}, usually every {step}")
@@ -154,6 +154,6 @@ def _findings(report: Report) -> Iterable[str]:
         "gaps": ("gap", f"of over {_GAP_INTERVALS} usual steps; the longest:"),
     }.items():
         if report.get(key):
-            yield f"{names.counted(report[key], noun)} {text}"
+            yield f"{counted(report[key], noun)} {text}"
     for gap in report.get("longest_gaps", ()):
         yield f"  {gap['machine']}: {gap['start']} to {gap['end']}"

@@ -10,8 +10,8 @@ from edge.core.arrays import Floats
 from edge.core.readings import align
 from edge.model.manifest import Seen, Stretch
 from trainer.fit.folds import clock_epochs_of
-from trainer.history.column_names import fold
 from trainer.history.history import History
+from trainer.history.spelling.column_names import fold
 
 _SIGNALS = 4
 _SAMPLE = 10_000

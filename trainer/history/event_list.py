@@ -13,15 +13,23 @@ from edge.core.clock import Clock
 from edge.core.errors import UserError
 from edge.core.events import REPORTS
 from edge.model.manifest import Columns
-from trainer.history import column_names as names
-from trainer.history.files import select_tables as choice
+from trainer.history.files.staging import as_events
 from trainer.history.files.table import Table
-from trainer.history.parse.date_order import DAY_S
 from trainer.history.parse.timestamps import read_stamps, stamp_text
 from trainer.history.schema.time_column import time_columns
+from trainer.history.spelling.column_names import (
+    KIND_NAMES,
+    MACHINE_NAMES,
+    TIME_NAMES,
+    bare,
+    find_named,
+    fold,
+)
+from trainer.history.spelling.dates import DAY_S
+from trainer.support.wording import short_list
 
 _USUAL = {
-    "kind": (*names.KIND, "type"),
+    "kind": (*KIND_NAMES, "type"),
     "id": ("id",),
     "end": ("end", "endtime", "enddate"),
     "fault_found": ("faultfound",),
@@ -41,7 +49,7 @@ def kind_words(listed: EventList) -> dict[str, str]:
     """The kind that each folded word stands for, or `ignore`."""
     kinds = "failure", "repair", "inspection", "ignore"
     ours: dict[str, str] = {kind: kind for kind in REPORTS}
-    return ours | {names.fold(word): kind for kind in kinds for word in getattr(listed, kind)}
+    return ours | {fold(word): kind for kind in kinds for word in getattr(listed, kind)}
 
 
 def open_events(path: Path, config: Config) -> Table:
@@ -53,7 +61,7 @@ def open_events(path: Path, config: Config) -> Table:
         date_order=listed.date_order or history.date_order,
         time_format=listed.time_format,
     )
-    return Table([path], settings, choice.as_events)
+    return Table([path], settings, as_events)
 
 
 def read_event_rows(path: Path, config: Config | None = None) -> list[Row]:
@@ -76,7 +84,7 @@ def event_rows(
     """By row of the table. The history's `shared` columns or `only_machine` fill in if need be."""
     listed = config.history.events
     found = {field: _column(table, listed, field, usual) for field, usual in _USUAL.items()}
-    machine = _column(table, listed, "machine", names.MACHINE)
+    machine = _column(table, listed, "machine", MACHINE_NAMES)
     if shared and shared.counter:
         table.settings = replace(table.settings, time_format="counter")
     if not (shared and any(part.layout.header_line for part in table.parts)):
@@ -86,14 +94,14 @@ def event_rows(
     if field := next((field for field, there in lacks.items() if not there), None):
         raise UserError(
             f"{table.name} has no column for the {field}; in the config, under [history.events], "
-            f"set {field} to one of: {names.some(table.columns, 40)}"
+            f"set {field} to one of: {short_list(table.columns, 40)}"
             + ' (or set default_kind = "failure")'
             * (field == "kind")
         )
     skip = [name for name in (machine, *found.values()) if name]
     counter = table.find(shared.time or "") if wall is False else None
-    start = names.usual(table.columns, (*names.TIME, "start", "startdate", "starttime"))
-    start = start if start and names.bare(start).startswith("start") else None
+    start = find_named(table.columns, (*TIME_NAMES, "start", "startdate", "starttime"))
+    start = start if start and bare(start).startswith("start") else None
     given = listed.time or counter or start
     time = time_columns(table, given, "time in [history.events]", skip)
     taken = {"machine": machine, "time": " and ".join(time), **found}
@@ -119,7 +127,7 @@ def event_rows(
     until = np.where(until >= first, until, np.where(last > first, last, np.nan))
     for field, times in {"time": first, "end": until}.items():
         cells[field] = ["" if np.isnan(t) else str(Clock(wall).show(t)) for t in times.tolist()]
-    answers = [_ANSWERS.get(names.fold(text)) for text in cells["fault_found"]]
+    answers = [_ANSWERS.get(fold(text)) for text in cells["fault_found"]]
     cells["fault_found"] = [answer or "" for answer in answers]
     kind = np.array(cells["kind"])
     kept = kind != "ignore"
@@ -151,17 +159,17 @@ def event_rows(
 def _column(table: Table, listed: EventList, field: str, usual: tuple[str, ...]) -> str | None:
     if given := getattr(listed, field):
         return table.require(given, f"{field} in [history.events]")
-    return names.usual(table.columns, usual)
+    return find_named(table.columns, usual)
 
 
 def _kinds(table: Table, written: list[str], listed: EventList) -> list[str]:
     words = kind_words(listed)
-    kinds = [words.get(names.fold(word), listed.default_kind or "") for word in written]
+    kinds = [words.get(fold(word), listed.default_kind or "") for word in written]
     # To guess that a word means no failure would teach the model that the machine was healthy.
     if unknown := [row for row, word in enumerate(written) if word and not kinds[row]]:
         raise UserError(
             f"{table.place(unknown[0])}: not a kind of event: "
-            f"{names.some(dict.fromkeys(repr(written[row]) for row in unknown))}; in the config, "
+            f"{short_list(dict.fromkeys(repr(written[row]) for row in unknown))}; in the config, "
             "under [history.events], list each word as a failure, repair, inspection or ignore, "
             f'such as failure = ["{written[unknown[0]]}"]'
         )

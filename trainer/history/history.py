@@ -11,8 +11,8 @@ from edge.core.errors import UserError
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.model.manifest import Columns
+from trainer.history.files.left_out import Omission
 from trainer.history.parse.signals import Extent
-from trainer.history.skipped_rows import Omission
 
 
 @dataclass(frozen=True, slots=True)

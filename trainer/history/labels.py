@@ -14,9 +14,10 @@ from edge.core.errors import UserError
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from trainer.history.column_names import fold, some
 from trainer.history.event_list import event_rows, kind_words
 from trainer.history.files.table import Table
+from trainer.history.spelling.column_names import fold
+from trainer.support.wording import short_list
 
 _UNSET = {"", "-", "none", "ok", "normal", "healthy", "n", "f", "n/a", "na", "nan", "null"}
 _UNSET |= {"no failure", "no fault", "good", "running"}
@@ -83,9 +84,9 @@ def failure_marks(table: Table, column: str, config: Config) -> Flags:
     meant = [kinds.get(fold(word), config.history.events.default_kind) for word in words]
     unknown = np.array([kind is None for kind in meant])[codes]
     if unknown.sum() > (numbers != 0).sum() - np.isnan(numbers).sum():
+        unlisted = (repr(word) for word, kind in zip(words, meant, strict=True) if not kind)
         raise UserError(
-            f"{table.place(int(np.argmax(unknown)))}: {column} holds "
-            f"{some(repr(word) for word, kind in zip(words, meant, strict=True) if not kind)}; "
+            f"{table.place(int(np.argmax(unknown)))}: {column} holds {short_list(unlisted)}; "
             "in the config, under [history.events], list each word as a failure or ignore"
         )
     table.omissions.add(unknown, "neither set nor unset", table.text(column), column)
@@ -112,7 +113,7 @@ def marked_failures(broken: Flags, readings: Readings, clock_epochs: Ints) -> li
 
 
 def final_failures(readings: Readings, clock_epochs: Ints) -> list[Event]:
-    """One at each clock epoch's last running row. What a stopped machine logs after it is downtime."""
+    """A failure at each clock epoch's last running row. Any rows after it are downtime."""
     broken = _last_of_lap(readings, clock_epochs)
     stops = np.flatnonzero(broken) + 1
     for start, stop in zip(np.append(0, stops[:-1]), stops, strict=True):
@@ -166,7 +167,7 @@ def _last_of_lap(readings: Readings, clock_epochs: Ints) -> Flags:
 
 
 def _in_laps(events: list[Event], lap_ends: list[float]) -> list[Event]:
-    """Where a counter restarts, a list in time order goes with the clock epochs that end nearest."""
+    """Where a counter restarts, gives each event, in order, the clock epoch that ends nearest."""
     placed: list[Event] = []
     for event in events:
         time, first = event.time or 0.0, 0

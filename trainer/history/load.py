@@ -13,12 +13,13 @@ from edge.core.errors import UserError
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from trainer.history import labels as labelling
-from trainer.history.column_names import counted, fold, some
 from trainer.history.files.table import Table
 from trainer.history.history import Account, History, Labels
+from trainer.history.labels import failure_marks, final_failures, listed_events, marked_failures
 from trainer.history.parse.signals import warn_of_placeholders
 from trainer.history.reader import Reader
+from trainer.history.spelling.column_names import fold
+from trainer.support.wording import counted, short_list
 
 _ROLES = (
     *("header", "machine", "time", "tags", "quality"),
@@ -43,9 +44,7 @@ def load_history(
         raise UserError(f"{table.name} has no readings, only a header")
     failure = labels.failure_column and table.find(labels.failure_column)
     reader = Reader(table, labels.failure_column, wall, remembered, expected)
-    marks = (
-        labelling.failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
-    )
+    marks = failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
     rows, clock = reader.read(config.zone, marks)
     readings, clock_epochs, marks = _tidied(rows.readings, expected), rows.clock_epochs, rows.marks
     extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
@@ -57,27 +56,25 @@ def load_history(
 
     events: list[Event] = []
     if event_list is not None:
-        events = labelling.listed_events(
-            event_list, config, reader.columns(), readings, clock_epochs, clock
-        )
+        events = listed_events(event_list, config, reader.columns(), readings, clock_epochs, clock)
     elif labels.failure_column:
-        events = labelling.marked_failures(marks, readings, clock_epochs)
+        events = marked_failures(marks, readings, clock_epochs)
     elif labels.run_to_failure:
-        events = labelling.final_failures(readings, clock_epochs)
+        events = final_failures(readings, clock_epochs)
 
     signal = {fold(name): name for name in readings.signals}
     asked = [table.find(name) or name for name in table.settings.context]
     if absent := [name for name in asked if fold(name) not in signal]:
         raise UserError(
-            f"--context names {some(absent)}, which is not a numeric signal; the signals are "
-            f"{some(readings.signals, 40)}"
+            f"--context names {short_list(absent)}, which is not a numeric signal; the signals are "
+            f"{short_list(readings.signals, 40)}"
         )
     context = tuple(signal[fold(n)] for n in asked or remembered.context if fold(n) in signal)
     units = reader.units | config.history.units
     units = {signal[fold(name)]: unit for name, unit in units.items() if fold(name) in signal}
 
     taken = reader.taken | {"context": ", ".join(context)}
-    taken["signals"] = some((name for name in readings.signals if name not in context), 100)
+    taken["signals"] = short_list((name for name in readings.signals if name not in context), 100)
     roles = {role: taken[role] for role in _ROLES if taken.get(role)}
     log.info("%s of %s", counted(len(readings), "reading"), counted(len(readings.names), "machine"))
     for role, text in roles.items():
@@ -93,7 +90,9 @@ def load_history(
     warn_of_placeholders(extents)
     spellings = Counter(map(fold, readings.names))
     if alike := [name for name in readings.names if spellings[fold(name)] > 1]:
-        log.warning("these count as different machines, but differ only in case: %s", some(alike))
+        log.warning(
+            "these count as different machines, but differ only in case: %s", short_list(alike)
+        )
     return history
 
 

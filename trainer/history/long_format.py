@@ -8,12 +8,13 @@ import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
-from trainer.history.column_names import fold, some
 from trainer.history.files.table import Table
 from trainer.history.parse.signals import read_signal
 from trainer.history.parse.timestamps import Stamps
 from trainer.history.schema.roles import Long
 from trainer.history.schema.tags import Meaning, TagMap
+from trainer.history.spelling.column_names import fold
+from trainer.support.wording import short_list
 
 
 @dataclass(slots=True)
@@ -39,14 +40,16 @@ def long_cells(
     meanings = [tags.meaning(text) for text in written]
     tags.warn_of_ambiguity(written)
     if not any(meanings):
-        raise UserError(f"the tag table or pattern fits none of the tags: {some(written)}")
+        raise UserError(f"the tag table or pattern fits none of the tags: {short_list(written)}")
     unknown = np.array([meaning is None for meaning in meanings])[tag]
     reason = "the tag table or pattern lacks its tag" if tags else "no tag"
     table.omissions.add(unknown & kept, reason, table.text(long.tag))
     known_names = {*map(fold, written), *(fold(m.signal) for m in meanings if m)}
     for name in table.settings.ignore:
         if not (table.find(name) or fold(name) in known_names):
-            raise UserError(f"--ignore names {name!r}, which is no column or tag: {some(written)}")
+            raise UserError(
+                f"--ignore names {name!r}, which is no column or tag: {short_list(written)}"
+            )
     unwanted = [
         not meaning or fold(text) in ignored or fold(meaning.signal) in ignored
         for text, meaning in zip(written, meanings, strict=True)

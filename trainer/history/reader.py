@@ -10,19 +10,23 @@ from edge.core.clock import Clock
 from edge.core.errors import UserError
 from edge.core.readings import Readings
 from edge.model.manifest import Columns
-from trainer.history import column_names as names
-from trainer.history import long_format as samples
-from trainer.history.files import paths as files
+from trainer.history.files.paths import machine_names
 from trainer.history.files.table import Table
-from trainer.history.holding import given_max_age, is_sparse
+from trainer.history.long_format import Cells, as_samples, long_cells, mark_failures, wide_cells
 from trainer.history.parse.signals import Extent, extent_of, extents_by, read_signal
-from trainer.history.pivot import Rows, join_long, join_wide
+from trainer.history.pivot import Rows, given_max_age, is_sparse, join_long, join_wide
 from trainer.history.row_order import time_order
 from trainer.history.schema import roles
 from trainer.history.schema.from_manifest import recall_settings, recall_tags, remember
+from trainer.history.schema.roles import check_one_table
 from trainer.history.schema.tags import check_distinct, read_tags
 from trainer.history.schema.time_column import checked_stamps, time_columns
-from trainer.history.schema.whole import check_one_table
+from trainer.history.spelling.column_names import (
+    MACHINE_NAMES,
+    find_named,
+    fold,
+)
+from trainer.support.wording import short_list
 
 _ROWS_AT_ONCE = 100_000
 
@@ -60,8 +64,8 @@ class Reader:
         spoken = {self.machine, label and table.find(label), *self.time, *self.ignore}
         self._free = [name for name in table.columns if name not in spoken]
         if not (self.machine or given.machine_name):
-            self._take_as_machine(names.usual(self._free, names.MACHINE))
-        tags = {*map(names.fold, expected), *self._tags.listed}
+            self._take_as_machine(find_named(self._free, MACHINE_NAMES))
+        tags = {*map(fold, expected), *self._tags.listed}
         self._long = roles.long_layout(table, self._free, self._stamps.written, tags)
         if long := self._long:
             spoken |= {long.tag, long.value, long.unit, long.quality}
@@ -90,7 +94,7 @@ class Reader:
         age = given_max_age(table.settings.max_age, clock)
         rows = (self._tagged if self._long or self._tags else self._wide)(clock, marks, age)
         self.taken["header"] = str(table.parts[0].layout)
-        self.taken["held"] = names.some(sorted(rows.held), 100)
+        self.taken["held"] = short_list(sorted(rows.held), 100)
         return rows, clock
 
     def _wide(self, clock: Clock, marks: Flags, age: float | None) -> Rows:
@@ -132,39 +136,39 @@ class Reader:
         self.units = {meaning.signal: meaning.unit for meaning in cells.meanings if meaning.unit}
         if any(meaning.machine for meaning in cells.meanings):
             self.taken["machine"] = "from each tag"
-        found = samples.as_samples(cells, machines, machine, self._stamps, marks, clock.zone)
+        found = as_samples(cells, machines, machine, self._stamps, marks, clock.zone)
         del cells, machine, self._stamps
         self._need(found.signals)
         if self._label and not self._table.find(self._label):
-            samples.mark_failures(found, self._label)
-        self.taken["no numbers"] = names.some(found.wordy)
+            mark_failures(found, self._label)
+        self.taken["no numbers"] = short_list(found.wordy)
         self.extents = extents_by(found.columns["signal"], found.columns["value"], found.signals)
         return join_long(self._table.db, found, clock.wall, age)
 
-    def _tagged_cells(self) -> samples.Cells:
+    def _tagged_cells(self) -> Cells:
         if long := self._long:
             self.taken["tags"] = f"{long.tag}, with values in {long.value}"
             self.taken["quality"] = long.quality or ""
             self._note_unused((), "the table is long")
-            ignored = set(map(names.fold, self.ignore))
-            return samples.long_cells(self._table, long, self._tags, ignored, self._kept)
+            ignored = set(map(fold, self.ignore))
+            return long_cells(self._table, long, self._tags, ignored, self._kept)
         mapped = {name: meaning for name in self._free if (meaning := self._tags.meaning(name))}
         if not mapped:
-            raise UserError(f"the tag table or pattern fits none of: {names.some(self._free)}")
+            raise UserError(f"the tag table or pattern fits none of: {short_list(self._free)}")
         self._tags.warn_of_ambiguity(mapped)
         self._note_unused(mapped, "not in the tag table or pattern")
-        return samples.wide_cells(self._table, mapped, self._kept)
+        return wide_cells(self._table, mapped, self._kept)
 
     def _need(self, signals: Sequence[str]) -> None:
         if not signals:
             raise UserError(
                 f"{self._table.name} has no numeric column to take as a signal; it has "
-                f"{self.taken['ignored'] or names.some(self._table.columns)}"
+                f"{self.taken['ignored'] or short_list(self._table.columns)}"
             )
 
     def _machines(self) -> tuple[list[str], Ints]:
         table = self._table
-        own = files.machine_names([(part.path, part.sheet) for part in table.parts])
+        own = machine_names([(part.path, part.sheet) for part in table.parts])
         own = [table.settings.machine_name or name for name in own]
         part = table.select("part")
         if not self.machine:

@@ -11,8 +11,8 @@ from edge.core.clock import Duration
 from trainer.compare.compare import Comparison, Side
 from trainer.fit.settings import MIN_FAILURES
 from trainer.fit.thresholds import MONTH_S
-from trainer.history.column_names import counted, some
 from trainer.report.summary import FEW_FAILURES, share
+from trainer.support.wording import counted, short_list
 
 _LUCK = 0.05
 _SWAPS = 10_000
@@ -131,7 +131,7 @@ def _caveats(comparison: Comparison, old: Side, new: Side) -> list[str]:
         )
     if current.lacking:
         said.append(
-            f"The history lacks the current model's {some(current.lacking)}. If the machines "
+            f"The history lacks the current model's {short_list(current.lacking)}. If the machines "
             "still send that, the current model may do better than it does here."
         )
     if (rate := settings.false_alerts_per_month) is not None:

@@ -17,7 +17,7 @@ from edge.decode.decoder import Decoder
 from tests.rig.sources import decode, rows_of
 from tests.trainer.history.tables import rows
 from trainer.history.files.database import connect
-from trainer.history.parse.numbers import number_sql
+from trainer.history.files.number_sql import number_sql
 
 NUMBERS = {
     "12": 12, " -1.5 ": -1.5, "+.5": 0.5, "5.": 5, "1e3": 1000, "1.234": 1.234, "007": 7,

@@ -5,13 +5,20 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from trainer.history import column_names as names
-from trainer.history.parse.dates import looks_dated
+from trainer.history.spelling.column_names import (
+    KIND_NAMES,
+    MACHINE_NAMES,
+    TAG_NAMES,
+    TIME_NAMES,
+    VALUE_NAMES,
+    bare,
+)
+from trainer.history.spelling.dates import looks_dated
 
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
-_USUAL = {*names.MACHINE, *names.TIME, *names.TAG, *names.VALUE, *names.KIND} - {
+_USUAL = {*MACHINE_NAMES, *TIME_NAMES, *TAG_NAMES, *VALUE_NAMES, *KIND_NAMES} - {
     "ts"
 }  # also a unit
 _DATA = ("date", "number")
@@ -103,7 +110,7 @@ def _header_row(
         return [cell for cell, kind in zip(rows[number], kinds, strict=False) if cell and kind]
 
     def merit(number: int) -> tuple[bool, float, int]:
-        usual = any(names.bare(title) in _USUAL for title in titles(number))
+        usual = any(bare(title) in _USUAL for title in titles(number))
         score = sum(0.4 if _UNIT.fullmatch(title) else 1 for title in set(titles(number)))
         # In a tie the lower row wins, as the upper is a title; but among words alone, the first.
         return usual and len(titles(number)) >= most, score + usual, number if data else -number

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
-from trainer.history.files import paths as files
 from trainer.history.files import text
 from trainer.history.files.database import Database, literal, quoted
 from trainer.history.files.header import Layout, find_layout, is_plain, kind_of
+from trainer.history.files.paths import JSON, PARQUET, WORKBOOKS, extension
 from trainer.history.files.workbook import read_sheets
 
 _SPARE = 3  # columns read beyond the header, to notice a row that has too many cells
@@ -45,8 +45,8 @@ class Opener:
         self._seen: dict[str, tuple[str, Layout]] = {}  # by first line: separator and layout
 
     def parts(self, path: Path) -> Iterator[Part]:
-        extension = files.extension(path)
-        if extension in files.WORKBOOKS:
+        suffix = extension(path)
+        if suffix in WORKBOOKS:
             for sheet, rows in read_sheets(path, self._settings.sheet):
                 copy = next(self._spare_paths)
                 with copy.open("w", encoding="utf-8", newline="") as out:
@@ -55,13 +55,13 @@ class Opener:
                 yield Part(path, layout, Delimited(copy, ","), sheet)
             return
         copy = next(self._spare_paths)
-        if extension in files.PARQUET:
+        if suffix in PARQUET:
             copy.symlink_to(path.resolve())
             yield self._parquet(path, copy)
             return
         open_quote = text.copy_text(path, self._settings.encoding, copy)
         head = text.head(copy)
-        if extension in files.JSON or "".join("".join(head)[:1000].split()).startswith('{"'):
+        if suffix in JSON or "".join("".join(head)[:1000].split()).startswith('{"'):
             yield self._json(path, copy)
             return
         separator, known = self._like_an_earlier(head) or (text.find_separator(head), None)

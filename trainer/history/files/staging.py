@@ -1,14 +1,76 @@
-"""Gathers files into one DuckDB table, `cells`, matching their columns by name."""
+"""Chooses the files and sheets that hold the wanted table, and copies their cells into DuckDB."""
 
+import csv
+import logging
 import re
 import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
-from trainer.history.column_names import fold
+import duckdb
+
+from edge.config.history import HistoryConfig
+from edge.core.errors import UserError
 from trainer.history.files.database import Database, limit_memory
 from trainer.history.files.header import Layout
+from trainer.history.files.left_out import Omissions
+from trainer.history.files.paths import files_of
+from trainer.history.files.sources import Opener, Part, queries
+from trainer.history.spelling.column_names import (
+    KIND_NAMES,
+    TAG_NAMES,
+    TIME_NAMES,
+    find_named,
+    fold,
+)
 from trainer.support.csv_writer import from_text
+from trainer.support.wording import short_list
 
+Fit = Callable[[Layout], int]
 _UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")
+
+log = logging.getLogger("forewarn")
+
+
+def as_readings(layout: Layout) -> int:
+    return 4 * ("number" in layout.kinds) + 2 * _timed(layout) + (not _of_events(layout))
+
+
+def as_events(layout: Layout) -> int:
+    return 2 * _timed(layout) + _of_events(layout)
+
+
+def as_tags(layout: Layout) -> int:
+    return bool(find_named(layout.header, TAG_NAMES)) + (not _timed(layout))
+
+
+def choose(parts: list[Part], fit: Fit) -> list[Part]:
+    """Those that fit best. The others are notes, summaries, or another kind of table."""
+    fits = [fit(part.layout) if part.layout.header else -1 for part in parts]
+    best = max(fits)
+    chosen = [part for part, score in zip(parts, fits, strict=True) if score == best]
+    if others := [str(part) for part, score in zip(parts, fits, strict=True) if score < best]:
+        log.warning("not read, as they hold something else: %s", short_list(others))
+    first: dict[object, Part] = {}
+    for part in chosen:
+        other = first.setdefault(part.path, part)
+        if {*map(fold, part.layout.header), ""} != {
+            *map(fold, other.layout.header),
+            "",
+        }:
+            raise UserError(
+                f"{part.path} has different tables on the sheets {other.sheet!r} and "
+                f"{part.sheet!r}; choose one with --sheet (for events, sheet in [history.events])"
+            )
+    return chosen
+
+
+def _timed(layout: Layout) -> bool:
+    return "date" in layout.kinds or bool(find_named(layout.header, TIME_NAMES))
+
+
+def _of_events(layout: Layout) -> bool:
+    return bool(find_named(layout.header, KIND_NAMES))
 
 
 class Staging:
@@ -54,3 +116,39 @@ class Staging:
             if unit := below or "".join(_UNIT_IN_TITLE.findall(title)):
                 self.units[name] = unit
         return list(columns.values())
+
+
+def fill(
+    db: Database,
+    scratch: Path,
+    paths: Sequence[Path],
+    settings: HistoryConfig,
+    fit: Fit,
+    others: Collection[Path],
+) -> tuple[Staging, list[Part], Omissions]:
+    staged, parts = Staging(db), list[Part]()
+    opener, place = Opener(db, scratch, settings), short_list(map(str, paths), 3)
+    try:
+        for path in dict.fromkeys(paths):
+            found: list[Part] = []
+            for file in files_of(path, others):
+                place = str(file)
+                found += opener.parts(file)
+            parts += choose(found, fit)
+        omissions = Omissions(db, list(map(str, parts)))
+        for run, query in queries(parts):
+            place = "one of " * (len(run) > 1) + short_list(map(str, run), 3)
+            staged.append(run[0].layout, query)
+        omissions.add_lines(
+            [
+                (number, line, "a quote is never closed", text)
+                for number, part in enumerate(parts)
+                for line, text in part.broken.items()
+            ]
+        )
+    except (duckdb.Error, csv.Error, OSError) as error:
+        reason = str(error).partition("\n")[0].replace(str(scratch), "...")
+        raise UserError(f"cannot read {place}: {reason}") from None
+    for copy in scratch.glob("*.part"):
+        copy.unlink()
+    return staged, parts, omissions

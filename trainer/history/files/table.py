@@ -15,12 +15,12 @@ from edge.config.history import HistoryConfig
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.values import without_placeholders
-from trainer.history.column_names import fold, some
-from trainer.history.files import database as sql
-from trainer.history.files import select_tables as choice
-from trainer.history.files.filling import fill
-from trainer.history.parse import numbers
+from trainer.history.files.database import Database, connect, trimmed
+from trainer.history.files.number_sql import comma_parts, number_sql, plain_sql
+from trainer.history.files.staging import Fit, as_readings, fill
+from trainer.history.spelling.column_names import fold
 from trainer.support.csv_writer import from_text
+from trainer.support.wording import short_list
 
 _FIRST_ROWS = 2000
 
@@ -32,14 +32,14 @@ class Table:
         self,
         paths: Sequence[Path],
         settings: HistoryConfig | None = None,
-        fit: choice.Fit = choice.as_readings,
+        fit: Fit = as_readings,
         others: Collection[Path] = (),
     ) -> None:
         """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
-        self.name, self.settings = some(map(str, paths), 3), settings or HistoryConfig()
+        self.name, self.settings = short_list(map(str, paths), 3), settings or HistoryConfig()
         self._samples: dict[str, list[str]] = {}
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
-        self.db = sql.connect(scratch)
+        self.db = connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
         staged, self.parts, self.omissions = fill(
             self.db, scratch, paths, self.settings, fit, others
@@ -64,16 +64,16 @@ class Table:
             return found
         raise UserError(
             f"{self.name} has no column {column!r}; give {flag} a position from 1, "
-            f"or one of: {some(self.columns, 40)}"
+            f"or one of: {short_list(self.columns, 40)}"
         )
 
     def text(self, column: str) -> str:
         """SQL for a column's cells, NULL where empty."""
-        return sql.trimmed(self._cells[column])
+        return trimmed(self._cells[column])
 
     def number(self, column: str) -> str:
         """SQL for a column's numbers, NULL where there is none."""
-        return numbers.number_sql(self._cells[column], self._comma_parts[column])
+        return number_sql(self._cells[column], self._comma_parts[column])
 
     def numbers(self, column: str) -> Floats:
         """NaN for a cell that is not a finite number, and for those that `--missing` names."""
@@ -91,7 +91,7 @@ class Table:
 
         cell = self._cells[column]
         if not self._comma_parts[column]:
-            values, odd = read(numbers.plain_sql(cell))
+            values, odd = read(plain_sql(cell))
             if not odd.any():
                 return values, odd
             del values
@@ -172,7 +172,7 @@ class Table:
     @cached_property
     def _numeric(self) -> dict[str, bool]:
         """To begin with, the columns that open with plain numbers: one query finds them all."""
-        tests = (f"2 * count({numbers.plain_sql(c)}) > count({c})" for c in self._cells.values())
+        tests = (f"2 * count({plain_sql(c)}) > count({c})" for c in self._cells.values())
         first = self.db.execute(f"SELECT {', '.join(tests)} FROM (FROM cells LIMIT {_FIRST_ROWS})")
         plain = zip(self.columns, first.fetchall()[0], strict=True)
         return {name: True for name, numeric in plain if numeric}
@@ -180,7 +180,7 @@ class Table:
     @cached_property
     def _comma_parts(self) -> dict[str, set[int]]:
         sources = list(map(str, self.parts))
-        return numbers.comma_parts(self.db, self._cells, sources, self.settings.decimal)
+        return comma_parts(self.db, self._cells, sources, self.settings.decimal)
 
     def _drop_flawed(self) -> None:
         flawed = np.flatnonzero(self.select("flaw IS NOT NULL"))
@@ -197,6 +197,6 @@ class Table:
             self.db.execute("CREATE OR REPLACE TABLE cells AS FROM cells WHERE flaw IS NULL")
 
 
-def _discard(db: sql.Database, scratch: Path) -> None:
+def _discard(db: Database, scratch: Path) -> None:
     db.close()
     shutil.rmtree(scratch, ignore_errors=True)

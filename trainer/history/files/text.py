@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from edge.core.errors import UserError
-from trainer.history.parse.dates import looks_dated
+from trainer.history.spelling.dates import looks_dated
 
 HEAD_LINES = 400
 _CHUNK = 1 << 20

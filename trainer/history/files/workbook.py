@@ -6,7 +6,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from edge.core.errors import UserError
-from trainer.history.column_names import fold
+from trainer.history.spelling.column_names import fold
 
 
 def read_sheets(path: Path, wanted: str | None) -> Iterator[tuple[str, list[list[str]]]]:

@@ -19,8 +19,8 @@ from edge.core.values import (
     is_placeholder,
     quality_code,
 )
-from trainer.history.column_names import some
 from trainer.history.files.table import Table
+from trainer.support.wording import short_list
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
 
@@ -77,7 +77,7 @@ def extents_by(signal: Ints, values: Floats, names: tuple[str, ...]) -> dict[str
 
 def warn_of_placeholders(extents: dict[str, Extent]) -> None:
     for number in sorted({number for e in extents.values() for number in e.placeholders}):
-        where = some((name for name, e in extents.items() if number in e.placeholders), 4)
+        where = short_list((name for name, e in extents.items() if number in e.placeholders), 4)
         log.warning(
             "%.15g in %s looks like a placeholder for no value; if so, give --missing %.15g",
             *(number, where, number),
@@ -91,9 +91,9 @@ def _bad_quality(table: Table, column: str) -> Flags:
     bad = np.array([not is_good(quality, good) for quality in qualities])
     if bad.any():
         problem = (
-            f"{column} {some(map(repr, compress(qualities, bad)))} is not known to mean good, so "
-            "those values are missing; in the config, under [history], `good` lists what does "
-            f"(or, if the column is no quality, give --ignore {column!r})"
+            f"{column} {short_list(map(repr, compress(qualities, bad)))} is not known to mean "
+            "good, so those values are missing; in the config, under [history], `good` lists what "
+            f"does (or, if the column is no quality, give --ignore {column!r})"
         )
         if bad.all():
             raise UserError(f"{table.name}: {problem}")

@@ -1,4 +1,4 @@
-"""A time column, or a date and a time column, as epoch seconds or a counter."""
+"""Reads a time column, or a date and a time column, as epoch seconds or a counter."""
 
 import logging
 import re
@@ -13,12 +13,12 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from trainer.history.column_names import bare
 from trainer.history.files.database import literal
 from trainer.history.files.table import Table
-from trainer.history.parse import dates
-from trainer.history.parse.date_order import DAY_S, read_days
 from trainer.history.parse.timezones import to_instants
+from trainer.history.spelling import dates
+from trainer.history.spelling.column_names import bare
+from trainer.history.spelling.dates import DAY_S, read_days
 
 _FIRST_LIKELY_EPOCH = 6e8  # 1989
 _SERIAL_1970 = 25_569  # spreadsheets count days from 1899

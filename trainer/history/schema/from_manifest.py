@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from edge.config.history import HistoryConfig
 from edge.model.manifest import Columns
-from trainer.history.column_names import fold
 from trainer.history.files.table import Table
 from trainer.history.schema.roles import Long
 from trainer.history.schema.tags import Meaning, TagMap
+from trainer.history.spelling.column_names import fold
 
 log = logging.getLogger("forewarn")
 

@@ -1,4 +1,5 @@
-"""Which column tells the machines apart, and whether the table is long: time, tag and value."""
+"""Finds the machine column, tells a long table from a wide one, and refuses a file that holds
+several tables."""
 
 import logging
 import re
@@ -9,14 +10,26 @@ import numpy as np
 
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
-from trainer.history import column_names as names
+from trainer.history.files.database import literal
 from trainer.history.files.table import Table
+from trainer.history.spelling.column_names import (
+    QUALITY_NAMES,
+    TAG_NAMES,
+    TAG_OR_MACHINE_NAMES,
+    UNIT_NAMES,
+    VALUE_NAMES,
+    bare,
+    find_named,
+    fold,
+)
+from trainer.support.wording import short_list
 
 _MANY_REPEATS = 0.2
 _PLAIN = r"value|^(column\d+|avg|average|mean|data|result|state|measurement)$"
 _EQUIPMENT = re.compile(
     r"(pump|motor|engine|bearing|turbine|compressor|fan|unit)(id|no|nr|number|name)?"
 )
+_MOST_HEADERS = 1000
 
 log = logging.getLogger("forewarn")
 
@@ -34,37 +47,35 @@ def long_layout(table: Table, free: list[str], time: Floats, known: Collection[s
     settings = table.settings
     tag = settings.tag and table.require(settings.tag, "--tag")
     value = settings.value and table.require(settings.value, "--value")
-    unit, quality = names.usual(free, names.UNIT), names.usual(free, names.QUALITY)
+    unit, quality = find_named(free, UNIT_NAMES), find_named(free, QUALITY_NAMES)
     rest = [name for name in free if name not in (tag, value, unit, quality) and table.sample(name)]
     numeric = [name for name in rest if table.is_numeric(name)]
     texts = [name for name in rest if name not in numeric]
-    value = value or names.usual(numeric, names.VALUE)
-    tag = tag or next(
-        (t for t in texts if any(names.fold(c) in known for c in table.sample(t))), ""
-    )
+    value = value or find_named(numeric, VALUE_NAMES)
+    tag = tag or next((t for t in texts if any(fold(c) in known for c in table.sample(t))), "")
     lone = numeric[0] if len(numeric) == 1 else None
-    tag = tag or names.usual(rest if value else texts, names.TAG)
+    tag = tag or find_named(rest if value else texts, TAG_NAMES)
     # A column named for what it measures, such as `temperature`, holds one signal only.
-    plain = lone and (value or re.search(_PLAIN, names.bare(lone)))
+    plain = lone and (value or re.search(_PLAIN, bare(lone)))
     if not tag and (value or plain):
-        tag = names.usual(rest, names.TAG_OR_MACHINE)
+        tag = find_named(rest, TAG_OR_MACHINE_NAMES)
     if not tag and (settings.value or plain):
         tag = next((name for name in texts if _takes_turns(table, name, time)), None)
     value = value or lone
     if tag and value:
         return Long(tag, value, unit, quality)
     if settings.tag or settings.value:
-        raise UserError(f"give both --tag and --value, from: {names.some(table.columns, 40)}")
+        raise UserError(f"give both --tag and --value, from: {short_list(table.columns, 40)}")
     return None
 
 
 def lone_quality(table: Table, free: list[str], signals: Sequence[str]) -> str | None:
     """The quality column in an export of one tag: time, value and quality."""
-    quality = names.usual(free, ("quality", "opcquality"))
+    quality = find_named(free, ("quality", "opcquality"))
     others = [name for name in signals if name != quality]
     if len(others) != 1 or not quality:
         return None
-    return quality if names.usual(others, names.VALUE) or not table.is_numeric(quality) else None
+    return quality if find_named(others, VALUE_NAMES) or not table.is_numeric(quality) else None
 
 
 def machine_column(table: Table, free: list[str], time: Floats, series: Ints) -> str | None:
@@ -83,7 +94,7 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
             if _repeats(time, series * len(ids) + codes) < repeats / 10:
                 found[column] = numeric
     texts = [column for column, numeric in found.items() if not numeric]
-    named = [column for column in found if _EQUIPMENT.fullmatch(names.bare(column))]
+    named = [column for column in found if _EQUIPMENT.fullmatch(bare(column))]
     for likely in (texts, named):
         if len(likely) == 1:
             return likely[0]
@@ -99,7 +110,7 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
 
 def _lists_equipment(table: Table, column: str) -> bool:
     """`pump_id`, or `pump` over P1 and P2; but not over Running and Stopped, or over a speed."""
-    if not ((name := _EQUIPMENT.fullmatch(names.bare(column))) and (ids := table.sample(column))):
+    if not ((name := _EQUIPMENT.fullmatch(bare(column))) and (ids := table.sample(column))):
         return False
     numbered = all(re.fullmatch(r"\D.*\d\w?", text) for text in ids)
     return bool(name[2]) or (numbered and name[1] != "unit" and not table.is_numeric(column))
@@ -116,3 +127,43 @@ def _takes_turns(table: Table, column: str, time: Floats) -> bool:
     if not 1 < len(tags) <= len(time) // 2 or table.filled(column) < 0.9 * len(time):
         return False
     return bool((np.diff(codes[np.lexsort((codes, time))]) != 0).mean() > _MANY_REPEATS)
+
+
+def check_one_table(
+    table: Table, time: Sequence[str], ignored: Collection[str], all_timed: bool
+) -> None:
+    if not all_timed:  # a header holds no time
+        _check_stacked(table, time[0])
+    _check_side_by_side(table, time[0], ignored)
+
+
+def _check_stacked(table: Table, time: str) -> None:
+    """A logger that restarts writes its header again, perhaps with other channels."""
+    names = ", ".join(literal(name.lower()) for name in table.columns)
+    again = table.db.sql(f"""
+        SELECT rowid, {", ".join(map(table.text, table.columns))} FROM cells
+        WHERE lower({table.text(time)}) IN ({names}) LIMIT {_MOST_HEADERS}""")
+    for row, *titles in again.fetchall():
+        if fold(time) not in (fold(title or "") for title in titles):
+            continue
+        for name, title in zip(table.columns, titles, strict=True):
+            if title and fold(" ".join(title.split())) not in fold(name):
+                raise UserError(
+                    f"{table.place(row)} is a second header, with {title!r} where the first has "
+                    f"{name!r}; split the file there, and give both parts"
+                )
+
+
+def _check_side_by_side(table: Table, time: str, ignored: Collection[str]) -> None:
+    """Some trend exports give each signal a time column of its own."""
+    for other in table.columns[table.columns.index(time) + 2 : -1]:
+        if other in ignored or bare(other).rstrip("0123456789") != bare(time).rstrip("0123456789"):
+            continue
+        differ = table.select(f"coalesce(({table.text(time)}) <> ({table.text(other)}), false)")
+        before = table.columns[table.columns.index(other) - 1]
+        if differ.any() and table.is_numeric(before) and not table.is_numeric(other):
+            raise UserError(
+                f"{table.place(int(differ.argmax()))}: {time!r} and {other!r} differ, as if each "
+                "signal had stamps of its own; export one time column, or a row for each time, "
+                f"tag and value (or give --ignore {other!r} to use {time!r} for all)"
+            )

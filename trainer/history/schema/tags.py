@@ -9,9 +9,17 @@ from typing import NamedTuple
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from edge.core.patterns import Pattern
-from trainer.history import column_names as names
-from trainer.history.files import select_tables as choice
+from trainer.history.files.staging import as_tags
 from trainer.history.files.table import Table
+from trainer.history.spelling.column_names import (
+    MACHINE_NAMES,
+    TAG_NAMES,
+    TAG_OR_MACHINE_NAMES,
+    UNIT_NAMES,
+    find_named,
+    fold,
+)
+from trainer.support.wording import short_list
 
 log = logging.getLogger("forewarn")
 
@@ -38,7 +46,7 @@ class TagMap:
             return Meaning("", tag) if tag else None
         parts = self._compiled and self._compiled.match(tag)
         split = Meaning(parts.get("machine", ""), parts["signal"]) if parts else None
-        return self.listed.get(names.fold(tag), split)
+        return self.listed.get(fold(tag), split)
 
     def warn_of_ambiguity(self, tags: Iterable[str]) -> None:
         """Warns if a live source with the same pattern would split one of the tags elsewhere."""
@@ -57,7 +65,7 @@ def check_distinct(meanings: Iterable[Meaning]) -> None:
     signals = Counter(m.signal for m in meanings if m.signal and not m.machine)
     if shared := [signal for signal, tags in signals.items() if tags > 1]:
         raise UserError(
-            f"several tags stand for {names.some(shared)}, and none has a machine; fill the tag "
+            f"several tags stand for {short_list(shared)}, and none has a machine; fill the tag "
             "table's machine column, or, if it is all one machine, give --machine-name NAME"
         )
 
@@ -78,23 +86,23 @@ def _listed(settings: HistoryConfig) -> dict[str, Meaning]:
     assert settings.tags
     if settings.tags.is_dir():
         raise UserError(f"the tag table is {settings.tags}, a folder; name its file")
-    table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), choice.as_tags)
-    signal = names.usual(table.columns, ("signal", "signalname"))
-    tag = names.usual(
+    table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), as_tags)
+    signal = find_named(table.columns, ("signal", "signalname"))
+    tag = find_named(
         [name for name in table.columns if name != signal],
-        (*names.TAG, *names.TAG_OR_MACHINE, "name"),
+        (*TAG_NAMES, *TAG_OR_MACHINE_NAMES, "name"),
     )
     if not (tag and signal):
         raise UserError(
             f"the tag table {table.name} needs the columns tag and signal, and may have machine "
-            f"and unit; it has {names.some(table.columns)}"
+            f"and unit; it has {short_list(table.columns)}"
         )
-    machine, unit = (names.usual(table.columns, usual) for usual in (names.MACHINE, names.UNIT))
+    machine, unit = (find_named(table.columns, usual) for usual in (MACHINE_NAMES, UNIT_NAMES))
     listed: dict[str, Meaning] = {}
     rows = zip(*map(table.texts, (tag, machine, signal, unit)), strict=True)
     for row, (name, *given) in enumerate(rows):
         meaning = Meaning(*given)
-        if name and meaning.signal and listed.setdefault(names.fold(name), meaning) != meaning:
+        if name and meaning.signal and listed.setdefault(fold(name), meaning) != meaning:
             raise UserError(f"{table.place(row)}: {name!r} is listed again with another meaning")
     if not listed:
         raise UserError(f"the tag table {table.name} gives no tag a signal")

@@ -7,10 +7,14 @@ from collections.abc import Collection
 import numpy as np
 
 from edge.core.errors import UserError
-from trainer.history import column_names as names
 from trainer.history.files.table import Table
-from trainer.history.parse import dates
 from trainer.history.parse.timestamps import Stamps, read_stamps, stamp_text
+from trainer.history.spelling import dates
+from trainer.history.spelling.column_names import (
+    TIME_NAMES,
+    find_named,
+)
+from trainer.support.wording import short_list
 
 _TIME_OF_DAY = re.compile(
     r"\d\d?(:\d\d[:.,\d]*|[.-]\d\d[.-]\d\d)(\s*[AP]\.? ?M\.?)?\s*(Z|[A-Z]{3,4}|[-+][\d:]+)?"
@@ -94,7 +98,7 @@ def shape_of(table: Table, column: str) -> str:
 
 
 def _is_no_day(cell: str) -> bool:
-    days = (dates.day_number(cell, order) for order in dates.COMMANDS[: 1 if "." in cell else 3])
+    days = (dates.day_number(cell, order) for order in dates.DATE_ORDERS[: 1 if "." in cell else 3])
     return ":" in cell or all(map(math.isnan, days))
 
 
@@ -119,16 +123,16 @@ def _likeliest(table: Table, shapes: dict[str, str], flag: str) -> str:
         return plain
     if len(dated) == 1:
         return dated[0]
-    if named := names.usual(dated or shapes, names.TIME):
+    if named := find_named(dated or shapes, TIME_NAMES):
         return named
     if dated:
         raise UserError(
-            f"{table.name} has several columns of dates ({names.some(dated)}); name one with {flag}"
+            f"{table.name} has several columns of dates ({short_list(dated)}); name one with {flag}"
         )
     for name in having("epoch"):
         if name == table.columns[0] or re.search("time|date|stamp", name.lower()):
             return name
     raise NoTimeError(
         f"{table.name} has no column of dates; give {flag} the column with the time or a counter, "
-        f"by position from 1 or as one of: {names.some(table.columns, 40)}"
+        f"by position from 1 or as one of: {short_list(table.columns, 40)}"
     )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.core.arrays import Flags
-from trainer.history.column_names import counted, some
 from trainer.history.files.database import Database, literal
+from trainer.support.wording import counted, short_list
 
 _EXAMPLES = 3
 _WARNINGS = 20
@@ -70,7 +70,7 @@ class Omissions:
     def warn(self) -> list[Omission]:
         found = self.summary()
         for omission in found[:_WARNINGS]:
-            log.warning("left out of %s: %s", some(self._sources, 1), omission)
+            log.warning("left out of %s: %s", short_list(self._sources, 1), omission)
         if len(found) > _WARNINGS:
             log.warning("and more; `forewarn inspect` lists all that was left out")
         return found

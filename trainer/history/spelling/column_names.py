@@ -4,24 +4,32 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-MACHINE = (
+MACHINE_NAMES = (
     *("machine", "machineid", "machinename", "machineno", "asset", "assetid", "assetname"),
     *("assetnum", "equipment", "equipmentid", "equipmentname", "device", "deviceid", "devicename"),
 )
-TIME = ("time", "timestamp", "datetime", "ts", "date", "epoch", "cycle", "cycles")
-TAG = (
+TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date", "epoch", "cycle", "cycles")
+TAG_NAMES = (
     *("tag", "tagname", "tagid", "tagpath", "signal", "signalname", "field", "metric", "variable"),
     *("parameter", "point", "pointname", "entityid"),
 )
 # Such a column tells signals apart only beside a plain `value`; else it may name machines.
-TAG_OR_MACHINE = ("sensor", "sensorid", "sensorname", "channel", "item", "measurement", "key")
-VALUE = (
+TAG_OR_MACHINE_NAMES = ("sensor", "sensorid", "sensorname", "channel", "item", "measurement", "key")
+VALUE_NAMES = (
     *("value", "val", "reading", "tagvalue", "numericvalue", "v", "wert", "messwert", "valeur"),
     *("valor", "valore", "waarde"),
 )
-UNIT = ("unit", "units", "uom", "engunits", "engineeringunits")
-QUALITY = ("quality", "opcquality", "status", "statuscode")
-KIND = ("kind", "eventtype", "event", "worktype", "ordertype", "workordertype", "maintenancetype")
+UNIT_NAMES = ("unit", "units", "uom", "engunits", "engineeringunits")
+QUALITY_NAMES = ("quality", "opcquality", "status", "statuscode")
+KIND_NAMES = (
+    "kind",
+    "eventtype",
+    "event",
+    "worktype",
+    "ordertype",
+    "workordertype",
+    "maintenancetype",
+)
 
 
 def fold(name: str) -> str:
@@ -34,17 +42,7 @@ def bare(name: str) -> str:
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", fold(name))
 
 
-def usual(columns: Iterable[str], names: Iterable[str]) -> str | None:
+def find_named(columns: Iterable[str], names: Iterable[str]) -> str | None:
     """The column that has the earliest of these names."""
     by_name = {bare(column): column for column in reversed(list(columns))}
     return next((by_name[name] for name in names if name in by_name), None)
-
-
-def some(texts: Iterable[str], most: int = 12) -> str:
-    """A list short enough for a message."""
-    found = list(texts)
-    return ", ".join(found[:most]) + f" and {len(found) - most:,} more" * (len(found) > most)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
