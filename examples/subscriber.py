@@ -1,4 +1,4 @@
-"""Prints each change in Forewarn's alerts once. It needs only paho-mqtt; copy it and edit `tell`.
+"""Prints each change in Forewarn's alerts once. It needs only paho-mqtt; copy it, edit `notify`.
 
 python examples/subscriber.py localhost --port 8883 --ca ca.pem --login subscriber password-file
 """
@@ -11,47 +11,47 @@ from pathlib import Path
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 
-def tell(what, alert):
+def notify(what, alert):
     print(f"{what}: {alert['severity']} {alert['kind']}: {alert['text']!r}", flush=True)
 
 
-class Alerts:
-    """By topic, which is one machine's alerts of one kind."""
+class AlertTracker:
+    """Follows alerts by topic. A topic carries one machine's alerts of one kind."""
 
     def __init__(self):
-        self.open = {}  # the latest word on the episode under way
-        self.over = {}  # the id of the last episode that cleared
+        self.open = {}  # the latest message about the open alert
+        self.cleared = {}  # the id of the last alert that cleared
 
-    def hear(self, topic, payload, retained):
+    def update(self, topic, payload, retained):
         before = self.open.get(topic)
         if not payload:  # the machine is retired
             if before:
-                tell("retired", self.open.pop(topic))
+                notify("retired", self.open.pop(topic))
             return
         alert = json.loads(payload)
         # Any message may come twice. One id goes through several states, so compare all of it.
-        if alert == before or alert["id"] == self.over.get(topic):
+        if alert == before or alert["id"] == self.cleared.get(topic):
             return
         # A retained message is how things stood before we subscribed, perhaps for months.
-        old_news = retained and not before
+        preexisting = retained and not before
         if alert["state"] == "cleared":
-            self.over[topic] = alert["id"]
+            self.cleared[topic] = alert["id"]
             self.open.pop(topic, None)
-            if not old_news:
-                tell("cleared", alert)
+            if not preexisting:
+                notify("cleared", alert)
         else:
             self.open[topic] = alert
-            tell("already " * old_news + alert["state"], alert)
+            notify("already " * preexisting + alert["state"], alert)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("host")
     parser.add_argument("--port", type=int, default=1883)
-    parser.add_argument("--ca", help="the broker's authority; turns TLS on")
+    parser.add_argument("--ca", help="the broker's CA certificate; turns TLS on")
     parser.add_argument("--login", nargs=2, metavar=("USER", "PASSWORD_FILE"))
     parser.add_argument("--id", default="", help="with one, the broker queues while we are away")
-    options, alerts = parser.parse_args(), Alerts()
+    options, alerts = parser.parse_args(), AlertTracker()
 
     def on_connect(client, userdata, flags, reason, properties):
         if reason.is_failure:
@@ -60,7 +60,7 @@ def main():
 
     def on_message(client, userdata, message):
         try:
-            alerts.hear(message.topic, message.payload, message.retain)
+            alerts.update(message.topic, message.payload, message.retain)
         except (ValueError, KeyError, TypeError):
             print(f"not an alert, on {message.topic!r}", file=sys.stderr)
 

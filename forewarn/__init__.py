@@ -1,1 +1,1 @@
-"""The command line and the demo: wiring only."""
+"""The command line and the demo. They only connect the other packages."""

@@ -9,15 +9,10 @@ from typing import Annotated
 import typer
 
 from edge.core.errors import UserError
-from forewarn.commands import demo, event, export, inspect, publish, score, serve, train
+from forewarn.commands import event, export, inspect, score, serve, simulate, train
 
-_EXTRAS = {"amqtt": "demo"} | dict.fromkeys(
-    (
-        *("duckdb", "jinja2", "matplotlib", "onnx", "python_calamine"),
-        *("scipy", "sklearn", "threadpoolctl"),
-    ),
-    "train",
-)
+_TRAIN_MODULES = "duckdb", "jinja2", "onnx", "python_calamine", "scipy", "sklearn", "threadpoolctl"
+_EXTRAS = {"amqtt": "demo"} | dict.fromkeys(_TRAIN_MODULES, "train")  # by the module it installs
 
 app = typer.Typer(
     add_completion=False,
@@ -27,9 +22,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    demo.demo,
-    publish.simulate,
-    publish.replay,
+    simulate.demo,
+    simulate.simulate,
+    simulate.replay,
     inspect.inspect,
     train.train,
     score.score,

@@ -1,1 +1,1 @@
-"""A synthetic plant, and replay of recorded history."""
+"""A synthetic plant, and publishing it or a recorded history over MQTT."""

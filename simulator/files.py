@@ -1,4 +1,4 @@
-"""A plant as two CSV files, ready to train on."""
+"""Writes a plant's readings and events as CSV files, ready to train on."""
 
 import csv
 from functools import cache
@@ -23,7 +23,7 @@ _EVENT_COLUMNS = ("machine", "time", "kind", "id", "end", "fault_found", "note")
 
 def write_plant(plant: Plant, folder: Path) -> tuple[int, int]:
     """Writes readings.csv and events.csv, and returns how many rows each has."""
-    # Drafts first, so an interrupted run cannot leave half a history that looks whole.
+    # Temporary files first, so an interrupted run cannot leave half a history that looks whole.
     readings, events = drafts = folder / "readings.csv.part", folder / "events.csv.part"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -78,13 +78,13 @@ def _texts(texts: list[str]) -> Cells:
 def _numbers(values: Floats, decimals: int) -> Cells:
     """Cells with their leading comma. A sensor has few distinct values: format each once."""
     steps = np.rint(values * 10**decimals)
-    reach = 1 << int(np.fmax.reduce(np.abs(steps), initial=0)).bit_length()
-    place = np.where(np.isnan(steps), -1, steps + reach).astype(np.int64)
-    return _scale(reach, decimals).take(place, axis=0)
+    limit = 1 << int(np.fmax.reduce(np.abs(steps), initial=0)).bit_length()
+    place = np.where(np.isnan(steps), -1, steps + limit).astype(np.int64)
+    return _number_table(limit, decimals).take(place, axis=0)
 
 
 @cache
-def _scale(reach: int, decimals: int) -> Cells:
-    """Every value within so many steps of zero, and last an empty cell."""
-    values = (np.arange(-reach, reach) / 10**decimals).tolist()
+def _number_table(limit: int, decimals: int) -> Cells:
+    """The cell of every value within `limit` steps of zero, followed by an empty cell."""
+    values = (np.arange(-limit, limit) / 10**decimals).tolist()
     return _texts([*(f",{value:.{decimals}f}" for value in values), ","])

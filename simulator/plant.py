@@ -12,18 +12,16 @@ from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from edge.core.events import Event
 from edge.core.readings import Readings
-from simulator.dice import Dice
-from simulator.faults import MODES, Fault
-from simulator.lives import Timeline, is_pump
-from simulator.machines import true_state
+from simulator.faults import MODES, Fault, LifeSchedule, is_pump
+from simulator.rng import CounterRng
 from simulator.schedule import DAY_S
-from simulator.sensors import SENSORS, delivered, measure
+from simulator.sensors import SENSORS, delivered, measure, true_state
 
 UNITS = {name: sensor.unit for name, sensor in SENSORS.items()}
 
 MAX_MACHINES = 1_000_000
 MAX_DAYS = 3650
-MAX_MACHINE_DAYS = 50_000_000  # the timeline and the events are held in memory
+MAX_MACHINE_DAYS = 50_000_000  # the lives and the events are held in memory
 MAX_READINGS = 10_000_000_000
 
 
@@ -33,7 +31,7 @@ class Plant:
     days: float = 90.0
     seed: int = 0
     interval_s: float = 600.0
-    # Only moves the stamps: to the plant, its start is always midnight before a Monday.
+    # Only shifts the time stamps: the simulation always starts on a Monday at 00:00.
     start: float = datetime(2026, 1, 5, tzinfo=UTC).timestamp()
 
     def __post_init__(self) -> None:
@@ -80,7 +78,7 @@ class Plant:
 
     def events(self) -> list[Event]:
         """The failures and repairs that begin within the span, in time order."""
-        lives = self._timeline.lives
+        lives = self._schedule.lives
         lives = lives.take((lives.stop_s >= 0) & (lives.stop_s < self._span_s))
         events = []
         for row, (failed, faulty) in enumerate(zip(lives.failed, lives.faulty, strict=True)):
@@ -101,7 +99,7 @@ class Plant:
 
     def faults(self) -> list[Fault]:
         """Every fault that is present at some time in the span, in order of onset."""
-        lives = self._timeline.lives
+        lives = self._schedule.lives
         lives = lives.take(lives.faulty & (lives.stop_s >= 0) & (lives.onset_s < self._span_s))
         rows = zip(
             lives.machine, lives.mode, lives.onset_s, lives.stop_s, lives.failed, strict=True
@@ -117,18 +115,18 @@ class Plant:
         return max(1, round(self.days * DAY_S))
 
     @cached_property
-    def _timeline(self) -> Timeline:
-        return Timeline(self.seed, self.machines, self._span_s)
+    def _schedule(self) -> LifeSchedule:
+        return LifeSchedule(self.seed, self.machines, self._span_s)
 
     def _stamp(self, time_s: float) -> float:
         return math.floor(self.start) + float(time_s)
 
     def _read(self, machine: Ints, time_s: Floats) -> Readings:
-        dice, weather = Dice.of(self.seed, machine), Dice.of(self.seed, np.array([-1]))
+        rng, weather = CounterRng.of(self.seed, machine), CounterRng.of(self.seed, np.array([-1]))
         grid_s = time_s[:, None]
-        truth = true_state(dice, weather, self._timeline.at(machine, grid_s), grid_s)
-        arrived = delivered(dice, grid_s)
+        truth = true_state(rng, weather, self._schedule.at(machine, grid_s), grid_s)
+        arrived = delivered(rng, grid_s)
         moment, column = np.nonzero(arrived)
-        values = measure(dice, truth, grid_s)[arrived]
+        values = measure(rng, truth, grid_s)[arrived]
         stamps = self._stamp(0) + time_s[moment]
         return Readings(self.names, machine[column], stamps, tuple(SENSORS), values)

@@ -29,7 +29,7 @@ def plant_stream(plant: Plant) -> Iterator[Item]:
     for readings in plant.readings():
         # At equal stamps readings come first, and the next chunk may hold more of them.
         due = int(np.searchsorted(times, readings.time[-1]))
-        yield from _merged(
+        yield from _interleave(
             readings, readings.time - plant.start, events[sent:due], times[sent:due] - plant.start
         )
         sent = due
@@ -40,72 +40,64 @@ def plant_stream(plant: Plant) -> Iterator[Item]:
 def history_stream(
     readings: Readings, clock_epochs: Ints, events: Sequence[Event], clock: Clock
 ) -> Iterator[Item]:
-    """`readings` are by machine, clock epoch and time. Machines on counters all start together."""
+    """`readings` are sorted by machine, clock epoch and time. Counters all start together."""
     step = np.diff(readings.time, prepend=readings.time[:1])
     first = np.diff(readings.machine, prepend=-1) != 0
     if clock.wall:
         elapsed = readings.time - readings.time.min()
     else:
-        total = np.cumsum(
-            np.where(first, 0, np.where(np.diff(clock_epochs, prepend=0) > 0, 1, step))
-        )
+        restarted = np.diff(clock_epochs, prepend=0) > 0
+        total = np.cumsum(np.where(first, 0, np.where(restarted, 1, step)))
         elapsed = total - np.maximum.accumulate(np.where(first, total, 0))
     number = {name: machine for machine, name in enumerate(readings.names)}
-    rows = series_id_of(readings.machine, clock_epochs)
-    by_series = np.argsort(rows, kind="stable")
-    series_ids, stamps = rows[by_series], readings.time[by_series]
+    row_series = series_id_of(readings.machine, clock_epochs)
+    by_series = np.argsort(row_series, kind="stable")
+    series_ids, stamps = row_series[by_series], readings.time[by_series]
     if clock_epochs.any():
         # Where stamps repeat, an id keeps a report that is delivered twice from counting twice.
         events = [msgspec.structs.replace(event, id=event.key) for event in events]
     due = []
     for event in events:
-        series_id, stamp = (
-            series_id_of(number[event.machine], event.clock_epoch or 0),
-            math.inf if event.time is None else event.time,
-        )
-        lap_start, lap_end = np.searchsorted(series_ids, [series_id, series_id + 1])
-        stamp = min(stamp, 2.0**60)
-        after = lap_start + np.searchsorted(stamps[lap_start:lap_end], stamp, "right")
-        before = by_series[max(after - 1, lap_start)]
+        series_id = series_id_of(number[event.machine], event.clock_epoch or 0)
+        stamp = min(math.inf if event.time is None else event.time, 2.0**60)
+        start, end = np.searchsorted(series_ids, [series_id, series_id + 1])
+        after = start + np.searchsorted(stamps[start:end], stamp, "right")
+        before = by_series[max(after - 1, start)]
         wait = stamp - readings.time[before]
-        # A clock epoch's last event goes before the next clock epoch begins, whatever its stamp.
-        restarts = (
-            before + 1 < len(clock_epochs)
-            and clock_epochs[before + 1] > clock_epochs[before]
-            and after == lap_end
-        )
+        # An event after a counter's last reading is sent before it restarts, whatever the stamp.
+        has_next = after == end and before + 1 < len(clock_epochs)
+        restarts = has_next and clock_epochs[before + 1] > clock_epochs[before]
         due.append(elapsed[before] + (0 if restarts else wait))
     order, event_order = np.argsort(elapsed, kind="stable"), np.argsort(due, kind="stable")
     # An event after the last reading is not waited for.
     due_sorted = np.minimum(np.array(due)[event_order], elapsed.max())
-    return _merged(
+    return _interleave(
         readings.take(order), elapsed[order], [events[i] for i in event_order], due_sorted
     )
 
 
 def publish(stream: Iterable[Item], clock: Clock, config: Config, speed: float) -> tuple[int, int]:
-    """`speed` is clock units a second. Returns how many readings and events the broker took."""
+    """Publishes at `speed` clock units a second. Returns how many readings and events it sent."""
     counts = [0, 0]
     pattern = config.topics.reading_patterns[0].replace("+", "_").replace("#", "_")
-    with BlockingClient(config.broker) as sender:
+    with BlockingClient(config.broker) as client:
         start = time.monotonic()
         for item, elapsed in stream:
             is_event = isinstance(item, Event)
-            for (machine, fields), due in zip(
-                _payloads(item, clock), elapsed.tolist(), strict=True
-            ):
+            payloads = _payloads(item, clock)
+            for (machine, fields), due in zip(payloads, elapsed.tolist(), strict=True):
                 if (wait_s := start + due / speed - time.monotonic()) > 0.002:
-                    sender.wait(wait_s)
+                    client.wait(wait_s)
                 topic = topics.fill(config.topics.events if is_event else pattern, machine=machine)
-                sender.send(topic, msgspec.json.encode(fields))
+                client.send(topic, msgspec.json.encode(fields))
             counts[is_event] += len(elapsed)
             if is_event:
-                sender.flush()  # MQTT keeps order only within a topic
-        sender.flush()
+                client.flush()  # MQTT keeps order only within a topic
+        client.flush()
     return counts[0], counts[1]
 
 
-def _merged(
+def _interleave(
     readings: Readings, elapsed: Floats, events: Sequence[Event], due: Floats
 ) -> Iterator[Item]:
     start = 0

@@ -1,9 +1,9 @@
-"""What production asks of each machine. Time is seconds since the first Monday's midnight."""
+"""Each machine's load by shift and batch, and its heat. Time is seconds since Monday 00:00."""
 
 import numpy as np
 
 from edge.core.arrays import Floats
-from simulator.dice import Dice
+from simulator.rng import CounterRng
 
 HOUR_S = 3600.0
 DAY_S = 24 * HOUR_S
@@ -15,45 +15,45 @@ _BATCHES_A_SHIFT = 4
 _SHIFT_LOAD = np.array([1.0, 0.92, 0.72] * 5 + [0.8, 0.75, 0.65] * 2)
 _SHIFT_IDLE_CHANCE = np.array([0.01, 0.02, 0.08] * 5 + [0.1, 0.1, 0.3] * 2)
 _CHANGEOVER_CHANCE = 0.02
-# Enough for the slowest machine to forget all but a few hundredths of a degree.
-_BATCHES_REMEMBERED = 3
+# Older batches change even the slowest machine's temperature by only hundredths of a degree.
+_LAG_BATCHES = 3
 
 
-def demand(dice: Dice, time_s: Floats) -> Floats:
+def demand(rng: CounterRng, time_s: Floats) -> Floats:
     """Load as a share of the rating; 0 during a planned stop."""
-    return _batch_load(dice, np.floor(_batches(dice, time_s)))
+    return _batch_load(rng, np.floor(_batches(rng, time_s)))
 
 
-def heating(dice: Dice, time_s: Floats, lag_s: Floats) -> Floats:
+def heating(rng: CounterRng, time_s: Floats, lag_s: Floats) -> Floats:
     """Temperature rise as a share of that at full load: the losses, through a first-order lag."""
-    position = _batches(dice, time_s)
+    position = _batches(rng, time_s)
     batch = np.floor(position)
-    heat = _losses(_batch_load(dice, batch - _BATCHES_REMEMBERED))
-    for back in reversed(range(_BATCHES_REMEMBERED)):
-        target = _losses(_batch_load(dice, batch - back))
+    heat = _losses(_batch_load(rng, batch - _LAG_BATCHES))
+    for back in reversed(range(_LAG_BATCHES)):
+        target = _losses(_batch_load(rng, batch - back))
         spent_s = BATCH_S if back else (position - batch) * BATCH_S
         heat = target + (heat - target) * np.exp(-spent_s / lag_s)
     return heat
 
 
-def next_running(dice: Dice, time_s: Floats) -> Floats:
-    """The same moments, put off by whole batches wherever the machine stands still."""
-    while (stopped := demand(dice, time_s) == 0).any():
+def next_running(rng: CounterRng, time_s: Floats) -> Floats:
+    """Postpones each time by whole batches until its machine is running."""
+    while (stopped := demand(rng, time_s) == 0).any():
         time_s = time_s + BATCH_S * stopped
     return time_s
 
 
-def _batches(dice: Dice, time_s: Floats) -> Floats:
+def _batches(rng: CounterRng, time_s: Floats) -> Floats:
     # A crew takes a while to get round to every machine.
-    return (time_s - _FIRST_SHIFT_S - dice.between(0, 1200, "crew delay")) / BATCH_S
+    return (time_s - _FIRST_SHIFT_S - rng.between(0, 1200, "crew delay")) / BATCH_S
 
 
-def _batch_load(dice: Dice, batch: Floats) -> Floats:
+def _batch_load(rng: CounterRng, batch: Floats) -> Floats:
     shift = batch.astype(np.int64) // _BATCHES_A_SHIFT
     of_week = shift % len(_SHIFT_LOAD)
-    staffed = dice.uniform("idle shift", shift) >= _SHIFT_IDLE_CHANCE[of_week]
-    order = dice.uniform("order", batch)  # the smallest orders are changeovers
-    load = dice.between(0.75, 0.92, "duty") * _SHIFT_LOAD[of_week] * (0.9 + 0.2 * order)
+    staffed = rng.uniform("idle shift", shift) >= _SHIFT_IDLE_CHANCE[of_week]
+    order = rng.uniform("order", batch)  # the smallest orders are changeovers
+    load = rng.between(0.75, 0.92, "duty") * _SHIFT_LOAD[of_week] * (0.9 + 0.2 * order)
     return np.where(staffed & (order >= _CHANGEOVER_CHANCE), load, 0.0)
 
 

@@ -1,1 +1,1 @@
-"""Talking to a broker."""
+"""MQTT transport: connecting, receiving and publishing. Payloads are only bytes here."""

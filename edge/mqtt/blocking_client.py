@@ -7,27 +7,27 @@ from typing import Self
 from edge.config.broker import Broker
 from edge.core.errors import UserError
 from edge.mqtt.client import MqttClient, Trouble
-from edge.mqtt.connection import Message, Session, passing_id
+from edge.mqtt.connection import Message, Session, random_client_id
 from edge.mqtt.outbox import Outbox
 
-_CONNECT_S = 5.0
-_OUTAGE_S = 60.0
-_QUEUED = 200
-_FINAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
+_CONNECT_TIMEOUT_S = 5.0
+_OUTAGE_TIMEOUT_S = 60.0
+_MAX_QUEUED = 200
+_FATAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
 
 
 class BlockingClient:
     def __init__(
         self, broker: Broker, filters: Sequence[str] = (), max_payload: int = 1 << 20
     ) -> None:
-        session = Session(passing_id(), filters, max_payload=max_payload)
+        session = Session(random_client_id(), filters, max_payload=max_payload)
         self._client = MqttClient(broker, session, self._on_trouble)
-        self._outbox = Outbox(self._client, limit=2 * _QUEUED)
-        self._trouble, self._final = "the broker does not answer", False
+        self._outbox = Outbox(self._client, limit=2 * _MAX_QUEUED)
+        self._trouble, self._fatal = "the broker does not answer", False
         self.inbox = self._client.inbox
 
     def __enter__(self) -> Self:
-        self._require(lambda: self._client.subscribed, _CONNECT_S)
+        self._require(lambda: self._client.subscribed, _CONNECT_TIMEOUT_S)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -35,22 +35,22 @@ class BlockingClient:
 
     def send(self, topic: str, payload: bytes, retain: bool = False) -> None:
         self._outbox.add(Message(topic, payload, retain))
-        if len(self._outbox) >= _QUEUED:
-            self._require(lambda: len(self._outbox) < _QUEUED // 2, _OUTAGE_S)
+        if len(self._outbox) >= _MAX_QUEUED:
+            self._require(lambda: len(self._outbox) < _MAX_QUEUED // 2, _OUTAGE_TIMEOUT_S)
 
     def flush(self) -> None:
         """Returns once the broker has confirmed everything."""
-        self._require(lambda: not self._outbox, _OUTAGE_S)
+        self._require(lambda: not self._outbox, _OUTAGE_TIMEOUT_S)
 
     def acknowledge(self) -> None:
         self._client.acknowledge(len(self.inbox))
 
     def wait(self, seconds: float, until: Callable[[], bool] = bool) -> bool:
-        """Keeps the connection going for that long, or until the condition holds."""
+        """Services the connection for that long. Returns True as soon as `until` holds."""
         deadline = time.monotonic() + seconds
         while not until():
             left_s = deadline - time.monotonic()
-            if self._final:
+            if self._fatal:
                 raise UserError(self._trouble)
             if left_s <= 0:
                 return False
@@ -63,5 +63,5 @@ class BlockingClient:
             raise UserError(self._trouble)
 
     def _on_trouble(self, trouble: Trouble, explanation: str) -> None:
-        if not self._final:  # a refusal explains the dropped connection that follows it
-            self._trouble, self._final = explanation, trouble in _FINAL
+        if not self._fatal:  # a refusal explains the dropped connection that follows it
+            self._trouble, self._fatal = explanation, trouble in _FATAL

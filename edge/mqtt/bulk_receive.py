@@ -1,8 +1,8 @@
 """A paho client that receives in bulk. This is the one place that uses paho's private names.
 
 Stock paho makes several system calls and objects for each message. This reads the socket in large
-pieces, peels off the PUBLISH packets, and hands every other packet to paho as if it came from the
-socket. paho keeps connecting, TLS, keepalive and publishing.
+chunks, parses the PUBLISH packets itself, and hands every other packet to paho as if it came from
+the socket. paho still does the connecting, TLS, keepalive and publishing.
 """
 
 import time
@@ -14,10 +14,10 @@ from paho.mqtt.client import PUBACK, Client, MQTTv5
 from edge.mqtt.inbox import Inbox, Withheld
 
 _READ_BYTES = 1 << 18
-_TURN_BYTES = 1 << 19  # then the caller gets a turn, however fast messages come
+_MAX_RECEIVE_BYTES = 1 << 19  # `receive` then returns, however fast messages come
 _HEADER_BYTES = 1 << 17  # room for the longest topic, and for properties
-_HEAD = 5  # bytes that hold the flags, length and topic length of a packet under 16 kB
-_MAX_CUTS = 4096
+_PREFIX = 5  # bytes that hold the flags, length and topic length of a packet under 16 kB
+_MAX_LAYOUTS = 4096
 _ACK = bytes([PUBACK, 2])
 
 
@@ -26,26 +26,26 @@ class BulkClient(Client):
         super().__init__(**options)
         self._inbox, self._max_payload = inbox, max_payload
         self._unparsed = b""
-        self._cuts: dict[bytes, Struct] = {}  # by head: what takes such a packet apart in one call
-        self._to_skip = 0  # what is still to come of an oversized packet
+        self._layouts: dict[bytes, Struct] = {}  # by prefix: unpacks such a packet in one call
+        self._to_skip = 0  # bytes still to come of an oversized packet
         self._for_paho: bytes | None = b""  # None once the stream has ended
 
     def receive(self) -> None:
         """Reads until the socket would block."""
-        pieces, size, ended = [], 0, False
-        while size < _TURN_BYTES and not ended:
+        chunks, size, ended = [], 0, False
+        while size < _MAX_RECEIVE_BYTES and not ended:
             try:
-                pieces.append(super()._sock_recv(_READ_BYTES))
+                chunks.append(super()._sock_recv(_READ_BYTES))
             except BlockingIOError:
                 break
             except OSError:
-                pieces.append(b"")
-            size += len(pieces[-1])
-            ended = not pieces[-1]
+                chunks.append(b"")
+            size += len(chunks[-1])
+            ended = not chunks[-1]
         if size:
             self._last_bytes_received = time.monotonic()
             self._inbox.size += size
-            ended |= not self.feed(b"".join(pieces))
+            ended |= not self.feed(b"".join(chunks))
         if ended and self.socket():
             self._for_paho = None
             self.loop_read()
@@ -55,7 +55,7 @@ class BulkClient(Client):
         return bool(getattr(self.socket(), "pending", int)())
 
     def tcp_socket(self) -> Any:
-        """What lies under a WebSocket, too."""
+        """The TCP socket, also when a WebSocket wraps it."""
         return getattr(self.socket(), "_socket", self.socket())
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
@@ -63,17 +63,18 @@ class BulkClient(Client):
             self._packet_queue(PUBACK, _ACK + _ACK.join(packet_ids), 0, 1)
 
     def feed(self, received: bytes) -> bool:
-        """Takes the next bytes of the stream. False if it is malformed."""
+        """Parses the next bytes of the stream into the inbox. False if they are malformed."""
         skipped = min(self._to_skip, len(received))
         self._to_skip -= skipped
         data = self._unparsed + received[skipped:]
         inbox, limit, v5 = self._inbox, self._max_payload, self.protocol == MQTTv5
         topics, payloads, packet_ids = inbox.topics, inbox.payloads, inbox.packet_ids
-        size, at, cuts = len(data), 0, self._cuts
+        size, at, layouts = len(data), 0, self._layouts
         try:
             while at < size:
-                if (cut := cuts.get(data[at : at + _HEAD])) and (end := at + cut.size) <= size:
-                    topic, packet_id, has_properties, payload = cut.unpack_from(data, at)
+                layout = layouts.get(data[at : at + _PREFIX])
+                if layout and (end := at + layout.size) <= size:
+                    topic, packet_id, has_properties, payload = layout.unpack_from(data, at)
                     if not has_properties:
                         topics.append(topic)
                         packet_ids.append(packet_id)
@@ -94,7 +95,7 @@ class BulkClient(Client):
                     # We subscribe at QoS 1, so no broker may send a higher one.
                     if header >> 4 == 3 or end > size:
                         return False
-                    self._hand_over(data[at:end])
+                    self._pass_to_paho(data[at:end])
                     at = end
                     if not self.socket():
                         break
@@ -113,11 +114,12 @@ class BulkClient(Client):
                     payloads.append(Withheld.TOO_LARGE)
                 else:
                     payloads.append(data[start:end])
-                    bare = start == id_end + v5  # of properties
-                    if bare and body + 2 <= at + _HEAD <= end and len(cuts) < _MAX_CUTS:
+                    # It has no properties, and its prefix says all about its layout.
+                    cacheable = start == id_end + v5 and body + 2 <= at + _PREFIX <= end
+                    if cacheable and len(layouts) < _MAX_LAYOUTS:
                         form = f"{body + 2 - at}x{topic_end - body - 2}s{header & 2}s"
                         form += f"{'?' if v5 else '0s'}{end - start}s"
-                        cuts[data[at : at + _HEAD]] = Struct(form)
+                        layouts[data[at : at + _PREFIX]] = Struct(form)
                 at = end
         except IndexError:
             # Either a fixed header is split across reads, or a whole packet overruns itself.
@@ -129,7 +131,7 @@ class BulkClient(Client):
         self._unparsed = data[at:]
         return True
 
-    def _hand_over(self, packet: bytes) -> None:
+    def _pass_to_paho(self, packet: bytes) -> None:
         self._for_paho = packet
         self.loop_read()
 
@@ -143,7 +145,7 @@ class BulkClient(Client):
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
+    """Reads an MQTT variable-length integer. Returns its value, and the offset after it."""
     value = 0
     for place in range(4):
         value |= (data[at + place] & 127) << 7 * place

@@ -47,18 +47,18 @@ OnDelivery = Callable[[Message, Delivery], None]
 
 @dataclass(slots=True)
 class Session:
-    """Who we are to the broker."""
+    """What a client presents to the broker on each connection: its id, subscriptions and will."""
 
     client_id: str
     filters: Sequence[str] = ()
     persistent: bool = False
     will: Message | None = None
     max_payload: int = 1 << 20
-    known_filters: set[str] = field(default_factory=set)  # subscribed to at some time
+    known_filters: set[str] = field(default_factory=set)  # ever subscribed to in this session
 
 
-def passing_id() -> str:
-    """For a clean session. Never the configured client id, which is the gateway's."""
+def random_client_id() -> str:
+    """For a clean session: using the configured id would disconnect a running gateway."""
     return f"forewarn-{secrets.token_hex(7)}"
 
 
@@ -74,14 +74,14 @@ class Connection:
     ) -> None:
         """Blocks until the socket is open, or raises OSError."""
         self.address, self.v5 = address, v5
-        self.answer: ReasonCode | None = None  # to CONNECT
-        self.resumed = False
+        self.connack: ReasonCode | None = None  # None until the broker answers
+        self.resumed = False  # the broker still had our session
         self.grants: list[ReasonCode] | None = None  # the answer to SUBSCRIBE
-        self.farewell: ReasonCode | None = None  # the broker's reason for dropping us
-        self.fell_silent = False
+        self.disconnect_reason: ReasonCode | None = None  # if the broker gave one
+        self.timed_out = False  # a keepalive ping went unanswered
         self._escapes = {ord(character): f"%{ord(character):02X}" for character in broker.escape}
         self._window = STOCK_WINDOW
-        self._flying: dict[int, tuple[Message, OnDelivery]] = {}
+        self._in_flight: dict[int, tuple[Message, OnDelivery]] = {}
         # A new client each time: paho would resend its own backlog out of order with ours.
         self._client = client = BulkClient(
             inbox,
@@ -123,9 +123,9 @@ class Connection:
 
     @property
     def has_room(self) -> bool:
-        """For one more message, without piling anything up in memory."""
+        """Whether one more message can be sent without queueing in memory."""
         client = self._client
-        return self.alive and len(self._flying) < self._window and not client.want_write()
+        return self.alive and len(self._in_flight) < self._window and not client.want_write()
 
     def poll(self, timeout_s: float, read: bool = True) -> None:
         client = self._client
@@ -134,8 +134,8 @@ class Connection:
         poller = select.poll()
         poller.register(sock, select.POLLIN * read | select.POLLOUT * client.want_write())
         buffered = read and client.has_buffered()
-        happened = sum(flags for _, flags in poller.poll(0 if buffered else timeout_s * 1000))
-        if buffered or happened & ~select.POLLOUT:
+        ready = sum(flags for _, flags in poller.poll(0 if buffered else timeout_s * 1000))
+        if buffered or ready & ~select.POLLOUT:
             client.receive()
             # A broker with Nagle's algorithm on holds its next packets until ours are answered.
             self._set_tcp(getattr(socket, "TCP_QUICKACK", socket.TCP_NODELAY))
@@ -151,11 +151,11 @@ class Connection:
             self._client.subscribe([(topic, 1) for topic in filters])
 
     def send(self, message: Message, on_delivery: OnDelivery | None) -> None:
-        """At QoS 1 if someone wants to know the outcome, else at QoS 0."""
+        """Publishes at QoS 1 if there is a callback for the outcome, else at QoS 0."""
         topic, qos = message.topic.translate(self._escapes), int(on_delivery is not None)
         sent = self._client.publish(topic, message.payload, qos, message.retain)
         if on_delivery:
-            self._flying[sent.mid] = message, on_delivery
+            self._in_flight[sent.mid] = message, on_delivery
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
         self._client.acknowledge(packet_ids)
@@ -165,16 +165,16 @@ class Connection:
             self._client.disconnect()
             sock.close()
         # The newest first, so that each can go back to the front of its queue.
-        for message, on_delivery in reversed(self._flying.values()):
+        for message, on_delivery in reversed(self._in_flight.values()):
             on_delivery(message, Delivery.UNKNOWN)
-        self._flying.clear()
+        self._in_flight.clear()
 
     def _set_tcp(self, option: int) -> None:
         if sock := self._client.tcp_socket():
             sock.setsockopt(socket.IPPROTO_TCP, option, 1)
 
     def _on_connect(self, _: Any, __: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
-        self.answer, self.resumed = reason, flags.session_present
+        self.connack, self.resumed = reason, flags.session_present
         if self.v5:
             self._window = min(getattr(properties, "ReceiveMaximum", MAX_WINDOW), _SEND_WINDOW)
 
@@ -182,12 +182,12 @@ class Connection:
         self.grants = grants
 
     def _on_publish(self, _: Any, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
-        if flying := self._flying.pop(mid, None):
-            message, on_delivery = flying
+        if in_flight := self._in_flight.pop(mid, None):
+            message, on_delivery = in_flight
             on_delivery(message, Delivery.DENIED if reason.is_failure else Delivery.CONFIRMED)
 
     def _on_disconnect(self, _: Any, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
         if flags.is_disconnect_packet_from_server:
-            self.farewell = reason
+            self.disconnect_reason = reason
         elif reason == _KEEPALIVE_TIMEOUT:
-            self.fell_silent = True
+            self.timed_out = True

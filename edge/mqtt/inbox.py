@@ -35,22 +35,22 @@ class Inbox:
 
     def remove(self, count: int) -> list[bytes]:
         """Drops the oldest messages, and returns the ids to acknowledge."""
-        owed = list(filter(None, self.packet_ids[:count]))
+        to_acknowledge = list(filter(None, self.packet_ids[:count]))
         del self.topics[:count], self.payloads[:count], self.packet_ids[:count]
         self._measure()
-        return owed
+        return to_acknowledge
 
     def drop_unacknowledged(self, keep: int) -> None:
         """Past the oldest `keep`, drops what a lost connection's broker will send again."""
         if None in self.packet_ids[keep:]:
-            stays = [n < keep or id_ is not None for n, id_ in enumerate(self.packet_ids)]
-            self.topics[:] = compress(self.topics, stays)
-            self.payloads[:] = compress(self.payloads, stays)
-            self.packet_ids[:] = compress(self.packet_ids, stays)
+            kept = [n < keep or id_ is not None for n, id_ in enumerate(self.packet_ids)]
+            self.topics[:] = compress(self.topics, kept)
+            self.payloads[:] = compress(self.payloads, kept)
+            self.packet_ids[:] = compress(self.packet_ids, kept)
             self._measure()
 
     def void_ids(self) -> None:
-        """On another connection the same ids would acknowledge other messages."""
+        """Forgets the packet ids: on a new connection they would acknowledge other messages."""
         self.packet_ids = [id_ if id_ == b"" else None for id_ in self.packet_ids]
 
     def _measure(self) -> None:

@@ -1,4 +1,4 @@
-"""A queue of messages that must arrive, each topic's in order, through drops and denials."""
+"""A publish queue that retries after disconnects and denials, and keeps each topic in order."""
 
 import time
 from collections import deque
@@ -15,56 +15,57 @@ class Outbox:
         self,
         client: MqttClient,
         limit: int,
-        on_gone: Callable[[Message], None] = lambda message: None,
+        on_removed: Callable[[Message], None] = lambda message: None,
         retry_denied: bool = True,
     ) -> None:
-        """Past `limit` the oldest message is dropped. `on_gone` hears of each one that leaves."""
-        self._client, self._limit, self._on_gone = client, limit, on_gone
+        """Past `limit` the oldest is dropped. `on_removed` gets each message sent or dropped."""
+        self._client, self._limit, self._on_removed = client, limit, on_removed
         self._retry_denied = retry_denied
         self.waiting: deque[Message] = deque()
-        self._flying = 0
+        self._in_flight = 0
         self._denied: deque[Message] = deque()
         self._denied_topics: set[str] = set()
         self._retry_at = 0.0
         self.dropped = 0
 
     def __len__(self) -> int:
-        return len(self.waiting) + self._flying + len(self._denied)
+        return len(self.waiting) + self._in_flight + len(self._denied)
 
     @property
     def sending(self) -> bool:
-        return bool(self.waiting or self._flying)
+        return bool(self.waiting or self._in_flight)
 
     def add(self, message: Message) -> None:
         self.waiting.append(message)
         if len(self) > self._limit:
             self.dropped += 1
-            self._on_gone((self._denied or self.waiting).popleft())
+            self._on_removed((self._denied or self.waiting).popleft())
 
     def pump(self) -> None:
+        """Sends as many messages as the connection has room for."""
         if self._denied and time.monotonic() >= self._retry_at:
-            if self._flying:
+            if self._in_flight:
                 return
             self.waiting.extendleft(reversed(self._denied))
             self._denied.clear()
             self._denied_topics.clear()
         connection = self._client.connection
         while self.waiting and connection and connection.has_room:
-            self._flying += 1
+            self._in_flight += 1
             connection.send(self.waiting.popleft(), self._on_delivery)
 
     def _on_delivery(self, message: Message, delivery: Delivery) -> None:
-        self._flying -= 1
+        self._in_flight -= 1
         if delivery is Delivery.UNKNOWN:
             self.waiting.appendleft(message)
             return
         denied = delivery is Delivery.DENIED
-        # What followed a denied message goes again too, so the last word on its topic is right.
+        # Later messages on a denied topic are resent too, so that the newest arrives last.
         if self._retry_denied and (denied or message.topic in self._denied_topics):
             self._denied.append(message)
             self._denied_topics.add(message.topic)
         else:
-            self._on_gone(message)
+            self._on_removed(message)
         if denied:
             if time.monotonic() >= self._retry_at:
                 self._retry_at = time.monotonic() + _RETRY_DENIED_S

@@ -9,7 +9,7 @@ from edge.config.config import Config
 from edge.core import topics
 from edge.decode.source_rules import Context
 from edge.mqtt.client import MqttClient, Trouble
-from edge.mqtt.connection import Message, Session, passing_id
+from edge.mqtt.connection import Message, Session, random_client_id
 from edge.sparkplug.host import Host
 from edge.sparkplug.payload import rebirth_request
 
@@ -25,7 +25,7 @@ class Listener:
         self._hosts = [Host(source, context) for source in config.sources if source.sparkplug]
         filters = topics.fewest([host.pattern.subscription for host in self._hosts])
         ours = config.broker.client_id
-        session = Session(f"{ours}-sparkplug" if ours else passing_id(), filters)
+        session = Session(f"{ours}-sparkplug" if ours else random_client_id(), filters)
         session.max_payload = config.limits.payload_bytes
         self.client = MqttClient(
             config.broker, session, lambda trouble, text: on_trouble(trouble, f"Sparkplug: {text}")

@@ -1,1 +1,1 @@
-"""One module per command. Each imports its work late, so that `--help` is quick."""
+"""Each command's options and checks. A command imports its work late, so that `--help` is quick."""

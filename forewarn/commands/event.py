@@ -4,13 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from edge.core.errors import UserError
 from forewarn.commands.history import DateOrder, Encoding, with_flags
-from forewarn.commands.options import BrokerUrl, ConfigFile
+from forewarn.commands.options import BrokerUrl, ConfigFile, option
 
-_SHOWN = 20
+_MAX_PROBLEMS_SHOWN = 20
 
 
 def event(
@@ -26,25 +26,21 @@ def event(
         ),
     ] = None,
     at: Annotated[
-        str | None, Option("--at", metavar="T", help="ISO 8601, an epoch, the counter, or now.")
+        str | None, option("--at", "T", "ISO 8601, an epoch, the counter, or now.")
     ] = None,
     id_: Annotated[
-        str | None, Option("--id", metavar="ID", help="The same id replaces an earlier event.")
+        str | None, option("--id", "ID", "The same id replaces an earlier event.")
     ] = None,
-    end: Annotated[str | None, Option("--end", metavar="T", help="When downtime ended.")] = None,
+    end: Annotated[str | None, option("--end", "T", "When downtime ended.")] = None,
     fault_found: Annotated[
-        str | None, Option("--fault-found", metavar="true|false", help="What was seen.")
+        str | None, option("--fault-found", "true|false", "What was seen.")
     ] = None,
-    note: Annotated[str | None, Option("--note", metavar="TEXT", help="Any text.")] = None,
-    alert: Annotated[
-        str | None, Option("--alert", metavar="ID", help="The id of the alert it answers.")
-    ] = None,
+    note: Annotated[str | None, option("--note", "TEXT", "Any text.")] = None,
+    alert: Annotated[str | None, option("--alert", "ID", "The id of the alert it answers.")] = None,
     until: Annotated[
-        str | None, Option("--until", metavar="T", help="When a shelf ends: a time, 8h, or now.")
+        str | None, option("--until", "T", "When a shelf ends: a time, 8h, or now.")
     ] = None,
-    file: Annotated[
-        Path | None, Option("--file", metavar="CSV", help="Many events: machine,time,kind.")
-    ] = None,
+    file: Annotated[Path | None, option("--file", "CSV", "Many events: machine,time,kind.")] = None,
     encoding: Encoding = None,
     date_order: DateOrder = None,
     broker: BrokerUrl = None,
@@ -57,15 +53,14 @@ def event(
     from edge.config.load import load_config
     from edge.core.clock import Clock, Duration
     from edge.core.events import parse_event
-    from edge.mqtt.send_events import report
+    from edge.mqtt.send_events import send_events
 
     settings, wall = load_config(config, broker), Clock(wall=True)
     if file and not machine:
         from trainer.history.event_list import read_event_rows
 
-        events = read_event_rows(
-            file, with_flags(settings, encoding=encoding, date_order=date_order)
-        )
+        file_settings = with_flags(settings, encoding=encoding, date_order=date_order)
+        events = read_event_rows(file, file_settings)
     elif machine and kind and not file:
         now = time.time()
         at, end, until = (str(wall.show(now)) if t == "now" else t for t in (at, end, until))
@@ -83,16 +78,13 @@ def event(
             parse_event(name, given, wall)
         except ValueError as error:
             where = f"{file}, event {number}: " if file else ""
-            raise UserError(
-                f"{where}{error}".replace("`time`", "a time" if file else "--at").replace(
-                    "`until`", "--until"
-                )
-            ) from None
+            problem = f"{where}{error}".replace("`time`", "a time" if file else "--at")
+            raise UserError(problem.replace("`until`", "--until")) from None
 
-    answers = zip(events, report(events, settings), strict=True)
+    answers = zip(events, send_events(events, settings), strict=True)
     problems = [f"{given['kind']} of {name!r}: {why}" for (name, given), why in answers if why]
     if len(events) > 1:
-        print(*problems[:_SHOWN], sep="\n", end="\n" * bool(problems), file=sys.stderr)
+        print(*problems[:_MAX_PROBLEMS_SHOWN], sep="\n", end="\n" * bool(problems), file=sys.stderr)
     if problems:
         many = f"{len(problems)} of {len(events)} events were not confirmed"
         raise UserError(many if len(events) > 1 else problems[0])

@@ -1,17 +1,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from edge.core.errors import UserError
-from forewarn.commands.options import ConfigFile
+from forewarn.commands.options import ConfigFile, option
 
 
 def export(
-    out: Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")],
-    state: Annotated[
-        Path | None, Option("--state", metavar="DIR", help="A gateway's state folder.")
-    ] = None,
+    out: Annotated[Path, option("--out", "DIR", "The folder to write to.")],
+    state: Annotated[Path | None, option("--state", "DIR", "A gateway's state folder.")] = None,
     config: ConfigFile = None,
 ) -> None:
     """Write what a gateway has recorded.

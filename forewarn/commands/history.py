@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from edge.core.errors import UserError
-from forewarn.commands.options import ConfigFile, Context, names
+from forewarn.commands.options import ConfigFile, Context, option, parse_names
 
 if TYPE_CHECKING:
     from edge.config.config import Config
@@ -19,12 +19,8 @@ if TYPE_CHECKING:
     from trainer.history.history import History, Labels
 
 
-def _flag(flag: str, text: str, metavar: str = "COL") -> Any:
-    return Option(flag, metavar=metavar, help=text)
-
-
-Encoding = Annotated[str | None, _flag("--encoding", "Such as cp1252; UTF-8 if unset.", "NAME")]
-DateOrder = Annotated[str | None, _flag("--date-order", "How to read 03/04/2026.", "dmy|mdy|ymd")]
+Encoding = Annotated[str | None, option("--encoding", "NAME", "Such as cp1252; UTF-8 if unset.")]
+DateOrder = Annotated[str | None, option("--date-order", "dmy|mdy|ymd", "How to read 03/04/2026.")]
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd")}
 _PLAIN_FLAGS = (
     *("machine", "time", "machine_name", "tag", "value", "tags", "tag_pattern"),
@@ -34,43 +30,49 @@ _PLAIN_FLAGS = (
 
 @dataclass
 class HistorySource:
+    """The files and flags given for a history. Each field becomes a command-line option."""
+
     paths: Annotated[
         list[Path], Argument(metavar="HISTORY", help="Files of readings, or folders of them.")
     ] = ()  # type: ignore[assignment]  # typer wants a list, and a dataclass no mutable default
-    machine: Annotated[str | None, _flag("--machine", "Machine ids, by name or position.")] = None
-    time: Annotated[str | None, _flag("--time", "Time stamps, DATE,TIME, or a counter.")] = None
+    machine: Annotated[
+        str | None, option("--machine", "COL", "Machine ids, by name or position.")
+    ] = None
+    time: Annotated[
+        str | None, option("--time", "COL", "Time stamps, DATE,TIME, or a counter.")
+    ] = None
     context: Context = ""
-    ignore: Annotated[str, _flag("--ignore", "Columns or tags to leave out.", "A,B")] = ""
-    events: Annotated[Path | None, _flag("--events", "Labels: machine,time,kind.", "FILE")] = None
+    ignore: Annotated[str, option("--ignore", "A,B", "Columns or tags to leave out.")] = ""
+    events: Annotated[Path | None, option("--events", "FILE", "Labels: machine,time,kind.")] = None
     failure_column: Annotated[
-        str | None, _flag("--failure-column", "Labels: set where the machine broke.")
+        str | None, option("--failure-column", "COL", "Labels: set where the machine broke.")
     ] = None
     run_to_failure: Annotated[
         bool, Option("--run-to-failure", help="Labels: each machine fails at its last running row.")
     ] = False
     machine_name: Annotated[
-        str | None, _flag("--machine-name", "All files are of this one machine.", "NAME")
+        str | None, option("--machine-name", "NAME", "All files are of this one machine.")
     ] = None
-    tag: Annotated[str | None, _flag("--tag", "A long table's tags.")] = None
-    value: Annotated[str | None, _flag("--value", "A long table's values.")] = None
-    tags: Annotated[Path | None, _flag("--tags", "A table: tag,machine,signal,unit.", "FILE")] = (
+    tag: Annotated[str | None, option("--tag", "COL", "A long table's tags.")] = None
+    value: Annotated[str | None, option("--value", "COL", "A long table's values.")] = None
+    tags: Annotated[Path | None, option("--tags", "FILE", "A table: tag,machine,signal,unit.")] = (
         None
     )
     tag_pattern: Annotated[
-        str | None, _flag("--tag-pattern", "Such as '*.{machine}.{signal}'.", "TEXT")
+        str | None, option("--tag-pattern", "TEXT", "Such as '*.{machine}.{signal}'.")
     ] = None
     max_age: Annotated[
-        str | None, _flag("--max-age", "How long a value stands in for later rows.", "DURATION")
+        str | None, option("--max-age", "DURATION", "How long a value stands in for later rows.")
     ] = None
     missing: Annotated[
-        list[str] | None, _flag("--missing", "Numbers that mean no value, such as -200.", "N,M")
+        list[str] | None, option("--missing", "N,M", "Numbers that mean no value, such as -200.")
     ] = None
     encoding: Encoding = None
-    sheet: Annotated[str | None, _flag("--sheet", "The workbook's sheet to read.", "NAME")] = None
-    decimal: Annotated[str | None, _flag("--decimal", "The decimal mark.", "point|comma")] = None
+    sheet: Annotated[str | None, option("--sheet", "NAME", "The workbook's sheet to read.")] = None
+    decimal: Annotated[str | None, option("--decimal", "point|comma", "The decimal mark.")] = None
     date_order: DateOrder = None
     time_format: Annotated[
-        str | None, _flag("--time-format", "As for strptime; or excel, or counter.", "FORMAT")
+        str | None, option("--time-format", "FORMAT", "As for strptime; or excel, or counter.")
     ] = None
     config_file: ConfigFile = None
 
@@ -81,9 +83,26 @@ class HistorySource:
 
         config = load_config(self.config_file)
         flags = {name: getattr(self, name) for name in _PLAIN_FLAGS}
-        flags |= {"context": names(self.context) or config.context, "ignore": names(self.ignore)}
+        flags["context"] = parse_names(self.context) or config.context
+        flags["ignore"] = parse_names(self.ignore)
         flags["missing"] = _numbers(",".join(self.missing or ()))
         return with_flags(config, **flags)
+
+    def config_with(self, **flags: str | None) -> "Config":
+        """The config, with the flags that were given in place of its top-level keys."""
+        from msgspec.structs import replace
+
+        try:
+            return replace(self.config, **{key: flag for key, flag in flags.items() if flag})
+        except ValueError as error:
+            raise UserError(f"--{error}") from None
+
+    def check_labels(self, label_column: str | None) -> None:
+        flags = "--events, --failure-column, --run-to-failure or --label-column"
+        if self.labels and label_column:
+            raise UserError(f"give only one of {flags}")
+        if not (self.labels or label_column):
+            raise UserError(f"say where the failures are: {flags}")
 
     @property
     def labels(self) -> "Labels":
@@ -99,7 +118,7 @@ class HistorySource:
         return [*(file for path in self.paths for file in files_of(path)), *self._side_files]
 
     def table(self) -> "Table":
-        """The cells as they are, for rows that have no machine and no clock."""
+        """The table of independent rows, which have no machine or clock. Warns of bad cells."""
         from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
 
         table = self.cells()
@@ -123,15 +142,11 @@ class HistorySource:
         return self.read(self.cells(), self.event_list(), wall, model)
 
     def read(
-        self,
-        table: "Table",
-        event_list: "Table | None",
-        wall: bool | None = None,
-        model: "Manifest | None" = None,
+        self, table: "Table", events: "Table | None", wall: bool | None, model: "Manifest | None"
     ) -> "History":
         from trainer.history.load import load_history
 
-        given = table, self.config, self.labels, event_list
+        given = table, self.config, self.labels, events
         if model:
             return load_history(*given, model.time_base.wall, model.columns, model.features.signals)
         return load_history(*given, wall)
@@ -157,7 +172,7 @@ def with_flags(config: "Config", **flags: Any) -> "Config":
 
 
 def reads_history(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of HistorySource in place of the command's `source` parameter."""
+    """Makes typer see the fields of HistorySource in place of the `source` parameter."""
     shared = inspect.signature(HistorySource).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "source"]
 
@@ -173,7 +188,7 @@ def reads_history(command: Callable[..., None]) -> Callable[..., None]:
 
 def _numbers(text: str) -> tuple[float, ...]:
     try:
-        return tuple(map(float, names(text)))
+        return tuple(map(float, parse_names(text)))
     except ValueError:
         raise UserError(
             f"--missing is {text!r}; give numbers, such as -200,9999 (words are always missing)"

@@ -2,12 +2,9 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from edge.core.errors import UserError
 from forewarn.commands.history import HistorySource, reads_history
-from forewarn.commands.options import AsJson, BrokerUrl
-from forewarn.commands.train import LabelColumn
+from forewarn.commands.options import AsJson, BrokerUrl, LabelColumn, option
 
 
 @reads_history
@@ -15,15 +12,15 @@ def inspect(
     source: HistorySource,
     as_json: AsJson = False,
     left_out: Annotated[
-        Path | None, Option("--left-out", metavar="CSV", help="List every row and cell left out.")
+        Path | None, option("--left-out", "CSV", "List every row and cell left out.")
     ] = None,
     label_column: LabelColumn = None,
     broker: BrokerUrl = None,
     seconds: Annotated[
-        float, Option("--seconds", metavar="N", min=0.1, help="How long to listen to the broker.")
+        float, option("--seconds", "N", "How long to listen to the broker.", min=0.1)
     ] = 10,
     model_file: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="Read the data as this model would.")
+        Path | None, option("--model", "MODEL", "Read the data as this model would.")
     ] = None,
 ) -> None:
     """Show how files, or a broker's messages, are understood."""
@@ -39,7 +36,7 @@ def inspect(
         print(survey_broker(load_config(source.config_file, broker), seconds, model, as_json))
         return
 
-    from trainer.commands import inspect as inspection
+    from trainer.commands.inspect import describe, describe_rows, summary, write_left_out
     from trainer.history.schema.time_column import NoTimeError
     from trainer.support.atomic_write import protect
 
@@ -48,13 +45,13 @@ def inspect(
     table, events = source.cells(), source.event_list()
     try:
         if label_column:
-            report = inspection.describe_rows(table, label_column)
+            report = describe_rows(table, label_column)
         else:
-            report = inspection.describe(source.read(table, events, model=manifest))
+            report = describe(source.read(table, events, None, manifest))
     except NoTimeError:
         if source.labels:
             raise
-        report = inspection.describe_rows(table)
+        report = describe_rows(table)
     if left_out:
-        inspection.write_left_out([table] if events is None else [table, events], left_out)
-    print(json.dumps(report, indent=2) if as_json else inspection.summary(report))
+        write_left_out([table] if events is None else [table, events], left_out)
+    print(json.dumps(report, indent=2) if as_json else summary(report))

@@ -2,24 +2,27 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument
 
 from edge.core.errors import UserError
 from forewarn.commands.history import HistorySource, reads_history
-from forewarn.commands.options import AsJson, Horizon, Learn, ModelFile, RunningRule
-from forewarn.commands.train import LabelColumn, check_labels, watching
+from forewarn.commands.options import AsJson, Horizon, LabelColumn, Learn, RunningRule, option
 
 if TYPE_CHECKING:
     from edge.engine.engine import Engine
     from edge.model.inference import MachineModel, TableModel
     from trainer.history.history import History
 
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="An ONNX file from `train`; or none, to learn as it goes.")
+]
+
 
 @reads_history
 def score(
     model_file: ModelFile,
     source: HistorySource,
-    out: Annotated[Path, Option("--out", metavar="CSV", help="The file to write.")],
+    out: Annotated[Path, option("--out", "CSV", "The file to write.")],
     learn: Learn = None,
     running: RunningRule = None,
 ) -> None:
@@ -37,7 +40,7 @@ def score(
             risk, source.config.alerts.raise_at or model.manifest.threshold, out
         )
     else:
-        rows = write_scores(*_ready(model, source, learn=learn, running=running), out)
+        rows = write_scores(*_prepare(model, source, learn=learn, running=running), out)
     print(f"Wrote {rows:,} rows to {out}.")
 
 
@@ -48,14 +51,14 @@ def evaluate(
     as_json: AsJson = False,
     kind: Annotated[
         str | None,
-        Option(
+        option(
             "--kind",
-            metavar="KIND",
-            help="failure_risk, anomaly or limit; if unset, the model's kind, or anomaly.",
+            "KIND",
+            "failure_risk, anomaly or limit; if unset, the model's kind, or anomaly.",
         ),
     ] = None,
     alerts: Annotated[
-        Path | None, Option("--alerts", metavar="CSV", help="List each episode and its outcome.")
+        Path | None, option("--alerts", "CSV", "List each episode and its outcome.")
     ] = None,
     label_column: LabelColumn = None,
     learn: Learn = None,
@@ -69,11 +72,11 @@ def evaluate(
     from edge.core.alerts import FAILURE_RISK
     from edge.core.clock import Clock
     from edge.model.inference import TableModel
-    from trainer.backtest import evaluate as grading
+    from trainer.backtest.evaluate import evaluate, evaluate_rows, narrowed, summary, write_alerts
     from trainer.fit.tabular_inputs import labels_of, values_for
     from trainer.support.atomic_write import protect
 
-    check_labels(source, label_column)
+    source.check_labels(label_column)
     protect([model_file, *source.files], alerts)
     model = _load(model_file)
     if isinstance(model, TableModel):
@@ -85,20 +88,20 @@ def evaluate(
         table, clock = source.table(), Clock(wall=False)
         risk = model.risk(values_for(table, model.manifest.features.inputs))
         threshold = source.config.alerts.raise_at or model.manifest.threshold
-        results = grading.evaluate_rows(risk, labels_of(table, label_column), threshold)
+        results = evaluate_rows(risk, labels_of(table, label_column), threshold)
     elif label_column:
         raise UserError(
             f"{model_file} follows machines over time, and --label-column is for independent "
             "rows; give --events, --failure-column or --run-to-failure"
         )
     else:
-        engine, history = _ready(model, source, learn=learn, running=running, horizon=horizon)
+        engine, history = _prepare(model, source, learn=learn, running=running, horizon=horizon)
         clock, first = history.clock, next(iter(engine.state.marks), FAILURE_RISK)
-        engine = engine if alerts else grading.narrowed(engine, kind or first)
-        results = grading.evaluate(engine, history, kind or first)
+        engine = engine if alerts else narrowed(engine, kind or first)
+        results = evaluate(engine, history, kind or first)
         if alerts:
-            grading.write_alerts(engine, alerts)
-    print(json.dumps(results, indent=2) if as_json else grading.summary(results, clock))
+            write_alerts(engine, alerts)
+    print(json.dumps(results, indent=2) if as_json else summary(results, clock))
 
 
 def _load(path: Path) -> "MachineModel | TableModel | None":
@@ -108,14 +111,15 @@ def _load(path: Path) -> "MachineModel | TableModel | None":
     return None if str(path) == "none" else load(path, any_model)
 
 
-def _ready(
+def _prepare(
     model: "MachineModel | None", source: HistorySource, **flags: str | None
 ) -> "tuple[Engine, History]":
+    """Loads the history as the model expects it, and builds an engine for it."""
     from edge.core.clock import Duration
     from trainer.backtest.replay import engine_for, signals_of
     from trainer.history.load import load_history
 
-    config = watching(source, **flags)
+    config = source.config_with(**flags)
     if model:
         given = source.cells(), source.config, source.labels, source.event_list()
         wall, columns = model.manifest.time_base.wall, model.manifest.columns

@@ -12,7 +12,8 @@ from forewarn.commands.options import (
     Horizon,
     Learn,
     RunningRule,
-    names,
+    option,
+    parse_names,
 )
 
 
@@ -20,16 +21,14 @@ def serve(
     config: ConfigFile = None,
     model: Annotated[
         Path | None,
-        Option(
-            "--model", metavar="MODEL", help="From `train`. With none, anomalies are still found."
-        ),
+        option("--model", "MODEL", "From `train`. With none, anomalies are still found."),
     ] = None,
     broker: BrokerUrl = None,
     state: Annotated[
-        Path | None, Option("--state", metavar="DIR", help="Where state and recording are kept.")
+        Path | None, option("--state", "DIR", "Where state and recording are kept.")
     ] = None,
     listen: Annotated[
-        str | None, Option("--listen", metavar="HOST:PORT", help="HTTP; 127.0.0.1:9788 if unset.")
+        str | None, option("--listen", "HOST:PORT", "HTTP; 127.0.0.1:9788 if unset.")
     ] = None,
     scores: Annotated[bool, Option("--scores", help="Publish every reading's result.")] = False,
     check: Annotated[
@@ -45,17 +44,17 @@ def serve(
     It scores live readings, raises alerts, and grades them.
     """
     from edge.config.load import load_config
-    from edge.service import serve as gateway
     from edge.service.preflight import check_config
+    from edge.service.serve import serve
 
     for handler in logging.getLogger("forewarn").handlers:
         line = "%(asctime)s %(levelname)s %(message)s"
         handler.setFormatter(logging.Formatter(line, "%Y-%m-%dT%H:%M:%S%z"))
     flags = {"model": model if str(model) != "none" else None, "state": state, "listen": listen}
-    watching = {"learn": learn, "running": running, "horizon": horizon}
-    others = {"scores": scores or None, "context": names(context) or None}
-    read_config = partial(load_config, config, broker, **flags, **watching, **others)
+    detection = {"learn": learn, "running": running, "horizon": horizon}
+    others = {"scores": scores or None, "context": parse_names(context) or None}
+    read_config = partial(load_config, config, broker, **flags, **detection, **others)
     if check:
         print(check_config(read_config()))
     else:
-        gateway.serve(read_config)
+        serve(read_config)

@@ -3,14 +3,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from edge.core.errors import UserError
 from forewarn.commands.history import HistorySource, reads_history
-from forewarn.commands.options import Learn, RunningRule, Seed, duration
+from forewarn.commands.options import LabelColumn, Learn, RunningRule, Seed, option, parse_duration
 
 if TYPE_CHECKING:
-    from edge.config.config import Config
     from edge.core.clock import Duration
     from trainer.compare.compare import Current
     from trainer.fit.settings import Settings
@@ -18,44 +15,35 @@ if TYPE_CHECKING:
 
 _ACTIVATIONS = {name: name for name in ("relu", "tanh", "logistic", "identity")}
 _ACTIVATIONS |= {"sigmoid": "logistic", "none": "identity"}
-_MOST_LAYERS, _MOST_NEURONS = 6, 512
-
-LabelColumn = Annotated[
-    str | None,
-    Option("--label-column", metavar="COL", help="Labels: independent rows, with no clock."),
-]
+_MAX_LAYERS, _MAX_NEURONS = 6, 512
 
 
 @reads_history
 def train(
     source: HistorySource,
-    out: Annotated[Path, Option("--out", metavar="MODEL", help="The ONNX file to write.")],
+    out: Annotated[Path, option("--out", "MODEL", "The ONNX file to write.")],
     horizon: Annotated[
-        str | None, Option("--horizon", metavar="H", help="How far ahead: 24h, or 30 counts.")
+        str | None, option("--horizon", "H", "How far ahead: 24h, or 30 counts.")
     ] = None,
     max_life: Annotated[
-        str | None, Option("--max-life", metavar="L", help="Cap on remaining life; 4H if unset.")
+        str | None, option("--max-life", "L", "Cap on remaining life; 4H if unset.")
     ] = None,
     miss_cost: Annotated[
         float | None,
-        Option(
-            "--miss-cost", metavar="N", help="False alerts that one miss is worth; 10 if unset."
-        ),
+        option("--miss-cost", "N", "False alerts that one miss is worth; 10 if unset."),
     ] = None,
     false_alerts_per_month: Annotated[
         float | None,
-        Option(metavar="N", help="Instead of a cost: the most that each machine may raise."),
+        option("--false-alerts-per-month", "N", "Instead of a cost: the limit for each machine."),
     ] = None,
     hidden: Annotated[
-        str | None,
-        Option("--hidden", metavar="A,B|none", help="Layer sizes; if unset, validation chooses."),
+        str | None, option("--hidden", "A,B|none", "Layer sizes; if unset, validation chooses.")
     ] = None,
     activation: Annotated[
-        str | None, Option("--activation", metavar="F", help="relu, tanh, logistic or identity.")
+        str | None, option("--activation", "F", "relu, tanh, logistic or identity.")
     ] = None,
     compare: Annotated[
-        Path | None,
-        Option("--compare", metavar="CURRENT_MODEL", help="Say whether to switch from this model."),
+        Path | None, option("--compare", "CURRENT_MODEL", "Say whether to switch from this model.")
     ] = None,
     seed: Seed = 0,
     label_column: LabelColumn = None,
@@ -64,15 +52,15 @@ def train(
 ) -> None:
     """Train a model, and write its report.
 
-    With labels it foretells failures. With none, it is a model of normal behaviour.
+    With labels it predicts failures. With none, it is a model of normal behaviour.
     """
     from trainer.fit.settings import MISS_COST, Settings
 
-    of_failures = max_life, miss_cost, false_alerts_per_month, hidden, activation, compare
-    if not (source.labels or label_column) and all(flag is None for flag in of_failures):
+    supervised = max_life, miss_cost, false_alerts_per_month, hidden, activation, compare
+    if not (source.labels or label_column) and all(flag is None for flag in supervised):
         print(_train_normal(source, out, learn=learn, running=running, horizon=horizon))
         return
-    check_labels(source, label_column)
+    source.check_labels(label_column)
     if learn:
         raise UserError("--learn is for a model of normal behaviour; drop it, or the labels")
     if running and label_column:
@@ -80,25 +68,25 @@ def train(
     if miss_cost is not None and false_alerts_per_month is not None:
         raise UserError("give only one of --miss-cost and --false-alerts-per-month")
     settings = Settings(
-        horizon=None if horizon is None else duration("--horizon", horizon),
-        max_life=None if max_life is None else duration("--max-life", max_life),
+        horizon=None if horizon is None else parse_duration("--horizon", horizon),
+        max_life=None if max_life is None else parse_duration("--max-life", max_life),
         seed=seed,
-        hidden=None if hidden is None else _layers(hidden),
-        activation=None if activation is None else _activation(activation),
+        hidden=None if hidden is None else _parse_layers(hidden),
+        activation=None if activation is None else _parse_activation(activation),
         miss_cost=MISS_COST if miss_cost is None else miss_cost,
         false_alerts_per_month=false_alerts_per_month,
     )
-    _check(settings, independent=bool(label_column))
+    _check_settings(settings, independent=bool(label_column))
     if compare and label_column:
         raise UserError(
             "--compare is for models of machines over time; for independent rows, run `evaluate` "
             "with each model on a table that neither was trained on"
         )
 
-    config = watching(source, running=running, horizon=horizon)
+    config = source.config_with(running=running, horizon=horizon)
 
     from trainer.backtest.running_filter import running_only
-    from trainer.commands import train as trainer
+    from trainer.commands.train import train
     from trainer.fit.tabular_inputs import read_cases
     from trainer.support.atomic_write import protect, report_path
 
@@ -106,24 +94,14 @@ def train(
     protect([*source.files, *filter(None, [compare])], report_path(out))
     if settings.horizon:
         history = source.load(wall=settings.horizon.wall)
-        current = _current(source, compare, settings.horizon, history) if compare else None
+        current = _run_current(source, compare, settings.horizon, history) if compare else None
         history = running_only(history, config) if config.running else history
-        print(trainer.train(history, settings, out, current))
+        print(train(history, settings, out, current))
     elif label_column:
         roles = config.history
         ignore = [name for name in source.ignore.split(",") if name.strip()] or roles.ignore
         cases = read_cases(source.table(), label_column, ignore, source.machine or roles.machine)
-        print(trainer.train(cases, settings, out))
-
-
-def watching(source: HistorySource, **flags: str | None) -> "Config":
-    """The config, with the flags that were given in place of its keys."""
-    from msgspec import structs
-
-    try:
-        return structs.replace(source.config, **{key: flag for key, flag in flags.items() if flag})
-    except ValueError as error:
-        raise UserError(f"--{error}") from None
+        print(train(cases, settings, out))
 
 
 def _train_normal(source: HistorySource, out: Path, **flags: str | None) -> str:
@@ -131,37 +109,29 @@ def _train_normal(source: HistorySource, out: Path, **flags: str | None) -> str:
     from trainer.anomaly.train import train_normal
     from trainer.support.atomic_write import protect, report_path
 
-    config = watching(source, **flags)
+    config = source.config_with(**flags)
     protect(source.files, out, report_path(out))
     given = config.learn or config.horizon
     return train_normal(source.load(Duration.parse(given).wall if given else None), config, out)
 
 
-def _current(
+def _run_current(
     source: HistorySource, path: Path, horizon: "Duration", history: "History"
 ) -> "Current":
-    """What the current model makes of the history: its faults show before any fitting."""
+    """Runs the model given to --compare over the history, so that it fails before any fitting."""
     from edge.model.inference import Model
     from trainer.backtest.replay import signals_of
     from trainer.compare.compare import load_current, run_current
 
-    model, its_own = load_current(path, horizon), history
+    model, its_history = load_current(path, horizon), history
     if isinstance(model, Model) and not set(signals_of(model)) <= set(history.readings.signals):
         # The files may still have what it needs: ignored now, or spelt in another way.
         again = replace(source, ignore="", context="").load(model=model.manifest)
-        its_own = again if again.readings.names == history.readings.names else history
-    return run_current(path, model, its_own, source.config)
+        its_history = again if again.readings.names == history.readings.names else history
+    return run_current(path, model, its_history, source.config)
 
 
-def check_labels(source: HistorySource, label_column: str | None) -> None:
-    flags = "--events, --failure-column, --run-to-failure or --label-column"
-    if source.labels and label_column:
-        raise UserError(f"give only one of {flags}")
-    if not (source.labels or label_column):
-        raise UserError(f"say where the failures are: {flags}")
-
-
-def _check(settings: "Settings", independent: bool) -> None:
+def _check_settings(settings: "Settings", independent: bool) -> None:
     horizon, max_life, rate = settings.horizon, settings.max_life, settings.false_alerts_per_month
     if not 0 < settings.miss_cost <= 1e9:
         raise UserError(f"--miss-cost is {settings.miss_cost:g}; give a number above zero, to 1e9")
@@ -180,19 +150,19 @@ def _check(settings: "Settings", independent: bool) -> None:
         )
 
 
-def _layers(text: str) -> tuple[int, ...]:
+def _parse_layers(text: str) -> tuple[int, ...]:
     if text.strip().lower() == "none":
         return ()
     sizes = [int(size) if size.strip().isdecimal() else 0 for size in text.split(",")]
-    if len(sizes) > _MOST_LAYERS or not 0 < min(sizes) <= max(sizes) <= _MOST_NEURONS:
+    if len(sizes) > _MAX_LAYERS or not 0 < min(sizes) <= max(sizes) <= _MAX_NEURONS:
         raise UserError(
-            f"--hidden is {text!r}; give up to {_MOST_LAYERS} layer sizes from 1 to "
-            f"{_MOST_NEURONS}, such as 64,32, or none for a single neuron"
+            f"--hidden is {text!r}; give up to {_MAX_LAYERS} layer sizes from 1 to "
+            f"{_MAX_NEURONS}, such as 64,32, or none for a single neuron"
         )
     return tuple(sizes)
 
 
-def _activation(text: str) -> str:
+def _parse_activation(text: str) -> str:
     if not (name := _ACTIVATIONS.get(text.strip().lower())):
         raise UserError(f"--activation is {text!r}; use one of {', '.join(_ACTIVATIONS)}")
     return name

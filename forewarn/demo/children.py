@@ -1,6 +1,9 @@
-"""Child processes that cannot outlive the demo."""
+"""The demo's child processes, which cannot outlive it. Run as a module, it is the amqtt broker."""
 
+import asyncio
 import ctypes
+import importlib
+import shutil
 import signal
 import socket
 import subprocess
@@ -61,8 +64,22 @@ def running(command: Sequence[object], log: Path) -> Iterator[Child]:
 
 
 def forewarn(*arguments: object) -> list[object]:
-    # -P: a folder named `edge` where the user happens to be is not ours.
+    # -P: never import from the user's working directory, which may have a folder named `edge`.
     return [sys.executable, "-P", "-m", "forewarn", *arguments]
+
+
+def broker_command(port: int, folder: Path) -> tuple[str, list[object]]:
+    """The name and command line of a loopback broker: Mosquitto if installed, or else amqtt."""
+    if mosquitto := shutil.which("mosquitto"):
+        config = folder / "mosquitto.conf"
+        # Run as root, Mosquitto changes user, which would clear its parent-death signal.
+        config.write_text(
+            f"listener {port} 127.0.0.1\nallow_anonymous true\nuser root\n"
+            "set_tcp_nodelay true\nmax_queued_messages 100000\n"
+        )
+        return "Mosquitto", [mosquitto, "-c", config]
+    importlib.import_module("amqtt")  # if it is missing, say so now
+    return "amqtt", [sys.executable, "-P", "-m", __name__, port]
 
 
 def free_port(preferred: int = 0) -> int:
@@ -80,8 +97,21 @@ def listening(port: int) -> bool:
 
 
 def _die_with_parent() -> Callable[[], object] | None:
-    """Covers the one end that we cannot clean up after: being killed."""
+    """Has Linux stop a child when the demo is killed, and so cannot clean up."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl
     return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+async def _run_amqtt(port: int) -> None:
+    from amqtt.broker import Broker
+
+    listener = {"type": "tcp", "bind": f"127.0.0.1:{port}"}
+    plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    await Broker({"listeners": {"default": listener}, "plugins": plugins}).start()
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(_run_amqtt(int(sys.argv[1])))

@@ -1,4 +1,4 @@
-"""Trains on one simulated plant, then runs another, faster than life, through a real gateway."""
+"""Trains on one simulated plant, then runs another, sped up, through a real gateway."""
 
 import json
 import signal
@@ -13,12 +13,11 @@ from typer import echo
 from edge.config.config import Config
 from edge.config.load import load_config
 from edge.mqtt.blocking_client import BlockingClient
-from forewarn.demo.broker import broker_command
-from forewarn.demo.children import Child, forewarn, free_port, listening, running
-from forewarn.demo.view import View
+from forewarn.demo.children import Child, broker_command, forewarn, free_port, listening, running
+from forewarn.demo.view import ConsoleView
 from simulator.plant import UNITS
 
-_PAST_PLANT = "--machines", 60, "--days", 120, "--interval", "1h", "--seed", 1
+_TRAINING_PLANT = "--machines", 60, "--days", 120, "--interval", "1h", "--seed", 1
 _LIVE_PLANT = "--machines", 30, "--interval", "1h", "--seed", 2
 _DAYS_PER_SECOND = 1.0
 
@@ -45,7 +44,7 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
         listen = f"127.0.0.1:{free_port(settings.listen_address[1])}"
         serve = "--model", model, "--state", folder / "state", "--listen", listen
         gateway = start("gateway", forewarn("serve", *common, *serve))
-        view = View(f"http://{listen}")
+        view = ConsoleView(f"http://{listen}")
         gateway.await_start(view.is_ready)
         echo(f"Broker: {name} at {url}. Metrics: http://{listen}/metrics")
         echo(f"Fleet page: http://{listen}/")
@@ -53,8 +52,8 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
 
         filters = "forewarn/alerts/#", "forewarn/events/#"
         listener = stack.enter_context(BlockingClient(load_config(config, url).broker, filters))
-        pace = "--days", seconds * _DAYS_PER_SECOND, "--speed", 86_400 * _DAYS_PER_SECOND
-        plant = start("plant", forewarn("simulate", *common, *_LIVE_PLANT, *pace))
+        duration = "--days", seconds * _DAYS_PER_SECOND, "--speed", 86_400 * _DAYS_PER_SECOND
+        plant = start("plant", forewarn("simulate", *common, *_LIVE_PLANT, *duration))
         with suppress(KeyboardInterrupt):
             _watch(listener, view, [broker, gateway, plant], time.monotonic() + seconds + 1)
         echo()
@@ -62,7 +61,7 @@ def run_demo(seconds: float, config_file: Path | None) -> None:
 
 
 def write_config(folder: Path, settings: Config, embedded: bool) -> Path:
-    """Of the user's config only the alert settings apply: the demo stays off their broker."""
+    """Writes the demo's config. It takes only the user's alert settings, never their broker."""
     lines = ["name = 'demo'", f"alerts = {_toml(msgspec.to_builtins(settings.alerts))}"]
     lines += [f"history.units.{signal} = {unit!r}" for signal, unit in UNITS.items()]
     lines += ["history.context = ['load', 'speed', 'ambient']"]
@@ -84,7 +83,7 @@ def _train(folder: Path, config: Path) -> Path:
     model = folder / "model.onnx"
     labels = "--events", folder / "events.csv", "--horizon", "24h", "--config", config
     for name, command in {
-        "simulator": forewarn("simulate", "--out", folder, *_PAST_PLANT),
+        "simulator": forewarn("simulate", "--out", folder, *_TRAINING_PLANT),
         "trainer": forewarn("train", folder / "readings.csv", *labels, "--out", model),
     }.items():
         with running(command, folder / f"{name}.log") as child:
@@ -93,7 +92,9 @@ def _train(folder: Path, config: Path) -> Path:
     return model
 
 
-def _watch(listener: BlockingClient, view: View, children: list[Child], deadline: float) -> None:
+def _watch(
+    listener: BlockingClient, view: ConsoleView, children: list[Child], deadline: float
+) -> None:
     while time.monotonic() < deadline:
         listener.wait(0.5)
         view.show_messages(listener.inbox)

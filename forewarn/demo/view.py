@@ -1,4 +1,4 @@
-"""Prints what any subscriber and any Prometheus would see of the demo."""
+"""Prints the demo's alerts, events and scorecard, as read from the broker and /metrics."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edge.mqtt.inbox import Inbox
 
-# Capitals are for what a model foretells, and for what then happens.
+# Capitals are for a model's predictions, and for the failures themselves.
 _COLOURS = {
     "ALERT": "red",
     "WORSE": "red",
@@ -23,10 +23,10 @@ _COLOURS |= dict.fromkeys(("anomaly", "limit", "sensor", "silent", "worse"), "ye
 _KINDS = {"failure_risk": "risk"}
 
 
-class View:
+class ConsoleView:
     def __init__(self, url: str) -> None:
         self._url = url
-        self._open = build_opener(ProxyHandler({})).open  # loopback is not for a proxy
+        self._open = build_opener(ProxyHandler({})).open  # no proxy for loopback
         self._shown = ""
         self._open_alerts: dict[str, str] = {}  # by id, the severity that was last shown
 
@@ -41,15 +41,15 @@ class View:
         for topic, payload in zip(inbox.topics, inbox.payloads, strict=True):
             try:
                 message = json.loads(payload) if isinstance(payload, bytes) else {}
-                said = self._alert(message) if "state" in message else _event(topic, message)
+                entry = self._alert(message) if "state" in message else _event(topic, message)
             except (ValueError, TypeError, KeyError):
                 continue  # anyone may publish here, and an empty message only deletes one
-            if said:
+            if entry:
                 stamp = message.get("time")
-                _line(stamp[5:16].replace("T", " ") if isinstance(stamp, str) else "", *said)
+                _line(stamp[5:16].replace("T", " ") if isinstance(stamp, str) else "", *entry)
 
     def _alert(self, alert: dict[str, Any]) -> tuple[str, str]:
-        """A label and a text. One episode may send many messages, and is raised only once."""
+        """Returns a label and a text. Only an alert's first message is shown as a new alert."""
         machine, kind, state = alert["machine"], alert["kind"], alert["state"]
         before = self._open_alerts.get(alert["id"])
         self._open_alerts[alert["id"]] = alert["severity"]
@@ -73,11 +73,8 @@ class View:
             if sample.labels.get("level", "alert") == "alert"
             and sample.labels.get("kind", "failure_risk") == "failure_risk"
         }
-        ratios = ", ".join(
-            f"{name} {'n/a' if value is None else f'{value:.2f}'}"
-            for name in ("precision", "recall")
-            for value in [values.get((f"{name}_ratio", None))]
-        )
+        graded = {name: values.get((f"{name}_ratio", None)) for name in ("precision", "recall")}
+        ratios = ", ".join(f"{n} {'n/a' if v is None else f'{v:.2f}'}" for n, v in graded.items())
         counts = ", ".join(f"{values['outcomes', o]:.0f} {o}" for o in ("true", "false", "missed"))
         if always or counts != self._shown:
             self._shown = counts

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from edge.config.broker import Broker
-from edge.mqtt import client as link
+from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Session
 from tests.rig.broker import Mosquitto
 from tests.rig.cluster import SETTINGS, lose_a_node
@@ -34,7 +34,7 @@ def test_names_that_a_broker_forbids_in_topics_are_escaped(plant, broker, client
 
 def linked(troubles, *urls):
     broker = Broker(urls, protocol="3.1.1", keepalive_s=1)
-    return link.MqttClient(broker, Session("me", ["a"]), lambda _, said: troubles.append(said))
+    return MqttClient(broker, Session("me", ["a"]), lambda _, said: troubles.append(said))
 
 
 def test_a_broker_that_falls_silent_is_left_for_the_next_at_once(tmp_path):
@@ -56,6 +56,6 @@ def test_a_subscription_that_gets_no_answer_is_given_up(monkeypatch):
         with server.accept()[0] as peer:
             peer.sendall(packet(0x20, b"\0\0"))
             until(lambda: ours.poll(0.05) or ours.connection)
-            monkeypatch.setattr(link, "_PATIENCE_S", 0.0)
+            monkeypatch.setattr("edge.mqtt.client._TIMEOUT_S", 0.0)
             until(lambda: ours.poll(0.05) or troubles)
     assert troubles == [f"{url} did not answer the subscription"]

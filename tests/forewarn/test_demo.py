@@ -11,7 +11,7 @@ import pytest
 
 from edge.config.load import load_config
 from forewarn.demo.run import write_config
-from forewarn.demo.view import View
+from forewarn.demo.view import ConsoleView
 from tests.rig.gateway import get
 from tests.rig.programs import command, find, until
 
@@ -79,7 +79,7 @@ def test_an_episode_is_raised_once_however_many_messages_it_sends(capsys):
         alert("anomaly", "cleared", text="m: cleared, as it cooled."),
     ]
     inbox = SimpleNamespace(topics=[b"forewarn/x/m"] * len(payloads), payloads=payloads)
-    View("").show_messages(inbox)
+    ConsoleView("").show_messages(inbox)
     assert [
         line.removeprefix("01-02 10:00  ") for line in capsys.readouterr().out.splitlines()
     ] == [

@@ -28,7 +28,7 @@ def test_a_plant_s_events_come_after_readings_of_their_stamp_and_before_later_on
     assert sum(is_event for _, is_event in sent) == len(plant.events()) > 5
 
 
-def test_machines_on_counters_run_side_by_side_and_a_lap_s_failure_precedes_the_next_lap():
+def test_machines_on_counters_run_side_by_side_and_a_failure_precedes_the_counter_s_restart():
     time, clock_epochs = np.array([1.0, 2, 1, 2, 50, 51, 52]), np.array([0, 0, 1, 1, 0, 0, 0])
     readings = Readings(["a", "b"], np.array([0, 0, 0, 0, 1, 1, 1]), time, ("x",), time[:, None])
     events = [Event("a", "failure", 9, clock_epoch=0), Event("b", "repair", 50.5, clock_epoch=0)]

@@ -1,1 +1,1 @@
-"""Output files and progress lines."""
+"""What the trainer's commands share for output: atomic writes, CSV, and progress lines."""

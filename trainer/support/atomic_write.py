@@ -11,7 +11,7 @@ from edge.model.inference import Graph
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which takes the path's place if all goes well."""
+    """Yields a temporary path to write, which replaces `path` if no exception is raised."""
     try:
         if path.exists() and not (path.is_file() or path.is_dir()):
             yield path  # a pipe or a device, such as /dev/stdout
@@ -29,6 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def protect(inputs: list[Path], *outputs: Path | None) -> None:
+    """Refuses an output that is a folder, or that would overwrite an input."""
     for output in filter(None, outputs):
         if output.is_dir():
             raise UserError(f"{output} is a folder; name the file to write")

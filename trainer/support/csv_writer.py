@@ -25,7 +25,7 @@ class Writer:
         self.rows = csv.writer(file, lineterminator="\n").writerows
 
     def columns(self, *columns: Sequence[str]) -> None:
-        """Many rows at once, several times quicker. The cells are written as they are."""
+        """Writes rows given as columns: several times quicker, but it quotes nothing."""
         if len(columns[0]):
             self._file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
 
@@ -61,7 +61,7 @@ def number_cells(numbers: Floats) -> list[str]:
     """As `repr` writes them, and empty where there is no number."""
     if not len(numbers):
         return []
-    # msgspec finds the same digits ten times as fast, but has other habits with exponents.
+    # msgspec finds the same digits ten times as fast, but formats exponents differently.
     cells = msgspec.json.encode(numbers.tolist()).decode()[1:-1].replace("null", "").split(",")
     size = np.abs(numbers)
     rows = np.flatnonzero((size >= 1e16) | ((size < 1e-4) & (size > 0)))
@@ -71,7 +71,7 @@ def number_cells(numbers: Floats) -> list[str]:
 
 
 def stamp_cells(stamps: Floats, clock: Clock) -> list[str]:
-    """As the clock shows them. Days and times of day recur, so each is written out once."""
+    """As the clock formats them. Dates and times of day recur, so each is formatted once."""
 
     def shown(numbers: Floats, part: slice) -> Any:
         distinct, place = np.unique(numbers, return_inverse=True)

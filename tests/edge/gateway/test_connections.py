@@ -125,7 +125,7 @@ def test_two_gateways_with_one_client_id_are_told_so(plant, broker, tmp_path):
 
 def test_it_falls_back_for_a_broker_that_ignores_mqtt_5(plant, tmp_path):
     port = free_port()
-    command = [sys.executable, "-m", "forewarn.demo.broker", str(port)]
+    command = [sys.executable, "-m", "forewarn.demo.children", str(port)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as amqtt:
         try:
             until(lambda: listening(port))

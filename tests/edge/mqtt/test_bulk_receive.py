@@ -30,8 +30,8 @@ def run(client, pieces, read):
 
 def stock(stream, v5):
     client = paho.Client(API, protocol=paho.MQTTv5 if v5 else paho.MQTTv311, manual_ack=True)
-    heard = []
-    client.on_message = lambda _, __, m: heard.append(
+    received = []
+    client.on_message = lambda _, __, m: received.append(
         (m.topic.encode(), Withheld.RETAINED if m.retain else m.payload, m.mid)
     )
 
@@ -39,7 +39,7 @@ def stock(stream, v5):
         for _ in range(20):
             client.loop_read()
 
-    return heard, run(client, [stream], read)
+    return received, run(client, [stream], read)
 
 
 def bulk(pieces, v5, limit=1 << 20):
@@ -93,8 +93,8 @@ def test_it_agrees_on_long_packets_split_anywhere(case, cuts):
 @given(streams([0, 5, 120, 17_000]))
 def test_it_agrees_on_packets_whose_layout_it_has_met(case):
     stream, v5 = case
-    heard, subscribed = stock(stream, v5)
-    assert bulk([stream, stream[:7], stream[7:]], v5)[0] == (heard * 2, subscribed * 2)
+    received, subscribed = stock(stream, v5)
+    assert bulk([stream, stream[:7], stream[7:]], v5)[0] == (received * 2, subscribed * 2)
 
 
 def test_properties_are_not_taken_for_the_payload_of_a_packet_as_long():
@@ -126,8 +126,8 @@ def test_an_oversized_payload_is_never_held_and_costs_no_neighbour():
     ],
 )
 def test_a_malformed_stream_ends_the_connection(stream):
-    (heard, _), client = bulk([stream], v5=True)
-    assert (heard, client.socket()) == ([], None)
+    (received, _), client = bulk([stream], v5=True)
+    assert (received, client.socket()) == ([], None)
 
 
 def test_ids_from_an_earlier_connection_are_never_acknowledged():

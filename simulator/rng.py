@@ -1,6 +1,7 @@
-"""Randomness with no state: a draw is a hash of the seed, machine, purpose and a counter.
+"""Counter-based random numbers: a draw is a hash of the seed, machine, purpose and a counter.
 
 Nothing depends on what was drawn before, so the plant is the same however it is sampled.
+The text of a purpose is hashed, so rewording one changes every simulated plant.
 """
 
 import zlib
@@ -13,19 +14,19 @@ from numpy.typing import NDArray
 from edge.core.arrays import Floats, Ints
 
 Bits = NDArray[np.uint64]
-Counter = Floats | Ints | int  # whole numbers; they broadcast against the machines
+Counter = Floats | Ints | int  # whole numbers, broadcast against the machines
 
-_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, slots=True)
-class Dice:
+class CounterRng:
     keys: Bits  # one per machine
 
     @classmethod
     def of(cls, seed: int, machine: Ints) -> Self:
-        plant = _scramble(np.array([seed], np.uint64) + _STRIDE)
-        return cls(_scramble(plant + machine.astype(np.uint64) * _STRIDE))
+        plant = _mix(np.array([seed], np.uint64) + _GAMMA)
+        return cls(_mix(plant + machine.astype(np.uint64) * _GAMMA))
 
     def uniform(self, purpose: str, counter: Counter = 0) -> Floats:
         return (self._bits(purpose, counter) >> np.uint64(11)).astype(np.float64) * 2.0**-53
@@ -38,14 +39,14 @@ class Dice:
     def normal(self, purpose: str, counter: Counter = 0) -> Floats:
         # Box-Muller on the two halves of one hash. Single precision is ample, and much faster.
         bits = self._bits(purpose, counter)
-        far = ((bits >> np.uint64(32)).astype(np.uint32).astype(np.float32) + 1) * 2.0**-32
-        turn = bits.astype(np.uint32).astype(np.float32) * (2 * np.pi * 2.0**-32)
-        draws: Floats = (np.sqrt(-2 * np.log(far)) * np.cos(turn)).astype(np.float64)
+        uniform = ((bits >> np.uint64(32)).astype(np.uint32).astype(np.float32) + 1) * 2.0**-32
+        angle = bits.astype(np.uint32).astype(np.float32) * (2 * np.pi * 2.0**-32)
+        draws: Floats = (np.sqrt(-2 * np.log(uniform)) * np.cos(angle)).astype(np.float64)
         return draws
 
-    def wander(self, purpose: str, time_s: Floats, pace_s: float) -> Floats:
-        """A smooth curve, standard normal at every moment, that forgets itself in `pace_s`."""
-        position = time_s / pace_s + self.uniform(f"{purpose} phase")
+    def smooth_noise(self, purpose: str, time_s: Floats, correlation_s: float) -> Floats:
+        """Standard normal at every moment: a blend of independent draws `correlation_s` apart."""
+        position = time_s / correlation_s + self.uniform(f"{purpose} phase")
         knot = np.floor(position)
         after = position - knot
         after *= after * (3 - 2 * after)
@@ -55,11 +56,11 @@ class Dice:
         return curve
 
     def _bits(self, purpose: str, counter: Counter) -> Bits:
-        stream = _scramble(self.keys ^ np.uint64(zlib.crc32(purpose.encode())))
-        return _scramble(stream + np.atleast_1d(counter).astype(np.int64).view(np.uint64) * _STRIDE)
+        stream = _mix(self.keys ^ np.uint64(zlib.crc32(purpose.encode())))
+        return _mix(stream + np.atleast_1d(counter).astype(np.int64).view(np.uint64) * _GAMMA)
 
 
-def _scramble(bits: Bits) -> Bits:
+def _mix(bits: Bits) -> Bits:
     """The output function of SplitMix64."""
     bits = bits ^ (bits >> np.uint64(30))
     bits *= np.uint64(0xBF58476D1CE4E5B9)
