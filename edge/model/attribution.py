@@ -1,4 +1,4 @@
-"""Which signals drove a risk: found by asking the model what it would say without them."""
+"""Explains a risk by occlusion: how far it drops when each signal is made healthy."""
 
 import numpy as np
 
@@ -48,8 +48,8 @@ def attribute(model: Model, values: Floats, inputs: Singles) -> tuple[Floats, Fl
 
     most = _CELLS_PER_RUN // features.width**2 + 1
     parts = [slice(start, start + most) for start in range(0, len(inputs), most)]
-    falls = np.vstack([_falls(model, inputs[part], trust[part]) for part in parts])
-    by_direction, by_change, by_level = np.split(falls, [features.count, -change.shape[1]], axis=1)
+    drops = np.vstack([_log_odds_drops(model, inputs[part], trust[part]) for part in parts])
+    by_direction, by_change, by_level = np.split(drops, [features.count, -change.shape[1]], axis=1)
     # A direction's part goes to the sensors that are pushing along it.
     push = features.directions[expected.regime, :, :-1] * change[:, None]
     push = np.maximum(push * np.sign(push.sum(axis=2, keepdims=True)), 0)
@@ -62,8 +62,8 @@ def attribute(model: Model, values: Floats, inputs: Singles) -> tuple[Floats, Fl
     return weight / weight.sum(axis=1, keepdims=True), normal
 
 
-def _falls(model: Model, inputs: Singles, trust: Floats) -> Floats:
-    """How far the log odds fall with one thing healthy: each direction, then each sensor at its
+def _log_odds_drops(model: Model, inputs: Singles, trust: Floats) -> Floats:
+    """How far the log odds drop with one thing healthy: each direction, then each sensor at its
     own baseline, then each sensor at the fleet's."""
     features = model.features
     count, sensors = features.count, np.arange(len(features.sensors))

@@ -23,14 +23,14 @@ _ROWS_PER_RUN = 512  # keeps the layers' activations in cache
 
 
 class Graph:
-    """The networks of a model file, whatever they are fed."""
+    """The networks of a model file, with no feature code."""
 
     def __init__(self, content: bytes) -> None:
-        """From bytes, so that the id covers all that runs, and no other file can be read."""
+        """Takes bytes, so that the id covers all that runs, and no other file can be read."""
         self.content = content
         self.id = hashlib.sha256(content).hexdigest()[:12]
         check_operators(content)
-        with _refusing():
+        with _as_user_error():
             self._session = _open_session(content)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.has_life = LIFE in {output.name for output in self._session.get_outputs()}
@@ -50,12 +50,12 @@ class Graph:
         for start in range(0, len(features), _ROWS_PER_RUN):
             rows = features[start : start + _ROWS_PER_RUN]
             # One row alone would go through another kernel, which rounds differently.
-            fed = rows if len(rows) > 1 else rows.repeat(2, axis=0)
-            results = self._session.run(list(widths), {INPUT: fed})
+            padded = rows if len(rows) > 1 else rows.repeat(2, axis=0)
+            results = self._session.run(list(widths), {INPUT: padded})
             outputs[start : start + len(rows)] = np.concatenate(results, axis=1)[: len(rows)]
         return outputs
 
-    def _try_out(self, width: int) -> None:
+    def _smoke_test(self, width: int) -> None:
         ordinary = np.zeros((2, width), np.float32)
         if not np.isfinite(self.predict(ordinary)[0] + self.log_odds(ordinary)).all():
             raise UserError("it gives no finite risk for an ordinary reading; train it again")
@@ -77,10 +77,10 @@ class Model(Graph):
                 "it is a model of normal behaviour, and this needs one trained on failures"
             )
         self.manifest: Manifest = manifest
-        with _refusing():
+        with _as_user_error():
             self.features = features = Features(manifest.features)
-            self._try_out(features.width)
-            # A recipe whose tables do not fit each other fails here, and not on a live reading.
+            self._smoke_test(features.width)
+            # A spec whose tables do not fit each other fails here, and not on a live reading.
             first, signals = np.zeros(1, np.int64), manifest.features.signals
             reading = Rows(first, first, np.zeros(1), signals, np.ones((1, len(signals))))
             features.update(reading, Segments(first), np.zeros((1, features.state_width)))
@@ -92,8 +92,8 @@ class TableModel(Graph):
     def __init__(self, content: bytes, manifest: TableManifest) -> None:
         super().__init__(content)
         self.manifest = manifest
-        with _refusing():
-            self._try_out(manifest.features.width)
+        with _as_user_error():
+            self._smoke_test(manifest.features.width)
             self.risk(np.zeros((1, len(manifest.features.inputs))))
 
     def risk(self, values: Floats) -> Floats:
@@ -109,7 +109,7 @@ class NormalModel(Graph):
         self.manifest = manifest
         self.machines = {name: number for number, name in enumerate(manifest.machines)}
         count, width = len(manifest.since), len(manifest.columns.context) + 1
-        with _refusing():
+        with _as_user_error():
             asked = {MACHINE: np.arange(len(manifest.machines))}
             signals, conditions = self._session.run([SIGNALS, CONDITIONS], asked)
         self.signals: Floats = signals
@@ -139,7 +139,7 @@ def any_model(content: bytes) -> MachineModel | TableModel:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_user_error() -> Iterator[None]:
     try:
         yield
     except UserError:

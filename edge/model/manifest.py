@@ -1,4 +1,9 @@
-"""What a model file says about itself, in its ONNX metadata."""
+"""What a model file says about itself, in its ONNX metadata.
+
+A change to these fields needs a new FORMAT, and a step in `upgrade.py` for the files that exist.
+"""
+
+from typing import Annotated, Any
 
 import msgspec
 
@@ -7,9 +12,11 @@ from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
 from edge.model.features import FeatureSpec
+from edge.model.normalisation import Positive
 from edge.model.tabular_features import TabularSpec
+from edge.model.upgrade import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 METADATA_KEY = "forewarn"
 
 
@@ -32,86 +39,103 @@ class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_age: str | float | None = None
 
 
-class Stretch(msgspec.Struct, frozen=True, array_like=True):
-    """One run of a machine's clock: its first, middle and last reading, to know it again by."""
+class SeriesFingerprint(msgspec.Struct, frozen=True, array_like=True):
+    """The first, middle and last reading of one clock epoch of one machine."""
 
     machine: str
     stamps: tuple[float, float, float]
     values: tuple[tuple[float | None, ...], ...]  # a row per stamp
 
 
-class Seen(msgspec.Struct, frozen=True):
-    """What a model was trained on."""
+class Fingerprint(msgspec.Struct, frozen=True):
+    """Enough of the training data to recognise it in another history."""
 
-    signals: tuple[str, ...]  # the few that the stretches give values for
-    stretches: tuple[Stretch, ...]
+    signals: tuple[str, ...]  # the few that each series gives values for
+    series: tuple[SeriesFingerprint, ...]
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+class Manifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="failure_risk"):
+    """Of a model that predicts failures of machines over time."""
+
     format: int = FORMAT
     columns: Columns
     units: dict[str, str] = {}
-    time_base: TimeBase = msgspec.field(name="pace")
-    life_unit: str
-    max_life: float  # in clock units
+    time_base: TimeBase
+    life_unit: str  # of remaining life
+    max_life: float  # the cap on remaining life, in clock units
     rule: AlarmRule
     features: FeatureSpec
     ranges: dict[str, tuple[float, float]] = {}  # each signal's robust low and high in training
     network: str = ""  # in words
     held_out: dict[str, float | None] = {}
-    seen: Seen | None = None
+    fingerprint: Fingerprint | None = None
 
     @property
     def clock(self) -> Clock:
         return Clock(self.time_base.wall)
 
 
-class TableManifest(msgspec.Struct, frozen=True, kw_only=True):
+class TableManifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="rows"):
     """Of a model of independent rows, which has no machines and no clock."""
 
     format: int = FORMAT
-    independent_rows: bool = True
     threshold: float
     features: TabularSpec
     network: str = ""
     held_out: dict[str, float | None] = {}
 
 
-class NormalManifest(msgspec.Struct, frozen=True, kw_only=True):
+class NormalManifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="normal"):
     """Of a model of normal behaviour, which knows each of its machines by name."""
 
     format: int = FORMAT
-    normal: bool = True
     columns: Columns
     units: dict[str, str] = {}
-    time_base: TimeBase = msgspec.field(name="pace")
-    learn: float  # in clock units
+    time_base: TimeBase
+    learn: float  # the learning period, in clock units
+    warm_up: Positive  # the time constant of its "just started" condition, as a share of `learn`
     signals: tuple[str, ...]
     machines: tuple[str, ...]
     since: tuple[float, ...]  # the stamp that each machine's data began at
-    seen: Seen | None = None
+    fingerprint: Fingerprint | None = None
 
 
-class _Header(msgspec.Struct):
-    format: int
-    independent_rows: bool = False
-    normal: bool = False
+AnyManifest = Manifest | TableManifest | NormalManifest
 
 
-def parse_manifest(metadata: dict[str, str]) -> Manifest | TableManifest | NormalManifest:
+class _FormatNumber(msgspec.Struct):
+    format: Annotated[int, msgspec.Meta(ge=1)]
+
+
+def parse_manifest(metadata: dict[str, str]) -> AnyManifest:
+    """The manifest in the present format, whichever format the file is in."""
     if METADATA_KEY not in metadata:
         raise UserError("it has no Forewarn manifest; make a model with `forewarn train`")
     try:
-        header = msgspec.json.decode(metadata[METADATA_KEY], type=_Header)
-        if header.format > FORMAT:
+        stored = msgspec.json.decode(metadata[METADATA_KEY])
+        if (version := msgspec.convert(stored, _FormatNumber).format) > FORMAT:
             raise UserError(
-                f"it is in model format {header.format}, and this release reads up to {FORMAT}; "
+                f"it is in model format {version}, and this release reads up to {FORMAT}; "
                 "upgrade Forewarn"
             )
-        if header.normal:
-            return msgspec.json.decode(metadata[METADATA_KEY], type=NormalManifest)
-        if header.independent_rows:
-            return msgspec.json.decode(metadata[METADATA_KEY], type=TableManifest)
-        return msgspec.json.decode(metadata[METADATA_KEY], type=Manifest)
+        manifest: AnyManifest = msgspec.convert(
+            from_format_1(stored) if version == 1 else stored, AnyManifest
+        )
+        if version > 1:
+            _require_same_fields(stored, msgspec.json.decode(msgspec.json.encode(manifest)), "$")
+        return manifest
     except msgspec.DecodeError as error:
         raise UserError(f"its manifest is damaged ({error}); copy or train it again") from None
+
+
+def _require_same_fields(stored: Any, parsed: Any, path: str) -> None:
+    """Parsing fills in defaults and skips unknown fields. Either could change a score unnoticed."""
+    if stored == parsed or not isinstance(stored, dict | list):
+        return
+    if isinstance(stored, list):
+        stored, parsed = dict(enumerate(stored)), dict(enumerate(parsed))
+    for key in stored | parsed:
+        if key not in stored or key not in parsed:
+            problem = "unknown" if key in stored else "missing"
+            raise msgspec.ValidationError(f"the field `{path}.{key!s:.60}` is {problem}")
+        _require_same_fields(stored[key], parsed[key], f"{path}.{key}")

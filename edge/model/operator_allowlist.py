@@ -20,7 +20,7 @@ ALLOWED = {
 }
 
 # Field numbers from onnx.proto.
-_OUTLINE: Outline = {
+_SCHEMA: Outline = {
     "Model": {"graph": (7, "Graph[]"), "functions": (25, "Opaque[]")},
     "Graph": {"node": (1, "Node[]"), "initializer": (5, "Tensor[]"), "sparse": (15, "Opaque[]")},
     "Node": {"op_type": (4, "bytes"), "domain": (7, "bytes")},
@@ -52,4 +52,4 @@ def check_operators(content: bytes) -> None:
 
 @cache
 def _model_type() -> Any:
-    return message_class(_OUTLINE, "Model")
+    return message_class(_SCHEMA, "Model")

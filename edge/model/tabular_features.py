@@ -1,4 +1,4 @@
-"""What the networks see of independent rows: numbers, categories, and soft cuts through them."""
+"""The networks' inputs for independent rows: numbers, one-hot categories and soft thresholds."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,7 @@ import msgspec
 import numpy as np
 
 from edge.core.arrays import Floats, Singles
-
-_STEEPNESS = 50.0  # a cut turns over within a few hundredths of a standard deviation
+from edge.model.normalisation import Positive
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -38,6 +37,7 @@ class Cut(msgspec.Struct, frozen=True, array_like=True):
 class TabularSpec(msgspec.Struct, frozen=True):
     inputs: list[Input]
     cuts: list[Cut]
+    steepness: Positive  # the slope of a cut's tanh, per standard deviation
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -49,16 +49,16 @@ class TabularSpec(msgspec.Struct, frozen=True):
 
     def features(self, values: Floats) -> Singles:
         """`values` has a column per input. A row with nothing in it is all NaN."""
-        whole = completed(values, self.inputs)
+        full = clip_and_fill(values, self.inputs)
         mean, spread = np.array([(item.mean, item.spread) for item in self.inputs]).T
         cuts = [
-            np.tanh((cut.measure(whole) - cut.at) * _STEEPNESS / cut.spread) for cut in self.cuts
+            np.tanh((cut.measure(full) - cut.at) * self.steepness / cut.spread) for cut in self.cuts
         ]
-        features = np.column_stack([(whole - mean) / spread, *cuts]).astype(np.float32)
+        features = np.column_stack([(full - mean) / spread, *cuts]).astype(np.float32)
         features[np.isnan(values).all(axis=1)] = np.nan
         return features
 
 
-def completed(values: Floats, inputs: Sequence[Input]) -> Floats:
+def clip_and_fill(values: Floats, inputs: Sequence[Input]) -> Floats:
     low, high, mean = np.array([(item.low, item.high, item.mean) for item in inputs]).T
     return np.where(np.isnan(values), mean, values.clip(low, high))

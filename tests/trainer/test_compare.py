@@ -7,14 +7,14 @@ import pytest
 from edge.config.config import Config
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.model.manifest import Seen
+from edge.model.manifest import Fingerprint
 from edge.store.model_file import load_model
 from tests.trainer.fleets import SETTINGS, fleet, write_history
 from tests.trainer.test_train import run
 from trainer.backtest.evaluate import evaluate
 from trainer.backtest.replay import engine_for
 from trainer.compare.compare import compare, run_current
-from trainer.fit.fingerprint import find_seen, seen_in
+from trainer.fit.fingerprint import find_seen, fingerprint_of
 from trainer.fit.timeseries import fit_series
 from trainer.report.promotion import advice_on, luck_of
 
@@ -36,7 +36,7 @@ def altered(history, **fields):
 
 
 def seen_to(trained_on, history):
-    seen = msgspec.json.decode(msgspec.json.encode(seen_in(trained_on)), type=Seen)
+    seen = msgspec.json.decode(msgspec.json.encode(fingerprint_of(trained_on)), type=Fingerprint)
     return [[last for _, last in spans] for spans in find_seen(seen, history).values()]
 
 

@@ -9,13 +9,14 @@ from edge.config.config import Config
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
+from edge.detectors.anomaly.detector import WARM_UP
 from edge.model.manifest import NormalManifest
 from trainer.anomaly import report
 from trainer.anomaly.fit import LEAST_PERIODS, learn
 from trainer.anomaly.onnx_export import export
 from trainer.backtest.replay import engine_for, pipeline_of
 from trainer.backtest.running_filter import running_only, with_rule
-from trainer.fit.fingerprint import seen_in
+from trainer.fit.fingerprint import fingerprint_of
 from trainer.fit.folds import clock_epochs_of
 from trainer.history.history import History
 from trainer.support.atomic_write import write_model
@@ -45,10 +46,11 @@ def train_normal(history: History, config: Config, out: Path) -> str:
         units=history.units,
         time_base=TimeBase(history.clock.wall, plan.horizon, history.interval),
         learn=plan.learn,
+        warm_up=WARM_UP,
         signals=history.readings.signals,
         machines=tuple(history.readings.names[machine] for machine in learned.machines),
         since=tuple(learned.since.tolist()),
-        seen=seen_in(history),
+        fingerprint=fingerprint_of(history),
     )
     model = export(learned.tables, manifest)
     findings = report.findings_of(model, learned, engine_for(model, history, config), history)

@@ -82,7 +82,7 @@ def run_current(path: Path, model: MachineModel, history: History, config: Confi
         for episode in ledger.episodes.get(kind, ()):
             episodes.setdefault((machine, episode.clock_epoch), []).append(episode)
     manifest = model.manifest
-    seen = find_seen(manifest.seen, history) if manifest.seen else None
+    seen = find_seen(manifest.fingerprint, history) if manifest.fingerprint else None
     lacking = [name for name in signals_of(model) if name not in history.readings.signals]
     return Current(path, model, config, kind, episodes, seen, lacking)
 

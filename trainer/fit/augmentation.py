@@ -64,7 +64,7 @@ class Copy(NamedTuple):
 def altered(
     lives: Sequence[Life], features: Features, order: Ints, cap: float, rng: np.random.Generator
 ) -> Examples:
-    horizon = features.recipe.horizon
+    horizon = features.spec.horizon
     near, far = _near_and_far(lives, cap * horizon)
     copies = int(np.clip(_COPIED_ROWS // (near + far), _FEWEST_COPIES, _MOST_COPIES))
     room = min(_KEPT_ROWS, _KEPT_CELLS // features.width) / copies
@@ -90,7 +90,7 @@ def unaltered(
     rng: np.random.Generator,
 ) -> Examples:
     """A weighted sample of the readings as they were, each life through its own `features`."""
-    horizon = features[0].recipe.horizon
+    horizon = features[0].spec.horizon
     near, far = _near_and_far(lives, cap * horizon)
     room = min(_KEPT_ROWS, _KEPT_CELLS // features[0].width) / 8
     chances = _chances(near, far, max(_FAR_PER_NEAR * near, room / 2), room)
@@ -108,14 +108,14 @@ def as_it_was(life: Life, horizon: float) -> Copy:
 
 
 def run(features: Features, life: Life, order: Ints, copy: Copy) -> Iterator[tuple[slice, Singles]]:
-    memory, size = np.zeros((1, features.state_width)), _CELLS_PER_BATCH // features.width + 1
+    state, size = np.zeros((1, features.state_width)), _CELLS_PER_BATCH // features.width + 1
     for start in range(0, len(copy.row), size):
         part = slice(start, start + size)
         values = life.values[copy.row[part]][:, order]
         values[copy.lost[part, None] == np.arange(len(order))] = np.nan
-        one, time = np.zeros(len(values), np.int64), copy.left[part] * -features.recipe.horizon
-        rows = Rows(one, one, time, features.recipe.signals, values)
-        yield part, features.update(rows, Segments(one, copy.fresh[part]), memory)
+        one, time = np.zeros(len(values), np.int64), copy.left[part] * -features.spec.horizon
+        rows = Rows(one, one, time, features.spec.signals, values)
+        yield part, features.update(rows, Segments(one, copy.fresh[part]), state)
 
 
 def _copy(life: Life, horizon: float, odds: Floats, join: bool, rng: np.random.Generator) -> Copy:

@@ -12,6 +12,7 @@ _MOST_REGIMES = 12
 _LEAST_IN_REGIME = 30
 _UNEXPLAINED = 1e-3  # of the context's variance, for it to count as a few distinct points
 _RIDGE = 1e-3
+_LIMITS = 5.0, 30.0  # on the context and the sensors of new models, in standard deviations
 
 
 def fit_conditions(standard: Floats, sample: Survey, contexts: int) -> Conditions:
@@ -22,8 +23,8 @@ def fit_conditions(standard: Floats, sample: Survey, contexts: int) -> Condition
     precision = np.linalg.inv(
         sum(second_moment(standard[:, r], 0.01) for r in (healthy, sample.near))
     )
-    draft = Conditions(contexts, centres.tolist(), precision.tolist(), [], [], [])
-    picked, terms = Corrector(draft).situate(standard)
+    draft = Conditions(contexts, *_LIMITS, centres.tolist(), precision.tolist(), [], [], [])
+    picked, terms = Corrector(draft).regime_and_terms(standard)
     regime = np.broadcast_to(np.arange(centres.shape[1])[picked], healthy.shape)
     rest = standard[contexts:] - centres[contexts:, regime]
 

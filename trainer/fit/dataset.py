@@ -44,8 +44,8 @@ class Study:
         refuse_countdowns(sample, lives, signals)
         low, high = ordinary_range(sample)
         self.ranges = {name: (float(low[n]), float(high[n])) for n, name in enumerate(signals)}
-        recipe, by_fold = fit_recipe(sample, signals, len(context), self.horizon, self.folds)
-        self.features, self.blind = Features(recipe), [Features(each) for each in by_fold]
+        spec, by_fold = fit_recipe(sample, signals, len(context), self.horizon, self.folds)
+        self.features, self.blind = Features(spec), [Features(each) for each in by_fold]
 
         own = [self.blind[fold] for fold in self.folds]
         judged = examples.unaltered(lives, own, self.order, cap, rng)

@@ -7,13 +7,23 @@ from msgspec.structs import replace
 from scipy.linalg import eigh
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.model.features import FeatureSpec
-from edge.model.imputation import filled
+from edge.model.features import FeatureSpec, TrendConstants
+from edge.model.imputation import impute
 from edge.model.normalisation import Corrector, Matrix, Scaler
 from trainer.fit.conditions import fit_conditions, precision_of, regress, second_moment
 from trainer.fit.scales import fit_scales
 from trainer.fit.subsample import Survey
 
+# For new models, which store them. A change here leaves existing models as they are.
+_TRENDS = TrendConstants(
+    half_lives=(0.125, 0.4, 1.2),
+    baseline_half_life=0.8,
+    baseline_halvings=100.0,
+    slope_prior=0.03,
+    longest_gap=50.0,
+    max_age=20.0,
+    squash=8.0,
+)
 _FEWEST_DIRECTIONS, _MOST_DIRECTIONS = 2, 5
 _LEAST_GAIN = 2.5  # variance before a failure, over that in health
 _NEIGHBOURS = 5
@@ -33,7 +43,7 @@ def fit_recipe(
     change = sample.within(corrected)
     level_precision = precision_of(corrected, _RIDGE)
     change_precision = precision_of(change, _RIDGE)
-    change = filled(change, change_precision)
+    change = impute(change, change_precision)
     noise = second_moment(change[:, sample.healthy], 0.002) + 1e-3 * np.eye(len(change))
     # With regimes, count only what a reading shares with its neighbours, which are in others.
     echo = change if regime is None else _neighbours(change, sample.life)
@@ -50,11 +60,11 @@ def fit_recipe(
         blind = strongest(sample.near & (folds[sample.life] != fold))[1][:count]
         chosen.append(chosen[0] @ noise @ blind.T @ blind)  # turned to match the model's
 
-    maps = _regime_maps(filled(corrected, level_precision), regime, sample.life, conditions.normal)
+    maps = _regime_maps(impute(corrected, level_precision), regime, sample.life, conditions.normal)
     precisions = level_precision.tolist(), change_precision.tolist()
-    draft = FeatureSpec(tuple(signals), horizon, scales, conditions, [], *precisions)
-    recipe, *by_fold = (replace(draft, directions=(each @ maps).tolist()) for each in chosen)
-    return recipe, by_fold
+    draft = FeatureSpec(tuple(signals), horizon, _TRENDS, scales, conditions, [], *precisions)
+    spec, *by_fold = (replace(draft, directions=(each @ maps).tolist()) for each in chosen)
+    return spec, by_fold
 
 
 def _regime_maps(corrected: Floats, regime: Ints | None, life: Ints, normal: Matrix) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.core.arrays import Floats
 from edge.core.readings import align
-from edge.model.manifest import Seen, Stretch
+from edge.model.manifest import Fingerprint, SeriesFingerprint
 from trainer.fit.folds import clock_epochs_of
 from trainer.history.history import History
 from trainer.history.spelling.column_names import fold
@@ -21,7 +21,7 @@ _PROOF = 3  # values that must agree, to know a machine under another id
 Spans = dict[tuple[int, int], list[tuple[float, float]]]  # by machine and clock epoch
 
 
-def seen_in(history: History) -> Seen:
+def fingerprint_of(history: History) -> Fingerprint:
     readings = history.readings
     variety = [len(np.unique(column)) for column in _sample(readings.values).T]
     telling = np.argsort(-np.array(variety), kind="stable")[:_SIGNALS]
@@ -34,18 +34,18 @@ def seen_in(history: History) -> Seen:
             for row in readings.values[rows][:, telling]
         )
         name = readings.names[readings.machine[start]]
-        stretches.append(Stretch(name, (first, middle, last), values))
-    return Seen(tuple(readings.signals[column] for column in telling), tuple(stretches))
+        stretches.append(SeriesFingerprint(name, (first, middle, last), values))
+    return Fingerprint(tuple(readings.signals[column] for column in telling), tuple(stretches))
 
 
-def find_seen(seen: Seen, history: History) -> Spans:
+def find_seen(seen: Fingerprint, history: History) -> Spans:
     """The first and last stamp of each stretch of this history that was trained on."""
     readings = history.readings
     values = align(readings.values, [*map(fold, readings.signals)], [*map(fold, seen.signals)])
     tolerance = _ROUNDING * np.array([_spread(column) for column in _sample(values).T])
-    names = np.array([stretch.machine for stretch in seen.stretches])
-    stamps = np.array([stretch.stamps for stretch in seen.stretches])
-    known = np.array([stretch.values for stretch in seen.stretches], float)
+    names = np.array([stretch.machine for stretch in seen.series])
+    stamps = np.array([stretch.stamps for stretch in seen.series])
+    known = np.array([stretch.values for stretch in seen.series], float)
     proven, presumed = {}, {}
     for start, stop in clock_epochs_of(history):
         machine, time = int(readings.machine[start]), readings.time[start:stop]

@@ -110,7 +110,7 @@ def deal(lives: Sequence[Life], horizon: float, rng: np.random.Generator) -> tup
     if (failing := int(np.count_nonzero(counts))) >= MIN_FAILURES:
         rank = np.argsort(np.argsort(-counts - rng.random(len(counts))))
         return rank[machine] % min(FOLDS, failing), "machine"
-    # Whole lives, in blocks of time that each end with a failure. The sort keeps clock epochs in order.
+    # Whole lives, in blocks of time that each end with a failure.
     order = np.argsort([life.end for life in lives], kind="stable")
     total, fold = int(failures.sum()), np.empty(len(lives), np.int64)
     earlier = np.minimum(np.cumsum(failures[order]) - failures[order], total - 1)

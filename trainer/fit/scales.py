@@ -14,19 +14,23 @@ _GLITCH = 3.0  # widths of the ordinary range, beyond it
 def fit_scales(sample: Survey) -> tuple[Scales, Survey]:
     """Also returns the sample's running readings, with glitches left out."""
     low, high = ordinary_range(sample)
-    absurd = np.minimum(np.maximum(-low, high).clip(1, 1e90) * _ABSURD, 1e96).tolist()
-    zeros, ones = [0.0] * len(absurd), [1.0] * len(absurd)
+    max_magnitude = np.minimum(np.maximum(-low, high).clip(1, 1e90) * _ABSURD, 1e96).tolist()
+    zeros, ones = [0.0] * len(max_magnitude), [1.0] * len(max_magnitude)
     idle = _idle_levels(sample)
-    sample = sample.take(~Scaler(Scales(absurd, idle, zeros, zeros, ones)).stopped(sample.values))
+    sample = sample.take(
+        ~Scaler(Scales(max_magnitude, idle, zeros, zeros, ones)).stopped(sample.values)
+    )
     values, margin = sample.values, _GLITCH * (high - low)
-    values[(values < low - margin) | (values > high + margin) | (np.abs(values) > absurd)] = np.nan
+    values[
+        (values < low - margin) | (values > high + margin) | (np.abs(values) > max_magnitude)
+    ] = np.nan
 
     least, median = quantiles(values, 0.001, 0.5)
     knee = np.where(least > 1e-30, _KNEE * median, 0.0).tolist()
-    plain = Scaler(Scales(absurd, idle, knee, zeros, ones)).standardise(values)
+    plain = Scaler(Scales(max_magnitude, idle, knee, zeros, ones)).standardise(values)
     mean, spread = moments(plain[:, sample.healthy])
     spread = np.where(spread > 1e-9, spread, np.maximum(moments(plain)[1], 1e-6))
-    return Scales(absurd, idle, knee, mean.tolist(), spread.tolist()), sample
+    return Scales(max_magnitude, idle, knee, mean.tolist(), spread.tolist()), sample
 
 
 def ordinary_range(sample: Survey) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.model.inference import TableModel
 from edge.model.manifest import TableManifest
-from edge.model.tabular_features import TabularSpec, completed
+from edge.model.tabular_features import TabularSpec, clip_and_fill
 from trainer.fit.candidates import Contender, Jury, threshold_name
 from trainer.fit.folds import require_failures
 from trainer.fit.leakage import MOST_CODES, refuse_leaks
@@ -24,6 +24,7 @@ from trainer.support.progress import Progress
 
 _HIDDEN, _PENALTY, _RATE, _SAMPLES = (64, 32), 0.05, 0.01, 200_000
 _NEURON_FREEDOM = 10.0
+_STEEPNESS = 50.0  # of new models: a cut turns over within hundredths of a standard deviation
 _MOST_OF_A_KIND = 100_000
 _MOST_GROUPS = 2000
 
@@ -55,21 +56,24 @@ def fit_table(cases: Cases, settings: Settings) -> TableFit:
     rng = np.random.default_rng(settings.seed)
     cases, weight = _labelled(cases, rng)
     refuse_leaks(cases)
-    positive, values = cases.labels == 1, completed(cases.values, cases.inputs)
+    positive, values = cases.labels == 1, clip_and_fill(cases.values, cases.inputs)
     fold, group, split_by = _deal(cases, rng)
     folds = range(fold.max() + 1)
     log.info("validating in %d folds, by %s", len(folds), split_by)
 
     # Each fold has cuts of its own, so that none was placed with the rows that judge it.
-    recipe, reads = TabularSpec(cases.inputs, []), [np.arange(len(cases.inputs)) for _ in folds]
+    spec, reads = (
+        TabularSpec(cases.inputs, [], _STEEPNESS),
+        [np.arange(len(cases.inputs)) for _ in folds],
+    )
     if settings.hidden != () and settings.activation != "identity":
         progress = Progress("finding thresholds", len(folds))
         for held in folds:
             cuts = find_cuts(values[fold != held], cases.inputs, positive[fold != held], rng)
-            reads[held] = np.append(reads[held], recipe.width + np.arange(len(cuts)))
-            recipe.cuts.extend(cuts)
+            reads[held] = np.append(reads[held], spec.width + np.arange(len(cuts)))
+            spec.cuts.extend(cuts)
             progress.advance()
-    inputs = recipe.features(values)
+    inputs = spec.features(values)
     jury, plain = Jury(inputs, positive, weight, fold, group), inputs[:, : len(cases.inputs)]
 
     place, sign = jury.ranked(plain)[0]
@@ -88,11 +92,11 @@ def fit_table(cases: Cases, settings: Settings) -> TableFit:
 
     manifest = TableManifest(
         threshold=chosen.threshold,
-        features=recipe,
+        features=spec,
         network=chosen.contender.name,
         held_out={"average_precision": chosen.contender.precision},
     )
-    fitted = Fitted(recipe.width, chosen.contender.networks, chosen.contender.calibration)
+    fitted = Fitted(spec.width, chosen.contender.networks, chosen.contender.calibration)
     model = TableModel(export(fitted, inputs[:: len(inputs) // 5000 + 1], manifest), manifest)
     if chosen is not rulings[0] and cases.inputs[place].category is None:
         name = threshold_name(name, sign, values[rulings[0].flagged, place])

@@ -13,7 +13,7 @@ from edge.scorecard.scorecard import precision, recall
 from trainer.fit import remaining_life as remaining
 from trainer.fit.candidates import Jury
 from trainer.fit.dataset import Study
-from trainer.fit.fingerprint import seen_in
+from trainer.fit.fingerprint import fingerprint_of
 from trainer.fit.model_selection import Contest, hold_contest
 from trainer.fit.networks import Plan, held_out
 from trainer.fit.onnx_export import export
@@ -65,7 +65,7 @@ def fit_series(history: History, settings: Settings) -> SeriesFit:
         life_unit="h" if clock.wall else history.columns.time or "",
         max_life=study.max_life,
         rule=alerts.rule,
-        features=study.features.recipe,
+        features=study.features.spec,
         ranges=study.ranges,
         network=chosen.name,
         held_out={
@@ -75,7 +75,7 @@ def fit_series(history: History, settings: Settings) -> SeriesFit:
             "median_lead": lead,
             "average_precision": chosen.precision,
         },
-        seen=seen_in(history),
+        fingerprint=fingerprint_of(history),
     )
     fitted = Fitted(study.features.width, chosen.networks, chosen.calibration, study.scaling, left)
     trial = study.examples.inputs[:: len(study.examples) // _TRIAL_ROWS + 1]

@@ -103,14 +103,14 @@ def drift_map(fit: SeriesFit, names: Sequence[str]) -> list[Chart]:
     def risk_at(points: Floats) -> Floats:
         age = np.arange(0, _HEALTHY_HORIZONS + _DRIFTING_HORIZONS, 1 / _STEPS_PER_HORIZON)
         drift = ((age - _HEALTHY_HORIZONS) / (age[-1] - _HEALTHY_HORIZONS)).clip(0, 1)
-        machine, memory = np.arange(len(points)), np.zeros((len(points), features.state_width))
+        machine, state = np.arange(len(points)), np.zeros((len(points), features.state_width))
         for when, share in zip(age * study.horizon, drift, strict=True):
             now = np.tile(healthy, (len(points), 1))
             if share:
                 now[:, contexts:] = np.nan  # the features fill in how the others follow
                 now[:, columns] = healthy[columns] + share * (points - healthy[columns])
-            rows = Rows(machine, machine, np.full(len(now), when), features.recipe.signals, now)
-            inputs = features.update(rows, Segments(machine), memory)
+            rows = Rows(machine, machine, np.full(len(now), when), features.spec.signals, now)
+            inputs = features.update(rows, Segments(machine), state)
         return fit.model.predict(inputs)[0]
 
     inputs, units = study.judged.inputs, fit.model.manifest.units

@@ -127,7 +127,8 @@ def _caveats(comparison: Comparison, old: Side, new: Side) -> list[str]:
         )
         said.append(
             f"Both are graded by the new horizon, {settings.horizon}. By the current model's own, "
-            f"{Duration(time_base.horizon, time_base.wall)}, it costs {before:g} and the new one {after:g}."
+            f"{Duration(time_base.horizon, time_base.wall)}, it costs {before:g} and the new one "
+            f"{after:g}."
         )
     if current.lacking:
         said.append(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge.core.arrays import Floats
-from edge.model.tabular_features import completed
+from edge.model.tabular_features import clip_and_fill
 from trainer.fit import metrics as measures
 from trainer.fit.networks import held_out
 from trainer.fit.tabular import Ruling, TableFit
@@ -55,19 +55,19 @@ def _record(ruling: Ruling, fit: TableFit, miss_cost: float) -> Record:
 
 def _importance(fit: TableFit) -> dict[str, float]:
     """Each column's share of what the held-out loss grows by when one column is shuffled."""
-    jury, contender, recipe = fit.jury, fit.chosen.contender, fit.model.manifest.features
+    jury, contender, spec = fit.jury, fit.chosen.contender, fit.model.manifest.features
     rows = slice(None, None, len(jury.fold) // _SHUFFLED_ROWS + 1)
-    values = completed(fit.cases.values[rows], recipe.inputs)
+    values = clip_and_fill(fit.cases.values[rows], spec.inputs)
     shuffled = np.random.default_rng(0).permutation(values)
 
     def loss(column: str | None) -> float:
-        mixed = np.where([item.column == column for item in recipe.inputs], shuffled, values)
-        scores = held_out(contender.networks, recipe.features(mixed), jury.fold[rows])
+        mixed = np.where([item.column == column for item in spec.inputs], shuffled, values)
+        scores = held_out(contender.networks, spec.features(mixed), jury.fold[rows])
         odds = contender.calibration.log_odds(scores)
         return measures.log_loss(odds, jury.positive[rows], jury.weight[rows])
 
-    harm = np.maximum(np.array([loss(name) for name in recipe.signals]) - loss(None), 1e-12)
-    return {recipe.signals[n]: float(harm[n] / harm.sum()) for n in np.argsort(-harm)}
+    harm = np.maximum(np.array([loss(name) for name in spec.signals]) - loss(None), 1e-12)
+    return {spec.signals[n]: float(harm[n] / harm.sum()) for n in np.argsort(-harm)}
 
 
 def _map(fit: TableFit, strongest: list[str]) -> list[Chart]:
@@ -75,7 +75,7 @@ def _map(fit: TableFit, strongest: list[str]) -> list[Chart]:
     numbers = {item.column: place for place, item in enumerate(inputs) if item.category is None}
     if len(names := [name for name in strongest if name in numbers][:2]) < 2:
         return []
-    pair, values = [numbers[name] for name in names], completed(fit.cases.values, inputs)
+    pair, values = [numbers[name] for name in names], clip_and_fill(fit.cases.values, inputs)
 
     def risk_at(points: Floats) -> Floats:
         imagined = np.tile(np.median(values, axis=0), (len(points), 1))

@@ -21,7 +21,7 @@ from edge.detectors.batch import Batch
 from edge.model.inference import NormalModel
 
 # As shares of the learning period.
-_RAISE_AFTER, _CLEAR_AFTER, _WARM_UP = 1 / 100, 1 / 200, 1 / 100
+_RAISE_AFTER, _CLEAR_AFTER, WARM_UP = 1 / 100, 1 / 200, 1 / 100
 
 
 class _Shown(NamedTuple):
@@ -58,6 +58,7 @@ class AnomalyDetector(Detector):
         """`guess_stops` is for when no rule says whether a machine runs."""
         self._period, self._context, self._units = learn.amount, tuple(context), units
         self._guess_stops, self._trained = guess_stops, trained
+        self._warm_up = (trained.manifest.warm_up if trained else WARM_UP) * learn.amount
         self.model = trained.id if trained else None
         self.state_key = learn, self._context, self.model
         self.rule = AlarmRule(
@@ -102,7 +103,7 @@ class AnomalyDetector(Detector):
 
     def conditions(self, batch: Batch) -> Floats:
         """Condition by row: the context, then how lately the machine started."""
-        cold = np.exp(-np.minimum(batch.uptime / (_WARM_UP * self._period), 30)) - np.exp(-30)
+        cold = np.exp(-np.minimum(batch.uptime / self._warm_up, 30)) - np.exp(-30)
         return np.vstack([batch.columns(self._context).T, cold])
 
     def watched(self, batch: Batch, lives: Ints) -> Flags:

@@ -5,7 +5,7 @@ from edge.core.readings import align
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.model.attribution import reasons
-from edge.model.imputation import filled
+from edge.model.imputation import impute
 from edge.store.model_file import load_model
 from simulator.plant import Plant
 
@@ -27,13 +27,13 @@ def rows(model):
 
 
 def features_of(model, rows, cuts=(), fresh=None):
-    memory = np.zeros((3, model.features.state_width))
+    state = np.zeros((3, model.features.state_width))
     found = np.empty((len(rows), model.features.width), np.float32)
     for part in np.split(np.arange(len(rows)), cuts):
         part = part[np.argsort(rows.machine[part], kind="stable")]
         segments = Segments(rows.machine[part], None if fresh is None else fresh[part])
-        found[part] = model.features.update(rows.take(part), segments, memory)
-    assert np.isfinite(memory).all()
+        found[part] = model.features.update(rows.take(part), segments, state)
+    assert np.isfinite(state).all()
     return found
 
 
@@ -90,7 +90,7 @@ def test_a_gap_is_filled_with_its_conditional_mean():
     rng = np.random.default_rng(0)
     covariance, values = np.cov(rng.normal(size=(5, 9))), rng.normal(size=(5, 200))
     gone = rng.random(values.shape) < 0.4
-    found = filled(np.where(gone, np.nan, values), np.linalg.inv(covariance))
+    found = impute(np.where(gone, np.nan, values), np.linalg.inv(covariance))
     for column, lost, result in zip(values.T, gone.T, found.T, strict=True):
         weights = np.linalg.solve(covariance[~lost][:, ~lost], column[~lost])
         assert result == pytest.approx(covariance[:, ~lost] @ weights)

@@ -13,8 +13,8 @@ def fitted(values, contexts):
     life = np.repeat(np.arange(LIVES), LENGTH)
     sample = Survey(values.copy(), life, LEFT.astype(float), LEFT > 40, LEFT <= 10)
     names = [f"s{n}" for n in range(values.shape[1])]
-    recipe, blind = fit_recipe(sample, names, contexts, 10, np.arange(LIVES) % 5)
-    return Features(recipe), [Features(each) for each in blind]
+    spec, blind = fit_recipe(sample, names, contexts, 10, np.arange(LIVES) % 5)
+    return Features(spec), [Features(each) for each in blind]
 
 
 def test_distinct_operating_points_are_each_corrected_for():
