@@ -5,7 +5,7 @@ import hashlib
 import pytest
 from msgspec import inspect
 
-from edge.detectors.anomaly import state_layout as layout
+from edge.detectors.anomaly import layout
 from edge.detectors.sensor import signal_stats as habits
 from edge.engine import run_state as duty
 from edge.model import manifest
@@ -43,4 +43,4 @@ def test_a_format_changes_only_with_its_version(version, parts, pinned):
 
 
 def test_so_do_the_widths_of_the_notes():
-    assert (duty.WIDTH, habits.WIDTH, layout.widths(1)) == {1: (8, 15, (32, 31))}[database.FORMAT]
+    assert (duty.WIDTH, habits.SIGNAL_WIDTH, layout.widths(1)) == {1: (8, 15, (32, 31))}[database.FORMAT]

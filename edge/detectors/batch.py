@@ -1,4 +1,12 @@
-"""What detectors see: the rows of running machines, each life's together and in time order."""
+"""What a detector is given: the newest rows of a group's running machines.
+
+A segment is one machine's rows within one life, together and in time order. `segments.key[row]`
+is its index into the detector's state. `Segments` and `RunningStats` carry that state through
+many rows at once, so that no detector loops over them.
+
+Read signals by name with `columns`. To watch whatever a machine sends, read `values` by slot: a
+signal's place among its machine's signals, which never changes and also indexes `state.signals`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,45 +17,45 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.readings import align
 from edge.core.rows import Rows
 from edge.core.segments import Segments
-from edge.detectors.channels import EMPTY
+from edge.detectors.channels import EMPTY_SLOT
 
 
 @dataclass(slots=True)
 class Batch:
-    rows: Rows
-    segments: Segments  # numbers the lives in this batch, where `rows` numbers machines
-    step: Floats  # running time since the life's previous row
-    worked: Floats  # running time since the life began, or since it was told to learn again
-    uptime: Floats  # since the machine last started; inf if it has not been seen to stop
-    began: Floats  # per life: the stamp of that repair or order; -inf if there was none
-    values: Floats  # slot by row; NaN where missing. A machine's signal keeps its slot for good
-    signal: Ints  # life by slot, into `signals`, or EMPTY; a single row if all lives are alike
-    signals: Sequence[str]
-    machines: Sequence[str]  # by the numbers in `rows`
-    warn: Callable[[str], None]  # tells the operator, once for each text
-    suspect: Flags | None = None  # may be of a stop: for the sensor check, which discards them
+    rows: Rows  # each row's machine and stamp. Times are in seconds, or counts on a counter
+    segments: Segments
+    elapsed: Floats  # per row: running time since the machine's previous row
+    running_time: Floats  # per row: since the last failure, repair or `relearn`
+    uptime: Floats  # per row: since the machine last started; inf if it has not been seen to stop
+    reset_at: Floats  # per segment: the stamp of that failure, repair or `relearn`; else -inf
+    values: Floats  # slot by row; NaN where missing
+    signal: Ints  # segment by slot: an index into `signals`, or EMPTY_SLOT. One row if all agree
+    signals: Sequence[str]  # the names of all the fleet's signals
+    machines: Sequence[str]  # the names of all its machines, which `rows.machine` indexes
+    warn: Callable[[str], None]  # logs a warning for the operator, once for each distinct text
+    suspect: Flags | None = None  # rows that may be of a stop, here for the sensor check alone
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def columns(self, names: Sequence[str]) -> Floats:
-        """Row by name. Not to be changed."""
+        """These signals' values, row by name; NaN where missing. Do not change the array."""
         return align(self.rows.values, self.rows.signals, names)
 
     def signals_of(self, row: int) -> list[str]:
-        """By slot."""
+        """The names of the signals of this row's machine, in the order of their slots."""
         numbers = self.signal[self.segments.key[row] if len(self.signal) > 1 else 0]
-        return [self.signals[number] for number in numbers.tolist() if number != EMPTY]
+        return [self.signals[number] for number in numbers.tolist() if number != EMPTY_SLOT]
 
     def by_slot(self, setting: Callable[[str], float]) -> Floats:
-        """Each signal's setting, shaped to broadcast against `values`; NaN in an empty slot."""
+        """`setting(name)` for each slot, to broadcast against `values`; NaN in an empty slot."""
         numbers, place = np.unique(self.signal, return_inverse=True)
-        found = [np.nan if n == EMPTY else setting(self.signals[n]) for n in numbers.tolist()]
+        found = [np.nan if n == EMPTY_SLOT else setting(self.signals[n]) for n in numbers.tolist()]
         table: Floats = np.array(found, float)[place.reshape(self.signal.shape)].T
         return table if len(self.signal) == 1 else table[:, self.segments.key]
 
     def discard(self, broken: Flags) -> None:
-        """Hides these of `values` from the detectors that follow. Changes no array in place."""
+        """Makes the flagged `values` missing for later detectors. The recording keeps them."""
         slots, rows = np.nonzero(broken & ~np.isnan(self.values))
         if not len(rows):
             return

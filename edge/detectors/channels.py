@@ -1,4 +1,4 @@
-"""Which signals each machine has. One signal of one machine is a channel, with its own notes."""
+"""Which signals each machine has. One signal of one machine is a channel, with its own state."""
 
 from dataclasses import dataclass, field
 
@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 from edge.core.arrays import Floats, Ints, grown
 from edge.core.rows import Rows
 
-MAX_SLOTS = 128  # a machine's further signals are recorded and reach its model, but get no notes
-EMPTY = -1
-SPARE = 0  # the channel of every empty slot
+MAX_SLOTS = 128  # a machine's further signals are recorded and reach its model, but get no state
+EMPTY_SLOT = -1
+SPARE_CHANNEL = 0  # every empty slot points to this one, whose state is thrown away
 
 
 @dataclass
 class Channels:
     names: list[str] = field(default_factory=list)  # of all signals, by number
-    count: int = SPARE + 1
+    count: int = SPARE_CHANNEL + 1  # of channels
     used: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # slots, per machine
-    # Both are machine by slot.
+    # Machine by slot: the signal's index into `names`, and the channel's into a table of state.
     signal: NDArray[np.int32] = field(default_factory=lambda: np.empty((0, 0), np.int32))
     channel: NDArray[np.int32] = field(default_factory=lambda: np.empty((0, 0), np.int32))
 
@@ -27,8 +27,8 @@ class Channels:
 
     def grow(self, machines: int) -> None:
         self.used = grown(self.used, machines)
-        self.signal = grown(self.signal, machines, EMPTY)
-        self.channel = grown(self.channel, machines, SPARE)
+        self.signal = grown(self.signal, machines, EMPTY_SLOT)
+        self.channel = grown(self.channel, machines, SPARE_CHANNEL)
 
     def of(self, machines: Ints) -> Ints:
         return self.channel[machines].ravel().astype(np.int64)
@@ -46,14 +46,14 @@ class Channels:
             return values, signal
         machine, present = rows.machine[unplaced], present[unplaced]
         starts = np.flatnonzero(np.append(True, machine[1:] != machine[:-1]))
-        heard = np.logical_or.reduceat(present, starts)
-        for column in np.flatnonzero(heard.any(axis=0)).tolist():
-            self._add(rows.signals[column], machine[starts[heard[:, column]]])
+        received = np.logical_or.reduceat(present, starts)
+        for column in np.flatnonzero(received.any(axis=0)).tolist():
+            self._add(rows.signals[column], machine[starts[received[:, column]]])
         return self._by_slot(rows, machines, place)
 
     def _by_slot(self, rows: Rows, machines: Ints, place: Ints) -> tuple[Floats, Ints]:
         signal = self.signal.take(machines, axis=0)[:, : self.used[machines].max(initial=0)]
-        column = np.full(len(self.names) + 2, -1)  # the last is EMPTY's; the one before, unused
+        column = np.full(len(self.names) + 2, -1)  # -1 is an empty slot; -2 an unknown signal
         column[[self._numbers.get(name, -2) for name in rows.signals]] = range(len(rows.signals))
         cells = np.empty((len(rows.signals) + 1, len(rows)))
         cells[:-1], cells[-1] = rows.values.T, np.nan
@@ -72,8 +72,8 @@ class Channels:
             self.names.append(name)
         slots = self.used[machines]
         if slots.max() == self.signal.shape[1]:
-            self.signal = np.pad(self.signal, ((0, 0), (0, 1)), constant_values=EMPTY)
-            self.channel = np.pad(self.channel, ((0, 0), (0, 1)), constant_values=SPARE)
+            self.signal = np.pad(self.signal, ((0, 0), (0, 1)), constant_values=EMPTY_SLOT)
+            self.channel = np.pad(self.channel, ((0, 0), (0, 1)), constant_values=SPARE_CHANNEL)
         self.signal[machines, slots] = number
         self.channel[machines, slots] = self.count + np.arange(len(machines))
         self.used[machines] += 1

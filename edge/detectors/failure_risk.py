@@ -1,4 +1,4 @@
-"""The detector that a trained model makes: features, then ONNX."""
+"""The `failure_risk` alert: a trained model's probability of a failure within the horizon."""
 
 import math
 
@@ -27,35 +27,31 @@ class FailureRiskDetector(Detector):
         self.rule = rule
         self.state_width = model.features.state_width
 
-    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
-        features = self._model.features.update(batch.rows, batch.segments, notes.machine)
+    def score(self, batch: Batch, state: DetectorState) -> Evidence:
+        features = self._model.features.update(batch.rows, batch.segments, state.machine)
         return Evidence(*self._model.predict(features), features)
 
-    def update(self, batch: Batch, notes: DetectorState) -> None:
-        self._model.features.update(batch.rows, batch.segments, notes.machine)
+    def update(self, batch: Batch, state: DetectorState) -> None:
+        self._model.features.update(batch.rows, batch.segments, state.machine)
 
-    def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        rows, manifest = batch.rows, self._model.manifest
-        values = align(rows.values[which], rows.signals, manifest.features.signals)
-        found = reasons(self._model, values, evidence.details[which])
+    def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
+        manifest, estimates = self._model.manifest, evidence.remaining_life
+        values = align(batch.rows.values[rows], batch.rows.signals, manifest.features.signals)
+        found = reasons(self._model, values, evidence.details[rows])
         explanations = []
-        for row, causes in zip(which, found, strict=True):
-            life = (
-                None
-                if evidence.remaining_life is None
-                else remaining_life(evidence.remaining_life[row], manifest)
-            )
-            text = _sentence(float(evidence.score[row]), causes, life, manifest)
-            explanations.append(Explanation(text, causes, life))
+        for row, causes in zip(rows, found, strict=True):
+            remaining = None if estimates is None else remaining_life(estimates[row], manifest)
+            text = _sentence(float(evidence.score[row]), causes, remaining, manifest)
+            explanations.append(Explanation(text, causes, remaining))
         return explanations
 
     def clear_reason(self, score: float) -> str:
         return f"the risk has fallen to {score:.0%}"
 
 
-def remaining_life(life: Floats, manifest: Manifest) -> RemainingLife | None:
-    """One row of the model's output, as it is published."""
-    estimate, low, high = (round(value, 2) for value in life.tolist())
+def remaining_life(output: Floats, manifest: Manifest) -> RemainingLife | None:
+    """One row of the model's output (estimate, low and high), as it is published."""
+    estimate, low, high = (round(value, 2) for value in output.tolist())
     if math.isnan(estimate):
         return None
     cap = manifest.max_life / manifest.clock.life_unit
@@ -63,18 +59,18 @@ def remaining_life(life: Floats, manifest: Manifest) -> RemainingLife | None:
 
 
 def _sentence(
-    risk: float, causes: list[Reason], life: RemainingLife | None, manifest: Manifest
+    risk: float, causes: list[Reason], remaining: RemainingLife | None, manifest: Manifest
 ) -> str:
     horizon = Duration(manifest.time_base.horizon, manifest.time_base.wall)
     unit = "" if horizon.wall else f" ({manifest.life_unit})"
     because = " and ".join(map(in_words, causes[:2]))
     text = f"{min(risk, 0.99):.0%} risk of failure within {horizon}{unit}, as {because}"
-    if life is None:
+    if remaining is None:
         return f"{text}."
     estimate, low, high = (
         Duration(round(amount, 0 if amount >= 10 else 1) * manifest.clock.life_unit, horizon.wall)
-        for amount in (life.estimate, life.low, life.high)
+        for amount in (remaining.estimate, remaining.low, remaining.high)
     )
-    if life.at_cap:
+    if remaining.at_cap:
         return f"{text}; remaining life is {estimate} or more, the furthest that the model sees."
     return f"{text}; remaining life is about {estimate} ({low} to {high})."

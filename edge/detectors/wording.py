@@ -1,8 +1,8 @@
-"""The wording that the checks' alerts share."""
+"""The wording that `limit` and `sensor` alerts share."""
 
 from collections.abc import Sequence
 
-_MOST_CLAUSES = 5
+_MAX_CLAUSES = 5
 _LARGE = 1e5  # from here on, six digits would round a whole number
 
 
@@ -12,5 +12,5 @@ def amount(value: float, unit: str | None) -> str:
 
 
 def sentence(clauses: Sequence[str]) -> str:
-    more = len(clauses) - _MOST_CLAUSES
-    return "; ".join([*clauses[:_MOST_CLAUSES], *[f"and {more} more"] * (more > 0)]) + "."
+    more = len(clauses) - _MAX_CLAUSES
+    return "; ".join([*clauses[:_MAX_CLAUSES], *[f"and {more} more"] * (more > 0)]) + "."

@@ -13,7 +13,7 @@ from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.detectors.base import Detector, DetectorState
 from edge.detectors.batch import Batch
-from edge.detectors.channels import SPARE
+from edge.detectors.channels import SPARE_CHANNEL
 from edge.engine import run_state as duty
 from edge.engine.detector_state import DUTY, Memory, present_life
 from edge.engine.groups import Group, Groups
@@ -78,7 +78,7 @@ class Visit:
             self._borrowed(signals, self._channels, detector.signal_width) as of_signals,
         ):
             yield DetectorState(of_lives, of_signals)
-        signals[SPARE] = 0
+        signals[SPARE_CHANNEL] = 0
 
     @contextmanager
     def _borrowed(self, table: Floats, places: NDArray[np.integer], width: int) -> Iterator[Floats]:

@@ -1,6 +1,6 @@
-"""Learns each machine's normal from all of its history, but for what was in alarm.
+"""Fits each machine's baseline to all of its history, but for what was in alarm.
 
-A gateway with no model goes through the history first, so that a fault in it is not learned.
+An engine with no model goes through the history first, so that a fault in it is not learned.
 """
 
 from dataclasses import dataclass, replace
@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.core.alerts import ANOMALY
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Floats, Ints
 from edge.core.clock import Duration
 from edge.core.segments import Segments
-from edge.detectors.anomaly import state_layout as at
-from edge.detectors.anomaly.baseline import fit
+from edge.detectors.anomaly.baseline import add_samples, fit_baseline
 from edge.detectors.anomaly.detector import AnomalyDetector
-from edge.detectors.anomaly.sampling import LONGEST_STEP, sample
-from edge.detectors.anomaly.sums import add_up
+from edge.detectors.anomaly.layout import SIGMA, Tables, widths
+from edge.detectors.anomaly.sampling import MAX_SAMPLE_GAP, resample
 from edge.detectors.base import DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.engine.engine import Engine
@@ -24,73 +23,72 @@ from trainer.backtest.replay import play
 from trainer.backtest.running_filter import require_running
 from trainer.history.history import History
 
-LEAST_PERIODS = 0.5  # of running time; a machine with less is left to learn live
+MIN_LEARNING_PERIODS = 0.5  # of running time; a machine with less is left to learn live
+# The columns of a captured row. _INPUTS is the first of its conditions, which its signals follow.
+_MACHINE, _CLOCK_EPOCH, _TIME, _ELAPSED, _INPUTS = range(5)
 
 
 @dataclass(frozen=True, slots=True)
-class Learned:
+class Baselines:
     machines: Ints
-    since: Floats
+    since: Floats  # the first stamp that each was learned from
     periods: Floats  # the running time that each was learned from
-    tables: at.Tables  # a life for each, and a slot for each of the history's signals
+    tables: Tables  # with a slot for each of the history's signals
 
 
-class _Witness(AnomalyDetector):
-    """Keeps what it is shown, as rows of machine, clock epoch, time, step, conditions and signals."""
+class _CapturingDetector(AnomalyDetector):
+    """Keeps a copy of its input: the running rows, after the sensor check's discards."""
 
     def __init__(self, pipeline: Pipeline, history: History) -> None:
-        plan = pipeline.spec.groups[-1]
-        period = Duration(plan.learn, history.clock.wall)
-        super().__init__(period, plan.context, {}, not plan.running)
+        spec = pipeline.spec.groups[-1]
+        period = Duration(spec.learn, history.clock.wall)
+        super().__init__(period, spec.context, {}, guess_stops=not spec.running)
         self._signals = history.readings.signals
-        self.shown = [np.empty((0, 5 + len(plan.context) + len(self._signals)))]
+        self.captured = [np.empty((0, _INPUTS + len(spec.context) + 1 + len(self._signals)))]
 
-    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
-        rows, step = batch.rows, np.minimum(batch.step / self._period, LONGEST_STEP)
-        cells = self.conditions(batch).T, batch.columns(self._signals)
-        self.shown.append(
-            np.column_stack([rows.machine, rows.clock_epoch, rows.time, step, *cells])
-        )
-        return super().score(batch, notes)
+    def score(self, batch: Batch, state: DetectorState) -> Evidence:
+        rows, elapsed = batch.rows, np.minimum(batch.elapsed / self._period, MAX_SAMPLE_GAP)
+        inputs = self.conditions(batch).T, batch.columns(self._signals)
+        columns = rows.machine, rows.clock_epoch, rows.time, elapsed, *inputs
+        self.captured.append(np.column_stack(columns))
+        return super().score(batch, state)
 
 
-def learn(history: History, pipeline: Pipeline) -> Learned:
-    """`kit` has one group, and no model."""
-    rows, context = _calm_rows(history, pipeline), history.columns.context
-    width, signals = len(context) + 1, history.readings.signals
-    own, of_signal = at.widths(width)
-    segments = Segments(rows[:, 0].astype(np.int64))
-    count = len(history.readings.names)
-    tables = at.Tables.of(
-        DetectorState(np.zeros((count, own)), np.zeros((count, len(signals), of_signal))), width
-    )
+def learn(history: History, pipeline: Pipeline) -> Baselines:
+    """`pipeline` has one group, and no model."""
+    rows, context = _healthy_rows(history, pipeline), history.columns.context
+    width, signals, count = len(context) + 1, history.readings.signals, len(history.readings.names)
+    of_machine, of_signal = widths(width)
+    state = DetectorState(np.zeros((count, of_machine)), np.zeros((count, len(signals), of_signal)))
+    tables, segments = Tables.of(state, width), Segments(rows[:, _MACHINE].astype(np.int64))
     since, periods = np.zeros(count), np.zeros(count)
-    for machine, head, tail in zip(segments.keys, segments.starts, segments.ends, strict=True):
-        own_rows = rows[head : tail + 1]
-        _, _, time, step, *cells = own_rows[own_rows[:, 1] == own_rows[-1, 1]].T
-        since[machine], periods[machine] = time[0], step.sum()
-        if periods[machine] >= LEAST_PERIODS:
-            values, conditions = np.array(cells[width:]), np.array(cells[:width])
-            life = Segments(np.full(len(time), machine))
-            samples = sample(values, conditions, np.tile(step / step.sum(), (2, 1)).T, life, tables)
-            add_up(samples.where(samples.progress < 1), tables)
-    known = np.flatnonzero(periods >= LEAST_PERIODS)
-    watched: Flags = ~np.isin([signals], context)
-    fit(tables, known, watched)
-    known = known[tables.signals[known, :, at.SCATTER].any(axis=1)]
-    fitted = at.Tables(tables.lives[known], tables.conditions[known], tables.signals[known])
-    return Learned(known, since[known], periods[known], fitted)
+    for machine, start, end in zip(segments.keys, segments.starts, segments.ends, strict=True):
+        own = rows[start : end + 1]
+        columns = own[own[:, _CLOCK_EPOCH] == own[-1, _CLOCK_EPOCH]].T.copy()
+        since[machine], periods[machine] = columns[_TIME, 0], columns[_ELAPSED].sum()
+        if periods[machine] >= MIN_LEARNING_PERIODS:
+            conditions, values = np.split(columns[_INPUTS:], [width])
+            # All of the machine's history is treated as one learning period.
+            elapsed = np.tile(columns[_ELAPSED] / periods[machine], (2, 1)).T
+            whole = Segments(np.full(len(elapsed), machine))
+            samples = resample(values, conditions, elapsed, whole, tables)
+            add_samples(samples.where(samples.progress < 1), tables)
+    known = np.flatnonzero(periods >= MIN_LEARNING_PERIODS)
+    fit_baseline(tables, known, ~np.isin([signals], context))
+    known = known[tables.signals[known, :, SIGMA].any(axis=1)]
+    return Baselines(known, since[known], periods[known], Tables(*(t[known] for t in tables)))
 
 
-def _calm_rows(history: History, pipeline: Pipeline) -> Floats:
-    group, witness = pipeline.groups[-1], _Witness(pipeline, history)
-    detectors = [witness if d.kind == ANOMALY else d for d in group.detectors]
+def _healthy_rows(history: History, pipeline: Pipeline) -> Floats:
+    """The captured rows that were neither in alarm nor scored high, each machine's together."""
+    group, capturing = pipeline.groups[-1], _CapturingDetector(pipeline, history)
+    detectors = [capturing if d.kind == ANOMALY else d for d in group.detectors]
     engine = Engine([replace(group, detectors=detectors)], pipeline.spec.time_base)
     alarmed = [
         (step.outcomes[ANOMALY].firing | step.outcomes[ANOMALY].high)[step.working]
         for step in play(engine, history, "learning")
     ]
-    rows = np.vstack(witness.shown)
+    rows = np.vstack(capturing.captured)
     require_running(len(rows), pipeline.spec.groups[-1].running)
     rows = rows[~np.concatenate(alarmed)]
-    return rows[np.argsort(rows[:, 0], kind="stable")]
+    return rows[np.argsort(rows[:, _MACHINE], kind="stable")]

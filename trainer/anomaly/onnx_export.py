@@ -1,17 +1,18 @@
-"""Writes learned normals as one ONNX graph, which looks a machine's up by its number."""
+"""Writes fitted baselines as one ONNX graph, which looks up a machine's by its number."""
 
 import msgspec
 from onnx import TensorProto, helper, numpy_helper
 
 from edge.core.errors import UserError
-from edge.detectors.anomaly.pretrained import kept
-from edge.detectors.anomaly.state_layout import Tables
+from edge.detectors.anomaly.layout import Tables
+from edge.detectors.anomaly.pretrained import model_columns
 from edge.model.inference import CONDITIONS, MACHINE, MAX_BYTES, SIGNALS, NormalModel
 from edge.model.manifest import METADATA_KEY, NormalManifest
 
 
 def export(tables: Tables, manifest: NormalManifest) -> NormalModel:
-    parts = dict(zip((SIGNALS, CONDITIONS), kept(tables), strict=True))
+    signal, condition = model_columns(tables)
+    parts = {SIGNALS: tables.signals[..., signal], CONDITIONS: tables.conditions[..., condition]}
     graph = helper.make_graph(
         [helper.make_node("Gather", [f"all_{name}", MACHINE], [name]) for name in parts],
         "normal",

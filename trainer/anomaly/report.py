@@ -6,20 +6,20 @@ import numpy as np
 
 from edge.core.alerts import ANOMALY
 from edge.core.clock import Duration
-from edge.detectors.anomaly import state_layout as at
+from edge.detectors.anomaly.layout import BAND, CORRELATION, MEAN, PARTNER, SIGMA, Tables
 from edge.engine.engine import Engine
 from edge.model.inference import NormalModel
-from trainer.anomaly.fit import Learned
+from trainer.anomaly.fit import Baselines
 from trainer.backtest.replay import play
 from trainer.history.history import History
 from trainer.report.template import render
 from trainer.support.wording import counted, short_list
 
-_MOST_MACHINES = 200  # on the page
+_MAX_MACHINES = 200  # on the page
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class _MachineResult:
     name: str
     learned_from: Duration
     in_alarm: float  # a share of its running readings
@@ -28,13 +28,16 @@ class Machine:
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class NormalResults:
     model: str
     sentences: list[str]
-    machines: list[Machine]  # those most in alarm first
+    machines: list[_MachineResult]  # those most in alarm first
 
 
-def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: History) -> Findings:
+def backtest(
+    model: NormalModel, learned: Baselines, engine: Engine, history: History
+) -> NormalResults:
+    """Runs the model over the history that it was trained on."""
     manifest, names, wall = model.manifest, history.readings.names, history.clock.wall
     running, alarmed = np.zeros((2, len(names)))
     alerts: dict[str, dict[str, str]] = {name: {} for name in names}
@@ -45,7 +48,7 @@ def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: H
         for alert in (alert for alert in step.alerts if alert.kind == ANOMALY):
             alerts[alert.machine].setdefault(alert.id, f"{alert.raised}: {alert.text}")
     machines = [
-        Machine(
+        _MachineResult(
             names[machine],
             Duration(learned.periods[number] * manifest.learn, wall),
             alarmed[machine] / running[machine],
@@ -57,11 +60,12 @@ def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: H
     machines.sort(key=lambda machine: -machine.in_alarm)
 
     context, usual = manifest.columns.context, np.median(learned.periods) * manifest.learn
-    judged = learned.tables.signals[..., at.SCATTER].max(axis=0) > 0
+    judged = learned.tables.signals[..., SIGMA].max(axis=0) > 0
     signals = [name for name, is_judged in zip(manifest.signals, judged, strict=True) if is_judged]
     worst = [f"{m.name} ({m.in_alarm:.0%})" for m in machines if m.alerts]
     sentences = [
-        f"No failures were given, so this is a model of normal behaviour: of {short_list(signals, 20)}"
+        "No failures were given, so this is a model of normal behaviour: of "
+        + short_list(signals, 20)
         + (f", allowing for {', '.join(context)}." if context else "."),
         f"It knows {counted(len(machines), 'machine')}, typically from {Duration(usual, wall)} of "
         f"running. Others, and any that is repaired, learn for {Duration(manifest.learn, wall)}.",
@@ -72,29 +76,26 @@ def findings_of(model: NormalModel, learned: Learned, engine: Engine, history: H
     if unknown := [name for name in names if name not in model.machines]:
         sentences.append(f"Too little was recorded of {short_list(unknown)}.")
     if idle := [name for name in manifest.signals if name not in (*signals, *context)]:
-        sentences.append(
-            f"Not judged, being counters, always zero or often missing: {short_list(idle)}."
-        )
-    return Findings(model.id, sentences, machines)
+        why = "being counters, always zero or often missing"
+        sentences.append(f"Not judged, {why}: {short_list(idle)}.")
+    return NormalResults(model.id, sentences, machines)
 
 
-def _normals(model: NormalModel, tables: at.Tables, life: int) -> list[str]:
+def _normals(model: NormalModel, tables: Tables, number: int) -> list[str]:
     names, units, normals = model.manifest.signals, model.manifest.units, []
-    for name, notes in zip(names, tables.signals[life], strict=True):
-        if notes[at.SCATTER]:
-            band = f"{notes[at.SCATTER] * notes[at.WIDTH]:.3g} {units.get(name, '')}".strip()
-            partner = f", moving with {names[int(notes[at.PARTNER])]}"
+    for name, baseline in zip(names, tables.signals[number], strict=True):
+        if baseline[SIGMA]:
+            band = f"{baseline[SIGMA] * baseline[BAND]:.3g} {units.get(name, '')}".strip()
+            partner = f", moving with {names[int(baseline[PARTNER])]}"
             normals.append(
-                f"{name} {notes[at.MEAN]:.5g} ± {band}{partner if notes[at.CORRELATION] else ''}"
+                f"{name} {baseline[MEAN]:.5g} ± {band}{partner if baseline[CORRELATION] else ''}"
             )
     return normals
 
 
-def summary(findings: Findings) -> str:
-    return "\n".join(findings.sentences)
+def summary(results: NormalResults) -> str:
+    return "\n".join(results.sentences)
 
 
-def page(name: str, findings: Findings) -> str:
-    return render(
-        "trainer.anomaly", "report.html", name=name, findings=findings, most=_MOST_MACHINES
-    )
+def page(name: str, results: NormalResults) -> str:
+    return render("trainer.anomaly", "report.html", name=name, results=results, most=_MAX_MACHINES)

@@ -12,7 +12,7 @@ from edge.core.event_time import TimeBase
 from edge.detectors.anomaly.detector import WARM_UP
 from edge.model.manifest import NormalManifest
 from trainer.anomaly import report
-from trainer.anomaly.fit import LEAST_PERIODS, learn
+from trainer.anomaly.fit import MIN_LEARNING_PERIODS, learn
 from trainer.anomaly.onnx_export import export
 from trainer.backtest.replay import engine_for, pipeline_of
 from trainer.backtest.running_filter import running_only, with_rule
@@ -21,8 +21,8 @@ from trainer.fit.folds import clock_epochs_of
 from trainer.history.history import History
 from trainer.support.atomic_write import write_model
 
-_LONGEST_S = 14 * 86_400.0
-_GAP_INTERVALS = 3
+_MAX_PERIOD_S = 14 * 86_400.0
+_GAP_INTERVALS = 3  # a longer gap between readings counts as this many intervals of running
 
 
 def train_normal(history: History, config: Config, out: Path) -> str:
@@ -30,13 +30,13 @@ def train_normal(history: History, config: Config, out: Path) -> str:
     history = with_rule(history, config.running)
     config = replace(config, groups=(), alerts=replace(config.alerts, anomaly=True))
     if not config.learn:
-        config = replace(config, learn=_period(history))
+        config = replace(config, learn=_default_period(history))
         if config.running:
-            config = replace(config, learn=_period(running_only(history, config)))
+            config = replace(config, learn=_default_period(running_only(history, config)))
     pipeline = pipeline_of(None, history, config)
-    learned, plan = learn(history, pipeline), pipeline.spec.groups[-1]
+    learned, spec = learn(history, pipeline), pipeline.spec.groups[-1]
     if not len(learned.machines):
-        least = Duration(LEAST_PERIODS * plan.learn, history.clock.wall)
+        least = Duration(MIN_LEARNING_PERIODS * spec.learn, history.clock.wall)
         raise UserError(
             f"there is nothing to learn from: a machine needs {least} of running, 13 readings, "
             "and a signal that is neither context nor a counter; add history, or shorten --learn"
@@ -44,8 +44,8 @@ def train_normal(history: History, config: Config, out: Path) -> str:
     manifest = NormalManifest(
         columns=history.columns,
         units=history.units,
-        time_base=TimeBase(history.clock.wall, plan.horizon, history.interval),
-        learn=plan.learn,
+        time_base=TimeBase(history.clock.wall, spec.horizon, history.interval),
+        learn=spec.learn,
         warm_up=WARM_UP,
         signals=history.readings.signals,
         machines=tuple(history.readings.names[machine] for machine in learned.machines),
@@ -53,14 +53,14 @@ def train_normal(history: History, config: Config, out: Path) -> str:
         fingerprint=fingerprint_of(history),
     )
     model = export(learned.tables, manifest)
-    findings = report.findings_of(model, learned, engine_for(model, history, config), history)
-    return f"{report.summary(findings)}\n{write_model(model, report.page(out.name, findings), out)}"
+    results = report.backtest(model, learned, engine_for(model, history, config), history)
+    return f"{report.summary(results)}\n{write_model(model, report.page(out.name, results), out)}"
 
 
-def _period(history: History) -> str | float:
+def _default_period(history: History) -> str | float:
     """Two weeks; or all that the usual machine ran, if that is less or the clock is a counter."""
     time, interval = history.readings.time, history.interval
     steps = (np.diff(time[start:stop]) for start, stop in clock_epochs_of(history))
     ran = np.median([np.minimum(step, _GAP_INTERVALS * interval).sum() for step in steps])
     period = max(float(ran), interval)
-    return f"{min(period, _LONGEST_S):f}s" if history.clock.wall else period
+    return f"{min(period, _MAX_PERIOD_S):f}s" if history.clock.wall else period

@@ -1,1 +1,1 @@
-"""Each machine's learned normal, which needs no recorded failure."""
+"""Anomaly detection: learns a baseline for each machine, so it needs no recorded failure."""

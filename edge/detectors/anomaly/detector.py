@@ -1,45 +1,26 @@
-"""The detector that needs no failures: it learns each life's normal, then judges it by that."""
+"""The `anomaly` alert: learns a machine's baseline for one period, then scores it against that."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from edge.core.alerts import ANOMALY, Explanation
+from edge.core.alerts import ANOMALY, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
-from edge.detectors.anomaly import state_layout as at
-from edge.detectors.anomaly.baseline import fit
-from edge.detectors.anomaly.pretrained import lend
-from edge.detectors.anomaly.reasons import explanation
-from edge.detectors.anomaly.sampling import Samples, sample
-from edge.detectors.anomaly.scoring import CLEAR_AT, RAISE_AT, judge
-from edge.detectors.anomaly.sums import add_up
+from edge.detectors.anomaly import layout
+from edge.detectors.anomaly.baseline import add_samples, fit_baseline
+from edge.detectors.anomaly.pretrained import load_pretrained
+from edge.detectors.anomaly.sampling import resample
+from edge.detectors.anomaly.scoring import CLEAR_SCORE, RAISE_SCORE, score_samples
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
+from edge.model.attribution import in_words
 from edge.model.inference import NormalModel
 
-# As shares of the learning period.
-_RAISE_AFTER, _CLEAR_AFTER, WARM_UP = 1 / 100, 1 / 200, 1 / 100
-
-
-class _Shown(NamedTuple):
-    """What stood at any row is what its life's latest sample left, in this batch or before."""
-
-    samples: Samples
-    at_samples: Floats
-    before_samples: Floats  # what the notes held for each sample's life as the batch began
-    notes: Floats  # by life, for those with no sample in this batch
-
-    def at(self, row: int, life: int) -> Floats:
-        first, stop = np.searchsorted(self.samples.life, [life, life + 1])
-        latest = np.searchsorted(self.samples.row, row, "right") - 1
-        if first == stop:
-            return np.asarray(self.notes[life])
-        return np.asarray(
-            self.at_samples[latest] if latest >= first else self.before_samples[first]
-        )
+_RAISE_AFTER, _CLEAR_AFTER = 1 / 100, 1 / 200  # of the learning period
+WARM_UP = 1 / 100  # likewise: the time constant with which a start's effect is taken to fade
+_MAX_REASONS, _MAX_REASONS_IN_TEXT = 3, 2
 
 
 class AnomalyDetector(Detector):
@@ -61,59 +42,77 @@ class AnomalyDetector(Detector):
         self._warm_up = (trained.manifest.warm_up if trained else WARM_UP) * learn.amount
         self.model = trained.id if trained else None
         self.state_key = learn, self._context, self.model
-        self.rule = AlarmRule(
-            RAISE_AT, CLEAR_AT, _RAISE_AFTER * learn.amount, _CLEAR_AFTER * learn.amount
-        )
-        self.state_width, self.signal_width = at.widths(len(context) + 1)
+        delays = _RAISE_AFTER * learn.amount, _CLEAR_AFTER * learn.amount
+        self.rule = AlarmRule(RAISE_SCORE, CLEAR_SCORE, *delays)
+        self.state_width, self.signal_width = layout.widths(len(context) + 1)
 
-    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
-        tables = at.Tables.of(notes, len(self._context) + 1)
+    def score(self, batch: Batch, state: DetectorState) -> Evidence:
+        tables = layout.Tables.of(state, len(self._context) + 1)
         if self._trained:
-            lend(self._trained, batch, tables)
-        lives, segments = tables.lives, batch.segments
-        samples = sample(
-            batch.values, self.conditions(batch), self._spent(batch, lives), segments, tables
-        )
-        early = samples.progress < 1
-        if early.any():
-            add_up(samples.where(early), tables)
-        samples = samples.where(~early)
-        learned = lives[:, at.LEARNED] > 0
-        if not learned[samples.life].all():
-            ripe = np.unique(samples.life[~learned[samples.life]])
-            fit(tables, ripe, self.watched(batch, ripe))
+            load_pretrained(self._trained, batch, tables)
+        machines, segments = tables.machines, batch.segments
+        elapsed = self._elapsed(batch, machines)
+        samples = resample(batch.values, self.conditions(batch), elapsed, segments, tables)
+        if (early := samples.progress < 1).any():
+            add_samples(samples.where(early), tables)
+        samples, fitted = samples.where(~early), machines[:, layout.PHASE] != layout.LEARNING
+        if not fitted[samples.key].all():
+            due = np.unique(samples.key[~fitted[samples.key]])
+            fit_baseline(tables, due, self._monitored(batch, due))
 
         score, is_sample = np.full(len(batch), np.nan), np.zeros(len(batch), bool)
         is_sample[samples.row] = True
-        stored = tables.signals[..., at.SHOWN]
-        shown = before = stored[samples.life]
-        if shown.size:
-            score[samples.row], shown = judge(samples, tables, self._guess_stops)
-        learning = ~segments.latest(is_sample, is_sample, learned, False)
-        score = segments.latest(is_sample, score, lives[:, at.SCORE], np.nan)
+        stored = tables.signals[..., layout.COMPARISON]
+        comparison = before = stored[samples.key]
+        if comparison.size:
+            score[samples.row], comparison = score_samples(samples, tables, self._guess_stops)
+        # A row between samples has the score of the last one.
+        learning = ~segments.latest(is_sample, is_sample, fitted, False)
+        score = segments.latest(is_sample, score, machines[:, layout.SCORE], np.nan)
         score[learning] = np.nan
-        segments.store(score, lives[:, at.SCORE])
-        return Evidence(score, details=_Shown(samples, shown, before, stored), learning=learning)
+        segments.store(score, machines[:, layout.SCORE])
+        return Evidence(score, details=(samples, comparison, before, stored), learning=learning)
 
-    def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        return [
-            explanation(evidence.details.at(row, life), batch.signals_of(row), self._units)
-            for row, life in zip(which, batch.segments.key[which], strict=True)
-        ]
+    def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
+        """A row is explained by its machine's last sample, in this batch or an earlier one."""
+        (samples, comparison, before, stored), explanations = evidence.details, []
+        for row, key in zip(rows, batch.segments.key[rows], strict=True):
+            first, stop = np.searchsorted(samples.key, [key, key + 1])
+            last = np.searchsorted(samples.row, row, "right") - 1
+            earlier = stored[key] if first == stop else before[first]
+            found = comparison[last] if last >= first else earlier
+            explanations.append(self._explain(found, batch.signals_of(row)))
+        return explanations
+
+    def _explain(self, comparison: Floats, names: Sequence[str]) -> Explanation:
+        score, value, expected, given = comparison.T
+        # Undoing the score's ceiling tells a signal that is far out from one that is just out.
+        weight = np.where(score >= CLEAR_SCORE, score / (1.01 - score), 0)
+        reasons, clauses = [], []
+        for slot in np.argsort(-weight, kind="stable")[:_MAX_REASONS].tolist():
+            if score[slot] >= CLEAR_SCORE:
+                name, share = names[slot], round(float(weight[slot] / weight.sum()), 3)
+                normal, unit = float(f"{expected[slot]:.6g}"), self._units.get(name)
+                reasons.append(Reason(name, float(value[slot]), normal, unit, share))
+                partner = f" for this {names[int(given[slot])]}" if given[slot] >= 0 else ""
+                clauses.append(in_words(reasons[-1]) + partner)
+        text = " and ".join(clauses[:_MAX_REASONS_IN_TEXT])
+        return Explanation(f"Not running as normal: {text}.", reasons)
 
     def conditions(self, batch: Batch) -> Floats:
-        """Condition by row: the context, then how lately the machine started."""
+        """Condition by row: the context, then a term that decays from 1 after each start."""
         cold = np.exp(-np.minimum(batch.uptime / self._warm_up, 30)) - np.exp(-30)
         return np.vstack([batch.columns(self._context).T, cold])
 
-    def watched(self, batch: Batch, lives: Ints) -> Flags:
-        """Life by slot. The context explains, and is not itself judged."""
+    def _monitored(self, batch: Batch, keys: Ints) -> Flags:
+        """Machine by slot. The context explains the other signals, and is not itself judged."""
         context = [number for number, name in enumerate(batch.signals) if name in self._context]
-        return ~np.isin(batch.signal[lives if len(batch.signal) > 1 else [0]], context)
+        return ~np.isin(batch.signal[keys if len(batch.signal) > 1 else [0]], context)
 
-    def _spent(self, batch: Batch, lives: Floats) -> Floats:
+    def _elapsed(self, batch: Batch, machines: Floats) -> Floats:
+        """The running time, and all the time, since each row's predecessor, in periods."""
         time, segments = batch.rows.time, batch.segments
-        passed = time - segments.previous(time, lives[:, at.STAMP])
-        passed[segments.starts] *= lives[segments.keys, at.SAMPLED] > 0
-        segments.store(time, lives[:, at.STAMP])
-        return np.column_stack([batch.step, passed]) / self._period
+        passed = time - segments.previous(time, machines[:, layout.LAST_STAMP])
+        passed[segments.starts] *= machines[segments.keys, layout.SAMPLED_AT] > 0
+        segments.store(time, machines[:, layout.LAST_STAMP])
+        return np.column_stack([batch.elapsed, passed]) / self._period

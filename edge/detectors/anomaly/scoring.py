@@ -1,117 +1,119 @@
-"""Sets samples against their normal. A signal's level is a running average of how far out it is:
-0 at its normal, RAISE_AT at the edge of its band, and towards 1 far beyond."""
+"""Scores samples against the baseline, much as an EWMA control chart does.
+
+A residual of u bands counts u² / (u² + 3): 0 on the baseline, 0.25 at the band's edge, and towards
+1 beyond. A signal's score is a moving average of that, and a machine's is its highest signal's.
+"""
 
 import numpy as np
 
 from edge.core.arrays import Flags, Floats
 from edge.core.segments import Segments
-from edge.detectors.anomaly import state_layout as at
-from edge.detectors.anomaly.sampling import Samples, is_recent
+from edge.detectors.anomaly import layout
+from edge.detectors.anomaly.sampling import Resampled, is_recent
 
-RAISE_AT, CLEAR_AT = 0.25, 0.1875
+RAISE_SCORE, CLEAR_SCORE = 0.25, 0.1875
 _SMOOTHING = 1 / 15  # of the learning period
-_MOST_WEIGHT = 0.1  # of one value, where they are few: no lone one, however wild, raises an alert
-_CURRENT = _MOST_WEIGHT * _SMOOTHING  # nor does one that is held, which counts for this long
-_MOST_SHIFT, _MOST_SPREAD = 1.5, 3.0
+_MAX_WEIGHT = 0.1  # of one value, where they are few: no lone one, however wild, raises an alert
+_MAX_AGE = _MAX_WEIGHT * _SMOOTHING  # nor does one that is held, which counts for this long
+_MAX_SHIFT, _MAX_WIDENING = 1.5, 3.0
 _LEVERAGE = 0.05  # a fitted line is least sure far from the usual conditions
-_FURTHEST = 2.0  # in half ranges from the middle of what was seen; nothing is judged beyond
+_MAX_NOVELTY = 2.0  # in half ranges from the middle of what was seen; nothing is judged beyond
 _PAIR_SLACK = 0.05  # variance allowed between two signals, however closely they agreed
-_USUAL_SIZE = 0.8  # of a standard normal value
-_NEARLY_ZERO = 0.05
-_COLD = 1 / 30  # of the learning period, after a stop that was only guessed
+_MEAN_DEVIATION = 0.8  # the mean absolute value of a standard normal variable
+_NEARLY_ZERO = 0.05  # of the usual value
+_RESTART = 1 / 30  # of the learning period: not judged after a stop that was only guessed
 
 
-def judge(samples: Samples, tables: at.Tables, guess_stops: bool) -> tuple[Floats, Floats]:
-    """Each sample's score, and what is SHOWN of each of its signals."""
-    segments, life, notes = Segments(samples.life), samples.life, tables.signals
-    mean, scatter, width, partner, correlation = np.moveaxis(notes[life, :, at.FITTED], 2, 0).copy()
-    offset, excess, doubt, beyond = _conditions(samples, tables.conditions[life])
-    slopes = notes[life, :, at.SLOPES]
+def score_samples(
+    samples: Resampled, tables: layout.Tables, guess_stops: bool
+) -> tuple[Floats, Floats]:
+    """Each sample's score, and the COMPARISON columns of each of its signals."""
+    segments, key, (machines, conditions, signals) = Segments(samples.key), samples.key, tables
+    baseline, slopes = signals[key, :, layout.BASELINE], signals[key, :, layout.SLOPES]
+    mean, sigma, fitted_band, partner, correlation = np.moveaxis(baseline, 2, 0).copy()
+    offset, extrapolation, leverage, novelty = _compare_conditions(samples, conditions[key])
     expected = mean + np.einsum("isc,ic->is", slopes, offset)
 
-    usable = is_recent(samples.ages) & (scatter > 0)
-    judged = beyond <= _FURTHEST
+    usable, judged = is_recent(samples.ages) & (sigma > 0), novelty <= _MAX_NOVELTY
     if guess_stops:
-        still, stored = _stands_still(samples.values, mean, scatter, usable), tables.lives
-        usual = np.abs(tables.conditions[life, :, at.USUAL])
-        still |= ~judged & (np.abs(samples.conditions) < _NEARLY_ZERO * usual).any(axis=1)
-        warm_at = segments.latest(still, samples.clock + _COLD, stored[:, at.WARM_AT], 0)
-        segments.store(warm_at, stored[:, at.WARM_AT])
+        stopped = _looks_stopped(samples.values, mean, sigma, usable)
+        usual = np.abs(conditions[key, :, layout.USUAL])
+        stopped |= ~judged & (np.abs(samples.conditions) < _NEARLY_ZERO * usual).any(axis=1)
+        warm_at = segments.latest(stopped, samples.clock + _RESTART, machines[:, layout.WARM_AT], 0)
+        segments.store(warm_at, machines[:, layout.WARM_AT])
         judged &= samples.clock > warm_at
-    strange = np.clip(beyond, 1, _FURTHEST) ** 2
-    current = usable & (samples.ages < _CURRENT)
-    trust = current * (judged / strange)[:, None]
+    discount, current = np.clip(novelty, 1, _MAX_NOVELTY) ** 2, usable & (samples.ages < _MAX_AGE)
+    trust = current * (judged / discount)[:, None]
 
-    unit = np.where(usable, scatter, np.inf)
-    off = (samples.values - expected) / unit
+    unit = np.where(usable, sigma, np.inf)
+    z = (samples.values - expected) / unit
     # Beyond the conditions that were seen, the truth may bend away from the line by as much again.
-    band = np.einsum("isc,ic->is", np.abs(slopes), excess) / unit
-    band += np.maximum(width, 1) * (doubt * strange)[:, None]  # a later slot holds zeros
-    shift, spread = _settle(off, band, trust * samples.step[:, None], segments, notes)
-    off, band = off - shift, band * spread
+    band = np.einsum("isc,ic->is", np.abs(slopes), extrapolation) / unit
+    band += np.maximum(fitted_band, 1) * (leverage * discount)[:, None]  # a new slot's band is 0
+    shift, widening = _adapt(z, band, trust * samples.elapsed[:, None], segments, signals)
+    z, band = z - shift, band * widening
 
     # Two signals may each stay in their band, and yet stop moving together.
-    other = (partner + np.arange(0, off.size, off.shape[1])[:, None]).astype(np.int64)
-    implied = correlation * off.take(other)
-    apart = (off - implied) ** 2 / (1 + _PAIR_SLACK - correlation**2)
+    other = (partner + np.arange(0, z.size, z.shape[1])[:, None]).astype(np.int64)
+    implied = correlation * z.take(other)
+    apart = (z - implied) ** 2 / (1 + _PAIR_SLACK - correlation**2)
     apart *= (current.take(other) & (correlation != 0)) / np.maximum(band, band.take(other)) ** 2
-    alone = (off / band) ** 2
-    out = np.maximum(alone, apart)
+    alone = (z / band) ** 2
+    squared = np.maximum(alone, apart)
 
-    weight = trust * np.minimum(samples.step / _SMOOTHING, _MOST_WEIGHT)[:, None]
-    level = _average(out / (out + 1 / RAISE_AT - 1), weight, segments, notes[..., at.LEVEL])
+    weight = trust * np.minimum(samples.elapsed / _SMOOTHING, _MAX_WEIGHT)[:, None]
+    bounded = squared / (squared + 1 / RAISE_SCORE - 1)
+    scores = _ewma(bounded, weight, segments, signals[..., layout.SIGNAL_SCORE])
     paired = (apart > alone) & (alone < 1)
-    expected += scatter * (shift + paired * implied)
-    shown = np.stack([level, samples.values, expected, np.where(paired, partner, -1)], axis=2)
-    segments.store(shown, notes[..., at.SHOWN])
-    return _score(level, usable, judged, samples, segments, tables.lives), shown
+    expected += sigma * (shift + paired * implied)
+    comparison = np.stack([scores, samples.values, expected, np.where(paired, partner, -1)], axis=2)
+    segments.store(comparison, signals[..., layout.COMPARISON])
+
+    judged_at = segments.latest(judged, samples.clock, machines[:, layout.JUDGED_AT], 0)
+    segments.store(judged_at, machines[:, layout.JUDGED_AT])
+    stale = (judged_at == 0) | ~is_recent(samples.clock - judged_at)
+    return np.where(stale, np.nan, _highest(scores, usable)), comparison
 
 
-def _conditions(samples: Samples, notes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """How far each is from the usual, and outside its learned range; how much less sure that makes
-    the normal; and how far the strangest is from the middle of its range, in half ranges."""
-    conditions = samples.conditions
-    offset = conditions - notes[..., at.USUAL]
-    distance = np.einsum("ic,icd,id->i", offset, notes[..., at.PRECISION], offset)
-    from_middle = np.abs(conditions - notes[..., at.MIDDLE])
-    beyond = from_middle * notes[..., at.PER_REACH]
-    excess = from_middle * (1 - 1 / np.maximum(beyond, 1))
-    beyond[(samples.condition_ages >= _CURRENT) & (notes[..., at.NEEDED] > 0)] = np.inf
-    return offset, excess, np.sqrt(1 + _LEVERAGE * np.abs(distance)), beyond.max(axis=1)
+def _compare_conditions(
+    samples: Resampled, fitted: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """How far each is from the usual, and outside its learned range; the factor by which that
+    widens the band; and how far the strangest is from the middle of its range, in half ranges."""
+    offset = samples.conditions - fitted[..., layout.USUAL]
+    mahalanobis = np.einsum("ic,icd,id->i", offset, fitted[..., layout.PRECISION], offset)
+    from_middle = np.abs(samples.conditions - fitted[..., layout.MIDDLE])
+    novelty = from_middle * fitted[..., layout.PER_HALF_RANGE]
+    extrapolation = from_middle * (1 - 1 / np.maximum(novelty, 1))
+    novelty[(samples.condition_ages >= _MAX_AGE) & (fitted[..., layout.REQUIRED] > 0)] = np.inf
+    return offset, extrapolation, np.sqrt(1 + _LEVERAGE * np.abs(mahalanobis)), novelty.max(axis=1)
 
 
-def _stands_still(values: Floats, mean: Floats, scatter: Floats, usable: Flags) -> Flags:
-    """Several signals that are never near zero, all there at once."""
+def _looks_stopped(values: Floats, mean: Floats, sigma: Floats, usable: Flags) -> Flags:
+    """Over a third of the signals, and two at least, are near zero though they never used to be."""
     size = np.abs(mean)
-    dead = (usable & (np.abs(values) < _NEARLY_ZERO * size) & (size > scatter)).sum(axis=1)
-    return np.asarray((dead > 1) & (3 * dead > usable.sum(axis=1)))
+    zeros = (usable & (np.abs(values) < _NEARLY_ZERO * size) & (size > sigma)).sum(axis=1)
+    return np.asarray((zeros > 1) & (3 * zeros > usable.sum(axis=1)))
 
 
-def _settle(
-    off: Floats, band: Floats, weight: Floats, segments: Segments, notes: Floats
+def _adapt(
+    z: Floats, band: Floats, weight: Floats, segments: Segments, signals: Floats
 ) -> tuple[Floats, Floats]:
-    """One period gives a rough normal, so readings inside the band go on refining it. They can
-    shift it and spread its band only so far, and a fault outgrows that."""
-    inside = np.abs(off) < band
-    shift = _average(
-        inside * off.clip(-_MOST_SHIFT, _MOST_SHIFT), weight, segments, notes[..., at.SHIFT]
-    )
-    size = np.abs(off - shift)
-    excess = (size < band) * (np.minimum(size / _USUAL_SIZE, _MOST_SPREAD) - 1)
-    return shift, 1 + np.maximum(_average(excess, weight, segments, notes[..., at.SPREAD]), 0)
+    """One period gives a rough baseline, so readings inside the band go on refining it. They can
+    shift and widen the band only so far, and a fault outgrows that."""
+    inside = (np.abs(z) < band) * z.clip(-_MAX_SHIFT, _MAX_SHIFT)
+    shift = _ewma(inside, weight, segments, signals[..., layout.SHIFT])
+    size = np.abs(z - shift)
+    excess = (size < band) * (np.minimum(size / _MEAN_DEVIATION, _MAX_WIDENING) - 1)
+    return shift, 1 + np.maximum(_ewma(excess, weight, segments, signals[..., layout.WIDENING]), 0)
 
 
-def _average(terms: Floats, weight: Floats, segments: Segments, stored: Floats) -> Floats:
+def _ewma(terms: Floats, weight: Floats, segments: Segments, stored: Floats) -> Floats:
     return segments.accumulate(1 - weight, weight * terms, stored)
 
 
-def _score(
-    level: Floats, usable: Flags, judged: Flags, samples: Samples, segments: Segments, lives: Floats
-) -> Floats:
-    score = np.where(usable, level, -1).max(axis=1)
-    last_judged = segments.latest(judged, samples.clock, lives[:, at.JUDGED], 0)
-    segments.store(last_judged, lives[:, at.JUDGED])
+def _highest(scores: Floats, usable: Flags) -> Floats:
+    highest = np.where(usable, scores, -1).max(axis=1)
     # A signal that went missing while it was out has not come back to normal.
-    unheard = (score < RAISE_AT) & (~usable & (level >= RAISE_AT)).any(axis=1)
-    stale = (last_judged == 0) | ~is_recent(samples.clock - last_judged)
-    return np.where((score < 0) | unheard | stale, np.nan, score)
+    unknown = (highest < RAISE_SCORE) & (~usable & (scores >= RAISE_SCORE)).any(axis=1)
+    return np.where((highest < 0) | unknown, np.nan, highest)

@@ -1,7 +1,6 @@
-"""The `sensor` alert: a signal that is stuck, out of range or missing."""
+"""The `sensor` alert. It runs first, and hides broken values from the other detectors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -16,29 +15,23 @@ from edge.core.machine_index import matcher
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.detectors.channels import MAX_SLOTS
-from edge.detectors.running_stats import LARGEST, Trails, cells
+from edge.detectors.running_stats import MAX_MAGNITUDE, RunningStats, cells
 from edge.detectors.sensor import faults
-from edge.detectors.sensor import signal_stats as habits
-from edge.detectors.sensor.faults import FLAT, MISSING, OUT_OF_RANGE, PLACEHOLDER, SOUND, STUCK
+from edge.detectors.sensor.faults import HEALTHY, MISSING, OUT_OF_RANGE, PLACEHOLDER
+from edge.detectors.sensor.signal_stats import SIGNAL_WIDTH, SignalStats, update_stats
 from edge.detectors.wording import amount, sentence
 
-_PATIENCE = 1 / 336  # of the learning period: an hour in two weeks
-_MOST_DELAY_S = 300.0
-_CLEAR_DELAYS = 6
-_NEVER_SENT = 30  # rows
-_SPOKESMEN = 5  # machines that tell of a signal that the whole fleet lacks
-
-
-@dataclass(frozen=True, slots=True)
-class _Findings:
-    habits: habits.Habits
-    fault: faults.Faults
-    unsent: Flags | None  # row by expected signal
+_ROW_COUNT, _STATE_WIDTH = range(2)  # a machine's state columns
+_GRACE = 1 / 336  # of the learning period: an hour in two weeks
+_MAX_DEFAULT_DELAY_S = 300.0
+_CLEAR_DELAYS = 6  # clearing takes this many times as long as raising
+_NEVER_SENT_ROWS = 30
+_MAX_MACHINES_ALERTED = 5  # about a signal that the whole fleet lacks
 
 
 class SensorDetector(Detector):
     id = kind = SENSOR
-    state_width, signal_width, relearns = 1, habits.WIDTH, True
+    state_width, signal_width, relearns = _STATE_WIDTH, SIGNAL_WIDTH, True
     group_text = (
         "many machines have lost the same sensors: {signals}. Check what they share, such as a PLC."
     )
@@ -46,116 +39,114 @@ class SensorDetector(Detector):
     def __init__(
         self, settings: Sensors, learn: Duration, expected: Sequence[str], units: Mapping[str, str]
     ) -> None:
-        """`expected` are the signals of the machines' model."""
-        self._patience = _PATIENCE * learn.amount
+        """`expected` are the signals that the machines' model needs."""
+        self._grace = _GRACE * learn.amount
         if (delay := delay_of(settings, "sensors", learn.wall)) is None:
-            delay = min(self._patience, _MOST_DELAY_S) if learn.wall else self._patience
+            delay = min(self._grace, _MAX_DEFAULT_DELAY_S) if learn.wall else self._grace
         self.rule = AlarmRule(0.5, 0.25, delay, _CLEAR_DELAYS * delay)
         ignored = [matcher(pattern) for pattern in several(settings.ignore)]
-        self._watched = cache(lambda name: not any(fits(name) for fits in ignored))
+        self._checked = cache(lambda name: not any(fits(name) for fits in ignored))
         self._ignores, self._ranges, self._units = bool(ignored), settings.ranges, units
-        self._expected = [name for name in expected if self._watched(name)]
+        self._expected = [name for name in expected if self._checked(name)]
 
-    def score(self, batch: Batch, notes: DetectorState) -> Evidence:
-        rows = Trails(batch.segments, notes.machine[:, None]).carry(0, np.ones((len(batch), 1)))[
-            :, 0
-        ]
-        values = np.clip(batch.values.T, -LARGEST, LARGEST, order="C")
+    def score(self, batch: Batch, state: DetectorState) -> Evidence:
+        counter = RunningStats(batch.segments, state.machine[:, None])
+        rows = counter.total(_ROW_COUNT, np.ones((len(batch), 1))).ravel()
+        values = np.clip(batch.values.T, -MAX_MAGNITUDE, MAX_MAGNITUDE, order="C")
         # Once a rule has told a stop from running, no row that it lets through is a stop.
         may_stop = np.isinf(batch.uptime)
-        found = habits.follow(Trails(batch.segments, notes.signals), values, rows, may_stop)
-        fault, fresh = faults.find(found, rows, self._bounds(batch))
+        stats = update_stats(RunningStats(batch.segments, state.signals), values, rows, may_stop)
+        fault, single = faults.find_faults(stats, rows, self._valid_ranges(batch))
         if self._ignores:
-            fault *= (batch.by_slot(self._watched).T == 1) | (fault == OUT_OF_RANGE)
+            fault *= (batch.by_slot(self._checked).T == 1) | (fault == OUT_OF_RANGE)
         if batch.suspect is not None:  # a machine that stands may well read flat
             fault *= ~batch.suspect[:, None] | (fault == PLACEHOLDER) | (fault == OUT_OF_RANGE)
-        unsent = self._unsent(batch, found.sent, rows)
+        unsent = self._never_sent(batch, stats.received, rows)
         score, causes = np.zeros(len(batch)), np.zeros(len(batch), np.int64)
         if fault.any():
-            broken = fault > SOUND
-            batch.discard(fault.T != SOUND)
+            broken = fault > HEALTHY
+            batch.discard(fault.T != HEALTHY)
             score[cells(broken)[0]] = 1
-            # One wild value is no news of a second broken sensor.
-            causes += np.bincount(cells(broken & ~fresh)[0], minlength=len(batch))
+            # One wild value is not enough to announce a second broken sensor.
+            causes += np.bincount(cells(broken & ~single)[0], minlength=len(batch))
         if batch.suspect is not None:
             batch.discard(np.broadcast_to(batch.suspect, batch.values.shape))
         if unsent is not None:
             score[unsent.any(axis=1)] = 1
             causes += unsent.sum(axis=1)
-        return Evidence(score, details=_Findings(found, fault, unsent), causes=causes)
+        return Evidence(score, details=(stats, fault, unsent), causes=causes)
 
     def impossible(self, signal: str, values: Floats) -> Flags:
-        valid = self._ranges.get(signal)
-        low, high = (valid.low, valid.high) if valid else (None, None)
-        found = values < (-np.inf if low is None else low)
-        found |= values > (np.inf if high is None else high)
-        if self._watched(signal) and None in (low, high):
-            found |= faults.placeholders(values)
+        low, high = self._bound(signal, "low"), self._bound(signal, "high")
+        found = (values < low) | (values > high)
+        if self._checked(signal) and (np.isnan(low) or np.isnan(high)):
+            found |= faults.is_placeholder(values)
         return found
 
-    def explain(self, batch: Batch, evidence: Evidence, which: Ints) -> list[Explanation]:
-        return [self._explain(batch, evidence.details, row) for row in which.tolist()]
+    def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
+        return [self._explain(batch, evidence, row) for row in rows.tolist()]
 
     def clear_reason(self, score: float) -> str:
         return "its sensors read soundly again"
 
-    def _bounds(self, batch: Batch) -> tuple[Floats, Floats] | None:
-        """Row by slot; NaN where there is none."""
+    def _bound(self, signal: str, side: str) -> float:
+        """The `low` or `high` of a signal's configured range; NaN if it has none."""
+        bound = getattr(self._ranges.get(signal), side, None)
+        return np.nan if bound is None else float(bound)
 
-        def bound(side: str) -> Floats:
-            given = {name: getattr(valid, side) for name, valid in self._ranges.items()}
-            return batch.by_slot(lambda name: np.nan if given.get(name) is None else given[name]).T
+    def _valid_ranges(self, batch: Batch) -> tuple[Floats, Floats] | None:
+        if not self._ranges:
+            return None
+        low = batch.by_slot(lambda name: self._bound(name, "low"))
+        return low.T, batch.by_slot(lambda name: self._bound(name, "high")).T
 
-        return (bound("low"), bound("high")) if self._ranges else None
-
-    def _unsent(self, batch: Batch, sent: Floats, rows: Floats) -> Flags | None:
-        """Which of the model's signals a life has yet to send, long after it should have."""
+    def _never_sent(self, batch: Batch, received: Floats, rows: Floats) -> Flags | None:
+        """Row by expected signal: those that a machine has yet to send, long after it should."""
         if not self._expected:
             return None
         known = {name: number for number, name in enumerate(batch.signals)}
-        numbers = np.array([known.get(name, -2) for name in self._expected])
-        if sent.all() and (batch.signal == numbers[:, None, None]).any(axis=2).all():
+        numbers = np.array([known.get(name, -2) for name in self._expected])  # -2 is in no slot
+        if received.all() and (batch.signal == numbers[:, None, None]).any(axis=2).all():
             return None
         slots = batch.signal[batch.segments.key] if len(batch.signal) > 1 else batch.signal
-        has = np.where(sent > 0, slots, -1)
-        unsent = np.column_stack([(has != number).all(axis=1) for number in numbers])
-        overdue = (rows >= _NEVER_SENT) & (batch.worked >= self._patience)
-        unsent &= (overdue & (np.count_nonzero(sent, axis=1) < MAX_SLOTS))[:, None]
+        sent = np.where(received > 0, slots, -1)
+        unsent = np.column_stack([(sent != number).all(axis=1) for number in numbers])
+        overdue = (rows >= _NEVER_SENT_ROWS) & (batch.running_time >= self._grace)
+        unsent &= (overdue & (np.count_nonzero(received, axis=1) < MAX_SLOTS))[:, None]
         for name in np.compress((numbers < 0) & unsent.any(axis=0), self._expected).tolist():
             batch.warn(f"no machine has sent {name}, which a model needs")
-        unsent &= (numbers >= 0) | (batch.rows.machine < _SPOKESMEN)[:, None]
+        unsent &= (numbers >= 0) | (batch.rows.machine < _MAX_MACHINES_ALERTED)[:, None]
         return unsent
 
-    def _explain(self, batch: Batch, found: _Findings, row: int) -> Explanation:
-        names = batch.signals_of(row)
-        said = [
-            (names[slot], *self._in_words(names[slot], found, (row, slot)))
-            for slot in np.flatnonzero(found.fault[row] > SOUND).tolist()
-        ]
-        for name in () if found.unsent is None else np.compress(found.unsent[row], self._expected):
+    def _explain(self, batch: Batch, evidence: Evidence, row: int) -> Explanation:
+        (stats, fault, unsent), names = evidence.details, batch.signals_of(row)
+        broken: dict[str, tuple[float | None, str]] = {
+            names[slot]: self._describe(names[slot], fault[row, slot], stats, (row, slot))
+            for slot in np.flatnonzero(fault[row] > HEALTHY).tolist()
+        }
+        for name in () if unsent is None else np.compress(unsent[row], self._expected).tolist():
             who = "it has not" if name in batch.signals else "no machine has"
-            said.append((str(name), None, f"is missing: the model needs it, and {who} sent it"))
-        said.sort(key=lambda each: each[0])
-        reasons = [
-            Reason(name, value, None, self._units.get(name), 1 / len(said))
-            for name, value, _ in said
-        ]
-        text = sentence([f"{name} {words}" for name, _, words in said])
-        return Explanation(f"{text} Check the sensor{'s' * (len(said) > 1)}.", reasons)
+            broken[name] = None, f"is missing: the model needs it, and {who} sent it"
+        reasons, clauses = [], []
+        for name, (value, words) in sorted(broken.items()):
+            reasons.append(Reason(name, value, None, self._units.get(name), 1 / len(broken)))
+            clauses.append(f"{name} {words}")
+        advice = f"Check the sensor{'s' * (len(broken) > 1)}."
+        return Explanation(f"{sentence(clauses)} {advice}", reasons)
 
-    def _in_words(
-        self, name: str, found: _Findings, at: tuple[int, int]
+    def _describe(
+        self, name: str, fault: int, stats: SignalStats, at: tuple[int, int]
     ) -> tuple[float | None, str]:
-        value, unit, fault = float(found.habits.last[at]), self._units.get(name), found.fault[at]
         if fault == MISSING:
-            return None, f"is missing from the last {found.habits.absent[at]:,.0f} readings"
-        shown, held = amount(value, unit), found.habits.held[at] + 1
+            return None, f"is missing from the last {stats.absent[at]:,.0f} readings"
+        value, unit = float(stats.last[at]), self._units.get(name)
+        shown = amount(value, unit)
         if fault == OUT_OF_RANGE:
-            low, high = self._ranges[name].low, self._ranges[name].high
-            side, bound = ("below", low) if low is not None and value < low else ("above", high)
+            low, high = self._bound(name, "low"), self._bound(name, "high")
+            side, bound = ("below", low) if value < low else ("above", high)
             return value, f"is out of range at {shown}, {side} {amount(bound or 0, unit)}"
         return value, {
             PLACEHOLDER: f"is out of range at {amount(value, None)}, which stands for no value",
-            FLAT: f"jumped to {shown} and is stuck there",
-            STUCK: f"is stuck at {shown}, for {held:,.0f} readings",
+            faults.STUCK_AFTER_JUMP: f"jumped to {shown} and is stuck there",
+            faults.STUCK: f"is stuck at {shown}, for {stats.repeats[at] + 1:,.0f} readings",
         }[fault]

@@ -1,157 +1,144 @@
-"""Follows how each signal of each life behaves.
+"""Running statistics of each signal: how it moves, how long it repeats, and how long it is absent.
 
-No value is left out for having been judged broken, so a batch needs no second pass. What is learned
-is instead made of counts, bounded steps and second-longest pauses, which one fault hardly moves.
-Only five fields change with every reading: the counts are sampled, and the rest change rarely.
+Broken values are counted too, so that a batch needs no second pass. The statistics are robust
+instead: counts, bounded steps and second-longest pauses, which one fault hardly moves.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.detectors.running_stats import Cells, Lookup, Trails, cells, rows_with
+from edge.detectors.running_stats import Cells, Lookup, RunningStats, cells, rows_with
 
-# Fields of the notes. A Gait takes five, and a record two: the longest and the second longest.
-_LAST, _STEP, _HELD, _ABSENT, _SENT, _STOPPED, _WIGGLES = range(7)
-_HOLDS, _GAPS, WIDTH = 11, 13, 15
-
-FULL = 100.0  # per cent: like zero, an end of the scale at which a signal may rest
-KNOWN = 8  # values before a signal is missed, and wiggles before it is expected to move
-_JUMP = 3  # usual steps
-_NEAR = 0.1  # of FULL
-_PLUNGE = 4  # times
-_TOGETHER = 3  # readings
-_BRIEF = 3  # rows: a pause no longer than this sets no record
-_CENTRED = 0.15  # of its changes
-_ALL_ROWS, _SPARSEST = 128, 32  # a life's first rows all count; in the end, one in this many
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples keep step with no signal's period
+_FULL_SCALE = 100.0  # per cent: like zero, an end of the scale at which a signal may stay
+_JUMP_STEPS = 3  # a jump is more than this many average steps
+_GENTLE_STEP = 0.1  # of full scale
+_COLLAPSE = 4  # a signal that falls by this factor may be showing a stop
+_STOP_READINGS = 3  # signals that fall within this many readings of each other fall together
+_BRIEF_PAUSE = 3  # rows: no shorter hold or gap is remembered
+_CENTRED = 0.15  # crossings per change
+_UNSAMPLED_ROWS, _MAX_STRIDE = 128, 32  # motion counts all the first rows; in the end, one in 32
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples keep step with no signal's period
 
 
-class Gait(NamedTuple):
-    """How some cells' signals had moved until then."""
+class MotionStats(NamedTuple):
+    """Running totals of how a signal has moved."""
 
-    wiggles: Floats  # turns to a third value, which ramps, counters and flags never make
+    reversals: Floats  # turns to a third value, which ramps, counters and flags never make
     changes: Floats
     pauses: Floats  # changes that a repeat followed
-    travel: Floats
-    crossings: Floats  # of zero or FULL, and short stays at zero
+    distance: Floats  # the sum of its steps' sizes
+    crossings: Floats  # of zero or full scale, and short stays at zero
 
-    def jumped(self, step: Floats) -> Flags:
-        return np.abs(step) * self.changes > _JUMP * self.travel
+    def is_jump(self, step: Floats) -> Flags:
+        return np.abs(step) * self.changes > _JUMP_STEPS * self.distance
 
-    @property
     def centred(self) -> Flags:
-        """Zero or FULL is in the midst of its range, and no end of it."""
+        """Whether zero or full scale is in the middle of its range, and not an end of it."""
         return self.crossings > _CENTRED * self.changes
 
 
-@dataclass(frozen=True, slots=True)
-class Rests:
-    """Tells the flat values that are no fault."""
-
-    gait: Lookup
-    stopped: Lookup  # whether the signal last came to zero together with another's fall
-
-    def at(self, at: Cells, values: Floats, steps: Floats) -> Flags:
-        """It eased to an end of its scale, or it is at or near zero while the machine stands."""
-        gait, value, step = Gait(*self.gait(at)), values[at], steps[at]
-        gently = ~gait.jumped(step) | (np.abs(step) <= _NEAR * value)
-        clear_reason = ((value == 0) | (value == FULL)) & gently & ~gait.centred
-        row, slot = cells(values[at[0]] == 0)
-        stands = np.bincount(row, self.stopped((at[0][row], slot))[0], len(value)) > 0
-        low = ~gait.jumped(value) | (np.abs(value) < np.abs(step))
-        own = self.stopped(at)[0] > 0
-        rests: Flags = clear_reason | np.where(value == 0, own, stands & low)
-        return rests
+# A signal's state columns. The first five change with every row; the rest seldom, to save time.
+_LAST, _STEP, _REPEATS, _ABSENT, _RECEIVED, _STOPPED, _REVERSALS = range(7)
+_MOTION_END = _REVERSALS + len(MotionStats._fields)
+_TOP_HOLD, _SECOND_HOLD, _TOP_GAP, _SECOND_GAP, SIGNAL_WIDTH = range(_MOTION_END, _MOTION_END + 5)
 
 
-@dataclass(frozen=True, slots=True)
-class Habits:
-    """Row by slot, as each signal stands after each row."""
+class SignalStats(NamedTuple):
+    """Row by slot, as of each row."""
 
-    last: Floats
-    before: Floats  # the last, before this row
-    step: Floats  # by which it came to its last value
-    held: Floats  # values since then
+    last: Floats  # the latest value
+    before: Floats  # the latest before this row
+    step: Floats  # the change that led to `last`
+    repeats: Floats  # of `last`, since that change
     absent: Floats  # rows since its last value
-    sent: Floats
-    lively: Flags  # may have wiggled enough to be expected to move
-    rests: Rests
-    holds: Lookup  # the two longest that are over, rests aside
-    gaps: Lookup
+    received: Floats  # a count of its values
+    final_reversals: Floats  # as of the batch's end: an upper bound that is cheap to read
+    motion: Lookup  # the fields of MotionStats
+    stopped: Lookup  # whether it last came to zero as another signal fell
+    holds: Lookup  # its two longest past runs of repeats, legitimate ones aside
+    gaps: Lookup  # its two longest past absences
 
 
-def follow(trails: Trails, values: Floats, rows: Floats, may_stop: Flags) -> Habits:
-    """`rows` counts each life's rows, and `may_stop` marks those that could be of a stop."""
-    sent = values == values
-    count = trails.carry(_SENT, sent)
-    was_absent, absent = trails.streak(_ABSENT, 1.0, sent)
-    ended = (was_absent > _BRIEF) & sent
+def update_stats(stats: RunningStats, values: Floats, rows: Floats, may_stop: Flags) -> SignalStats:
+    """`rows` counts each machine's rows so far, and `may_stop` marks those that may be a stop."""
+    present = ~np.isnan(values)
+    received = stats.total(_RECEIVED, present)
+    was_absent, absent = stats.streak(_ABSENT, 1.0, present)
+    ended = (was_absent > _BRIEF_PAUSE) & present
     if ended.any():
-        ended &= (count > 1) & (was_absent > trails.stored(_GAPS + 1))
-    gaps = trails.records(_GAPS, was_absent, ended)
+        ended &= (received > 1) & (was_absent > stats.stored(_SECOND_GAP))
+    gaps = stats.two_largest(_TOP_GAP, was_absent, ended)
 
-    before, last = trails.latest(_LAST, sent, values)
+    before, last = stats.latest(_LAST, present, values)
     changed = last != before
-    earlier, step = trails.latest(_STEP, changed, last - before)
-    was_held, held = trails.streak(_HELD, sent, changed)
+    old_step, step = stats.latest(_STEP, changed, last - before)
+    old_repeats, repeats = stats.streak(_REPEATS, present, changed)
 
-    weight = np.minimum(np.maximum(rows / _ALL_ROWS, 1), _SPARSEST)
-    some = np.flatnonzero(np.modf(rows * _GOLDEN)[0] * weight < 1)
-    sampled = (each.take(some, axis=0) for each in (before, last, earlier, was_held, held, count))
-    gait = trails.carry_at(some, _WIGGLES, _strides(weight[some, None], *sampled))
+    stride = np.minimum(np.maximum(rows / _UNSAMPLED_ROWS, 1), _MAX_STRIDE)
+    picked = np.flatnonzero(np.modf(rows * _GOLDEN_RATIO)[0] * stride < 1)
+    inputs = before, last, old_step, old_repeats, repeats, received
+    terms = _motion_terms(stride[picked, None], *(each.take(picked, axis=0) for each in inputs))
+    motion = stats.total_at(picked, _REVERSALS, terms)
 
-    stopped = trails.unchanged(_STOPPED, 1)
+    stopped = stats.unchanged(slice(_STOPPED, _STOPPED + 1))
     if (new_zero := last == 0).any():
-        new_zero &= (held <= _TOGETHER) & (step != 0)
-    if len(some := rows_with(new_zero)):
-        new_zero = new_zero[some]
-        stops = _stops(some, new_zero, before[some], last[some], gait) & may_stop[some, None]
-        keep = ~(stops | (new_zero & changed[some]))
-        stopped = trails.carry_at(some, _STOPPED, stops[..., None].astype(float), keep)
-    rests = Rests(gait, stopped)
+        new_zero &= (repeats <= _STOP_READINGS) & (step != 0)
+    if len(zeros := rows_with(new_zero)):
+        new_zero = new_zero[zeros]
+        stops = _stops(zeros, new_zero, before[zeros], last[zeros], motion) & may_stop[zeros, None]
+        keep = ~(stops | (new_zero & changed[zeros]))
+        stopped = stats.total_at(zeros, _STOPPED, stops[..., None].astype(float), keep)
 
-    ended = (was_held > _BRIEF) & changed
+    ended = (old_repeats > _BRIEF_PAUSE) & changed
     if ended.any():
-        ended &= was_held > trails.stored(_HOLDS + 1)
+        ended &= old_repeats > stats.stored(_SECOND_HOLD)
         if len((at := cells(ended))[0]):
-            ended[at] = ~rests.at(at, before, earlier)
-    holds = trails.records(_HOLDS, was_held, ended)
-    lively = trails.stored(_WIGGLES) >= KNOWN
-    return Habits(last, before, step, held, absent, count, lively, rests, holds, gaps)
+            ended[at] = ~legitimately_flat(at, before, old_step, motion, stopped)
+    holds = stats.two_largest(_TOP_HOLD, old_repeats, ended)
+    counts = repeats, absent, received, stats.stored(_REVERSALS)
+    return SignalStats(last, before, step, *counts, motion, stopped, holds, gaps)
 
 
-def _strides(
-    weight: Floats,
-    before: Floats,
-    last: Floats,
-    earlier: Floats,
-    was_held: Floats,
-    held: Floats,
-    count: Floats,
-) -> Floats:
-    """What these rows add to each field of a Gait."""
-    strides = np.empty((len(Gait._fields), *last.shape))
+def legitimately_flat(
+    at: Cells, values: Floats, steps: Floats, motion_at: Lookup, stopped_at: Lookup
+) -> Flags:
+    """It came gently to an end of its scale, or it is at or near zero while the machine stands."""
+    motion, value, step = MotionStats(*motion_at(at)), values[at], steps[at]
+    gently = ~motion.is_jump(step) | (np.abs(step) <= _GENTLE_STEP * value)
+    saturated = ((value == 0) | (value == _FULL_SCALE)) & gently & ~motion.centred()
+    row, slot = cells(values[at[0]] == 0)
+    standstill = np.bincount(row, stopped_at((at[0][row], slot))[0], len(value)) > 0
+    near_zero = ~motion.is_jump(value) | (np.abs(value) < np.abs(step))
+    idle: Flags = np.where(value == 0, stopped_at(at)[0] > 0, standstill & near_zero)
+    return saturated | idle
+
+
+def _motion_terms(stride: Floats, *inputs: Floats) -> Floats:
+    """What sampled rows add to each field of MotionStats. Each stands for `stride` rows."""
+    before, last, old_step, old_repeats, repeats, received = inputs
+    terms = np.empty((len(MotionStats._fields), *last.shape))
     if len(last):
-        step, bound = last - before, np.minimum(np.abs(last), np.abs(before))
-        crosses = (last * before < 0) | ((last - FULL) * (before - FULL) < 0)
-        strides[:] = Gait(
-            wiggles=(step * earlier < 0) & (step != -earlier) & (bound > 0),
+        step, smaller = last - before, np.minimum(np.abs(last), np.abs(before))
+        crosses = (last * before < 0) | ((last - _FULL_SCALE) * (before - _FULL_SCALE) < 0)
+        leaves_zero = (before == 0) & (step != 0) & (old_repeats <= _STOP_READINGS) & (received > 1)
+        terms[:] = MotionStats(
+            reversals=(step * old_step < 0) & (step != -old_step) & (smaller > 0),
             changes=step != 0,
-            pauses=(held == 1) & (was_held == 0),
-            travel=np.minimum(np.abs(step), bound),  # a leap to a wild value counts for little
-            crossings=crosses | (before == 0) & (step != 0) & (was_held <= _TOGETHER) & (count > 1),
+            pauses=(repeats == 1) & (old_repeats == 0),
+            distance=np.minimum(np.abs(step), smaller),  # a jump to a wild value counts for little
+            crossings=crosses | leaves_zero,
         )
-        strides[1:] *= weight  # wiggles are evidence, and count only as they are seen
-    return strides.transpose(1, 2, 0)
+        terms[1:] *= stride  # reversals are evidence, so only those that were seen count
+    return terms.transpose(1, 2, 0)
 
 
-def _stops(rows: Ints, new_zero: Flags, before: Floats, last: Floats, lookup: Lookup) -> Flags:
-    """Those of the signals that have just come to zero that fell together with another."""
-    gait = Gait(*lookup((rows[None], np.arange(last.shape[1])[:, None])))
-    plunged = (_PLUNGE * np.abs(last) < np.abs(before)) & (before != 1)  # 1 is only a flag
-    fell = (plunged & gait.jumped(last - before) | new_zero & (gait.travel > 0)) & ~gait.centred
+def _stops(rows: Ints, new_zero: Flags, before: Floats, last: Floats, motion_at: Lookup) -> Flags:
+    """Which of the signals that have just come to zero fell together with another, as in a stop."""
+    motion = MotionStats(*motion_at((rows[None], np.arange(last.shape[1])[:, None])))
+    collapsed = (_COLLAPSE * np.abs(last) < np.abs(before)) & (before != 1)  # 1 is only a flag
+    fell = collapsed & motion.is_jump(last - before) | new_zero & (motion.distance > 0)
+    fell &= ~motion.centred()
     stops: Flags = new_zero & (fell.sum(axis=1, keepdims=True) > fell)
     return stops
