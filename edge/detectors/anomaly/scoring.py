@@ -75,9 +75,7 @@ def score_samples(
     return np.where(stale, np.nan, _highest(scores, usable)), comparison
 
 
-def _compare_conditions(
-    samples: Resampled, fitted: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+def _compare_conditions(samples: Resampled, fitted: Floats) -> tuple[Floats, ...]:
     """How far each is from the usual, and outside its learned range; the factor by which that
     widens the band; and how far the strangest is from the middle of its range, in half ranges."""
     offset = samples.conditions - fitted[..., layout.USUAL]

@@ -16,7 +16,7 @@ _JUMP_STEPS = 3  # a jump is more than this many average steps
 _GENTLE_STEP = 0.1  # of full scale
 _COLLAPSE = 4  # a signal that falls by this factor may be showing a stop
 _STOP_READINGS = 3  # signals that fall within this many readings of each other fall together
-_BRIEF_PAUSE = 3  # rows: no shorter hold or gap is remembered
+_BRIEF_PAUSE = 3  # rows: a hold (a run of repeats) or a gap must be longer to be remembered
 _CENTRED = 0.15  # crossings per change
 _UNSAMPLED_ROWS, _MAX_STRIDE = 128, 32  # motion counts all the first rows; in the end, one in 32
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples keep step with no signal's period
@@ -111,8 +111,8 @@ def legitimately_flat(
     row, slot = cells(values[at[0]] == 0)
     standstill = np.bincount(row, stopped_at((at[0][row], slot))[0], len(value)) > 0
     near_zero = ~motion.is_jump(value) | (np.abs(value) < np.abs(step))
-    idle: Flags = np.where(value == 0, stopped_at(at)[0] > 0, standstill & near_zero)
-    return saturated | idle
+    flat: Flags = saturated | np.where(value == 0, stopped_at(at)[0] > 0, standstill & near_zero)
+    return flat
 
 
 def _motion_terms(stride: Floats, *inputs: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The checks inside the real engine, set up from a config's text."""
+"""The sensor and limit detectors inside the real engine, set up from a config's text."""
 
 import tomllib
 
@@ -18,31 +18,31 @@ from edge.engine.run_state import RunRule
 from tests.rig.engine import NOW, AlarmRule, Echo
 
 
-class Witness(Echo):
-    """Stands where a model does, and keeps what it is shown."""
+class InputSpy(Echo):
+    """Runs where a model would, and keeps the rows that reach it."""
 
     def __init__(self):
         super().__init__(AlarmRule(2, 1, 0, 0))
-        self.shown = []
+        self.seen = []
 
-    def score(self, batch, notes):
-        self.shown.append(batch.rows)
-        return super().score(batch, notes)
+    def score(self, batch, state):
+        self.seen.append(batch.rows)
+        return super().score(batch, state)
 
 
 class Plant:
     def __init__(self, toml="", interval=600.0, wall=True, expected=(), running=None):
         config = msgspec.convert(tomllib.loads(toml), Config)
         self.interval, self.start = interval, 1.7e9 if wall else 0
-        self.witness, self.alerts, self.sent = Witness(), [], 0
+        self.spy, self.alerts, self.sent = InputSpy(), [], 0
         learn, units = Duration(14 * 86_400 if wall else 420, wall), {"heat": "°C"}
-        detectors = [SensorDetector(config.sensors, learn, expected, units), self.witness]
+        detectors = [SensorDetector(config.sensors, learn, expected, units), self.spy]
         if config.alerts.limits:
             detectors.append(LimitDetector(config.alerts.limits, wall, units))
-        duty = RunRule(RunCondition.parse(running)) if running else RunRule()
+        run_rule = RunRule(RunCondition.parse(running)) if running else RunRule()
         horizon = learn.amount / 14
         self.engine = Engine(
-            [Group(detectors, horizon, run_rule=duty)], TimeBase(wall, horizon, interval)
+            [Group(detectors, horizon, run_rule=run_rule)], TimeBase(wall, horizon, interval)
         )
 
     def step(self, names, machine, row, signals, values, events=()):
@@ -67,16 +67,17 @@ class Plant:
     def of(self, kind):
         return [alert for alert in self.alerts if alert.kind == kind]
 
-    def shown(self, signal):
-        return np.concatenate([r.values[:, r.signals.index(signal)] for r in self.witness.shown])
+    def passed_on(self, signal):
+        """Its values as the detectors after the sensor check get them."""
+        return np.concatenate([r.values[:, r.signals.index(signal)] for r in self.spy.seen])
 
     def _row(self, time):
         stamp = np.datetime64(time[:-1], "ms").astype(float) / 1000 if self.start else time
         return round((stamp - self.start) / self.interval)
 
 
-def in_cuts(plant, kind, signals, values, rng, events=()):
-    """Sends machine by row by signal in random batches. Returns the scores, machine by row."""
+def send_in_random_batches(plant, kind, signals, values, rng, events=()):
+    """`values` is machine by row by signal. Returns the scores, machine by row."""
     machines, rows, _ = values.shape
     names, done = [f"m{number}" for number in range(machines)], np.zeros(machines, int)
     scores = np.full((machines, rows), np.nan)

@@ -31,7 +31,7 @@ def engine_with(learn=LEARN, **config):
     return Engine(pipeline.groups, pipeline.spec.time_base)
 
 
-def watch(signals, time=TIME, events=(), **config):
+def detect(signals, time=TIME, events=(), **config):
     values = np.column_stack(list(signals.values()))
     readings = Readings(["m"], np.zeros(len(time), np.int64), time, tuple(signals), values)
     step = engine_with(**config).step(readings, events, 0)
@@ -44,7 +44,7 @@ def watch(signals, time=TIME, events=(), **config):
 
 
 def test_it_learns_then_names_the_signal_that_left_its_normal():
-    seen = watch({"heat": 60 + noise(0) + 12 * between(900, 1300), "flow": 9 + noise(1)})
+    seen = detect({"heat": 60 + noise(0) + 12 * between(900, 1300), "flow": 9 + noise(1)})
     assert np.isnan(seen.score[:LEARN]).all()
     assert seen.score[LEARN:].min() >= 0 and seen.score[LEARN:].max() <= 1
     assert seen.said == [("raised", "warning"), ("raised", "critical"), ("cleared", "critical")]
@@ -57,38 +57,38 @@ def test_it_learns_then_names_the_signal_that_left_its_normal():
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e5])
-def test_its_pace_follows_the_learning_period(scale):
+def test_its_delays_scale_with_the_learning_period(scale):
     signals = {"heat": 60 + noise(0) + 6 * between(900)}
     (usual,), (scaled,) = (
-        watch(signals).raised,
-        watch(signals, TIME * scale, learn=LEARN * scale).raised,
+        detect(signals).raised,
+        detect(signals, TIME * scale, learn=LEARN * scale).raised,
     )
     assert scaled.raised / scale == pytest.approx(usual.raised, abs=1)
 
 
 def test_a_slow_fault_is_not_learned():
     time = np.arange(60 * LEARN, dtype=float)
-    seen = watch({"heat": 60 + noise(0, len(time)) + time / (6 * LEARN)}, time)
+    seen = detect({"heat": 60 + noise(0, len(time)) + time / (6 * LEARN)}, time)
     assert [state for state, _ in seen.said][-1] == "raised"
     assert seen.raised[-1].raised < 36 * LEARN  # six standard deviations
 
 
 def test_hovering_at_the_edge_is_one_episode():
-    assert len(watch({"heat": 60 + noise(0) + between(500) * (4 + np.sin(TIME / 9))}).raised) == 1
+    assert len(detect({"heat": 60 + noise(0) + between(500) * (4 + np.sin(TIME / 9))}).raised) == 1
 
 
 def test_signals_that_stop_moving_together_are_caught():
     process, flip = noise(0), np.where(between(1000), -1, 1)
     signals = {"head": 5 + process + noise(1) / 9, "amps": 30 + flip * process + noise(2) / 9}
-    (alert,) = watch(signals).raised
+    (alert,) = detect(signals).raised
     assert alert.raised > 1000 and "for this amps" in alert.text
 
 
 def test_context_explains_what_would_hide_a_fault():
     load = 70 + 20 * np.sin(TIME / 11)
     signals = {"load": load, "heat": load / 2 + noise(0) + 5 * between(1000)}
-    assert not watch({"heat": signals["heat"]}).raised
-    (alert,) = watch(signals, context=("load",)).raised
+    assert not detect({"heat": signals["heat"]}).raised
+    (alert,) = detect(signals, context=("load",)).raised
     normal = load[int(alert.raised)] / 2
     assert [(r.signal, r.normal) for r in alert.reasons] == [("heat", pytest.approx(normal, abs=1))]
 
@@ -97,7 +97,7 @@ def test_context_explains_what_would_hide_a_fault():
 def test_context_that_is_new_or_missing_is_no_fault(new):
     load = np.where(between(1000), new, 50 + 10 * np.sin(TIME / 11))
     heat = np.nan_to_num(load, nan=40) ** 3 / 1000 + noise(0)
-    seen = watch({"load": load, "heat": heat}, context=("load",))
+    seen = detect({"load": load, "heat": heat}, context=("load",))
     assert not seen.raised
     assert np.isnan(seen.score[-1]) == (new not in (62, 65, 69))
 
@@ -106,21 +106,21 @@ def test_warming_up_is_no_fault_even_if_no_start_was_seen_while_learning():
     speed = 1500.0 * ~between(1000, 1100)
     cold = between(1000) * np.exp(-np.maximum(TIME - 1100, 0) / 4)
     heat = 60 + noise(0) / 5 - 40 * cold + 3 * between(2000)
-    seen = watch({"speed": speed, "heat": heat}, running="speed > 100")
+    seen = detect({"speed": speed, "heat": heat}, running="speed > 100")
     assert [alert.raised > 2000 for alert in seen.raised] == [True]
 
 
 def test_a_standstill_is_guessed_only_where_no_rule_tells():
     on = ~between(1000, 1600)
     signals = {"amps": on * (30 + noise(0)), "flow": on * (50 + noise(1)), "heat": 60 + noise(2)}
-    seen = watch(signals)
+    seen = detect(signals)
     assert not seen.raised and np.isnan(seen.score[1500]) and seen.score[-1] >= 0
-    assert watch(signals, running="heat > 0").raised
+    assert detect(signals, running="heat > 0").raised
 
 
 def test_a_repair_starts_the_learning_again():
     heat = 60 + noise(0) + 9 * between(800) + 9 * between(2000)
-    seen = watch({"heat": heat}, events=[Event("m", "repair", 999.5)])
+    seen = detect({"heat": heat}, events=[Event("m", "repair", 999.5)])
     assert np.isnan(seen.score[1000 : 1000 + LEARN]).all()
     assert [alert.raised // 100 for alert in seen.raised] == [8, 20]
 
@@ -128,7 +128,7 @@ def test_a_repair_starts_the_learning_again():
 def test_short_stops_count_towards_the_learning_and_long_ones_do_not():
     def learned_at(running):
         signals = {"speed": 1500.0 * running, "heat": 60 + noise(0)}
-        return np.argmax(watch(signals, running="speed > 100").score >= 0)
+        return np.argmax(detect(signals, running="speed > 100").score >= 0)
 
     assert LEARN <= learned_at(TIME % 20 < 10) < LEARN + 10
     assert learned_at(~between(50, 1050)) > 950 + LEARN
@@ -139,12 +139,12 @@ def test_a_cold_start_after_a_guessed_stop_is_no_fault(context):
     on, since = ~between(900, 1000), np.maximum(TIME - 1000, 0)
     cold = 30 * between(900) * np.exp(-since / (LEARN / 100))
     signals = {"speed": (900 + noise(1)) * on, "hum": (9 + noise(2) / 9) * on}
-    seen = watch(signals | {"heat": 60 + noise(0) / 2 - cold}, context=context)
+    seen = detect(signals | {"heat": 60 + noise(0) / 2 - cold}, context=context)
     assert not seen.raised and seen.score[-1] >= 0
 
 
 def test_a_gap_does_not_end_the_learning():
-    seen = watch({"heat": 60 + noise(0)}, TIME + 3 * LEARN * between(5))
+    seen = detect({"heat": 60 + noise(0)}, TIME + 3 * LEARN * between(5))
     assert np.isnan(seen.score[: LEARN - 20]).all() and not seen.raised
 
 
@@ -152,7 +152,7 @@ def test_a_gap_does_not_end_the_learning():
 def test_a_period_of_few_readings_is_stretched_and_calm(seed):
     signals = {name: noise(10 * seed + number) for number, name in enumerate("abcd")}
     signals["a"] += 9 * between(2300)
-    seen = watch(signals, learn=10)
+    seen = detect(signals, learn=10)
     assert np.isnan(seen.score).sum() == 24
     assert [2300 < alert.raised < 2310 for alert in seen.raised] == [True]
 
@@ -184,7 +184,7 @@ ODD = {
 @pytest.mark.parametrize("context", [(), ("load",)])
 def test_an_odd_signal_neither_raises_nor_hides_an_alert(name, context):
     signals = {"odd": ODD[name], "load": noise(1), "heat": 60 + noise(0) + 6 * between(2000)}
-    seen = watch(signals, context=context)
+    seen = detect(signals, context=context)
     (alert,) = seen.raised
     assert alert.raised > 2000 and [reason.signal for reason in alert.reasons] == ["heat"]
     assert not np.isnan(seen.score[LEARN:]).any()
@@ -193,13 +193,13 @@ def test_an_odd_signal_neither_raises_nor_hides_an_alert(name, context):
 @pytest.mark.parametrize("glitch", [65535, -9999, 1e6, 1e38])
 @pytest.mark.parametrize("rows", [[0], [77, 78, 300]])
 def test_a_glitch_while_learning_does_not_blind_it(glitch, rows):
-    (alert,) = watch({"heat": put(60 + noise(0) + 8 * between(2000), rows, glitch)}).raised
+    (alert,) = detect({"heat": put(60 + noise(0) + 8 * between(2000), rows, glitch)}).raised
     assert alert.raised > 2000
 
 
 def test_a_signal_that_vanishes_while_out_does_not_clear_its_alert():
     heat = put(60 + noise(0) + 6 * between(800), slice(1000, None), np.nan)
-    assert watch({"heat": heat, "flow": noise(1)}).said == [("raised", "warning")]
+    assert detect({"heat": heat, "flow": noise(1)}).said == [("raised", "warning")]
 
 
 @pytest.mark.parametrize("learn", [20, 100, 3000])

@@ -5,28 +5,32 @@ from hypothesis import strategies as st
 from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
-from edge.detectors.base import Evidence
+from edge.detectors.base import Detector, Evidence
 from edge.detectors.channels import MAX_SLOTS
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
 
 
-class Adder:
+class Adder(Detector):
     """Keeps each signal's sum, and shows the latest by machine and name."""
 
-    kind, model, state_width, signal_width, critical_at = "anomaly", None, 0, 1, 2
+    id = kind = "anomaly"
+    signal_width = 1
     rule = AlarmRule(2, 1, 0, 0)
 
     def __init__(self):
         self.sums = {}
 
-    def score(self, batch, notes):
+    def score(self, batch, state):
         values = np.nan_to_num(batch.values.T)
-        sums = batch.segments.accumulate(np.ones((len(batch), 1)), values, notes.signals[:, :, 0])
+        sums = batch.segments.accumulate(np.ones((len(batch), 1)), values, state.signals[:, :, 0])
         for row, machine in enumerate(batch.rows.machine):
             for name, total in zip(batch.signals_of(row), sums[row], strict=False):
                 self.sums[batch.machines[machine], name] = total
         return Evidence(np.zeros(len(batch)))
+
+    def explain(self, batch, evidence, rows):
+        return []
 
 
 def engine_of(*groups):
@@ -42,7 +46,7 @@ readings = st.tuples(
 
 
 @given(st.lists(st.lists(readings, min_size=1, max_size=4), max_size=5))
-def test_each_machines_signals_keep_their_own_notes_in_its_own_group(batches):
+def test_each_machines_signals_keep_their_own_state_in_its_own_group(batches):
     pumps, others, expected, time = Adder(), Adder(), {}, 0
     engine = engine_of(("pump*", pumps), ("*", others))
     for batch in batches:
@@ -58,7 +62,7 @@ def test_each_machines_signals_keep_their_own_notes_in_its_own_group(batches):
     assert {machine for machine, _ in others.sums} <= {"fan"}
 
 
-def test_signals_past_the_limit_get_no_notes():
+def test_signals_past_the_limit_get_no_state():
     adder, signals = Adder(), tuple(map(str, range(MAX_SLOTS + 5)))
     engine = engine_of(("*", adder))
     for time in range(2):

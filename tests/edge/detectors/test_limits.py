@@ -4,7 +4,7 @@ import pytest
 from edge.config.load import load_config
 from edge.core.errors import UserError
 from edge.engine.pipeline import load_pipeline
-from tests.edge.detectors.plant import Plant, in_cuts
+from tests.edge.detectors.plant import Plant, send_in_random_batches
 
 LIMIT = '[[alerts.limits]]\nsignal = "heat"\n'
 _ = np.nan
@@ -96,7 +96,7 @@ def test_batches_agree_with_one_reading_at_a_time(seed):
     toml = f"""{LIMIT}low = 42\nhigh = 55\ncritical_high = 60\ndelay = "{10 * seed}m"
     {LIMIT}high = 48\ndeadband = 3\nmachines = "m1"
     """
-    scores = in_cuts(Plant(toml), "limit", ("heat",), values, rng)
+    scores = send_in_random_batches(Plant(toml), "limit", ("heat",), values, rng)
     for machine, own in enumerate(values[..., 0]):
         bounds = [(42, -1, 0.75), (55, 1, 0.75), (60, 1, 1)]
         each = [s * np.array([*one_at_a_time(own, *b, seed, 0.26, 1.3)]) for *b, s in bounds]

@@ -43,10 +43,10 @@ def test_a_broken_sensor_is_named_soon_and_hidden_from_the_model(
     assert state == "cleared" and start + 100 < cleared <= start + 110
     alert = plant.of("sensor")[0]
     assert words in alert.text and [reason.signal for reason in alert.reasons] == ["heat"]
-    hidden = np.isnan(plant.shown("heat"))
+    hidden = np.isnan(plant.passed_on("heat"))
     assert hidden[start + leaked : start + 100].all()
     assert not hidden[:start].any() and not hidden[start + 100 :].any()
-    assert not np.isnan(plant.shown("hum")).any()
+    assert not np.isnan(plant.passed_on("hum")).any()
 
 
 def test_at_a_fast_rate_a_fault_must_last_five_minutes():
@@ -95,12 +95,12 @@ def natural(seed):
 
 
 @pytest.mark.parametrize("name", natural(0))
-def test_what_a_signal_does_by_nature_is_no_fault(name):
+def test_what_a_signal_does_normally_is_no_fault(name):
     for seed in range(4):
         values = natural(seed)[name]
         plant = Plant().send(odd=values, hum=HUM)
         assert plant.said("sensor") == []
-        np.testing.assert_array_equal(plant.shown("odd"), values)
+        np.testing.assert_array_equal(plant.passed_on("odd"), values)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_one_fault_does_not_teach_it_to_put_up_with_the_next():
 
 def test_one_wild_value_is_dropped_and_raises_nothing():
     plant = Plant().send(heat=heat(500, -9999, 501), hum=HUM)
-    assert plant.said("sensor") == [] and np.isnan(plant.shown("heat")).sum() == 1
+    assert plant.said("sensor") == [] and np.isnan(plant.passed_on("heat")).sum() == 1
 
 
 def test_a_second_broken_sensor_is_announced_in_the_same_episode():
@@ -147,7 +147,7 @@ def test_a_stop_is_no_fault_and_hides_none(current_floor):
         "hum": np.where(runs, HUM, 0.08),
     }
     plant = Plant().send(heat=heat(), **signals)
-    assert plant.said("sensor") == [] and not np.isnan(plant.shown("speed")).any()
+    assert plant.said("sensor") == [] and not np.isnan(plant.passed_on("speed")).any()
     for value in (None, 0):
         assert len(Plant().send(heat=heat(400, value), **signals).said("sensor")) == 1
 
@@ -166,8 +166,8 @@ def test_ranges_and_signals_to_leave_alone():
     plant = Plant(toml).send(heat=wild, hum=HUM * (AT < 50), word=65535 * (AT % 9 < 5))
     assert plant.said("sensor") == [("raised", 901)]
     assert f"heat is out of range at {wild[901]} °C, above 150 °C" in plant.of("sensor")[0].text
-    assert np.isnan(plant.shown("heat")).sum() == N - 900
-    assert not np.isnan(plant.shown("hum") + plant.shown("word")).any()
+    assert np.isnan(plant.passed_on("heat")).sum() == N - 900
+    assert not np.isnan(plant.passed_on("hum") + plant.passed_on("word")).any()
 
 
 def test_a_signal_of_the_model_is_missed_without_a_flood(caplog):
@@ -196,10 +196,10 @@ def test_a_broken_speed_sensor_is_no_stop(broken, stopped):
     assert plant.said("sensor") == [("raised", 1001)]
     assert "speed is out of range" in plant.alerts[0].text
     # One that was last known to be stopped may still be, so nothing else judges it.
-    assert np.isnan(plant.shown("heat")[-500:]).sum() == 500 * stopped
+    assert np.isnan(plant.passed_on("heat")[-500:]).sum() == 500 * stopped
 
 
 def test_noise_that_freezes_is_hidden_well_before_it_is_called_stuck():
     plant = Plant().send(heat=heat(1000, stop=1010), hum=HUM)
-    assert np.flatnonzero(np.isnan(plant.shown("heat"))).tolist() == list(range(1002, 1010))
+    assert np.flatnonzero(np.isnan(plant.passed_on("heat"))).tolist() == list(range(1002, 1010))
     assert plant.alerts == []

@@ -4,55 +4,57 @@ import numpy as np
 import pytest
 
 from edge.core.events import Event
-from tests.edge.detectors.plant import Plant, in_cuts
+from tests.edge.detectors.plant import Plant, send_in_random_batches
 
 ROWS, REPAIRED = 700, 450
 
 
 class Signal:
+    """A plain, slow reference for one signal's statistics and rules."""
+
     def __init__(self):
-        self.last = self.step = self.held = self.absent = self.sent = self.stopped = 0
-        self.wiggles = self.changes = self.pauses = self.travel = self.crossings = 0
+        self.last = self.step = self.repeats = self.absent = self.received = self.stopped = 0
+        self.reversals = self.changes = self.pauses = self.distance = self.crossings = 0
         self.holds, self.gaps = [0, 0], [0, 0]
 
     def take(self, value, weight):
-        self.before, self.earlier, self.was_held = self.last, self.step, self.held
+        self.before, self.old_step, self.old_repeats = self.last, self.step, self.repeats
         if np.isnan(value):
             self.absent += 1
             return
-        if self.sent and self.absent > 3:
+        if self.received and self.absent > 3:
             self.gaps.append(self.absent)
-        self.sent, self.absent, self.last = self.sent + 1, 0, value
+        self.received, self.absent, self.last = self.received + 1, 0, value
         before, step = self.before, value - self.before
-        self.step, self.held = (step, 0) if step else (self.step, self.held + 1)
+        self.step, self.repeats = (step, 0) if step else (self.step, self.repeats + 1)
         if step and value == 0:
             self.stopped = False
         if weight:
             bound = min(abs(value), abs(before))
-            self.wiggles += step * self.earlier < 0 and step != -self.earlier and bound > 0
+            self.reversals += step * self.old_step < 0 and step != -self.old_step and bound > 0
             self.changes += weight * (step != 0)
-            self.pauses += weight * (self.held == 1)
-            self.travel += weight * min(abs(step), bound)
+            self.pauses += weight * (self.repeats == 1)
+            self.distance += weight * min(abs(step), bound)
             crossed = any(min(value, before) < end < max(value, before) for end in (0, 100))
-            left_zero = before == 0 and step != 0 and self.was_held <= 3 and self.sent > 1
+            left_zero = before == 0 and step != 0 and self.old_repeats <= 3 and self.received > 1
             self.crossings += weight * (crossed or left_zero)
 
     def jumped(self, step):
-        return abs(step) * self.changes > 3 * self.travel
+        return abs(step) * self.changes > 3 * self.distance
 
     def centred(self):
         return self.crossings > 0.15 * self.changes
 
     def new_zero(self):
-        return self.last == 0 and self.held <= 3 and self.step != 0
+        return self.last == 0 and self.repeats <= 3 and self.step != 0
 
     def fell(self):
         plunged = 4 * abs(self.last) < abs(self.before) != 1 and self.jumped(
             self.last - self.before
         )
-        return (plunged or (self.new_zero() and self.travel > 0)) and not self.centred()
+        return (plunged or (self.new_zero() and self.distance > 0)) and not self.centred()
 
-    def rests(self, value, step, stands):
+    def legitimately_flat(self, value, step, stands):
         gently = not self.jumped(step) or abs(step) <= 0.1 * value
         if value in (0, 100) and gently and not self.centred():
             return True
@@ -63,37 +65,43 @@ class Signal:
     def broken(self, rows, stands):
         if self.last == -9999:
             return True
-        busy = self.sent >= 0.7 * (rows - self.absent - max(self.gaps))
-        period = (rows - self.absent) / max(self.sent, 1)
-        if self.sent >= 8 and self.absent >= too_long(12, busy, period, self.gaps):
+        fast = self.received >= 0.7 * (rows - self.absent - max(self.gaps))
+        period = (rows - self.absent) / max(self.received, 1)
+        if self.received >= 8 and self.absent >= pause_limit(12, fast, period, self.gaps):
             return True
-        if self.wiggles < 8 or self.rests(self.last, self.step, stands):
+        if self.reversals < 8 or self.legitimately_flat(self.last, self.step, stands):
             return False
-        busy, second = self.pauses <= (1 - 0.7) * self.changes, sorted(self.holds)[-2]
+        fast, second = self.pauses <= (1 - 0.7) * self.changes, sorted(self.holds)[-2]
         far = abs(self.step) >= max(abs(self.last), abs(self.last - self.step)) / 2
-        if busy and far and self.jumped(self.step):
+        if fast and far and self.jumped(self.step):
             never_zero = self.changes >= 50 and self.crossings <= 1 + self.changes / 1000
             if self.last == 0 and second < 10 and never_zero:
                 return True
-            if self.held >= 3 + max(2 * second, 20 * self.pauses // self.changes):
+            if self.repeats >= 3 + max(2 * second, 20 * self.pauses // self.changes):
                 return True
-        return self.held >= too_long(20, busy, (self.sent - self.held) / self.changes, self.holds)
+        return self.repeats >= pause_limit(
+            20, fast, (self.received - self.repeats) / self.changes, self.holds
+        )
 
-    def doubted(self, stands):
-        odd = self.held >= 3 and self.pauses <= 0.02 * self.changes and not self.jumped(self.step)
-        return odd and self.wiggles >= 8 and not self.rests(self.last, self.step, stands)
+    def maybe_stuck(self, stands):
+        odd = (
+            self.repeats >= 3 and self.pauses <= 0.02 * self.changes and not self.jumped(self.step)
+        )
+        return (
+            odd and self.reversals >= 8 and not self.legitimately_flat(self.last, self.step, stands)
+        )
 
 
-def too_long(least, busy, period, pauses):
+def pause_limit(least, fast, period, pauses):
     second, longest = sorted(pauses)[-2:]
-    if busy:
+    if fast:
         return max(least, 6 * second)
     spread = (second + 1) / max(period, 1)
     erratic = max(spread ** (2 if period > 4 else 1) / 2, 1)
     return max(8 * least, 2 * longest, 10 * (second + 1) * erratic)
 
 
-def by_hand(life):
+def one_at_a_time(life):
     signals = [Signal() for _ in life[0]]
     for rows, values in enumerate(life.tolist(), 1):
         weight = min(max(rows / 128, 1), 32)
@@ -105,13 +113,17 @@ def by_hand(life):
                 signal.stopped = True
         stood = any(s.before == 0 and s.stopped for s in signals)
         for s in signals:
-            if s.last != s.before and s.was_held > 3 and not s.rests(s.before, s.earlier, stood):
-                s.holds.append(s.was_held)
+            if (
+                s.last != s.before
+                and s.old_repeats > 3
+                and not s.legitimately_flat(s.before, s.old_step, stood)
+            ):
+                s.holds.append(s.old_repeats)
         stands = any(s.last == 0 and s.stopped for s in signals)
-        yield [(signal.broken(rows, stands), signal.doubted(stands)) for signal in signals]
+        yield [(signal.broken(rows, stands), signal.maybe_stuck(stands)) for signal in signals]
 
 
-def troubled(rng):
+def faulty_readings(rng):
     values = rng.normal([60, 3, 0, 20, 95], [1, 0.2, 1, 0.6, 4], (ROWS, 5)).round(1)
     values[:, 3], values[:, 4] = values[:, 3].round(), np.minimum(values[:, 4], 100)
     for _ in range(12):
@@ -127,15 +139,17 @@ def troubled(rng):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_batches_give_what_one_value_at_a_time_does(seed):
     rng, plant = np.random.default_rng(seed), Plant()
-    values = np.array([troubled(rng) for _ in range(4)])
+    values = np.array([faulty_readings(rng) for _ in range(4)])
     repair = Event("m0", "repair", plant.start + (REPAIRED - 0.5) * plant.interval)
-    scores = in_cuts(plant, "sensor", tuple("abcde"), values, rng, [repair])
+    scores = send_in_random_batches(plant, "sensor", tuple("abcde"), values, rng, [repair])
 
     lives = values[0, :REPAIRED], values[0, REPAIRED:], *values[1:]
-    found = np.array([row for life in lives for row in by_hand(life)]).reshape(*values.shape, 2)
+    found = np.array([row for life in lives for row in one_at_a_time(life)]).reshape(
+        *values.shape, 2
+    )
     broken, hidden = found[..., 0], found.any(axis=-1)
     assert 0.1 < scores.mean() < 0.9
     np.testing.assert_array_equal(scores, broken.any(axis=2))
-    order = np.argsort(np.concatenate([r.machine for r in plant.witness.shown]), kind="stable")
-    shown = np.column_stack([plant.shown(name) for name in "abcde"])[order]
+    order = np.argsort(np.concatenate([r.machine for r in plant.spy.seen]), kind="stable")
+    shown = np.column_stack([plant.passed_on(name) for name in "abcde"])[order]
     np.testing.assert_array_equal(shown.reshape(values.shape), np.where(hidden, np.nan, values))
