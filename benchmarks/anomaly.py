@@ -27,7 +27,7 @@ NAB_LABELS = {
     "second anomaly": ("2014-01-27T14:20", "2014-01-29T13:30"),
     "failure": ("2014-02-07T14:55", "2014-02-09T14:05"),
 }
-LEAST_LEAD_S = DAY_S / 10  # as on the scorecard
+MIN_LEAD_S = DAY_S / 10  # as on the scorecard
 
 
 def rows_of(path, delimiter=","):
@@ -85,8 +85,8 @@ def ims(data):
     figure = ", ".join(f"{hour:.0f} h" for hour in first)
     met = 80 <= first[0] < min(first[1:])
     yield Row("IMS: bearings 1-4 first alert at", figure, "none before 80 h; 1 first", met)
-    stands = hours[-1] - hours[~runs[0][1]][-1]
-    yield Row("IMS: bearing 1 stands for the last", f"{stands:.0f} h", "48 h", stands >= 48)
+    in_alarm = hours[-1] - hours[~runs[0][1]][-1]
+    yield Row("IMS: bearing 1 in alarm for the last", f"{in_alarm:.0f} h", "48 h", in_alarm >= 48)
 
 
 def nab(data):
@@ -128,7 +128,7 @@ def simulated(seed, learn, flags):
     false = len(set(raises).difference(*map(during, faults)))
     months = plant.machines * plant.days / 30.44
     warned = [f for f in faults if f.failed and f.onset < f.end < end]
-    caught = sum(bool(during(fault, LEAST_LEAD_S)) for fault in warned)
+    caught = sum(bool(during(fault, MIN_LEAD_S)) for fault in warned)
     case, rate, share = f"Plant {seed}, learning for {learn}", false / months, caught / len(warned)
     figure = f"{rate:.3f} ({false} in {months:.0f})"
     yield Row(f"{case}: false alerts a machine-month", figure, "under 0.02", rate < 0.02)
