@@ -24,7 +24,7 @@ class Broker(Section, frozen=True):
     keepalive_s: Annotated[int, Meta(ge=1, le=65_535)] = 30
     session_expiry_s: Annotated[int, Meta(ge=0, lt=2**32)] = 7 * 86_400
     escape: str = ""  # more characters to percent-encode in topics, for a broker that forbids them
-    sticky: bool = False  # under `$share`, it sends all of one machine's readings to one gateway
+    sticky: bool = False  # under `$share`, the broker keeps each machine on one gateway
 
     def __post_init__(self) -> None:
         if not self.addresses:

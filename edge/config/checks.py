@@ -1,4 +1,4 @@
-"""`[sensors]` and `[[alerts.limits]]`."""
+"""`[sensors]` and `[[alerts.limits]]`: the sensor checks and the fixed limits."""
 
 import math
 from itertools import pairwise
@@ -6,8 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from edge.config.section import Section
-from edge.core.clock import Duration
+from edge.config.section import Section, duration
 
 Name = Annotated[str, Meta(min_length=1)]
 
@@ -29,7 +28,7 @@ class Sensors(Section, frozen=True):
     ranges: dict[str, Range] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _delay(self.delay)
+        duration("delay", self.delay)
 
 
 class Limit(Range, frozen=True, kw_only=True):
@@ -53,20 +52,13 @@ class Limit(Range, frozen=True, kw_only=True):
             raise ValueError(
                 f"deadband is {self.deadband:g}; give zero or more in the signal's unit{most}"
             )
-        _delay(self.delay)
+        duration("delay", self.delay)
 
 
 def delay_of(table: Sensors | Limit, name: str, wall: bool) -> float | None:
     """In clock units. Which clock runs is known only once the models are loaded."""
-    delay = _delay(table.delay)
+    delay = duration("delay", table.delay)
     return delay.on_clock(wall, f"{name}.delay", table.delay) if delay else None
-
-
-def _delay(given: str | float | None) -> Duration | None:
-    try:
-        return None if given is None else Duration.parse(given)
-    except ValueError as error:
-        raise ValueError(f"delay: {error}") from None
 
 
 def _require_rising(table: Range, *keys: str, or_equal: bool = False) -> None:

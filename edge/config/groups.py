@@ -1,12 +1,11 @@
-"""How machines are watched: said once at the top of the config, and again in each `[[groups]]`."""
+"""The keys that say how machines are watched, at the top level and in each `[[groups]]`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
-from edge.config.section import Section
-from edge.core.clock import Duration
+from edge.config.section import Section, duration
 from edge.core.run_condition import RunCondition
 
 
@@ -20,18 +19,14 @@ class WatchSettings(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for key in ("learn", "startup", "horizon"):
-            try:
-                given = getattr(self, key)
-                amount = 1 if given is None else Duration.parse(given).amount
-            except ValueError as error:
-                raise ValueError(f"{key}: {error}") from None
-            if not amount and key != "startup":
+            span = duration(key, given := getattr(self, key))
+            if span and not span.amount and key != "startup":
                 raise ValueError(f"{key} is {given}; it must be more than zero")
         if self.running is not None:
             RunCondition.parse(self.running)
 
 
 class GroupConfig(WatchSettings, frozen=True, kw_only=True):
-    """What a group leaves unset is as at the top, but for the model."""
+    """A key that a group leaves unset takes its top-level value, except for `model`."""
 
     machines: Annotated[str, Meta(min_length=1)]

@@ -14,7 +14,7 @@ from edge.core.errors import UserError
 
 
 def load_config(path: Path | None, broker: str | None = None, **flags: object) -> Config:
-    """The file, if there is one, under the flags that were given."""
+    """Reads the file, if there is one. Flags that are not None override its keys."""
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
     except OSError as error:

@@ -7,11 +7,20 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 from msgspec import Meta
 
+from edge.core.clock import Duration
+
 Positive = Annotated[int, Meta(gt=0)]
 
 
 def several(value: str | tuple[str, ...]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value
+
+
+def duration(key: str, given: str | float | None) -> Duration | None:
+    try:
+        return None if given is None else Duration.parse(given)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
 
 
 def zone_named(name: str) -> tzinfo:
@@ -22,4 +31,4 @@ def zone_named(name: str) -> tzinfo:
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of the config. Its fields are the TOML keys, and any other key is an error."""

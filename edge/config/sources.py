@@ -15,20 +15,11 @@ from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern, Template, parse_fi
 from edge.core.values import DEFAULT_GOOD, DecimalMark, GoodQualities
 
 T = TypeVar("T")
-Choices = str | tuple[str, ...]  # of several, the first that a message has
+Choices = str | tuple[str, ...]  # of several, the first that a message has is used
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 
-_JSON_ONLY: tuple[str, ...] = (
-    "each",
-    "time",
-    "values",
-    "value",
-    "quality",
-    "tag",
-    "timezone",
-    "heartbeat",
-)
-_JSON_ONLY += ("decimal",)
+FIELD_KEYS = ("machine", "time", "values", "signal", "value", "tag", "quality")
+_JSON_ONLY = "each time values value quality tag timezone heartbeat decimal".split()  # noqa: SIM905
 
 
 class SignalRule(Section, frozen=True):
@@ -88,7 +79,7 @@ class Source(Section, frozen=True):
             self._check_json()
         if self.machine and self.machine_name and not self.preset:
             raise ValueError(f"machine_name is {self.machine_name!r}, and machine is set; keep one")
-        for key in ("machine", "time", "values", "signal", "value", "tag", "quality"):
+        for key in FIELD_KEYS:
             for text, field in zip(self._choices(key), self.fields(key), strict=True):
                 if problem := self._problem(key, field):
                     raise ValueError(f"{key} is {text!r}; {problem}")
@@ -98,7 +89,7 @@ class Source(Section, frozen=True):
         return self.format == "sparkplug"
 
     @property
-    def narrow(self) -> bool:
+    def single_valued(self) -> bool:
         """Whether an item is one value, rather than a whole reading."""
         return bool(self.value or self.signal or "signal" in self._captures)
 
@@ -116,8 +107,8 @@ class Source(Section, frozen=True):
         return _parsed("tag_pattern", pattern, Pattern.of_tag) if pattern else None
 
     @property
-    def routes(self) -> list[Path]:
-        """The ways from a message to its items."""
+    def item_paths(self) -> list[Path]:
+        """The paths in `each`, from a message to its items."""
         return [_parsed("each", text, Path.parse) for text in several(self.each) or ["."]]
 
     @property
@@ -131,16 +122,16 @@ class Source(Section, frozen=True):
     def _choices(self, key: str) -> tuple[str, ...]:
         if key == "machine" and self.machine_name:
             return ()
-        usual = _USUAL.get(key, ())
+        default = _DEFAULT_FIELDS.get(key, ())
         if self.sparkplug and key in ("machine", "signal") and key not in self._captures:
-            usual = ("{device}", "{node}") if key == "machine" else ("{metric}",)
-        elif key in ("signal", "value", "values") and self.narrow == (key == "values"):
-            usual = ()
-        return several(getattr(self, key)) or usual
+            default = ("{device}", "{node}") if key == "machine" else ("{metric}",)
+        elif key in ("signal", "value", "values") and self.single_valued == (key == "values"):
+            default = ()
+        return several(getattr(self, key)) or default
 
     @property
     def _captures(self) -> set[str]:
-        keys = {loop.capture for route in self.routes for loop in route.loops if loop.capture}
+        keys = {loop.capture for path in self.item_paths for loop in path.loops if loop.capture}
         given = {"group", "node", "device", "metric"} if self.sparkplug else self.pattern.names
         return given | keys | (self.tags.names if self.tags else set())
 
@@ -157,12 +148,12 @@ class Source(Section, frozen=True):
             return "make it of {group}, {node}, {device}, {metric} or captures of tag_pattern"
         elif field.loops:
             return "only `each` may hold *; give the path from one of its items"
-        elif field.up > max(len(route.loops) for route in self.routes):
+        elif field.up > max(len(path.loops) for path in self.item_paths):
             return "each ^ steps out of one * or {capture} of `each`, and there are too few"
         return None
 
     def _check_json(self) -> None:
-        if self.values and self.narrow:
+        if self.values and self.single_valued:
             raise ValueError(
                 f"values is {self.values!r}, but signal or value is set, or {{signal}} captured; "
                 "use values for an object of signals, or signal and value for one at a time"
@@ -171,11 +162,11 @@ class Source(Section, frozen=True):
             raise ValueError(
                 f"tag is {self.tag or None!r} and tag_pattern {self.tag_pattern!r}; set both"
             )
-        if any(route.up for route in self.routes):
+        if any(path.up for path in self.item_paths):
             raise ValueError(f"each is {self.each!r}; it starts at the message, so drop the ^")
         if self.rebirth:
             raise ValueError('rebirth is true, which only preset = "sparkplug" can do; remove it')
-        if self.round_time is not None and not self.narrow and self.max_age is None:
+        if self.round_time is not None and not self.single_valued and self.max_age is None:
             raise ValueError(f"round_time is {self.round_time!r}; set max_age too, to join rows")
 
     def _check_sparkplug(self) -> None:
@@ -190,7 +181,7 @@ class Source(Section, frozen=True):
             )
 
 
-_USUAL: dict[str, tuple[str, ...]] = {
+_DEFAULT_FIELDS: dict[str, tuple[str, ...]] = {
     "machine": ("{machine}",),
     "signal": ("{signal}",),
     "time": ("time",),
@@ -200,7 +191,7 @@ _USUAL: dict[str, tuple[str, ...]] = {
 
 
 def with_preset(table: Any) -> Any:
-    """A source's own keys, over those of its preset."""
+    """The preset's keys, overridden by those that the source sets itself."""
     if not isinstance(table, dict) or "preset" not in table:
         return table
     if not isinstance(name := table["preset"], str) or name not in presets():

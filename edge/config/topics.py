@@ -1,4 +1,4 @@
-"""`[topics]`: what is heard and published where."""
+"""`[topics]`: the topics that the gateway subscribes and publishes to."""
 
 from edge.config.section import Section, several
 from edge.core import topics
@@ -36,7 +36,7 @@ class Topics(Section, frozen=True):
         return any(topics.overlap(getattr(self, key), topic) for key in _TOPIC_FIELDS)
 
     def own_within(self, heard: str) -> str | None:
-        """The key of a topic of our own, if the filter takes one in."""
+        """The key of one of the gateway's own topics that this filter also matches, if any."""
         ours = {key: topics.subscription(getattr(self, key)) for key in _TOPIC_FIELDS}
         return next((key for key in ours if topics.overlap(heard, ours[key])), None)
 

@@ -1,4 +1,4 @@
-"""The small languages of a mapping: patterns for topics and tags, and paths into JSON.
+"""Patterns for topics and tags, and paths into JSON. History files use the tag patterns too.
 
 A mistake raises ValueError, whose text follows "<key> is <value>; ".
 """
@@ -71,6 +71,8 @@ class Each:
 
 @dataclass(frozen=True, slots=True)
 class Path:
+    """Where a value is in a JSON document, such as `data.0` or `^timestamp`."""
+
     up: int  # how many enclosing items to step out of first
     steps: tuple[str | Each, ...]
 

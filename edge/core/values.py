@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from edge.core.arrays import Flags, Floats
+from edge.core.arrays import Flags, Floats, Ints
 
 DecimalMark = Literal["point", "comma"]
 # Flags, codes, ranges of codes, and words in any case. A word that ends in * is a prefix.
@@ -34,12 +34,12 @@ NUMBER_PATTERNS = {
 }
 AMBIGUOUS_COMMA = r"[-+]?[1-9]\d{0,2},\d{3}([eE][-+]?\d+)?"  # 1,234 fits both patterns
 
-GOOD_WORDS = ("good*", "ok", "valid", "normal", "gut", "bon", "bueno", "buono", "goed")
-OPC_CLASSIC_GOOD = (192, 255)
-DEFAULT_GOOD: GoodQualities = (True, OPC_CLASSIC_GOOD, *GOOD_WORDS)
+_GOOD_WORDS = ("good*", "ok", "valid", "normal", "gut", "bon", "bueno", "buono", "goed")
+_OPC_CLASSIC_GOOD = (192, 255)
+DEFAULT_GOOD: GoodQualities = (True, _OPC_CLASSIC_GOOD, *_GOOD_WORDS)
 # Not in the default, since 0 is good in OPC UA but bad in OPC Classic, and as a flag. The top two
 # bits of a status code mean bad and uncertain, and 1 to 0x3FF are not status codes.
-OPC_UA_GOOD: GoodQualities = (0, (0x400, 0x3FFF_FFFF), *GOOD_WORDS)
+_OPC_UA_GOOD: GoodQualities = (0, (0x400, 0x3FFF_FFFF), *_GOOD_WORDS)
 
 _NUMERIC_CHARACTERS = re.compile(f"[-+0-9.,eE{_GROUP_MARKS}{''.join(TO_ASCII)}]+")
 _ASCII_TABLE = str.maketrans(TO_ASCII)
@@ -96,8 +96,9 @@ def parse_numbers(cells: list[Any], decimal: DecimalMark | None = None) -> Float
 
 def is_good(quality: object, good: GoodQualities = DEFAULT_GOOD) -> bool:
     """Whether a value of this quality can be used: it has none, or one that is listed as good."""
-    text = "" if quality is None else str(quality).strip().casefold()
-    code = quality_code(text)
+    if quality is None or not (text := str(quality).strip().casefold()):
+        return True
+    code = _quality_code(text)
 
     def matches(entry: bool | float | str | tuple[float, float]) -> bool:
         if isinstance(entry, str):
@@ -105,10 +106,19 @@ def is_good(quality: object, good: GoodQualities = DEFAULT_GOOD) -> bool:
             return text.startswith(word[:-1]) if word.endswith("*") else text == word
         return entry[0] <= code <= entry[1] if isinstance(entry, tuple) else code == entry
 
-    return not text or any(map(matches, good))
+    return any(map(matches, good))
 
 
-def quality_code(text: str) -> float:
+def likely_good(qualities: Sequence[str], counts: Ints) -> GoodQualities:
+    """Whether 0 is good, judged from all of a column's distinct qualities and their counts."""
+    codes, (low, high) = np.array(list(map(_quality_code, qualities))), _OPC_CLASSIC_GOOD
+    classic = ((codes >= low) & (codes <= high)).any()
+    worded = any(quality.lower() in NUMBER_WORDS for quality in qualities)
+    mostly_ones = counts[codes == 1].sum() >= max(counts[codes == 0].sum(), 1)
+    return DEFAULT_GOOD if classic or worded or mostly_ones else _OPC_UA_GOOD
+
+
+def _quality_code(text: str) -> float:
     """A quality as a number, which may be written as 0xC0; NaN for a word such as Good."""
     return int(text, 16) if _HEXADECIMAL.fullmatch(text.lower()) else parse_number(text)
 

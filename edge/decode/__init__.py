@@ -1,1 +1,1 @@
-"""From MQTT messages to readings and events."""
+"""Decodes the JSON in MQTT messages into readings, single values, events and rejects. No I/O."""

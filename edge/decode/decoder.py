@@ -1,8 +1,13 @@
-"""Sorts a batch of messages into readings, events and rejects. A bad one costs no good one."""
+"""Sorts a batch of messages into readings, events and rejects.
 
+A bad message never costs a good one. Messages on a `[[sources]]` topic go to that source's mapping.
+"""
+
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from itertools import chain, compress, count, repeat
 from operator import is_
 from typing import Any, NamedTuple
@@ -16,22 +21,22 @@ from edge.core import topics
 from edge.core.clock import Clock
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
-from edge.decode.batch import Heard
 from edge.decode.json_parse import parse_document
-from edge.decode.mapping import Mapping
-from edge.decode.plain import Plain
-from edge.decode.rejects import Cause, Refused, Reject
-from edge.decode.schema_inference import for_readings, parse_flat
-from edge.decode.source_rules import Context
-from edge.decode.to_readings import Expected, Tabulator
-from edge.decode.typed_records import Fields, Parser, Record, Row
+from edge.decode.mapping import Mapping, TopicMatch
+from edge.decode.rejects import Cause, Reject, RejectError
+from edge.decode.schema_inference import parse_flat, plain_parser
+from edge.decode.source_rules import DecodeContext, NextStamp
+from edge.decode.to_readings import Tabulator
+from edge.decode.typed_records import AdaptiveParser, Fields, Row, TypedRecord
 from edge.mqtt.inbox import Withheld
 
 _MAX_REF_CHARS = 100
-_MAX_MAPPED_TOPICS = 200_000  # that are remembered; then they are matched anew
+_MAX_MAPPED_TOPICS = 200_000  # in the cache, which is emptied when full
 
 
-class Report(NamedTuple):
+class EventMessage(NamedTuple):
+    """A message on the events topic: its event, or else what is wrong with it."""
+
     machine: str
     ref: str | None  # the sender wants a receipt that quotes this
     event: Event | None
@@ -43,47 +48,45 @@ class Decoder:
         self,
         config: Config,
         clock: Clock,
-        expected: Expected,
+        expected: NextStamp,
         on_reject: Callable[[Reject], None],
         fallbacks: Counter[str],
     ) -> None:
         self._config, self._clock = config, clock
         self._on_reject, self._fallbacks = on_reject, fallbacks
-        self.context = Context(clock, config.limits, expected, on_reject, fallbacks)
-        self._tabulator = Tabulator(clock, config.limits.signals, expected, fallbacks)
+        self.context = DecodeContext(clock, config.limits, expected, on_reject, fallbacks)
+        self._tabulator = Tabulator(self.context)
         self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
-        self._mapped: dict[bytes, tuple[Mapping, Heard]] = {}
-        self._machines: dict[bytes, str] = {}  # by topic of readings
-        self._parser, self._plain = (
-            Parser(parse_flat, partial(for_readings, config.limits.signals)),
-            Plain(),
-        )
+        self._mapped: dict[bytes, tuple[Mapping, TopicMatch]] = {}
+        self._machines: dict[bytes, str] = {}  # a cache, by the topic of plain readings
+        self._parser = AdaptiveParser(parse_flat, partial(plain_parser, config.limits.signals))
+        self._plain = PlainBatch()
 
     def decode(
-        self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
-    ) -> tuple[Iterator[Readings | Arrivals], list[Report]]:
+        self, topic_names: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
+    ) -> tuple[Iterator[Readings | Arrivals], list[EventMessage]]:
         if self._mappings:
-            heard_on, payloads = self._pass_to_sources(heard_on, payloads)
-        self._plain = plain = Plain(heard_on, payloads)
+            topic_names, payloads = self._pass_to_sources(topic_names, payloads)
+        self._plain = plain = PlainBatch(topic_names, payloads)
         machines, rows = plain.machines, plain.rows
-        reports: list[Report] = []
-        known: list[Any] = list(map(self._machines.get, heard_on))
+        reports: list[EventMessage] = []
+        known: list[Any] = list(map(self._machines.get, topic_names))
         parsed, failed = self._parser.parse(payloads)
         # No Python runs for a message that is one flat object, on a topic heard before.
         done = 0
         for place in sorted(
-            {*failed, *_places(None, known), *_places(list, list(map(type, parsed)))}
+            {*failed, *_indices_of(None, known), *_indices_of(list, list(map(type, parsed)))}
         ):
             machines += known[done:place]
             rows += parsed[done:place]
-            topic, payload, start, done = heard_on[place], payloads[place], len(rows), place + 1
+            topic, payload, start, done = topic_names[place], payloads[place], len(rows), place + 1
             if (found := parsed[place]) and (machine := self._machines.get(topic)):
                 rows += found if type(found) is list else [found]
                 machines += [machine] * (len(rows) - start)
             else:
                 try:
-                    self._examine(topic, payload, machines, rows, reports)
-                except Refused as refused:
+                    self._decode_one(topic, payload, machines, rows, reports)
+                except RejectError as refused:
                     shown = payload if isinstance(payload, bytes) else b""
                     self._on_reject(Reject.of(topic, shown, refused.cause, refused.detail))
             plain.sizes[place] = len(rows) - start
@@ -93,58 +96,59 @@ class Decoder:
         return chain(tables, *(m.decode(now) for m in self._mappings if m.payloads)), reports
 
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
-        """Reports one item of a message, which has been parsed already."""
+        """Rejects one item of the latest batch, after its message has been parsed."""
         if cause is Cause.BAD_EVENT:
             topic = topics.fill(self._config.topics.events, machine=machine).encode()
         elif (message := self._plain.message(machine, fields)) is None:
-            topic = self.context.origins.get(machine, b"")
+            topic = self.context.last_topics.get(machine, b"")
         else:
             topic = self._plain.topics[message]
-            if isinstance(fields, Record):
+            if isinstance(fields, TypedRecord):
                 fields = self._plain.as_sent(fields)
         self._on_reject(Reject.of(topic, msgspec.json.encode(fields), cause, detail))
 
-    def _examine(
+    def _decode_one(
         self,
         topic: bytes,
         payload: bytes | Withheld,
         machines: list[str],
         rows: list[Row],
-        reports: list[Report],
+        reports: list[EventMessage],
     ) -> None:
+        """The slow path: a new topic, an event, or a payload that is not flat, strict JSON."""
         if payload is Withheld.RETAINED:
             self._fallbacks["retained"] += 1
             return
         if payload is Withheld.TOO_LARGE:
-            raise Refused.too_large(self._config.limits.payload_bytes)
+            raise RejectError.too_large(self._config.limits.payload_bytes)
         machine, is_event = self._route(topic)
         for item in parse_document(payload):
             if not isinstance(item, dict):
                 detail = "expected an object, or an array of objects"
                 self._on_reject(Reject.of(topic, payload, Cause.NOT_AN_OBJECT, detail))
             elif is_event:
-                reports.append(self._report(machine, item))
+                reports.append(self._parse_event(machine, item))
             else:
                 machines.append(machine)
                 rows.append(item)
 
     def _pass_to_sources(
-        self, heard_on: Sequence[bytes], payloads: Sequence[bytes | Withheld]
+        self, topic_names: Sequence[bytes], payloads: Sequence[bytes | Withheld]
     ) -> tuple[list[bytes], list[bytes | Withheld]]:
-        """Returns the messages that no source takes."""
+        """Queues each message with the mapping that its topic fits, and returns the others."""
         left: tuple[list[bytes], list[bytes | Withheld]] = [], []
         mapped, plain = self._mapped, self._machines
-        for topic, payload in zip(heard_on, payloads, strict=True):
+        for topic, payload in zip(topic_names, payloads, strict=True):
             route = mapped.get(topic) or (topic not in plain and self._source_of(topic))
             if route and type(payload) is bytes:
-                route[0].heard.append(route[1])
+                route[0].topics.append(route[1])
                 route[0].payloads.append(payload)
             else:
                 left[0].append(topic)
                 left[1].append(payload)
         return left
 
-    def _source_of(self, topic: bytes) -> tuple[Mapping, Heard] | None:
+    def _source_of(self, topic: bytes) -> tuple[Mapping, TopicMatch] | None:
         for mapping in self._mappings:
             captures = mapping.pattern.match(topic.decode(errors="replace"))
             if captures is not None:
@@ -154,13 +158,13 @@ class Decoder:
                 return self._mapped.setdefault(topic, (mapping, heard))
         return None
 
-    def _report(self, machine: str, fields: Fields) -> Report:
+    def _parse_event(self, machine: str, fields: Fields) -> EventMessage:
         ref = None if fields.get("ref") is None else str(fields["ref"])[:_MAX_REF_CHARS]
         try:
-            return Report(machine, ref, parse_event(machine, fields, self._clock))
+            return EventMessage(machine, ref, parse_event(machine, fields, self._clock))
         except ValueError as error:
             self.refuse(machine, fields, Cause.BAD_EVENT, str(error))
-            return Report(machine, ref, None, str(error))
+            return EventMessage(machine, ref, None, str(error))
 
     def _route(self, topic: bytes) -> tuple[str, bool]:
         if machine := self._machines.get(topic):
@@ -170,20 +174,59 @@ class Decoder:
             try:
                 machine = topics.machine_in(pattern, topic.decode())
             except UnicodeDecodeError:
-                raise Refused(Cause.BAD_TOPIC, "the machine id is not UTF-8") from None
+                raise RejectError(Cause.BAD_TOPIC, "the machine id is not UTF-8") from None
             if machine is None:
                 continue
             if not 0 < len(machine) <= topics.MAX_ID_CHARS:
                 detail = f"a machine id has 1 to {topics.MAX_ID_CHARS} characters"
-                raise Refused(Cause.BAD_TOPIC, detail)
+                raise RejectError(Cause.BAD_TOPIC, detail)
             is_event = pattern == patterns.events
             if not is_event and len(topic) < 4 * topics.MAX_ID_CHARS:
                 if len(self._machines) >= 2 * self._config.limits.machines:
                     self._machines.clear()
                 self._machines[topic] = machine
             return machine, is_event
-        raise Refused(Cause.BAD_TOPIC, "it fits no configured topic")
+        raise RejectError(Cause.BAD_TOPIC, "it fits no configured topic")
 
 
-def _places(odd: object, column: list[Any]) -> Iterable[int]:
+def _indices_of(odd: object, column: list[Any]) -> Iterable[int]:
     return compress(count(), map(is_, column, repeat(odd))) if odd in set(column) else ()
+
+
+@dataclass
+class PlainBatch:
+    """A batch's plain readings. Which message a row came in is worked out only for a reject."""
+
+    topics: Sequence[bytes] = ()
+    payloads: Sequence[bytes | Withheld] = ()
+    machines: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    sizes: dict[int, int] = field(default_factory=dict)  # rows by message, if not surely one
+
+    def __post_init__(self) -> None:
+        payloads = self.payloads
+        self._reparsed = cache(lambda message: parse_flat(payloads[message]))
+
+    def message(self, machine: str, row: object) -> int | None:
+        """The index of the message that held this row, or else of the machine's last."""
+        place = self._place_of_row.get(id(row), self._last_of_machine.get(machine))
+        return None if place is None else self._messages[place]
+
+    def as_sent(self, record: TypedRecord) -> Any:
+        """Parses the row again, since a record loses the order of its fields and their nulls."""
+        place = self._place_of_row[id(record)]
+        message = self._messages[place]
+        sent = self._reparsed(message)
+        return sent[place - bisect_left(self._messages, message)] if type(sent) is list else sent
+
+    @cached_property
+    def _messages(self) -> list[int]:
+        return [n for n in range(len(self.topics)) for _ in range(self.sizes.get(n, 1))]
+
+    @cached_property
+    def _place_of_row(self) -> dict[int, int]:
+        return {id(row): place for place, row in enumerate(self.rows)}
+
+    @cached_property
+    def _last_of_machine(self) -> dict[str, int]:
+        return {machine: place for place, machine in enumerate(self.machines)}

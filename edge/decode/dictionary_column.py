@@ -1,4 +1,4 @@
-"""A column of decoded cells, in which items share the cells that they have in common."""
+"""A dictionary-encoded column: a list of cells, and each item's index into it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ from edge.core.arrays import Flags, Ints
 
 
 class Column(NamedTuple):
-    """Item i has `cells[at[i]]`, so what many items share is worked on once."""
+    """Item i has `cells[at[i]]`, so a cell that many items share is processed once."""
 
     cells: list[Any]
     at: Ints
@@ -25,7 +25,7 @@ class Column(NamedTuple):
 
     @classmethod
     def numbered(cls, cells: Iterable[Any]) -> "Column":
-        """With each distinct cell once."""
+        """Encodes the cells, storing each distinct one once."""
         number: dict[Any, int] = defaultdict(count().__next__)
         given = tuple(cells)
         # Both are markedly quicker than `np.fromiter` over a `map`. One key gives no tuple.

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.core.arrays import Ints
 from edge.core.patterns import MAX_NAME_CHARS
-from edge.decode.rejects import Cause, Refused
+from edge.decode.rejects import Cause, RejectError
 
 MAX_DEPTH = 32
 
@@ -33,9 +33,9 @@ def parse_document(payload: bytes) -> list[Any]:
     except RecursionError:
         too_deep = True
     except (msgspec.DecodeError, ValueError) as error:
-        raise Refused(Cause.NOT_JSON, str(error)) from None
+        raise RejectError(Cause.NOT_JSON, str(error)) from None
     if too_deep:
-        raise Refused(Cause.TOO_DEEP, f"nested more than {MAX_DEPTH} deep")
+        raise RejectError(Cause.TOO_DEEP, f"nested more than {MAX_DEPTH} deep")
     return document if isinstance(document, list) and document else [document]
 
 
@@ -44,7 +44,7 @@ def parse_each(
     payloads: Sequence[Any],
     errors: tuple[type[Exception], ...] = _UNREADABLE,
 ) -> tuple[list[Any], list[int]]:
-    """Each payload parsed, or None; and the places of those that failed. Only they run Python."""
+    """Each payload parsed, or None; and the indices of the failures. Only those run Python."""
     parsed: list[Any] = []
     failed, rest = [], map(parse, payloads)
     while len(parsed) < len(payloads):
@@ -59,13 +59,13 @@ def parse_each(
 def parse_batch(
     payloads: list[bytes],
     bare: bool,
-    refuse: Callable[[int, Refused], None],
+    refuse: Callable[[int, RejectError], None],
     parse: Callable[[list[bytes]], tuple[list[Any], list[int]]] | None = None,
 ) -> tuple[list[Any], Ints]:
-    """The documents in these payloads, and the place of each one's payload.
+    """The documents in these payloads, and the index of each one's payload.
 
     With `bare`, a payload is one value, and need not be JSON: `+5`, `.5` and `unavailable` pass.
-    `parse` is a quicker way, which may skip what is not wanted without checking its encoding.
+    `parse` is a faster parser, which may skip unwanted fields without checking their encoding.
     """
     text = b"".join(payloads)
     if parse and _is_utf8(text):
@@ -83,7 +83,7 @@ def parse_batch(
         else:
             try:
                 found = [payload.decode(errors="replace")] if bare else parse_document(payload)
-            except Refused as refused:
+            except RejectError as refused:
                 refuse(place, refused)
                 continue
         documents += found
@@ -107,7 +107,7 @@ def _is_utf8(text: bytes) -> bool:
 
 
 def _maybe_deep(payloads: list[bytes], text: bytes) -> list[int]:
-    """Their places. Each test is dearer than the one before, and sees only what that left open."""
+    """The indices of payloads that may nest too deep. Cheap tests rule most of them out first."""
     # "[" and "{" differ in one bit.
     openers = np.flatnonzero(np.frombuffer(text, np.uint8) | 32 == ord("{"))
     ends = np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)))

@@ -13,7 +13,7 @@ import numpy as np
 from edge.core.arrays import Ints
 from edge.core.patterns import Each, Path, Template
 from edge.decode.dictionary_column import Column
-from edge.decode.typed_records import Record
+from edge.decode.typed_records import TypedRecord
 
 NESTED = "{...}"  # stands in for an object or array where a single value was wanted
 
@@ -29,9 +29,10 @@ class Items:
         self._outer: tuple[Items, Ints] | None = None
         self._found: dict[tuple[Any, ...], tuple[list[Any], set[type]]] = {}
 
-    def each(self, route: Path) -> "Items":
+    def each(self, item_path: Path) -> "Items":
+        """The items that a source's `each` path leads to from these."""
         items, keys = self, list[str]()
-        for step in route.steps:
+        for step in item_path.steps:
             if isinstance(step, Each):
                 items, keys = items._through(items._follow(tuple(keys))[0], step.capture), []
             else:
@@ -42,7 +43,7 @@ class Items:
         return items
 
     def field(self, choices: Sequence[Path | Template], objects: bool = False) -> Column:
-        """Each item's first choice that is there: a single value, or an object. Else None."""
+        """Each item's first choice that is present: a scalar, or with `objects` a dict."""
         wanted = _OBJECTS if objects else _SCALARS
         found, lacking = Column.constant(None, len(self.nodes)), np.ones(len(self.nodes), bool)
         for choice in choices:
@@ -65,7 +66,7 @@ class Items:
         return found
 
     def labels(self, choices: Sequence[Path | Template]) -> Column:
-        """`field`, for values that many items share, with each distinct one once."""
+        """As `field`, but stores each distinct value once: for ids, names and stamps."""
         match choices:
             case [Path(up=0, steps=(str(key),)), *others]:
                 with suppress(TypeError):  # the usual case needs no look at each cell's type
@@ -105,7 +106,7 @@ class Items:
         kinds = self._follow(())[1]
         if kinds == _OBJECTS:
             return key not in self.nodes[0] and key not in self._keys
-        return all(issubclass(kind, Record) and key not in kind.places for kind in kinds)
+        return all(issubclass(kind, TypedRecord) and key not in kind.places for kind in kinds)
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -135,7 +136,7 @@ def _values(node: Any) -> Any:
 def _members(nodes: list[Any], kinds: set[type], key: str) -> list[Any]:
     if kinds == _OBJECTS:
         return list(map(dict.get, nodes, repeat(key)))
-    record = next((kind for kind in kinds if issubclass(kind, Record)), None)
+    record = next((kind for kind in kinds if issubclass(kind, TypedRecord)), None)
     if not record:
         return [_member(node, key) for node in nodes]
     if key not in record.places:

@@ -1,8 +1,8 @@
 """Decodes one source's JSON by its mapping, into whole readings or into single values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from operator import methodcaller
 
@@ -10,64 +10,103 @@ import numpy as np
 
 from edge.assemble.buffer import Arrivals
 from edge.config.section import zone_named
-from edge.config.sources import Source
+from edge.config.sources import FIELD_KEYS, Source
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.patterns import MAX_NAME_CHARS, Path
+from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern
 from edge.core.readings import Readings
 from edge.core.values import parse_number, parse_numbers
-from edge.decode.batch import Batch, Heard
 from edge.decode.dictionary_column import Column
 from edge.decode.json_parse import flatten, parse_batch, parse_strictly
 from edge.decode.json_path import Items
-from edge.decode.rejects import Cause, Refused
-from edge.decode.schema_inference import for_items
-from edge.decode.source_rules import Context, Rules
-from edge.decode.tags import Tags
-from edge.decode.to_readings import TIME, Tabulator
-from edge.decode.typed_records import Fields, Parser, Row
+from edge.decode.rejects import Cause, Reject, RejectError
+from edge.decode.schema_inference import items_parser
+from edge.decode.source_rules import TIME, DecodeContext, SourceRules
+from edge.decode.to_readings import Tabulator
+from edge.decode.typed_records import AdaptiveParser, Fields, Row
 
-_DOCUMENT = ""  # carried along like a capture, under a name that none can have
-_FIELDS = ("machine", "time", "values", "signal", "value", "tag", "quality")
+TopicMatch = tuple[bytes, dict[str, str]]  # a topic, and what the source's pattern captured of it
+Detail = str | Callable[[int], str]  # of a reject: text, or a function of the item's index
+_MAX_TAGS = 100_000  # in the cache, which is emptied when full
+_DOCUMENT = ""  # each item's document travels as a capture, under a name that no user's can have
+
+
+class SourceBatch:
+    """One source's messages. Each is rejected at most once, however many of its items are bad."""
+
+    def __init__(
+        self, topics: list[TopicMatch], payloads: list[bytes], on_reject: Callable[[Reject], None]
+    ) -> None:
+        self.topics, self.payloads, self._on_reject = topics, payloads, on_reject
+        self._refused: set[int] = set()
+        self.contains_null = cache(lambda message: b"null" in payloads[message])
+
+    def refuse(self, message: int, why: RejectError) -> None:
+        if message not in self._refused:
+            self._refused.add(message)
+            topic, payload = self.topics[message][0], self.payloads[message]
+            self._on_reject(Reject.of(topic, payload, why.cause, why.detail))
+
+    def require(
+        self, items: Items, wanted: Flags, fit: Flags, cause: Cause, detail: Detail
+    ) -> Flags:
+        """Returns the wanted items that fit, and rejects the messages of those that do not."""
+        faulty: Ints = np.flatnonzero(wanted & ~fit)
+        if len(faulty):
+            for item in faulty[np.unique(items.message[faulty], return_index=True)[1]].tolist():
+                text = detail(item) if callable(detail) else detail
+                self.refuse(int(items.message[item]), RejectError(cause, text))
+        return wanted & fit
+
+
+class _TagCache(dict[object, dict[str, str]]):
+    """A cache of the pattern's captures by tag. A tag that does not fit has none."""
+
+    def __init__(self, pattern: Pattern | None) -> None:
+        self._pattern = pattern
+
+    def __missing__(self, tag: object) -> dict[str, str]:
+        if len(self) >= _MAX_TAGS:
+            self.clear()
+        parts = self._pattern.match(tag) if self._pattern else None
+        return self.setdefault(tag, parts) if parts else {}
 
 
 class Mapping:
-    def __init__(self, source: Source, context: Context) -> None:
+    """The decoder for one `[[sources]]` table in JSON. It works a column at a time."""
+
+    def __init__(self, source: Source, context: DecodeContext) -> None:
         zone = zone_named(source.timezone) if source.timezone else context.clock.zone
         self._context = context = replace(context, clock=replace(context.clock, zone=zone))
-        self._source, self._rules = source, Rules(source, context)
-        self.pattern, self._routes, self._narrow = source.pattern, source.routes, source.narrow
-        self._fields = fields = {key: source.fields(key) for key in _FIELDS}
-        self._tags = Tags(source, self._rules)
-        self._bare = fields["value"] == self._routes == [Path(0, ())]
-        # Where the signals are the item itself, these keys of it are something else.
+        self._source, self._rules = source, SourceRules(source, context)
+        self.pattern, self._item_paths = source.pattern, source.item_paths
+        self._single_valued = source.single_valued
+        self._fields = fields = {key: source.fields(key) for key in FIELD_KEYS}
+        self._tag_pattern = source.tags
+        self._split_tag = _TagCache(self._tag_pattern).__getitem__
+        self._bare = fields["value"] == self._item_paths == [Path(0, ())]
+        # Where an item's own keys are its signals, those with another role must be left out.
         roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
         paths = (f.steps for f in roles if isinstance(f, Path) and not f.up)
         self._roles = {".".join(map(str, steps)) for steps in paths}
-        design = partial(for_items, self._routes[0], tuple(chain(*fields.values())))
-        self._parse = Parser(parse_strictly, design).parse if self._narrow else None
-        self._tabulator = Tabulator(
-            context.clock,
-            context.limits.signals,
-            context.expected,
-            context.fallbacks,
-            source.decimal,
-        )
-        self.heard: list[Heard] = []  # the decoder adds a batch's messages to these two
+        infer = partial(items_parser, self._item_paths[0], tuple(chain(*fields.values())))
+        self._parse = AdaptiveParser(parse_strictly, infer).parse if self._single_valued else None
+        self._tabulator = Tabulator(context, source.decimal)
+        self.topics: list[TopicMatch] = []  # the decoder adds a batch's messages to these two
         self.payloads: list[bytes] = []
 
     def decode(self, now: float) -> Iterator[Readings | Arrivals]:
-        batch = Batch(self.heard, self.payloads, self._context.on_reject)
-        self.heard, self.payloads = [], []
+        batch = SourceBatch(self.topics, self.payloads, self._context.on_reject)
+        self.topics, self.payloads = [], []
         nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse, self._parse)
-        captured = [batch.heard[at][1] for at in message.tolist()] if self.pattern.names else []
+        captured = [batch.topics[at][1] for at in message.tolist()] if self.pattern.names else []
         captures = {
             name: Column.numbered(map(methodcaller("get", name), captured))
             for name in self.pattern.names
         }
         captures[_DOCUMENT], left = Column.of(nodes), np.arange(len(nodes))
-        for route in self._routes:
+        for item_path in self._item_paths:
             taken = {name: column.take(left) for name, column in captures.items()}
-            items = Items(taken[_DOCUMENT].tolist(), message[left], taken).each(route)
+            items = Items(taken[_DOCUMENT].tolist(), message[left], taken).each(item_path)
             if items.nodes:
                 yield from self._decode_items(items, batch, now)
             left = left[~np.isin(left, items.captures[_DOCUMENT].at)]
@@ -76,13 +115,13 @@ class Mapping:
         beat, text = (self._source.heartbeat or "").encode(), self._source.each
         for place in np.unique(message[left]).tolist():
             if not (beat and beat in batch.payloads[place]):
-                batch.refuse(place, Refused(Cause.NO_SIGNALS, f"nothing is at each = {text!r}"))
+                batch.refuse(place, RejectError(Cause.NO_SIGNALS, f"nothing is at each = {text!r}"))
 
     def _decode_items(
-        self, items: Items, batch: Batch, now: float
+        self, items: Items, batch: SourceBatch, now: float
     ) -> Iterator[Readings | Arrivals]:
         rules, fields = self._rules, self._fields
-        wanted = self._tags.split(items, batch)
+        wanted = self._split_tags(items, batch)
         machine = items.labels(fields["machine"]).map(rules.machine)
         where = self._source.machine or "{machine}"
         detail = f"no id of 1 to {MAX_NAME_CHARS} characters is at machine = {where!r}"
@@ -92,18 +131,38 @@ class Mapping:
         heard = machine.take(wanted)
         last = np.full(len(heard.cells), -1)
         last[heard.at] = items.message[wanted]
-        origins = zip(heard.cells, last.tolist(), strict=True)
-        self._context.origins.note((name, batch.heard[at][0]) for name, at in origins if at >= 0)
-        if self._narrow:
+        last_topics = zip(heard.cells, last.tolist(), strict=True)
+        self._context.last_topics.remember(
+            (name, batch.topics[at][0]) for name, at in last_topics if at >= 0
+        )
+        if self._single_valued:
             yield self._single_values(items, batch, machine, wanted, good, now)
         elif self._source.max_age is not None:
-            yield self._parts_of_rows(items, batch, machine, wanted, good, now)
+            yield self._partial_readings(items, batch, machine, wanted, good, now)
         else:
             yield from map(
                 rules.readings, self._readings(items, batch, machine, wanted & good, now)
             )
 
-    def _objects(self, items: Items, batch: Batch, wanted: Flags) -> tuple[list[Fields], Flags]:
+    def _split_tags(self, items: Items, batch: SourceBatch) -> Flags:
+        """Adds the tag pattern's captures to the items. Marks those that fit, unless ignored."""
+        if not self._tag_pattern:
+            return np.ones(len(items.nodes), bool)
+        tag = items.labels(self._fields["tag"])
+        parts = tag.map(self._split_tag)
+        for name in self._tag_pattern.names:
+            items.captures[name] = parts.map(methodcaller("get", name))
+
+        def detail(item: int) -> str:
+            text = tag.cells[tag.at[item]]
+            return f"the tag {text!r:.80} does not fit {self._source.tag_pattern}"
+
+        wanted = self._rules.keeps(tag)
+        return batch.require(items, wanted, parts.map(bool).array(bool), Cause.BAD_TAG, detail)
+
+    def _objects(
+        self, items: Items, batch: SourceBatch, wanted: Flags
+    ) -> tuple[list[Fields], Flags]:
         """A flat copy of each wanted item's signals, and the items that have such an object."""
         found = items.field(self._fields["values"], objects=True)
         present = found.map(lambda cell: cell is not None).array(bool)
@@ -122,7 +181,7 @@ class Mapping:
         return flat, wanted
 
     def _readings(
-        self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
+        self, items: Items, batch: SourceBatch, machine: Column, wanted: Flags, now: float
     ) -> Iterator[Readings]:
         rows, wanted = self._objects(items, batch, wanted)
         for row, stamp in zip(rows, self._stamps(items).take(wanted).tolist(), strict=True):
@@ -132,7 +191,7 @@ class Mapping:
         def refuse(_: str, row: Row, cause: Cause, detail: str) -> None:
             if not message:
                 message.update(zip(map(id, rows), items.message[wanted].tolist(), strict=True))
-            batch.refuse(message[id(row)], Refused(cause, detail))
+            batch.refuse(message[id(row)], RejectError(cause, detail))
 
         return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, now, refuse)
 
@@ -141,9 +200,9 @@ class Mapping:
         return given.map(lambda cell: parse_number(cell) if type(cell) is int else cell)
 
     def _times(
-        self, items: Items, batch: Batch, machine: Column, wanted: Flags, now: float
+        self, items: Items, batch: SourceBatch, machine: Column, wanted: Flags, now: float
     ) -> tuple[Floats, Flags]:
-        """Each item's time, NaN for its arrival; and the wanted ones whose stamp is no mistake."""
+        """Each item's time, NaN if it has no stamp; and `wanted`, less unreadable stamps."""
         clock, given = self._context.clock, self._stamps(items)
         time = self._tabulator.stamps(given, machine, now)
         unstamped = given.map(lambda cell: cell is None).array(bool) & clock.wall
@@ -154,10 +213,16 @@ class Mapping:
         timely = unstamped | ~np.isnan(time)
         return time, batch.require(items, wanted, timely, Cause.BAD_TIME, complaint)
 
-    def _parts_of_rows(
-        self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
+    def _partial_readings(
+        self,
+        items: Items,
+        batch: SourceBatch,
+        machine: Column,
+        wanted: Flags,
+        good: Flags,
+        now: float,
     ) -> Arrivals:
-        """Readings as single values. A signal that is named with no good number ends its hold."""
+        """Splits readings into single values to be joined. A bad value ends its signal's hold."""
         rules = self._rules
         time, wanted = self._times(items, batch, machine, wanted, now)
         rows, wanted = self._objects(items, batch, wanted)
@@ -166,16 +231,22 @@ class Mapping:
         cells = list(chain.from_iterable(map(dict.values, rows)))
         value: Floats = np.where(good[item], parse_numbers(cells, self._source.decimal), np.nan)
         named = signal.array(bool)
-        telling = ~good
-        telling[item[named & np.isfinite(value)]] = True
-        batch.require(items, wanted, telling, Cause.NO_SIGNALS, "no field is a number")
+        informative = ~good
+        informative[item[named & np.isfinite(value)]] = True
+        batch.require(items, wanted, informative, Cause.NO_SIGNALS, "no field is a number")
         self._context.fallbacks["no_stamp"] += int((wanted & np.isnan(time)).sum())
         kept = named & rules.keeps(signal)
         item = item[kept]
         return rules.arrivals(machine.take(item), time[item], signal.take(kept), value[kept])
 
     def _single_values(
-        self, items: Items, batch: Batch, machine: Column, wanted: Flags, good: Flags, now: float
+        self,
+        items: Items,
+        batch: SourceBatch,
+        machine: Column,
+        wanted: Flags,
+        good: Flags,
+        now: float,
     ) -> Arrivals:
         rules, source = self._rules, self._source
         signal = items.labels(self._fields["signal"]).map(rules.signal)
@@ -187,15 +258,16 @@ class Mapping:
 
         found = items.field(self._fields["value"])
         value: Floats = np.where(good, parse_numbers(found.cells, source.decimal)[found.at], np.nan)
-        telling = np.isfinite(value) | ~good
-        for item in np.flatnonzero(~telling).tolist():  # null is a way to say "missing"
+        informative = np.isfinite(value) | ~good
+        for item in np.flatnonzero(~informative).tolist():  # null is a way to say "missing"
             absent = found.cells[found.at[item]] is None
-            telling[item] = absent and batch.says_null(int(items.message[item]))
-        telling = np.bincount(items.message, wanted & telling)[items.message] > 0
+            informative[item] = absent and batch.contains_null(int(items.message[item]))
+        informative = np.bincount(items.message, wanted & informative)[items.message] > 0
         detail = f"no number is at value = {source.value or '.'!r}"
-        # Text in place of a number ends the signal's hold, unless it is no reading at all.
+        # Text in place of a number is rejected, but still ends the signal's hold if it has a
+        # stamp or is the whole payload. Anything else may not have been a reading at all.
         stamped = wanted & (~unstamped | self._bare)
-        wanted = batch.require(items, wanted, telling, Cause.NO_SIGNALS, detail) | stamped
+        wanted = batch.require(items, wanted, informative, Cause.NO_SIGNALS, detail) | stamped
         self._context.fallbacks["no_stamp"] += int((wanted & unstamped).sum())
         return rules.arrivals(
             machine.take(wanted), time[wanted], signal.take(wanted), value[wanted]

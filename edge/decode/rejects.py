@@ -1,15 +1,15 @@
-"""Why a message was refused."""
+"""Why a message was rejected, and what is published about it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 _EXCERPT = 200
-_MAX_ORIGINS = 100_000  # that are remembered; then they are noted anew
+_MAX_MACHINES = 100_000  # in the cache, which is emptied when full
 
 
 class Cause(StrEnum):
-    """A closed set: these are metric labels, and no sender may mint a series."""
+    """A closed set: these are metric labels, so a sender cannot create new series."""
 
     BAD_TOPIC = "bad_topic"
     TOO_LARGE = "too_large"
@@ -28,12 +28,12 @@ class Cause(StrEnum):
     UNKNOWN_METRIC = "unknown_metric"
 
 
-class Refused(Exception):
+class RejectError(Exception):
     def __init__(self, cause: Cause, detail: str) -> None:
         self.cause, self.detail = cause, detail
 
     @classmethod
-    def too_large(cls, limit: int) -> "Refused":
+    def too_large(cls, limit: int) -> "RejectError":
         return cls(Cause.TOO_LARGE, f"over limits.payload_bytes ({limit})")
 
 
@@ -46,16 +46,14 @@ class Reject:
 
     @classmethod
     def of(cls, topic: bytes, payload: bytes, cause: Cause, detail: str) -> "Reject":
-        topic_text, excerpt = (
-            text[:_EXCERPT].decode(errors="replace") for text in (topic, payload)
-        )
-        return cls(topic_text, cause, detail, excerpt)
+        topic_text = topic[:_EXCERPT].decode(errors="replace")
+        return cls(topic_text, cause, detail, payload[:_EXCERPT].decode(errors="replace"))
 
 
-class Origins(dict[str, bytes]):
-    """The topic that each machine was heard on, for what is refused after decoding."""
+class LastTopics(dict[str, bytes]):
+    """Each machine's latest topic, to name in a reject that arises after decoding."""
 
-    def note(self, origins: Iterable[tuple[str, bytes]]) -> None:
-        if len(self) >= _MAX_ORIGINS:
+    def remember(self, last_topics: Iterable[tuple[str, bytes]]) -> None:
+        if len(self) >= _MAX_MACHINES:
             self.clear()
-        self.update(origins)
+        self.update(last_topics)

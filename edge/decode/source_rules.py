@@ -1,10 +1,10 @@
-"""A source's rules for names and numbers, which are the same whatever its payloads look like."""
+"""Applies a source's renames, scales, ranges and `ignore`, to JSON and Sparkplug alike."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -20,26 +20,29 @@ from edge.core.topics import MAX_ID_CHARS
 from edge.core.values import is_good
 from edge.decode.dictionary_column import Column
 from edge.decode.json_path import NESTED
-from edge.decode.rejects import Origins, Reject
-from edge.decode.to_readings import TIME, Expected
+from edge.decode.rejects import LastTopics, Reject
 
-_AS_IT_IS = SignalRule()
+TIME = "time"  # the stamp's key in a plain payload, which no signal may be called
+_NO_CONVERSION = SignalRule()
+
+# The stamp that a machine should send next, given its last one if that is still in the batch.
+NextStamp = Callable[[str, float | None], float]
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
-    """What every decoder is given."""
+class DecodeContext:
+    """What the plain decoder, the mappings and the Sparkplug hosts share."""
 
     clock: Clock
     limits: LimitsConfig
-    expected: Expected
+    expected: NextStamp
     on_reject: Callable[[Reject], None]
     fallbacks: Counter[str]
-    origins: Origins = field(default_factory=Origins)
+    last_topics: LastTopics = field(default_factory=LastTopics)
 
 
-class Rules:
-    def __init__(self, source: Source, context: Context) -> None:
+class SourceRules:
+    def __init__(self, source: Source, context: DecodeContext) -> None:
         self._source, self._fallbacks = source, context.fallbacks
         self._ignores = lru_cache(maxsize=65_536)(self._matches_ignore)
         spans = {
@@ -47,10 +50,11 @@ class Rules:
             for key, span in source.durations.items()
         }
         self.max_age = spans.get("max_age", np.inf if source.sparkplug else np.nan)
+        self.is_good = partial(is_good, good=source.good)
         self._step = spans.get("round_time")
 
     def machine(self, given: object) -> str | None:
-        """None if it is no machine id."""
+        """The machine's id after any renaming, or None if this cannot be one."""
         if self._source.machine_name or given is None or given == NESTED:
             return self._source.machine_name
         text = f"{given:.15g}" if isinstance(given, float) else str(given)
@@ -66,13 +70,10 @@ class Rules:
 
     @staticmethod
     def signal(given: object) -> str | None:
-        """None if it is no signal's name."""
+        """The signal's name, or None if this cannot be one."""
         text = str(given)
         fits = given not in (None, NESTED, TIME) and 0 < len(text) <= MAX_NAME_CHARS
         return text if fits else None
-
-    def is_good(self, quality: object) -> bool:
-        return is_good(quality, self._source.good)
 
     def readings(self, readings: Readings) -> Readings:
         """Whole readings, under the names and in the units that the model knows."""
@@ -81,7 +82,7 @@ class Rules:
         columns: dict[str, Floats] = {}
         for name, column in zip(readings.signals, readings.values.T, strict=True):
             if not self.ignores(name):
-                rule = self._source.signals.get(name, _AS_IT_IS)
+                rule = self._source.signals.get(name, _NO_CONVERSION)
                 column, name = self._convert(column, rule), rule.rename or name
                 columns[name] = np.fmax(column, columns.get(name, column))
         values = np.array(list(columns.values())).reshape(len(columns), len(readings)).T.copy()
@@ -96,12 +97,12 @@ class Rules:
         value: Floats,
         held: Flags | bool = True,
     ) -> Arrivals:
-        """The same for single values. A signal of None is a death."""
+        """As `readings`, for single values. A signal of None ends all that the machine holds."""
         machine, signal = machine.used().distinct(), signal.used().distinct()
-        rules = [self._source.signals.get(name, _AS_IT_IS) for name in signal.cells]
+        rules = [self._source.signals.get(name, _NO_CONVERSION) for name in signal.cells]
         value = np.where(np.isfinite(value), value, np.nan)
         for place, rule in enumerate(rules):
-            if rule is not _AS_IT_IS:
+            if rule is not _NO_CONVERSION:
                 value[signal.at == place] = self._convert(value[signal.at == place], rule)
         names = [rule.rename or name for name, rule in zip(signal.cells, rules, strict=True)]
         number = {name: place for place, name in enumerate(dict.fromkeys(filter(None, names)))}

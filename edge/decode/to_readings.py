@@ -1,6 +1,5 @@
 """Turns parsed objects into a batch of readings, a column at a time."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from operator import length_hint
 
@@ -8,38 +7,30 @@ import numpy as np
 
 from edge.assemble.assembler import MAX_CELLS
 from edge.core.arrays import Floats
-from edge.core.clock import Clock, Stamps
+from edge.core.clock import Stamps
 from edge.core.patterns import MAX_NAME_CHARS
 from edge.core.readings import Readings
 from edge.core.values import DecimalMark, parse_numbers
 from edge.decode.dictionary_column import Column
 from edge.decode.rejects import Cause
-from edge.decode.typed_records import Row, Table
+from edge.decode.source_rules import TIME, DecodeContext
+from edge.decode.typed_records import Row, RowColumns
 
-TIME = "time"
 _HALF_HOUR_S = 1800.0
-
-# The stamp that a machine should send next, given its last one if that is still in the batch.
-Expected = Callable[[str, float | None], float]
 Refuse = Callable[[str, Row, Cause, str], None]
 
 
 class Tabulator:
-    def __init__(
-        self,
-        clock: Clock,
-        max_signals: int,
-        expected: Expected,
-        fallbacks: Counter[str],
-        decimal: DecimalMark | None = None,
-    ) -> None:
-        self._clock, self._max_signals, self._decimal = clock, max_signals, decimal
-        self._expected, self._fallbacks = expected, fallbacks
+    def __init__(self, context: DecodeContext, decimal: DecimalMark | None = None) -> None:
+        self._clock, self._max_signals = context.clock, context.limits.signals
+        self._expected, self._fallbacks = context.expected, context.fallbacks
+        self._decimal = decimal
 
     def tabulate(
         self, machines: list[str], rows: Sequence[Row], now: float, refuse: Refuse
     ) -> Iterator[Readings]:
-        table, limit = Table(rows), self._max_signals
+        """Yields batches of at most MAX_CELLS values, and calls `refuse` for each bad row."""
+        table, limit = RowColumns(rows), self._max_signals
         if len(rows) > 1 and len(rows) * len(table.names) > MAX_CELLS:
             half = len(rows) // 2
             yield from self.tabulate(machines[:half], rows[:half], now, refuse)
@@ -67,7 +58,12 @@ class Tabulator:
         return stamps.time
 
     def _batch(
-        self, machines: list[str], rows: Sequence[Row], table: Table, now: float, refuse: Refuse
+        self,
+        machines: list[str],
+        rows: Sequence[Row],
+        table: RowColumns,
+        now: float,
+        refuse: Refuse,
     ) -> Readings:
         signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
         values = np.empty((len(rows), len(signals)))

@@ -1,4 +1,4 @@
-"""Records: flat objects with just the usual fields, which cost far less to parse than dicts."""
+"""Typed records: msgspec structs of the usual fields, which parse far faster than dicts."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -21,15 +21,15 @@ _SAMPLE = 128  # messages that show which fields are usual
 _RESAMPLE_AFTER = 16_384
 
 
-class Record(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    places: ClassVar[dict[str, int]]  # of its fields, by their names in JSON
+class TypedRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    places: ClassVar[dict[str, int]]  # each field's position, by its name in JSON
 
     @classmethod
     def attribute(cls, name: str) -> str:
-        return sys.intern(f"field{cls.places[name]}")  # or Python caches no look-up of it
+        return sys.intern(f"field{cls.places[name]}")  # only interned names get cached look-ups
 
 
-Row = Fields | Record
+Row = Fields | TypedRecord
 
 
 def record_type(kind: Any, absent: Mapping[str, Any]) -> Any:
@@ -41,41 +41,41 @@ def record_type(kind: Any, absent: Mapping[str, Any]) -> Any:
         "Usual",
         [(field, kind, absent[name]) for field, name in fields.items()],
         kw_only=True,
-        bases=(Record,),
+        bases=(TypedRecord,),
         rename=fields,
         namespace={"places": {name: place for place, name in enumerate(usable)}},
     )
 
 
-class Parser:
-    """Now and then has a quick parser designed from a sample. The general one takes the rest."""
+class AdaptiveParser:
+    """Parses with a schema inferred from a recent sample, and falls back to a general parser."""
 
-    def __init__(self, general: Parse, design: Callable[[list[Any]], Parse | None]) -> None:
-        self._general, self._design = general, design
-        self._quick: Parse | None = None
+    def __init__(self, general: Parse, infer: Callable[[list[Any]], Parse | None]) -> None:
+        self._general, self._infer = general, infer
+        self._fast: Parse | None = None
         self._until_sample = 0
 
     def parse(self, payloads: Sequence[Any]) -> tuple[list[Any], list[int]]:
-        """As `parse_each` does."""
+        """Returns what `parse_each` would."""
         if self._until_sample <= 0 and len(payloads) >= _SAMPLE:
             self._until_sample = _RESAMPLE_AFTER
             # Not every nth, as machines take turns, and those could all be of one kind.
             sample = Random(0).sample(payloads, _SAMPLE)
-            self._quick = self._design(parse_each(self._general, sample)[0])
-            if self._quick and 2 * len(parse_each(self._quick, sample)[1]) > len(sample):
-                self._quick = None
+            self._fast = self._infer(parse_each(self._general, sample)[0])
+            if self._fast and 2 * len(parse_each(self._fast, sample)[1]) > len(sample):
+                self._fast = None
         self._until_sample -= len(payloads)
-        if not self._quick:
+        if not self._fast:
             return parse_each(self._general, payloads)
-        parsed, unusual = parse_each(self._quick, payloads)
+        parsed, unusual = parse_each(self._fast, payloads)
         again, failed = parse_each(self._general, [payloads[place] for place in unusual])
         for place, document in zip(unusual, again, strict=True):
             parsed[place] = document
         return parsed, [unusual[place] for place in failed]
 
 
-class Table:
-    """Rows by column, whether they are dicts, records of one kind, or both."""
+class RowColumns:
+    """Reads rows a column at a time, whether they are dicts, records of one kind, or both."""
 
     def __init__(self, rows: Sequence[Any]) -> None:
         kinds = set(map(type, rows))
@@ -93,7 +93,7 @@ class Table:
         self.names: set[str] = set(self._place).union(*self._dicts)
 
     def column(self, name: str) -> list[Any]:
-        """Where a row lacks it: None, or what its record has instead."""
+        """A dict that lacks the field gives None, and a record gives its default."""
         place = self._place.get(name)
         cells = [None] * self._records if place is None else self._cells[place :: len(self._place)]
         cells.extend(map(dict.get, self._dicts, repeat(name)))

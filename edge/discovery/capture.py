@@ -13,15 +13,15 @@ from edge.mqtt.inbox import Inbox, Withheld
 MAX_MESSAGES, MAX_BYTES = 200_000, 64 << 20  # listening ends early at either
 
 
-class Message(NamedTuple):
+class CapturedMessage(NamedTuple):
     topic: str
     payload: bytes
     arrived: float
 
 
 @dataclass
-class Sample:
-    messages: list[Message] = field(default_factory=list)
+class Capture:
+    messages: list[CapturedMessage] = field(default_factory=list)
     retained: int = 0
     too_large: int = 0
     size: int = 0
@@ -40,11 +40,11 @@ class Sample:
             self.retained += payload is Withheld.RETAINED
             self.too_large += payload is Withheld.TOO_LARGE
             if isinstance(payload, bytes):
-                self.messages.append(Message(names[topic], payload, now))
+                self.messages.append(CapturedMessage(names[topic], payload, now))
                 self.size += len(topic) + len(payload)
 
 
-def listen(config: Config, seconds: float) -> Sample:
+def listen(config: Config, seconds: float) -> Capture:
     try:
         return _listen(config, seconds, ["#"])
     except UserError as error:
@@ -56,14 +56,14 @@ def listen(config: Config, seconds: float) -> Sample:
     return _listen(config, seconds, topics.fewest([*sources, *plain]))
 
 
-def _listen(config: Config, seconds: float, filters: list[str]) -> Sample:
-    sample = Sample(filters=filters)
+def _listen(config: Config, seconds: float, filters: list[str]) -> Capture:
+    capture = Capture(filters=filters)
 
     def is_full() -> bool:
-        sample.add(client.inbox, config)
+        capture.add(client.inbox, config)
         client.acknowledge()
-        return sample.full
+        return capture.full
 
     with BlockingClient(config.broker, filters, config.limits.payload_bytes) as client:
         client.wait(seconds, until=is_full)
-    return sample
+    return capture

@@ -1,7 +1,8 @@
-"""Listens, proposes sources, decodes what was heard with them, and reports."""
+"""Listens to a broker, proposes sources, and reports what they decode and what a model lacks."""
 
+import difflib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -15,122 +16,151 @@ from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
 from edge.core.event_time import TimeBase
-from edge.discovery import model_coverage as fit
-from edge.discovery.capture import Message, Sample, listen
-from edge.discovery.draft_config import draft, keys_of
-from edge.discovery.dry_run import Trial, try_out
+from edge.discovery.capture import Capture, CapturedMessage, listen
+from edge.discovery.dry_run import DryRun, dry_run
 from edge.discovery.infer_mapping import propose
-from edge.discovery.summary import as_text
+from edge.discovery.render import as_text, config_as_toml, keys_of
 from edge.model.inference import Model
 from edge.model.manifest import Manifest
 
 _NO_MODEL = TimeBase(wall=True, horizon=86_400.0, interval=600.0)
 _SHOWN = 20
+Ranges = Mapping[str, tuple[float, float]]
+
+# Scale and offset, from what devices often send to what histories often hold.
+_CONVERSIONS = {
+    "Fahrenheit to Celsius": (5 / 9, -160 / 9),
+    "Celsius to Fahrenheit": (1.8, 32.0),
+    "kelvin to Celsius": (1.0, -273.15),
+    **{f"a factor of {10.0**power:g}": (10.0**power, 0.0) for power in (-1, 1, -2, 2, -3, 3)},
+}
+_FAR_RATIO = 3
 
 
-def survey_broker(config: Config, seconds: float, model: Model | None, as_json: bool) -> str:
+def discover_broker(config: Config, seconds: float, model: Model | None, as_json: bool) -> str:
     """JSON, or else a config with the findings as its comments."""
-    report = survey(listen(config, seconds), config, model.manifest if model else None)
+    report = discover(listen(config, seconds), config, model.manifest if model else None)
     return msgspec.json.format(msgspec.json.encode(report)).decode() if as_json else as_text(report)
 
 
-def survey(sample: Sample, config: Config, manifest: Manifest | None) -> dict[str, Any]:
+def discover(capture: Capture, config: Config, manifest: Manifest | None) -> dict[str, Any]:
     time_base = manifest.time_base if manifest else _NO_MODEL
-    test = partial(try_out, config=config, time_base=time_base)
-    *_, plain, others = _sort(sample.messages, config)
+    test = partial(dry_run, config=config, time_base=time_base)
+    *_, plain, others = _by_reader(capture.messages, config)
     config = replace(config, sources=(*config.sources, *propose(plain + others, config, test)))
-    *heard, others = _sort(sample.messages, config)
-    trials = [
+    *heard, others = _by_reader(capture.messages, config)
+    runs = [
         test(source, messages)
         for source, messages in zip((*config.sources, None), heard, strict=True)
         if source or messages
     ]
     unread = Counter(message.topic for message in others)
-    report: dict[str, Any] = _summary(trials, Clock(time_base.wall)) | {
-        "messages": len(sample.messages),
-        "filters": sample.filters,
-        "retained": sample.retained,
-        "too_large": sample.too_large,
-        "cut_short": sample.full,
-        "sources": [_describe(trial, config, Clock(time_base.wall), manifest) for trial in trials],
+    report: dict[str, Any] = _summary(runs, Clock(time_base.wall)) | {
+        "messages": len(capture.messages),
+        "filters": capture.filters,
+        "retained": capture.retained,
+        "too_large": capture.too_large,
+        "cut_short": capture.full,
+        "sources": [_describe(run, config, Clock(time_base.wall), manifest) for run in runs],
         "unread": {"messages": len(others), "topics": dict(unread.most_common(_SHOWN))},
-        "config": draft(config),
+        "config": config_as_toml(config),
     }
     if manifest:
         wanted = dict.fromkeys((*manifest.features.signals, *manifest.ranges))
-        report["missing"] = list(fit.missing(wanted, report["signals"]))
+        report["missing"] = list(missing_signals(wanted, report["signals"]))
         report["far"] = [far for source in report["sources"] for far in source["far"]]
     return report
 
 
-def _sort(messages: Sequence[Message], config: Config) -> list[list[Message]]:
-    """By who reads them: each source, then the plain decoder, then nobody."""
+def _by_reader(messages: Sequence[CapturedMessage], config: Config) -> list[list[CapturedMessage]]:
+    """The messages of each source, then the plain decoder's, then those that nothing reads."""
     patterns = [source.pattern for source in config.sources]
-    piles: list[list[Message]] = [[] for _ in range(len(patterns) + 2)]
-    pile_of: dict[str, int] = {}
+    groups: list[list[CapturedMessage]] = [[] for _ in range(len(patterns) + 2)]
+    group_of: dict[str, int] = {}
     for message in messages:
-        if (topic := message.topic) not in pile_of:
+        if (topic := message.topic) not in group_of:
             fits = [pattern.match(topic) is not None for pattern in patterns]
             plain = any(topics.overlap(one, topic) for one in config.topics.reading_patterns)
-            pile_of[topic] = [*fits, plain, True].index(True)
-        piles[pile_of[topic]].append(message)
-    return piles
+            group_of[topic] = [*fits, plain, True].index(True)
+        groups[group_of[topic]].append(message)
+    return groups
 
 
 def _describe(
-    trial: Trial, config: Config, clock: Clock, manifest: Manifest | None
+    run: DryRun, config: Config, clock: Clock, manifest: Manifest | None
 ) -> dict[str, Any]:
-    source, first = trial.source, next(iter(trial.messages), None)
+    source, first = run.source, next(iter(run.messages), None)
     sparkplug = source is not None and source.sparkplug
-    ages = source and source.narrow and not sparkplug and source.max_age is None
-    hold = (
-        Duration(manifest.time_base.slack, clock.wall)
-        if manifest
-        else "ten of the model's intervals"
-    )
-    return _summary([trial], clock) | {
-        "usual_max_age": str(hold) if ages else None,
+    held = source and source.single_valued and not sparkplug and source.max_age is None
+    hold = manifest and Duration(manifest.time_base.slack, clock.wall)
+    return _summary([run], clock) | {
+        "usual_max_age": str(hold or "ten of the model's intervals") if held else None,
         "topic": source.topic if source else ", ".join(config.topics.reading_patterns),
         "keys": keys_of(source) if source else {},
-        "messages": len(trial.messages),
+        "messages": len(run.messages),
         "example": first
         and {
             "topic": first.topic,
             "payload": "(protobuf)" if sparkplug else first.payload[:200].decode(errors="replace"),
         },
-        "machine_names": sorted(_machines([trial]))[:_SHOWN],
-        "refused": [asdict(trial.examples[k]) | {"count": n} for k, n in trial.refused.items()],
-        "fallbacks": dict(+trial.fallbacks),
-        "far": list(fit.far(manifest.ranges, _signals([trial]))) if manifest else [],
+        "machine_names": sorted(_machines([run]))[:_SHOWN],
+        "refused": [asdict(run.examples[k]) | {"count": n} for k, n in run.refused.items()],
+        "fallbacks": dict(+run.fallbacks),
+        "far": list(far_signals(manifest.ranges, _signals([run]))) if manifest else [],
     }
 
 
-def _summary(trials: Sequence[Trial], clock: Clock) -> dict[str, Any]:
+def _summary(runs: Sequence[DryRun], clock: Clock) -> dict[str, Any]:
     """The keys that `inspect --json` has for files."""
-    time = np.concatenate([np.empty(0), *(b.time for trial in trials for b in trial.batches)])
+    time = np.concatenate([np.empty(0), *(b.time for run in runs for b in run.batches)])
     ends = time[~np.isnan(time)].tolist()
-    for trial in (trial for trial in trials if any(np.isnan(b.time).any() for b in trial.batches)):
-        ends += [trial.messages[0].arrived, trial.messages[-1].arrived]
+    for run in (run for run in runs if any(np.isnan(b.time).any() for b in run.batches)):
+        ends += [run.messages[0].arrived, run.messages[-1].arrived]
     return {
         "readings": len(time),
-        "machines": len(_machines(trials)),
+        "machines": len(_machines(runs)),
         "signals": {
             name: {"count": len(values), "min": float(values.min()), "max": float(values.max())}
-            for name, values in _signals(trials).items()
+            for name, values in _signals(runs).items()
         },
         "start": clock.show(min(ends)) if ends else None,
         "end": clock.show(max(ends)) if ends else None,
     }
 
 
-def _machines(trials: Sequence[Trial]) -> set[str]:
-    return {name for trial in trials for batch in trial.batches for name in batch.names}
+def _machines(runs: Sequence[DryRun]) -> set[str]:
+    return {name for run in runs for batch in run.batches for name in batch.names}
 
 
-def _signals(trials: Sequence[Trial]) -> dict[str, Floats]:
+def _signals(runs: Sequence[DryRun]) -> dict[str, Floats]:
     parts: dict[str, list[Floats]] = {}
-    for batch in (batch for trial in trials for batch in trial.batches):
+    for batch in (batch for run in runs for batch in run.batches):
         for name, column in zip(batch.signals, batch.values.T, strict=True):
             if len(present := column[~np.isnan(column)]):
                 parts.setdefault(name, []).append(present)
     return {name: np.concatenate(parts[name]) for name in sorted(parts)}
+
+
+def missing_signals(wanted: Collection[str], heard: Collection[str]) -> Iterator[dict[str, Any]]:
+    """The wanted signals that were not heard, each with the closest unused name, if any."""
+    spare = {name.casefold(): name for name in heard if name not in wanted}
+    for name in wanted:
+        if name not in heard:
+            close = difflib.get_close_matches(name.casefold(), spare, n=1)
+            yield {"signal": name, "perhaps": spare[close[0]] if close else None}
+
+
+def far_signals(ranges: Ranges, heard: Mapping[str, Floats]) -> Iterator[dict[str, Any]]:
+    """Signals whose median is far from the training range, with unit conversions that would fit."""
+    for name, (low, high) in ranges.items():
+        if name not in heard:
+            continue
+        median, margin = float(np.median(heard[name])), (high - low) / 2 or abs(high) / 10
+        # A wide range would otherwise hide values that are a thousand times too small.
+        if not low - margin <= median <= high + margin or 0 < median < low / _FAR_RATIO:
+            fitting = [
+                {"conversion": words, "scale": round(scale, 6), "offset": round(offset, 4)}
+                for words, (scale, offset) in _CONVERSIONS.items()
+                if low <= median * scale + offset <= high
+            ]
+            yield {"signal": name, "median": median, "low": low, "high": high, "perhaps": fitting}

@@ -15,7 +15,7 @@ from edge.core.event_time import TimeBase
 from edge.core.readings import Readings
 from edge.decode.decoder import Decoder
 from edge.decode.rejects import Reject
-from edge.discovery.capture import Message
+from edge.discovery.capture import CapturedMessage
 from edge.engine.engine import Engine
 from edge.sparkplug.host import Host
 
@@ -23,9 +23,9 @@ _BATCH = 8192
 
 
 @dataclass
-class Trial:
+class DryRun:
     source: Source | None  # None for plain payloads
-    messages: Sequence[Message]
+    messages: Sequence[CapturedMessage]
     batches: list[Readings] = field(default_factory=list)
     refused: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # the first, by reason
@@ -40,13 +40,13 @@ class Trial:
         self.examples.setdefault(reject.reason, reject)
 
 
-def try_out(
-    source: Source | None, messages: Sequence[Message], config: Config, time_base: TimeBase
-) -> Trial:
-    trial, engine = Trial(source, messages), Engine([], time_base)
+def dry_run(
+    source: Source | None, messages: Sequence[CapturedMessage], config: Config, time_base: TimeBase
+) -> DryRun:
+    run, engine = DryRun(source, messages), Engine([], time_base)
     config = replace(config, sources=(source,) if source else config.sources)
     clock, signals, now = Clock(time_base.wall, config.zone), config.limits.signals, 0.0
-    decoder = Decoder(config, clock, lambda _, last: last or now, trial.reject, trial.fallbacks)
+    decoder = Decoder(config, clock, lambda _, last: last or now, run.reject, run.fallbacks)
     host = Host(source, decoder.context) if source and source.sparkplug else None
     for start in range(0, len(messages), _BATCH):
         part = messages[start : start + _BATCH]
@@ -59,10 +59,10 @@ def try_out(
         )
         for batch in batches:
             if isinstance(batch, Readings):
-                trial.batches += [batch] if len(batch) else []
+                run.batches += [batch] if len(batch) else []
             else:
                 gathered = engine.gather(batch, 0, signals, now)
-                trial.batches += gathered.rows
-                trial.fallbacks["duplicate_value"] += gathered.duplicates
-    trial.batches += engine.gather(None, math.inf, signals, now).rows
-    return trial
+                run.batches += gathered.rows
+                run.fallbacks["duplicate_value"] += gathered.duplicates
+    run.batches += engine.gather(None, math.inf, signals, now).rows
+    return run

@@ -13,7 +13,7 @@ from edge.core.alerts import FAILURE_RISK
 from edge.core.clock import Clock
 from edge.core.events import COMMANDS, REPORTS, event_fields
 from edge.core.readings import Readings, align, no_readings
-from edge.decode.decoder import Decoder, Report
+from edge.decode.decoder import Decoder, EventMessage
 from edge.decode.rejects import Cause, Reject
 from edge.engine.step import Step
 from edge.gateway.assembly import Joiner
@@ -73,7 +73,7 @@ class Scorer:
             places = {n for n in places if isinstance(p := payloads[n], bytes) and _ORDER.search(p)}
         return sorted(place for place in places if place and place - 1 not in places)
 
-    def _step(self, batches: Iterable[Readings], reports: list[Report], now: float) -> None:
+    def _step(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
         events = [report.event for report in reports if report.event]
         batches = iter(batches)
         if (first := next(batches, None)) is None and not reports:

@@ -1,1 +1,1 @@
-"""Sparkplug B, as a listener that takes no part unless it is told to."""
+"""Sparkplug B input. It only listens, unless `rebirth` lets it ask a node for its birth."""

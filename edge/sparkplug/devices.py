@@ -5,55 +5,57 @@ from dataclasses import dataclass, field
 
 from edge.config.sources import Source
 from edge.core.patterns import MAX_MATCHED_CHARS, Template
-from edge.decode.rejects import Cause, Refused
-from edge.decode.source_rules import Rules
-from edge.sparkplug import payload as wire
+from edge.decode.rejects import Cause, RejectError
+from edge.decode.source_rules import SourceRules
+from edge.sparkplug.wire_format import Reader, reader
 
 MAX_METRICS = 1_000_000  # names and aliases, over all devices; more are refused
 _HOUSEKEEPING = ("Node Control/", "Device Control/", "Properties/")
 
 
 @dataclass(eq=False, slots=True)
-class Slot:
-    """Where a metric's values go."""
+class MetricSlot:
+    """One metric of a device: the machine and signal that it feeds, and how to read it."""
 
     name: bytes
     machine: str = ""
     signal: str | None = None
-    read: wire.Reader | None = None  # None for a metric that is of no use to us
+    read: Reader | None = None  # None for a metric that is of no use to us
 
 
 @dataclass(slots=True)
 class Device:
-    """Also a node's own metrics, under the name None."""
+    """A device's metrics. A node's own are held as a device named None."""
 
     captures: dict[str, str | None]
-    life_start: bool = False
-    slots: dict[bytes | int, Slot] = field(default_factory=dict)  # by name, and by alias
+    birth_heard: bool = False
+    slots: dict[bytes | int, MetricSlot] = field(default_factory=dict)  # by name, and by alias
     last_ms: float = 0.0
     # The latest message's metrics. While the next ones name the same, only the stamps change.
     recent_keys: Sequence[bytes | int] = ()
-    recent_slots: Sequence[Slot] = ()
+    recent_slots: Sequence[MetricSlot] = ()
     recent_stamps: Sequence[float] = ()
-    _standing: dict[Slot, float] = field(default_factory=dict)
+    _held_stamps: dict[MetricSlot, float] = field(default_factory=dict)
 
-    def standing(self) -> dict[Slot, float]:
+    def held_stamps(self) -> dict[MetricSlot, float]:
         """The stamp of each held value, for the caller to read or change."""
         if self.recent_slots:
-            self._standing.update(zip(self.recent_slots, self.recent_stamps, strict=True))
+            self._held_stamps.update(zip(self.recent_slots, self.recent_stamps, strict=True))
             self.recent_keys = self.recent_slots = self.recent_stamps = ()
-        return self._standing
+        return self._held_stamps
 
 
 @dataclass(slots=True)
 class Node:
-    session: float | None = None  # bdSeq, which ties a death to its birth
+    bd_seq: float | None = None  # bdSeq, which ties a death to its birth
     seq: int | None = None
     devices: dict[str | None, Device] = field(default_factory=dict)
 
 
-class Registry:
-    def __init__(self, source: Source, rules: Rules, max_devices: int) -> None:
+class DeviceRegistry:
+    """The nodes, by group and name, with their devices and metrics."""
+
+    def __init__(self, source: Source, rules: SourceRules, max_devices: int) -> None:
         self.nodes: dict[tuple[str, str], Node] = {}
         self._rules, self._tags, self._max_devices = rules, source.tags, max_devices
         self._tag_pattern = source.tag_pattern
@@ -68,7 +70,7 @@ class Registry:
         if not (node and name in node.devices):
             if self._devices >= self._max_devices:
                 detail = f"over {self._max_devices} Sparkplug nodes and devices"
-                raise Refused(Cause.TOO_MANY_MACHINES, detail)
+                raise RejectError(Cause.TOO_MANY_MACHINES, detail)
             node = self.nodes.setdefault(key, Node())
             node.devices[name] = Device({"group": key[0], "node": key[1], "device": name})
             self._devices += 1
@@ -86,28 +88,28 @@ class Registry:
         self._slots -= sum(len(device.slots) for device in gone)
         return gone
 
-    def define(self, device: Device, name: bytes, alias: int | None, datatype: int) -> Slot:
-        """Raises Refused if the metric has no place, and then passes over it from there on."""
+    def define(self, device: Device, name: bytes, alias: int | None, datatype: int) -> MetricSlot:
+        """Registers a metric. One that maps to no signal is rejected once, and then skipped."""
         if self._slots >= MAX_METRICS:
-            raise Refused(Cause.TOO_MANY_SIGNALS, f"over {MAX_METRICS} Sparkplug metrics")
+            raise RejectError(Cause.TOO_MANY_SIGNALS, f"over {MAX_METRICS} Sparkplug metrics")
         if len(name) > MAX_MATCHED_CHARS:
-            raise Refused(Cause.BAD_TAG, f"a metric's name is over {MAX_MATCHED_CHARS} bytes")
-        slot, before = Slot(name), len(device.slots)
+            raise RejectError(Cause.BAD_TAG, f"a metric's name is over {MAX_MATCHED_CHARS} bytes")
+        slot, before = MetricSlot(name), len(device.slots)
         device.slots |= dict.fromkeys([name] if alias is None else [name, alias], slot)
         self._slots += len(device.slots) - before
-        text, read, rules = name.decode(errors="replace"), wire.reader(datatype), self._rules
+        text, read, rules = name.decode(errors="replace"), reader(datatype), self._rules
         if not read or text == "bdSeq" or text.startswith(_HOUSEKEEPING) or rules.ignores(text):
             return slot
         parts = self._tags.match(text) if self._tags else {}
         if parts is None:
             detail = f"the metric {text!r:.80} does not fit {self._tag_pattern}"
-            raise Refused(Cause.BAD_TAG, detail)
+            raise RejectError(Cause.BAD_TAG, detail)
         captures = device.captures | {"metric": text} | parts
         machine = rules.machine(self._fill("machine", captures))
         signal = rules.signal(self._fill("signal", captures))
         if not (machine and signal):
             cause, lacking = (Cause.BAD_TAG, "signal") if machine else (Cause.NO_MACHINE, "machine")
-            raise Refused(cause, f"the metric {text!r:.80} gives no name for its {lacking}")
+            raise RejectError(cause, f"the metric {text!r:.80} gives no name for its {lacking}")
         if not rules.ignores(signal):
             slot.machine, slot.signal, slot.read = machine, signal, read
         return slot

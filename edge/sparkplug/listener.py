@@ -1,5 +1,5 @@
-"""Sparkplug's own connection. The specification wants a clean session, and readings in JSON want
-a persistent one."""
+"""Sparkplug's own MQTT connection: the specification wants a clean session, while readings in JSON
+need a persistent one."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
 from edge.core import topics
-from edge.decode.source_rules import Context
+from edge.decode.source_rules import DecodeContext
 from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Message, Session, random_client_id
 from edge.sparkplug.host import Host
-from edge.sparkplug.payload import rebirth_request
+from edge.sparkplug.wire_format import rebirth_request
 
 _INBOX_BYTES = 16 << 20  # then we stop reading, and what the broker drops shows as a gap
 _BATCH_MESSAGES, _BATCH_BYTES = 8192, 1 << 20
@@ -20,7 +20,7 @@ _REBIRTH_GAP_S = 0.1  # between requests to any two nodes
 
 class Listener:
     def __init__(
-        self, config: Config, context: Context, on_trouble: Callable[[Trouble, str], None]
+        self, config: Config, context: DecodeContext, on_trouble: Callable[[Trouble, str], None]
     ) -> None:
         self._hosts = [Host(source, context) for source in config.sources if source.sparkplug]
         filters = topics.fewest([host.pattern.subscription for host in self._hosts])
@@ -31,7 +31,7 @@ class Listener:
             config.broker, session, lambda trouble, text: on_trouble(trouble, f"Sparkplug: {text}")
         )
         self._fallbacks = context.fallbacks
-        self._quiet_until: dict[tuple[str, str], float] = {}  # by node
+        self._next_request_at: dict[tuple[str, str], float] = {}  # by node
         self._asked_at = -_REBIRTH_GAP_S
 
     def poll(self) -> None:
@@ -56,11 +56,15 @@ class Listener:
     def _ask_for_a_rebirth(self, now: float) -> None:
         connection = self.client.connection
         for host in self._hosts:
-            if host.lost and connection and connection.has_room:
-                self._quiet_until = {n: at for n, at in self._quiet_until.items() if at > now}
-                if node := next((n for n in host.lost if n not in self._quiet_until), None):
-                    del host.lost[node]
-                    self._quiet_until[node] = now + host.source.rebirth_every_s
+            if host.needs_rebirth and connection and connection.has_room:
+                self._next_request_at = {
+                    n: at for n, at in self._next_request_at.items() if at > now
+                }
+                if node := next(
+                    (n for n in host.needs_rebirth if n not in self._next_request_at), None
+                ):
+                    del host.needs_rebirth[node]
+                    self._next_request_at[node] = now + host.source.rebirth_every_s
                     topic = f"spBv1.0/{node[0]}/NCMD/{node[1]}"
                     if topics.can_publish(topic):
                         connection.send(Message(topic, rebirth_request(time.time())), None)

@@ -31,9 +31,9 @@ def inspect(
         raise UserError("give either files of readings, or --broker URL")
     model = load_model(model_file) if model_file else None
     if not source.paths:
-        from edge.discovery.discover import survey_broker
+        from edge.discovery.discover import discover_broker
 
-        print(survey_broker(load_config(source.config_file, broker), seconds, model, as_json))
+        print(discover_broker(load_config(source.config_file, broker), seconds, model, as_json))
         return
 
     from trainer.commands.inspect import describe, describe_rows, summary, write_left_out

@@ -4,7 +4,7 @@ import csv
 import json
 from datetime import UTC, datetime
 
-from edge.sparkplug.payload import payload_class
+from edge.sparkplug.wire_format import payload_class
 
 
 def iso(time):

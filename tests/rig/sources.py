@@ -8,8 +8,8 @@ import msgspec
 from edge.config.config import Config
 from edge.config.sources import Source, with_preset
 from edge.core.event_time import TimeBase
-from edge.discovery.capture import Message
-from edge.discovery.dry_run import try_out
+from edge.discovery.capture import CapturedMessage
+from edge.discovery.dry_run import dry_run
 
 NOW = 1.8e9
 
@@ -20,7 +20,7 @@ def source_of(toml):
 
 def heard(messages):
     return [
-        Message(
+        CapturedMessage(
             topic if isinstance(topic, str) else topic.decode(),
             body if isinstance(body, bytes) else json.dumps(body).encode(),
             NOW,
@@ -31,7 +31,7 @@ def heard(messages):
 
 def decode(toml, messages, wall=True):
     """Rows as (machine, time, values), and the trial, with its rejects and fallbacks."""
-    trial = try_out(source_of(toml), heard(messages), Config(), TimeBase(wall, 86_400, 600))
+    trial = dry_run(source_of(toml), heard(messages), Config(), TimeBase(wall, 86_400, 600))
     return sorted(rows_of(trial.batches), key=lambda row: row[:2]), trial
 
 

@@ -13,7 +13,7 @@ from edge.core.arrays import Flags, Floats
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from trainer.history.files.table import Table
-from trainer.history.history import Account, History
+from trainer.history.history import History, ReadSummary
 from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
 from trainer.support.csv_writer import as_text, writing_csv
 from trainer.support.wording import counted, short_list
@@ -39,7 +39,7 @@ def describe(history: History) -> Report:
         start, end = clock.show_all(readings.time[[first, last]])
         return {"machine": readings.names[readings.machine[first]], "start": start, "end": end}
 
-    report = _outline(len(readings), readings.names, history.account, history.units)
+    report = _common_report(len(readings), readings.names, history.read_summary, history.units)
     for column, name in enumerate(readings.signals):
         if run := _stuck(readings.values[:, column], follows):
             first, last = run
@@ -59,21 +59,28 @@ def describe(history: History) -> Report:
 
 
 def describe_rows(table: Table, label: str | None = None) -> Report:
-    """For a table with no clock, whose rows stand alone."""
+    """As `describe`, for a table of independent rows with no time column."""
     given = table.settings
     machine = table.require(given.machine, "--machine") if given.machine else table.find("machine")
     label = label and table.require(label, "--label-column")
-    spoken = {machine, label, *(table.require(name, "--ignore") for name in given.ignore)}
-    if not (extents := read_all_signals(table, spoken)):
+    assigned = {machine, label, *(table.require(name, "--ignore") for name in given.ignore)}
+    if not (extents := read_all_signals(table, assigned)):
         raise UserError(f"{table.name} has no numeric column: {short_list(table.columns)}")
     warn_of_placeholders(extents)
     others = [name for name in table.columns if name not in (machine, label, *extents)]
     roles = {"machine": machine, "time": "none, so the rows stand alone; --time names one"}
     roles |= {"label": label, "signals": ", ".join(extents), "others": ", ".join(others)}
-    account = Account({k: v for k, v in roles.items() if v}, extents, table.omissions.warn())
-    log.info("%s", "\n".join(f"  {role + ':':<8} {text}" for role, text in account.roles.items()))
+    read_summary = ReadSummary(
+        {k: v for k, v in roles.items() if v}, extents, table.omissions.warn()
+    )
+    log.info(
+        "%s", "\n".join(f"  {role + ':':<8} {text}" for role, text in read_summary.roles.items())
+    )
     machines = table.categories(machine)[0] if machine else [table.parts[0].path.stem]
-    return _outline(len(table), machines, account, table.units) | {"start": None, "end": None}
+    return _common_report(len(table), machines, read_summary, table.units) | {
+        "start": None,
+        "end": None,
+    }
 
 
 def write_left_out(tables: Iterable[Table], path: Path) -> None:
@@ -108,33 +115,39 @@ def summary(report: Report) -> str:
     return "\n".join(lines)
 
 
-def _outline(rows: int, machines: list[str], account: Account, units: dict[str, str]) -> Report:
+def _common_report(
+    rows: int, machines: list[str], read_summary: ReadSummary, units: dict[str, str]
+) -> Report:
     signals = {
         name: asdict(extent)
         | {"placeholders": list(extent.placeholders), "unit": units.get(name)}
         | {"constant": extent.count > 1 and extent.min == extent.max}
-        for name, extent in account.extents.items()
+        for name, extent in read_summary.extents.items()
     }
     return {
         "readings": rows,
         "machines": len(machines),
         "machine_names": machines,
         "signals": signals,
-        "columns": account.roles,
-        "left_out": [asdict(omission) | {"text": str(omission)} for omission in account.left_out],
+        "columns": read_summary.roles,
+        "left_out": [
+            asdict(omission) | {"text": str(omission)} for omission in read_summary.left_out
+        ],
     }
 
 
 def _stuck(values: Floats, follows: Flags) -> tuple[int, int] | None:
-    """The longest run of one value, if that is far longer than the signal's habits explain."""
+    """The longest run of one value, if it is far longer than the signal's usual runs."""
     same = (values[1:] == values[:-1]) & follows
     edges = np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2)
     if not len(edges):
         return None
     first, last = edges[np.argmax(edges[:, 1] - edges[:, 0])].tolist()
     changes = int((follows & ~same & np.isfinite(values[1:])).sum())
-    habit = 1 + (same.sum() - (last - first)) / max(changes, 1)
-    return (first, last) if changes > _STUCK_ROWS and last - first >= _STUCK_ROWS * habit else None
+    usual_run = 1 + (same.sum() - (last - first)) / max(changes, 1)
+    return (
+        (first, last) if changes > _STUCK_ROWS and last - first >= _STUCK_ROWS * usual_run else None
+    )
 
 
 def _findings(report: Report) -> Iterable[str]:

@@ -1,4 +1,4 @@
-"""An event list as a maintenance system exports it, in the fields and words of our own."""
+"""Reads a maintenance system's event list, mapping its columns and words to our events."""
 
 import logging
 from pathlib import Path
@@ -13,36 +13,30 @@ from edge.core.clock import Clock
 from edge.core.errors import UserError
 from edge.core.events import REPORTS
 from edge.model.manifest import Columns
-from trainer.history.files.staging import as_events
+from trainer.history.files.staging import events_fit
 from trainer.history.files.table import Table
 from trainer.history.parse.timestamps import read_stamps, stamp_text
 from trainer.history.schema.time_column import time_columns
-from trainer.history.spelling.column_names import (
-    KIND_NAMES,
-    MACHINE_NAMES,
-    TIME_NAMES,
-    bare,
-    find_named,
-    fold,
-)
+from trainer.history.spelling import column_names
+from trainer.history.spelling.column_names import bare, find_named, fold
 from trainer.history.spelling.dates import DAY_S
 from trainer.support.wording import short_list
 
-_USUAL = {
-    "kind": (*KIND_NAMES, "type"),
+_FIELD_NAMES = {
+    "kind": (*column_names.KIND, "type"),
     "id": ("id",),
     "end": ("end", "endtime", "enddate"),
     "fault_found": ("faultfound",),
     "note": ("note", "notes", "description", "comment", "comments"),
     "alert": ("alert",),
 }
-_ANSWERS = {"": ""} | dict.fromkeys(("true", "yes", "y", "1", "1.0"), "true")
-_ANSWERS |= dict.fromkeys(("false", "no", "n", "0", "0.0"), "false")
+_YES_OR_NO = {"": ""} | dict.fromkeys(("true", "yes", "y", "1", "1.0"), "true")
+_YES_OR_NO |= dict.fromkeys(("false", "no", "n", "0", "0.0"), "false")
 _INSTANT_S = 1e-6
 
 log = logging.getLogger("forewarn")
 
-Row = tuple[str, dict[str, str]]
+EventRow = tuple[str, dict[str, str]]
 
 
 def kind_words(listed: EventList) -> dict[str, str]:
@@ -61,10 +55,10 @@ def open_events(path: Path, config: Config) -> Table:
         date_order=listed.date_order or history.date_order,
         time_format=listed.time_format,
     )
-    return Table([path], settings, as_events)
+    return Table([path], settings, events_fit)
 
 
-def read_event_rows(path: Path, config: Config | None = None) -> list[Row]:
+def read_event_rows(path: Path, config: Config | None = None) -> list[EventRow]:
     """Each row's machine and fields, for a list that must be taken whole or not at all."""
     config = config or Config()
     table = open_events(path, config)
@@ -80,11 +74,15 @@ def event_rows(
     shared: Columns | None = None,
     only_machine: str | None = None,
     wall: bool | None = None,
-) -> dict[int, Row]:
-    """By row of the table. The history's `shared` columns or `only_machine` fill in if need be."""
+) -> dict[int, EventRow]:
+    """Each usable row's machine and fields, by its index in the table.
+
+    `shared` are the history's columns, which the list may use too. `only_machine` stands in for a
+    missing machine column.
+    """
     listed = config.history.events
-    found = {field: _column(table, listed, field, usual) for field, usual in _USUAL.items()}
-    machine = _column(table, listed, "machine", MACHINE_NAMES)
+    found = {field: _column(table, listed, field, usual) for field, usual in _FIELD_NAMES.items()}
+    machine = _column(table, listed, "machine", column_names.MACHINE)
     if shared and shared.counter:
         table.settings = replace(table.settings, time_format="counter")
     if not (shared and any(part.layout.header_line for part in table.parts)):
@@ -100,7 +98,7 @@ def event_rows(
         )
     skip = [name for name in (machine, *found.values()) if name]
     counter = table.find(shared.time or "") if wall is False else None
-    start = find_named(table.columns, (*TIME_NAMES, "start", "startdate", "starttime"))
+    start = find_named(table.columns, (*column_names.TIME, "start", "startdate", "starttime"))
     start = start if start and bare(start).startswith("start") else None
     given = listed.time or counter or start
     time = time_columns(table, given, "time in [history.events]", skip)
@@ -116,18 +114,18 @@ def event_rows(
     end = [name for name in [found["end"]] if name and table.filled(name)]
     if end and len(time) == 2:
         end = list(time_columns(table, end[0], skip=time))
-    first, last, wall = _moments(table, list(time), config, wall)
+    first, last, wall = _first_and_last(table, list(time), config, wall)
     if np.isnan(first).all() and table.filled(time[0]):
         raise UserError(
             f"{table.cite(0, stamp_text(table, time))} is no time, nor is any other; in the "
             "config, under [history.events], set time to its column or time_format to its spelling"
         )
-    until = _moments(table, end, config, wall)[1] if end else np.full(len(table), np.nan)
+    until = _first_and_last(table, end, config, wall)[1] if end else np.full(len(table), np.nan)
     unread, early = np.not_equal(cells["end"], "") & np.isnan(until), until < first
     until = np.where(until >= first, until, np.where(last > first, last, np.nan))
     for field, times in {"time": first, "end": until}.items():
         cells[field] = ["" if np.isnan(t) else str(Clock(wall).show(t)) for t in times.tolist()]
-    answers = [_ANSWERS.get(fold(text)) for text in cells["fault_found"]]
+    answers = [_YES_OR_NO.get(fold(text)) for text in cells["fault_found"]]
     cells["fault_found"] = [answer or "" for answer in answers]
     kind = np.array(cells["kind"])
     kept = kind != "ignore"
@@ -178,7 +176,7 @@ def _kinds(table: Table, written: list[str], listed: EventList) -> list[str]:
     return kinds
 
 
-def _moments(
+def _first_and_last(
     table: Table, columns: list[str], config: Config, wall: bool | None
 ) -> tuple[Floats, Floats, bool]:
     """Each stamp's first and last instant, and whether they are wall time. A date alone takes in

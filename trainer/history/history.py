@@ -32,10 +32,10 @@ class Labels:
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
-    """How the files were understood."""
+class ReadSummary:
+    """How the files were read, for `inspect` to show."""
 
-    roles: dict[str, str] = field(default_factory=dict)  # what was taken as what
+    roles: dict[str, str] = field(default_factory=dict)  # which columns have each role, in words
     extents: dict[str, Extent] = field(default_factory=dict)  # of each signal's values as written
     left_out: list[Omission] = field(default_factory=list)
 
@@ -48,7 +48,7 @@ class History:
     clock: Clock
     columns: Columns  # the roles, by name
     units: dict[str, str] = field(default_factory=dict)  # by signal, where known
-    account: Account = field(default_factory=Account)
+    read_summary: ReadSummary = field(default_factory=ReadSummary)
 
     @property
     def interval(self) -> float:

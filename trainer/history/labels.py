@@ -36,11 +36,11 @@ def listed_events(
     clock_epochs: Ints,
     clock: Clock,
 ) -> list[Event]:
-    """`columns` are the history's, which the list may share."""
+    """The list's events for machines that have readings. `columns` are the history's."""
     names = readings.names
     rows = event_rows(table, config, columns, names[0] if len(names) == 1 else None, clock.wall)
-    known = _machines_meant({written for written, _ in rows.values()}, names)
-    alike = {_plain(name): name for name in names}
+    known = _match_machines({written for written, _ in rows.values()}, names)
+    alike = {_spreadsheet_id(name): name for name in names}
     taken: dict[object, tuple[int, Event]] = {}
     omitted: list[tuple[int, str, str]] = []
     restarts = clock_epochs.any()
@@ -55,7 +55,7 @@ def listed_events(
         if clock.wall and ":" not in fields.get("time", ":"):
             omitted.append((row, "a counter, where the readings have dates", fields["time"]))
         elif written not in known:
-            hint = f", only of {near!r}" if (near := alike.get(_plain(written))) else ""
+            hint = f", only of {near!r}" if (near := alike.get(_spreadsheet_id(written))) else ""
             omitted.append((row, f"no readings of machine {written!r}{hint}", ""))
         elif key in taken and taken[key][1] == event:
             omitted.append((row, "repeats an earlier event", event.machine))
@@ -69,10 +69,12 @@ def listed_events(
         if event.kind != "withdraw":  # which has done its work by replacing
             events[event.machine].append(event)
     _check_dates([event for _, event in taken.values()], readings.time)
-    lap_ends: dict[str, list[float]] = defaultdict(list)
-    for last in np.flatnonzero(_last_of_lap(readings, clock_epochs)):
-        lap_ends[names[readings.machine[last]]].append(float(readings.time[last]))
-    return [event for name in events for event in _in_laps(events[name], lap_ends[name])]
+    epoch_ends: dict[str, list[float]] = defaultdict(list)
+    for last in np.flatnonzero(_last_of_epoch(readings, clock_epochs)):
+        epoch_ends[names[readings.machine[last]]].append(float(readings.time[last]))
+    return [
+        event for name in events for event in _with_clock_epochs(events[name], epoch_ends[name])
+    ]
 
 
 def failure_marks(table: Table, column: str, config: Config) -> Flags:
@@ -95,8 +97,8 @@ def failure_marks(table: Table, column: str, config: Config) -> Flags:
 
 
 def marked_failures(broken: Flags, readings: Readings, clock_epochs: Ints) -> list[Event]:
-    """Several marked rows running are one failure, and the rest of them its downtime."""
-    last = _last_of_lap(readings, clock_epochs)
+    """Consecutive marked rows are one failure: the first is its time, the rest its downtime."""
+    last = _last_of_epoch(readings, clock_epochs)
     goes_on = broken & np.append(broken[1:], False) & ~last
     starts = np.flatnonzero(broken & ~np.append(False, goes_on[:-1]))
     ends = np.flatnonzero(broken & ~goes_on)
@@ -114,7 +116,7 @@ def marked_failures(broken: Flags, readings: Readings, clock_epochs: Ints) -> li
 
 def final_failures(readings: Readings, clock_epochs: Ints) -> list[Event]:
     """A failure at each clock epoch's last running row. Any rows after it are downtime."""
-    broken = _last_of_lap(readings, clock_epochs)
+    broken = _last_of_epoch(readings, clock_epochs)
     stops = np.flatnonzero(broken) + 1
     for start, stop in zip(np.append(0, stops[:-1]), stops, strict=True):
         stopped = _rows_stopped(readings.values[max(start, stop - _RECENT_ROWS) : stop])
@@ -131,16 +133,16 @@ def _check_dates(events: list[Event], time: Floats) -> None:
         log.warning("no listed event lies near the readings in time; are the dates right?")
 
 
-def _machines_meant(written: set[str], names: list[str]) -> dict[str, str]:
-    """A name in other letter case counts, if only one machine fits it."""
+def _match_machines(written: set[str], names: list[str]) -> dict[str, str]:
+    """Maps written ids to machines. Letter case may differ, if only one machine then fits."""
     spellings = Counter(map(fold, names))
     only = {fold(name): name for name in names if spellings[fold(name)] == 1}
     meant = {text: only[fold(text)] for text in written if fold(text) in only}
     return meant | {name: name for name in written.intersection(names)}
 
 
-def _plain(machine: str) -> str:
-    """What is left of an id that has been through a spreadsheet: 007 and 7.0 are both 7."""
+def _spreadsheet_id(machine: str) -> str:
+    """An id as a spreadsheet would leave it: 007 and 7.0 are both 7."""
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", fold(machine))
 
 
@@ -162,11 +164,11 @@ def _rows_stopped(values: Floats) -> int:
     return 0 if gradual else count
 
 
-def _last_of_lap(readings: Readings, clock_epochs: Ints) -> Flags:
+def _last_of_epoch(readings: Readings, clock_epochs: Ints) -> Flags:
     return np.append((np.diff(readings.machine) != 0) | (np.diff(clock_epochs) != 0), True)
 
 
-def _in_laps(events: list[Event], lap_ends: list[float]) -> list[Event]:
+def _with_clock_epochs(events: list[Event], epoch_ends: list[float]) -> list[Event]:
     """Where a counter restarts, gives each event, in order, the clock epoch that ends nearest."""
     placed: list[Event] = []
     for event in events:
@@ -175,13 +177,16 @@ def _in_laps(events: list[Event], lap_ends: list[float]) -> list[Event]:
             before = placed[-1]
             again = time == before.time and event.kind == before.kind and not event.id
             first = min(
-                (before.clock_epoch or 0) + (time < (before.time or 0) or again), len(lap_ends) - 1
+                (before.clock_epoch or 0) + (time < (before.time or 0) or again),
+                len(epoch_ends) - 1,
             )
         if event.kind == "inspection":
             clock_epoch = next(
-                (k for k in range(first, len(lap_ends)) if lap_ends[k] >= time), first
+                (k for k in range(first, len(epoch_ends)) if epoch_ends[k] >= time), first
             )
         else:
-            clock_epoch = min(range(first, len(lap_ends)), key=lambda k: abs(lap_ends[k] - time))
+            clock_epoch = min(
+                range(first, len(epoch_ends)), key=lambda k: abs(epoch_ends[k] - time)
+            )
         placed.append(replace(event, clock_epoch=clock_epoch))
     return placed

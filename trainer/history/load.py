@@ -1,30 +1,47 @@
-"""From a table to a History: its readings under the names that the model knows, and its labels."""
+"""Turns a table into a History: each row's time and machine, its signals, and then the labels."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 
 import numpy as np
 
 from edge.config.config import Config
-from edge.core.arrays import Floats
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Clock, Duration
 from edge.core.errors import UserError
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.model.manifest import Columns
+from trainer.history import long_format
+from trainer.history.files.paths import machine_names
 from trainer.history.files.table import Table
-from trainer.history.history import Account, History, Labels
+from trainer.history.history import History, Labels, ReadSummary
 from trainer.history.labels import failure_marks, final_failures, listed_events, marked_failures
-from trainer.history.parse.signals import warn_of_placeholders
-from trainer.history.reader import Reader
-from trainer.history.spelling.column_names import fold
+from trainer.history.long_format import SortedReadings, is_sparse, join_long, join_wide
+from trainer.history.parse.signals import (
+    Extent,
+    extent_of,
+    extents_by,
+    read_signal,
+    warn_of_placeholders,
+)
+from trainer.history.row_order import time_order
+from trainer.history.schema import from_manifest
+from trainer.history.schema.roles import check_one_table, long_layout, machine_column, tag_quality
+from trainer.history.schema.tags import check_distinct, read_tags
+from trainer.history.schema.time_column import checked_stamps, time_columns
+from trainer.history.spelling import column_names
+from trainer.history.spelling.column_names import find_named, fold
 from trainer.support.wording import counted, short_list
 
 _ROLES = (
     *("header", "machine", "time", "tags", "quality"),
     *("signals", "context", "held", "no numbers", "ignored"),
 )
+_ROWS_AT_ONCE = 100_000
 
 log = logging.getLogger("forewarn")
 
@@ -38,15 +55,17 @@ def load_history(
     remembered: Columns = Columns(),  # noqa: B008 (frozen)
     expected: Sequence[str] = (),
 ) -> History:
-    """`wall` is the clock that the caller needs, if any. The last two are a model's."""
+    """`wall` is the clock that the caller needs, if any. `remembered` and `expected` are a model's
+    column roles and signals."""
     if not len(table):
         table.omissions.warn()
         raise UserError(f"{table.name} has no readings, only a header")
     failure = labels.failure_column and table.find(labels.failure_column)
-    reader = Reader(table, labels.failure_column, wall, remembered, expected)
+    reader = TableReader(table, labels.failure_column, wall, remembered, expected)
     marks = failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
     rows, clock = reader.read(config.zone, marks)
-    readings, clock_epochs, marks = _tidied(rows.readings, expected), rows.clock_epochs, rows.marks
+    readings, clock_epochs = _normalised(rows.readings, expected), rows.clock_epochs
+    marks = rows.marks
     extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
     if labels.failure_column and not failure:
         readings, state = _failure_tag(readings, labels.failure_column, table)
@@ -73,20 +92,20 @@ def load_history(
     units = reader.units | config.history.units
     units = {signal[fold(name)]: unit for name, unit in units.items() if fold(name) in signal}
 
-    taken = reader.taken | {"context": ", ".join(context)}
+    taken = reader.roles | {"context": ", ".join(context)}
     taken["signals"] = short_list((name for name in readings.signals if name not in context), 100)
     roles = {role: taken[role] for role in _ROLES if taken.get(role)}
     log.info("%s of %s", counted(len(readings), "reading"), counted(len(readings.names), "machine"))
     for role, text in roles.items():
         log.info("  %-8s %s", f"{role}:", text)
-    account = Account(roles, extents)
+    summary = ReadSummary(roles, extents)
     history = History(
-        readings, clock_epochs, events, clock, reader.columns(context), units, account
+        readings, clock_epochs, events, clock, reader.columns(context), units, summary
     )
     if restarts := history.restarts:
         log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
     for each in (table, event_list):
-        account.left_out.extend(() if each is None else each.omissions.warn())
+        summary.left_out.extend(() if each is None else each.omissions.warn())
     warn_of_placeholders(extents)
     spellings = Counter(map(fold, readings.names))
     if alike := [name for name in readings.names if spellings[fold(name)] > 1]:
@@ -106,7 +125,7 @@ def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings,
     return replace(readings, signals=signals, values=readings.values[:, ~is_it]), state
 
 
-def _tidied(readings: Readings, expected: Sequence[str]) -> Readings:
+def _normalised(readings: Readings, expected: Sequence[str]) -> Readings:
     """Without machines that have no rows, and with signals spelt as expected."""
     spelling = {fold(name): name for name in expected}
     signals = tuple(spelling.get(fold(name), name) for name in readings.signals)
@@ -114,3 +133,181 @@ def _tidied(readings: Readings, expected: Sequence[str]) -> Readings:
     names = [name for name, there in zip(readings.names, present, strict=True) if there]
     machine = readings.machine if present.all() else (np.cumsum(present) - 1)[readings.machine]
     return replace(readings, names=names, machine=machine, signals=signals)
+
+
+class TableReader:
+    """Decides every column's role on construction. `remembered` roles and `expected` signals come
+    from a model, and apply where no flag is given and the table has them."""
+
+    def __init__(
+        self,
+        table: Table,
+        label: str | None,
+        wall: bool | None,
+        remembered: Columns,
+        expected: Sequence[str],
+    ) -> None:
+        given = table.settings = from_manifest.stored_settings(table, remembered)
+        self._table = table
+        self._tags = read_tags(given) or from_manifest.stored_tags(table, remembered, expected)
+        self.units = dict(table.units)
+        self.roles: dict[str, str] = {}  # by role, in words for the user
+        self.extents: dict[str, Extent] = {}  # of the values as written, before any is held
+        self.machine = given.machine and table.require(given.machine, "--machine")
+        if not (self.machine or given.machine_name):
+            self.machine = table.find(remembered.machine or "machine")
+        self.ignore = tuple(table.find(name) or name for name in given.ignore or remembered.ignore)
+        known = remembered.time and all(map(table.find, remembered.time.split(",")))
+        self.time = time_columns(
+            table, given.time or (remembered.time if known else None), skip=self.ignore
+        )
+        self._stamps = checked_stamps(table, self.time, wall)
+        self._kept = np.isfinite(self._stamps.written)
+        check_one_table(table, self.time, self.ignore, bool(self._kept.all()))
+
+        self._label = label
+        assigned = {self.machine, label and table.find(label), *self.time, *self.ignore}
+        self._unused = [name for name in table.columns if name not in assigned]
+        if not (self.machine or given.machine_name):
+            self._take_as_machine(find_named(self._unused, column_names.MACHINE))
+        tags = {*map(fold, expected), *self._tags.listed}
+        self._long = long_layout(table, self._unused, self._stamps.written, tags)
+        if long := self._long:
+            assigned |= {long.tag, long.value, long.unit, long.quality}
+            self._unused = [name for name in self._unused if name not in assigned]
+        else:
+            for name in given.ignore:
+                table.require(name, "--ignore")
+        if not (self.machine or given.machine_name or self._tags):
+            series = table.select("part::BIGINT")
+            if long:
+                series += len(table.parts) * table.categories(long.tag)[1]
+            found = machine_column(table, self._unused, self._stamps.written, series)
+            self._take_as_machine(found)
+
+    def columns(self, context: tuple[str, ...] = ()) -> Columns:
+        """How the table is read, to store in a model's manifest."""
+        found = Columns(self.machine, ",".join(self.time), context, self.ignore)
+        return from_manifest.to_store(found, self._table.settings, self._tags, self._long)
+
+    def read(self, zone: tzinfo, marks: Flags) -> tuple[SortedReadings, Clock]:
+        """Call once, as it frees the stamps. `marks` are the rows with the failure column set."""
+        table, clock = self._table, Clock(self._stamps.wall, zone)
+        local = self._stamps.local is not None and self._stamps.local.any()
+        kind = f"wall clock{f', taken as {zone}' * bool(local)}" if clock.wall else "a counter"
+        self.roles["time"] = f"{' and '.join(self.time)} ({kind})"
+        text = table.settings.max_age
+        age = None if text is None else Duration.parse(text).on_clock(clock.wall, "--max-age", text)
+        rows = (self._tagged if self._long or self._tags else self._wide)(clock, marks, age)
+        self.roles["header"] = str(table.parts[0].layout)
+        self.roles["held"] = short_list(sorted(rows.held), 100)
+        return rows, clock
+
+    def _wide(self, clock: Clock, marks: Flags, age: float | None) -> SortedReadings:
+        table, (machines, machine) = self._table, self._machines()
+        signals = tuple(n for n in self._unused if n not in table.unnamed and table.is_numeric(n))
+        quality = tag_quality(table, self._unused, signals)
+        self._unused = [name for name in self._unused if name != quality]
+        signals, self.roles["quality"] = tuple(n for n in signals if n != quality), quality or ""
+        self._note_unused(signals)
+        self._require_signals(signals)
+        kept, time = np.flatnonzero(self._kept), self._stamps.in_zone(clock.zone, machine)
+        del self._stamps
+        order, clock_epochs = time_order(machines, machine[kept], time[kept], clock.wall)
+        order = kept[order]
+        del kept
+        machine, time, marks = machine[order], time[order], marks[order]
+        order = order.astype(np.min_scalar_type(len(table)))
+        values, sparse = np.empty((len(order), len(signals))), age is not None
+        for column, name in enumerate(signals):
+            found = read_signal(table, name, self._kept, quality)
+            found[~self._kept] = np.nan
+            for start in range(0, len(order), _ROWS_AT_ONCE):  # with no second copy of the column
+                part = slice(start, start + _ROWS_AT_ONCE)
+                values[part, column] = found[order[part]]
+            self.extents[name] = extent_of(found)
+            del found
+            if not sparse and self.extents[name].count < 0.6 * len(order):
+                sparse = is_sparse(table.non_empty(name)[order], machine)
+        rows = SortedReadings(
+            Readings(machines, machine, time, signals, values), clock_epochs, marks
+        )
+        if not sparse:
+            return rows
+        return join_wide(rows, lambda column: table.non_empty(signals[column])[order], age)
+
+    def _tagged(self, clock: Clock, marks: Flags, age: float | None) -> SortedReadings:
+        machines, machine = self._machines()
+        cells = self._tagged_cells()
+        if len(machines) == 1 and not (self.machine or self._table.settings.machine_name):
+            check_distinct(cells.meanings)
+        self.units = {meaning.signal: meaning.unit for meaning in cells.meanings if meaning.unit}
+        if any(meaning.machine for meaning in cells.meanings):
+            self.roles["machine"] = "from each tag"
+        found = long_format.single_values(cells, machines, machine, self._stamps, marks, clock.zone)
+        del cells, machine, self._stamps
+        self._require_signals(found.signals)
+        if self._label and not self._table.find(self._label):
+            long_format.mark_failures(found, self._label)
+        self.roles["no numbers"] = short_list(found.text_only)
+        self.extents = extents_by(found.columns["signal"], found.columns["value"], found.signals)
+        return join_long(self._table.db, found, clock.wall, age)
+
+    def _tagged_cells(self) -> long_format.TagCells:
+        if long := self._long:
+            self.roles["tags"] = f"{long.tag}, with values in {long.value}"
+            self.roles["quality"] = long.quality or ""
+            self._note_unused((), "the table is long")
+            ignored = set(map(fold, self.ignore))
+            return long_format.long_cells(self._table, long, self._tags, ignored, self._kept)
+        mapped = {name: meaning for name in self._unused if (meaning := self._tags.meaning(name))}
+        if not mapped:
+            raise UserError(f"the tag table or pattern fits none of: {short_list(self._unused)}")
+        self._tags.warn_of_ambiguity(mapped)
+        self._note_unused(mapped, "not in the tag table or pattern")
+        return long_format.wide_cells(self._table, mapped, self._kept)
+
+    def _require_signals(self, signals: Sequence[str]) -> None:
+        if not signals:
+            raise UserError(
+                f"{self._table.name} has no numeric column to take as a signal; it has "
+                f"{self.roles['ignored'] or short_list(self._table.columns)}"
+            )
+
+    def _machines(self) -> tuple[list[str], Ints]:
+        table = self._table
+        own = machine_names([(part.path, part.sheet) for part in table.parts])
+        own = [table.settings.machine_name or name for name in own]
+        part = table.select("part")
+        if not self.machine:
+            machines = sorted(set(own))
+            self.roles["machine"] = (
+                f"none, so all rows are of {own[0]!r}"
+                if len(machines) == 1
+                else "none, so each file is a machine (--machine-name makes them one)"
+            )
+            return machines, np.searchsorted(np.array(machines, object), own)[part]
+        self.roles["machine"] = self.machine
+        machines, machine = table.categories(self.machine)
+        if machines[0] == "":
+            table.omissions.add(self._kept & (machine == 0), f"no {self.machine}", "NULL")
+            self._kept &= machine != 0
+            if not self._kept.any():
+                raise UserError(
+                    f"{table.name}: column {self.machine!r} is empty; name another with --machine, "
+                    "or give --machine-name NAME"
+                )
+        return machines, machine
+
+    def _take_as_machine(self, column: str | None) -> None:
+        self.machine = column
+        self._unused = [name for name in self._unused if name != column]
+
+    def _note_unused(self, used: Collection[str], reason: str = "") -> None:
+        table, unused = self._table, list(self.ignore)
+        for name in self._unused:
+            if name in used or not ((cells := table.sample(name)) or name not in table.unnamed):
+                continue
+            held = f"not numeric: {cells[0][:30]!r}" if cells else "empty"
+            unused.append(f"{name} ({reason or ('no name' if name in table.unnamed else held)})")
+        self.roles["ignored"] = ", ".join(unused)

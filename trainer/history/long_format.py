@@ -1,41 +1,56 @@
-"""Tables of tags, long or wide, as single values, each with its machine, signal and time."""
+"""Pivots single values into rows, with the assembler that also joins live ones.
 
-from collections.abc import Collection
-from dataclasses import dataclass
+They come from a long table, or from a wide one with tags as headers or sparse columns. How long a
+value is held in rows that lack it is judged from how its signal was logged.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import tzinfo
+from itertools import pairwise
 
 import numpy as np
 
+from edge.assemble.assembler import assemble_sorted
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
+from edge.core.readings import Readings, align
+from edge.core.tag_values import Values
+from trainer.history.files.database import Database
 from trainer.history.files.table import Table
 from trainer.history.parse.signals import read_signal
-from trainer.history.parse.timestamps import Stamps
-from trainer.history.schema.roles import Long
-from trainer.history.schema.tags import Meaning, TagMap
+from trainer.history.parse.timestamps import TimeColumn
+from trainer.history.row_order import time_order
+from trainer.history.schema.roles import LongColumns
+from trainer.history.schema.tags import TagMap, TagMeaning
 from trainer.history.spelling.column_names import fold
 from trainer.support.wording import short_list
 
+_CHUNK = 200_000
+_EVERY_ROW = 0.9
+_STEPS_HELD = 3
+
 
 @dataclass(slots=True)
-class Cells:
+class TagCells:
     row: Ints  # of the table
     tag: Ints  # an index into `meanings`
     value: Floats
-    meanings: list[Meaning]
+    meanings: list[TagMeaning]
 
 
 @dataclass(frozen=True, slots=True)
-class Samples:
+class SingleValues:
     machines: list[str]
     signals: tuple[str, ...]
     columns: dict[str, np.ndarray]  # machine, signal, time, value and marked
-    wordy: list[str]  # signals left out, as they never hold a number
+    text_only: list[str]  # signals left out, as they never hold a number
 
 
 def long_cells(
-    table: Table, long: Long, tags: TagMap, ignored: Collection[str], kept: Flags
-) -> Cells:
+    table: Table, long: LongColumns, tags: TagMap, ignored: Collection[str], kept: Flags
+) -> TagCells:
     written, tag = table.categories(long.tag)
     meanings = [tags.meaning(text) for text in written]
     tags.warn_of_ambiguity(written)
@@ -56,38 +71,43 @@ def long_cells(
     ]
     kept = kept & ~np.array(unwanted)[tag]
     value = read_signal(table, long.value, kept, long.quality)
-    known = [meaning or Meaning("", "") for meaning in meanings]
+    known = [meaning or TagMeaning("", "") for meaning in meanings]
     if long.unit:
         units, unit = table.categories(long.unit)
         for code, which in zip(
             *divmod(np.unique(tag * len(units) + unit), len(units)), strict=True
         ):
             known[code] = known[code]._replace(unit=known[code].unit or units[which])
-    return Cells(np.flatnonzero(kept), tag[kept], value[kept], known)
+    return TagCells(np.flatnonzero(kept), tag[kept], value[kept], known)
 
 
-def wide_cells(table: Table, meanings: dict[str, Meaning], kept: Flags) -> Cells:
+def wide_cells(table: Table, meanings: dict[str, TagMeaning], kept: Flags) -> TagCells:
     """For a table with a tag at the head of each column."""
-    rows = {column: np.flatnonzero(kept & table.said(column)) for column in meanings}
+    rows = {column: np.flatnonzero(kept & table.non_empty(column)) for column in meanings}
     values = np.concatenate([read_signal(table, name, kept)[rows[name]] for name in meanings])
     tag = np.repeat(np.arange(len(meanings)), list(map(len, rows.values())))
     united = [m._replace(unit=m.unit or table.units.get(c, "")) for c, m in meanings.items()]
-    return Cells(np.concatenate(list(rows.values())), tag, values, united)
+    return TagCells(np.concatenate(list(rows.values())), tag, values, united)
 
 
-def as_samples(
-    cells: Cells, machines: list[str], machine: Ints, stamps: Stamps, marks: Flags, zone: tzinfo
-) -> Samples:
+def single_values(
+    cells: TagCells,
+    machines: list[str],
+    machine: Ints,
+    stamps: TimeColumn,
+    marks: Flags,
+    zone: tzinfo,
+) -> SingleValues:
     """`machine`, `stamps` and `marks` are by row of the table. A tag's own machine wins."""
     meanings, spelt = cells.meanings, dict[str, str]()
     for code in np.unique(cells.tag[np.isfinite(cells.value)]):
         spelt.setdefault(fold(meanings[code].signal), meanings[code].signal)
     place = {name: column for column, name in enumerate(sorted(spelt))}
     of_tag = np.array([place.get(fold(meaning.signal), -1) for meaning in meanings])
-    wordy = {meanings[code].signal for code in np.unique(cells.tag) if of_tag[code] < 0}
-    if wordy:
+    text_only = {meanings[code].signal for code in np.unique(cells.tag) if of_tag[code] < 0}
+    if text_only:
         kept = of_tag[cells.tag] >= 0
-        cells = Cells(cells.row[kept], cells.tag[kept], cells.value[kept], meanings)
+        cells = TagCells(cells.row[kept], cells.tag[kept], cells.value[kept], meanings)
 
     everyone = sorted({*machines, *(meaning.machine for meaning in meanings if meaning.machine)})
     number = {name: place for place, name in enumerate(everyone)}
@@ -97,18 +117,153 @@ def as_samples(
     time = stamps.take(cells.row).in_zone(zone, machine * len(meanings) + cells.tag)
     columns = {"machine": machine, "signal": of_tag[cells.tag], "time": time}
     columns |= {"value": cells.value, "marked": marks[cells.row]}
-    return Samples(everyone, tuple(spelt[name] for name in place), columns, sorted(wordy))
+    return SingleValues(everyone, tuple(spelt[name] for name in place), columns, sorted(text_only))
 
 
-def mark_failures(samples: Samples, tag: str) -> None:
+def mark_failures(samples: SingleValues, tag: str) -> None:
     """Marks the values at which this tag is set."""
-    if fold(tag) in map(fold, samples.wordy):
+    if fold(tag) in map(fold, samples.text_only):
         raise UserError(
             f"the tag {tag!r} holds only words; as --failure-column it needs 1 and 0, or true and "
             "false (or list the failures for --events)"
         )
-    is_it, columns = (
-        np.array([fold(name) == fold(tag) for name in samples.signals]),
-        samples.columns,
-    )
+    is_it = np.array([fold(name) == fold(tag) for name in samples.signals])
+    columns = samples.columns
     columns["marked"] |= is_it[columns["signal"]] & (np.abs(columns["value"]) > 0)
+
+
+@dataclass(slots=True)
+class SortedReadings:
+    """Readings by machine, clock epoch and time."""
+
+    readings: Readings
+    clock_epochs: Ints
+    marks: Flags  # where the failure column is set
+    held: set[str] = field(default_factory=set)  # signals carried into rows that lack them
+
+
+def join_long(db: Database, samples: SingleValues, wall: bool, age: float | None) -> SortedReadings:
+    """Pivots single values into rows. It empties `samples`, so that they need not fit in memory
+    beside the result. `age` is `--max-age`, if given."""
+    machines, signals, columns = samples.machines, samples.signals, samples.columns
+    series = columns.pop("machine") * len(signals) + columns.pop("signal")
+    order, clock_epochs = time_order(
+        np.repeat(machines, len(signals)).tolist(), series, columns["time"], wall
+    )
+    series = series[order]
+    for name in columns:
+        columns[name] = columns[name][order]
+    del order
+    epoch_count = int(clock_epochs.max()) + 1
+    columns["series_id"] = series // len(signals) * epoch_count + clock_epochs
+    columns["signal"] = (series % len(signals)).astype(np.int32)
+    starts = np.flatnonzero(np.diff(series, prepend=-1, append=-1))
+    twice = int(((np.diff(columns["time"]) == 0) & (np.diff(series) == 0)).sum())
+    del series, clock_epochs
+
+    db.register("unsorted", dict(columns))
+    db.execute("""
+        CREATE OR REPLACE TABLE sorted AS
+        SELECT series_id, time, signal, coalesce(value, 'nan') AS value
+        FROM (SELECT *, row_number() OVER () AS place FROM unsorted)
+        ORDER BY series_id, time, place""")
+    db.unregister("unsorted")
+    stamps = np.zeros(len(machines), np.int64)
+    counts = db.sql("SELECT series_id, count(DISTINCT time) FROM sorted GROUP BY 1")
+    for series_id, count in counts.fetchall():
+        stamps[series_id // epoch_count] += count
+    ages = np.full((len(machines), len(signals)), age or 0.0)
+    for start, stop in pairwise(starts if age is None else ()):
+        machine, signal = columns["series_id"][start] // epoch_count, columns["signal"][start]
+        time, value = columns["time"][start:stop], columns["value"][start:stop]
+        ages[machine, signal] = max_age(time, value, stamps[machine])
+        del time, value
+    marked = columns["series_id"][columns["marked"]] + 1j * columns["time"][columns["marked"]]
+    columns.clear()
+
+    def chunks() -> Iterator[Values]:
+        for start in range(0, starts[-1], _CHUNK):
+            query = f"FROM sorted WHERE rowid >= {start} AND rowid < {start + _CHUNK}"
+            series_id, time, signal, value = map(np.asarray, db.sql(query).fetchnumpy().values())
+            limit = ages[series_id // epoch_count, signal]
+            yield Values(series_id, time, signals, signal.astype(np.int64), value, limit)
+
+    size = stamps.sum() + twice
+    values = np.empty((size, len(signals)))
+    room = Readings(machines, np.empty(size, np.int64), np.empty(size), signals, values)
+    return _assembled(chunks(), room, epoch_count, marked, ages)
+
+
+def join_wide(
+    rows: SortedReadings, filled: Callable[[int], Flags], age: float | None
+) -> SortedReadings:
+    """Holds values forward in a table with sparse columns, which it overwrites. `filled` marks a
+    column's non-empty cells: one that says `Bad` ends a held value, and an empty one does not."""
+    readings, signals = rows.readings, rows.readings.signals
+    epoch_count = int(rows.clock_epochs.max()) + 1
+    series_id = readings.machine * epoch_count + rows.clock_epochs
+    non_empty = np.column_stack([filled(column) for column in range(len(signals))])
+    ages = np.full((len(readings.names), len(signals)), age or 0.0)
+    starts = np.flatnonzero(np.diff(readings.machine, prepend=-1, append=-1))
+    for start, stop in pairwise(starts if age is None else ()):
+        time = readings.time[start:stop]
+        stamps = 1 + int((np.diff(time) != 0).sum())
+        for column, here in enumerate(non_empty[start:stop].T):
+            values = readings.values[start:stop, column][here]
+            ages[readings.machine[start], column] = max_age(time[here], values, stamps)
+
+    def chunks() -> Iterator[Values]:
+        step = _CHUNK // len(signals) + 1
+        for start in range(0, len(readings), step):
+            row, signal = np.nonzero(non_empty[start : start + step])
+            row += start
+            value, limit = readings.values[row, signal], ages[readings.machine[row], signal]
+            yield Values(series_id[row], readings.time[row], signals, signal, value, limit)
+
+    marked = series_id[rows.marks] + 1j * readings.time[rows.marks]
+    # Joining makes no more rows than it has read, so none is overwritten before its turn.
+    return _assembled(chunks(), readings, epoch_count, marked, ages)
+
+
+def _assembled(
+    chunks: Iterable[Values], room: Readings, epoch_count: int, marked: np.ndarray, ages: Floats
+) -> SortedReadings:
+    """Joins the values into `room`. Each clock epoch is its own series, so no value is held over
+    a counter's restart. `marked` holds the failure column's rows, as series + time * 1j."""
+    series_ids, count = [str(series_id) for series_id in range(len(room.names) * epoch_count)], 0
+    for batch in assemble_sorted(chunks, series_ids):
+        rows = slice(count, count := count + len(batch))
+        room.machine[rows] = np.array(batch.names, np.int64)[batch.machine]
+        room.time[rows] = batch.time
+        room.values[rows] = align(batch.values, batch.signals, room.signals)
+    readings, marks = room.take(slice(count)), np.zeros(count, bool)
+    if len(marked) and count:
+        # A marked row with no good value makes no reading; then the one before takes the mark.
+        before = np.searchsorted(readings.machine + 1j * readings.time, marked, "right") - 1
+        marks[before[readings.machine[before] == marked.real]] = True
+    clock_epochs = readings.machine % epoch_count
+    readings.machine[:] //= epoch_count
+    held = {name for name, limits in zip(room.signals, ages.T, strict=True) if limits.any()}
+    return SortedReadings(readings, clock_epochs, marks, held)
+
+
+def max_age(time: Floats, value: Floats, stamps: int) -> float:
+    """How long to hold one signal of one machine, which has this many `stamps` in all."""
+    few_levels = 2 * len(np.unique(value[:5000])) < len(value[:5000])
+    if few_levels and not (value[1:] == value[:-1]).any():
+        return math.inf  # it would have repeated by chance, were it not logged only on change
+    if len(time) >= _EVERY_ROW * stamps:
+        return 0  # logged with every reading, so an absent value is a missing one
+    steps = np.diff(time)
+    steps = steps[steps > 0]
+    usual = float(np.median(steps)) if len(steps) > 1 else math.inf
+    regular = (np.abs(steps / usual - 1) < 0.25).sum() >= 0.8 * len(steps)
+    return _STEPS_HELD * usual if regular else math.inf
+
+
+def is_sparse(filled: Flags, machine: Ints) -> bool:
+    """Whether a wide table's column is empty as a rule, and not by accident or for one outage."""
+    rows = np.bincount(machine)[np.unique(machine[filled])].sum()
+    count, followed = filled.sum(), (filled[1:] & filled[:-1]).sum()
+    on_and_off = (filled[:-1] & ~filled[1:] & (np.diff(machine) == 0)).sum()
+    return bool(rows - count > 2 and count <= 0.55 * rows and on_and_off >= followed)

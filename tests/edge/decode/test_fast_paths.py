@@ -11,17 +11,15 @@ import pytest
 
 from edge.config.config import Config, LimitsConfig
 from edge.core.clock import Clock
-from edge.decode import mapping
-from edge.decode import typed_records as records
+from edge.decode import mapping, typed_records
 from edge.decode.decoder import Decoder
 from edge.decode.json_parse import MAX_DEPTH, parse_batch, parse_document, parse_each
-from edge.decode.rejects import Refused
-from edge.decode.schema_inference import for_items
-from edge.decode.source_rules import Context
+from edge.decode.rejects import RejectError
+from edge.decode.schema_inference import items_parser
+from edge.decode.source_rules import DecodeContext
 from edge.mqtt.inbox import Withheld
 from edge.sparkplug import host
-from edge.sparkplug.bulk_parse import parse_group
-from edge.sparkplug.payload import payload_class
+from edge.sparkplug.wire_format import parse_group, payload_class
 from tests.rig.layouts import LAYOUTS
 from tests.rig.payloads import START
 from tests.rig.sources import source_of
@@ -69,7 +67,7 @@ def test_records_give_the_readings_and_refusals_that_dicts_give(seed, monkeypatc
     first = oddness if max_signals == 100 else 0
     batches = [[plain_message(rng, odd) for _ in range(200)] for odd in (first, oddness, oddness)]
     quick, had_records = decoded(batches, max_signals)
-    monkeypatch.setattr(records, "_SAMPLE", 10**9)
+    monkeypatch.setattr(typed_records, "_SAMPLE", 10**9)
     assert had_records
     assert (quick, False) == decoded(batches, max_signals)
 
@@ -86,7 +84,7 @@ def test_a_batch_of_documents_is_each_document_alone(seed):
     for place, payload in enumerate(payloads):
         try:
             expected += [(document, place) for document in parse_document(payload)]
-        except Refused as why:
+        except RejectError as why:
             refused.append((place, why.cause))
     found, places = parse_batch(payloads, False, lambda n, why: refusals.append((n, why.cause)))
     assert (list(zip(found, places.tolist(), strict=True)), refusals) == (expected, refused)
@@ -138,7 +136,7 @@ def columns(arrivals):
 
 def heard(story):
     rejects, fallbacks = [], Counter()
-    context = Context(Clock(True), LimitsConfig(), lambda *_: 0, rejects.append, fallbacks)
+    context = DecodeContext(Clock(True), LimitsConfig(), lambda *_: 0, rejects.append, fallbacks)
     (arrivals,) = host.Host(source_of("preset = 'sparkplug'"), context).decode(story, START)
     return columns(arrivals), rejects, fallbacks
 
@@ -200,9 +198,9 @@ def test_items_as_records_give_the_values_and_refusals_that_dicts_give(preset, s
     batches = [[message(n, oddness) for n in range(150)] for oddness in (0, 0.02, 0.1)]
     designed = []
     monkeypatch.setattr(
-        mapping, "for_items", lambda *a: designed.append(for_items(*a)) or designed[0]
+        mapping, "items_parser", lambda *a: designed.append(items_parser(*a)) or designed[0]
     )
     quick = mapped(preset, batches)
-    monkeypatch.setattr(records, "_SAMPLE", 10**9)
+    monkeypatch.setattr(typed_records, "_SAMPLE", 10**9)
     assert designed[0]
     assert quick == mapped(preset, batches)

@@ -6,9 +6,9 @@ import pytest
 
 from edge.config.config import Config
 from edge.config.load import load_config
-from edge.discovery.capture import Sample
-from edge.discovery.discover import survey, survey_broker
-from edge.discovery.summary import as_text
+from edge.discovery.capture import Capture
+from edge.discovery.discover import discover, discover_broker
+from edge.discovery.render import as_text
 from edge.store.model_file import load_model
 from tests.rig import layouts
 from tests.rig.broker import Client
@@ -29,7 +29,7 @@ SEEN = {
 
 
 def look(messages, config=None, manifest=None):
-    return survey(Sample(heard(messages)), config or Config(), manifest)
+    return discover(Capture(heard(messages)), config or Config(), manifest)
 
 
 def saved(report, tmp_path):
@@ -131,7 +131,7 @@ def test_it_listens_on_a_clean_session_and_publishes_nothing(broker):
     config = load_config(None, broker.url)
     with Client(broker.port, "#") as plant, ThreadPoolExecutor() as pool:
         plant.publish("sensors/old", {"a": 1}, retain=True)
-        listening = pool.submit(survey_broker, config, 1.0, None, True)
+        listening = pool.submit(discover_broker, config, 1.0, None, True)
         while not listening.done():
             plant.publish("spBv1.0/works/DDATA/edge1/m", layouts.sparkplug_messages(READINGS)[3][1])
             plant.publish("sensors/m", {"time": T, "a": 1})
@@ -168,7 +168,7 @@ def test_if_the_broker_refuses_everything_it_listens_to_what_is_configured(tmp_p
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         server.settimeout(30)
         config = load_config(path, f"mqtt://127.0.0.1:{server.getsockname()[1]}")
-        listening = pool.submit(survey_broker, config, 0.5, None, False)
+        listening = pool.submit(discover_broker, config, 0.5, None, False)
         with answer(server, b"\x80"), answer(server, b"\x01\x01") as peer:
             peer.sendall(b"".join(publish(*message, None) for message in sent))
             text = listening.result()

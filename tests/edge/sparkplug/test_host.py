@@ -9,10 +9,10 @@ from edge.config.config import LimitsConfig
 from edge.core.clock import Clock
 from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
-from edge.decode.source_rules import Context
+from edge.decode.source_rules import DecodeContext
 from edge.engine.engine import Engine
 from edge.sparkplug.host import Host
-from edge.sparkplug.payload import payload_class
+from edge.sparkplug.wire_format import payload_class
 from tests.rig import tahu
 from tests.rig.payloads import START as T
 from tests.rig.sources import NOW, decode, rows_of, source_of
@@ -131,7 +131,9 @@ def test_a_death_ends_values_though_the_last_message_was_an_old_one():
 def test_the_first_birth_ends_what_was_held_before_a_restart():
     engine, rows = Engine([], TimeBase(True, 86_400, 600)), []
     for story in (BIRTH, [say("DBIRTH", 9, 0, named("c", 3, timestamp=1e12))]):
-        host = Host(source_of(PRESET), Context(Clock(True), LimitsConfig(), min, print, Counter()))
+        host = Host(
+            source_of(PRESET), DecodeContext(Clock(True), LimitsConfig(), min, print, Counter())
+        )
         for arrivals in host.decode(tahu.encode(story), NOW):
             rows += rows_of(engine.gather(arrivals, 9, 9, NOW).rows)
         rows += rows_of(engine.gather(None, 9, 9, NOW).rows)

@@ -33,4 +33,4 @@ def times(history):
 
 
 def left_out(history):
-    return [(each.column, each.reason, *each.examples) for each in history.account.left_out]
+    return [(each.column, each.reason, *each.examples) for each in history.read_summary.left_out]

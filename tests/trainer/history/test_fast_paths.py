@@ -23,7 +23,7 @@ def test_files_that_share_a_header_keep_their_own_lines_and_layouts(write, load)
     history = load(first.parent)
     assert np.bincount(history.readings.machine).tolist() == [24] * 5
     assert history.units == {"heat": "degC", "hum": "mm/s"}
-    [omission] = history.account.left_out
+    [omission] = history.read_summary.left_out
     assert [example.rpartition("/")[2] for example in omission.examples] == [
         f"{name}.csv line {line} 'Bad'" for name, line in [("a", 5), ("b", 12), ("c", 25)]
     ]
@@ -36,7 +36,7 @@ def test_iso_stamps_may_stand_among_others(load):
     midnight = datetime(2026, 3, 14, tzinfo=UTC).timestamp()
     assert ((history.readings.time - midnight) / 3600).tolist() == [0, 1, 2, 3, 4]
     assert history.readings.values[:, 0].tolist() == [0, 1, 2, 4, 5]
-    assert history.account.extents["heat"].count == 5
+    assert history.read_summary.extents["heat"].count == 5
 
 
 def test_json_keys_come_in_the_order_first_seen(load, write):

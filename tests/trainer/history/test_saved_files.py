@@ -162,7 +162,7 @@ def test_a_sensor_that_is_mostly_bad_is_still_a_signal(load):
     cells = ["Bad"] * 7 + [1.5, 2.5, 3.5]
     history = load("time,x,lot\n" + "".join(f"{n},{x},{n}_1\n" for n, x in enumerate(cells)))
     assert history.readings.signals == ("x",)
-    assert history.account.extents["x"].count == 3
+    assert history.read_summary.extents["x"].count == 3
 
 
 def test_units_come_from_the_header_or_the_row_below_it(load):

@@ -55,7 +55,7 @@ def test_tags_may_head_the_columns_of_a_wide_table(load):
     wide = "time,N.007.speed,N.fan.speed,other\n2026-01-13 00:00:00,1,2,3\n"
     history = load(wide, tags=TAGS)
     assert rows(history) == [("007", ROWS[1][1], 1), ("fan", ROWS[1][1], 2)]
-    assert "other (not in the tag table" in history.account.roles["ignored"]
+    assert "other (not in the tag table" in history.read_summary.roles["ignored"]
 
 
 def test_a_tag_table_with_no_machines_mixes_none_up(load):
@@ -71,7 +71,7 @@ def test_a_tag_with_two_meanings_is_refused(load):
 @pytest.mark.parametrize(("good", "bad"), [("Good", "Bad_NotConnected"), (192, 0), (0, 2**31)])
 def test_bad_quality_means_missing(load, good, bad):
     history = load(f"time,tag,value,quality,unit\n1,x,5,{good},A\n2,x,0,{bad},A\n3,x,7,{good},A\n")
-    extent = history.account.extents["x"]
+    extent = history.read_summary.extents["x"]
     assert (extent.count, extent.min, history.units) == (2, 5, {"x": "A"})
 
 
@@ -96,7 +96,10 @@ def test_a_slower_signal_is_held_for_three_of_its_steps(load):
     slow = [f"{t},slow,{t}\n" for t in range(0, 12, 2)]
     history = load("time,tag,value\n" + "".join(slow + fast))
     assert column(history, "slow") == [0, 0, 2, 2, 4, 4, 6, 6, 8, 8, *[10] * 7, *[None] * 5]
-    assert (history.account.extents["slow"].count, history.account.roles["held"]) == (6, "slow")
+    assert (history.read_summary.extents["slow"].count, history.read_summary.roles["held"]) == (
+        6,
+        "slow",
+    )
 
 
 def test_a_signal_logged_on_change_stands_until_it_changes_or_goes_bad(load):
@@ -127,7 +130,7 @@ def test_files_of_different_signals_are_joined_with_their_failures(load, write, 
     assert [history.clock.show(event.time) for event in history.events] == [days[4]]
 
 
-def test_laps_of_a_long_table_stay_apart(load):
+def test_clock_epochs_of_a_long_table_stay_apart(load):
     lines = [
         f"{t},{tag},{clock_epoch}\n" for tag in "xy" for clock_epoch in (0, 1) for t in range(1, 21)
     ]

@@ -108,7 +108,7 @@ def test_a_stamp_that_names_its_zone_keeps_it(load):
     assert times(history) == ["2026-07-01T10:00:00Z", "2026-07-01T12:00:00Z"]
 
 
-def test_a_counter_that_restarts_begins_a_new_lap(load):
+def test_a_counter_that_restarts_begins_a_new_clock_epoch(load):
     history = load(table(*range(1, 31), *range(1, 21), name="cycle"), run_to_failure=True)
     assert np.bincount(history.clock_epochs).tolist() == [30, 20]
     assert [(event.time, event.clock_epoch) for event in history.events] == [(30, 0), (20, 1)]

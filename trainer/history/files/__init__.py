@@ -1,1 +1,1 @@
-"""From bytes to one table of text cells."""
+"""Opens files of any format as one `Table` of text cells, and reads its cells as numbers."""

@@ -5,22 +5,21 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from trainer.history.spelling.column_names import (
-    KIND_NAMES,
-    MACHINE_NAMES,
-    TAG_NAMES,
-    TIME_NAMES,
-    VALUE_NAMES,
-    bare,
-)
+from trainer.history.spelling import column_names
+from trainer.history.spelling.column_names import bare
 from trainer.history.spelling.dates import looks_dated
 
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
-_USUAL = {*MACHINE_NAMES, *TIME_NAMES, *TAG_NAMES, *VALUE_NAMES, *KIND_NAMES} - {
-    "ts"
-}  # also a unit
+_USUAL = {
+    *column_names.MACHINE,
+    *column_names.TIME,
+    *column_names.TAG,
+    *column_names.VALUE,
+    *column_names.KIND,
+}
+_USUAL.remove("ts")  # also a unit
 _DATA = ("date", "number")
 _MOST_TITLE_ROWS = 200
 
@@ -78,7 +77,7 @@ def find_layout(rows: list[list[str]]) -> Layout:
 
 
 def is_plain(layout: Layout, rows: list[list[str]]) -> bool:
-    """Whether the layout is a header over numbers, and these rows are such as stand below it."""
+    """Whether the layout is just a header line over numbers, and these rows fit it."""
 
     def fits(row: list[str]) -> bool:
         kinds = [kind_of(cell.strip()) for cell in row]
@@ -109,7 +108,7 @@ def _header_row(
     def titles(number: int) -> list[str]:
         return [cell for cell, kind in zip(rows[number], kinds, strict=False) if cell and kind]
 
-    def merit(number: int) -> tuple[bool, float, int]:
+    def rank(number: int) -> tuple[bool, float, int]:
         usual = any(bare(title) in _USUAL for title in titles(number))
         score = sum(0.4 if _UNIT.fullmatch(title) else 1 for title in set(titles(number)))
         # In a tie the lower row wins, as the upper is a title; but among words alone, the first.
@@ -119,7 +118,7 @@ def _header_row(
     stop = next((n for n, two in enumerate(pairwise(regular)) if all(two)), _MOST_TITLE_ROWS)
     candidates = [number for number, row in enumerate(cells[:stop]) if may_be(row)]
     most = max((len(titles(number)) for number in candidates), default=0)
-    best = max(candidates, key=merit, default=None)
+    best = max(candidates, key=rank, default=None)
     return None if best is None else rows.index(rows[best])
 
 

@@ -64,7 +64,7 @@ def comma_parts(
 
 
 def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
-    """By part, how many more cells need a decimal comma than a point, and one that takes either."""
+    """By part: how many more cells need a decimal comma than a point, and an ambiguous cell."""
     rows = db.sql(f"""
         SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
             SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,

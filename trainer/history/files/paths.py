@@ -18,7 +18,7 @@ def extension(path: Path) -> str:
 
 
 def files_of(path: Path, others: Collection[Path] = ()) -> list[Path]:
-    """A file itself, or a folder's tables at any depth, but for the `others`."""
+    """A file itself, or a folder's tables at any depth, except the `others`."""
     if not path.exists():
         raise UserError(f"{path} does not exist")
     if not path.is_dir():

@@ -1,4 +1,4 @@
-"""Each file or sheet as a query that yields its line numbers and its cells, as text."""
+"""Opens a text, Parquet, JSON or workbook file as a query for its line numbers and text cells."""
 
 import csv
 import json
@@ -8,13 +8,15 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from trainer.history.files import text
 from trainer.history.files.database import Database, literal, quoted
 from trainer.history.files.header import Layout, find_layout, is_plain, kind_of
 from trainer.history.files.paths import JSON, PARQUET, WORKBOOKS, extension
-from trainer.history.files.workbook import read_sheets
+from trainer.history.spelling.column_names import fold
 
 _SPARE = 3  # columns read beyond the header, to notice a row that has too many cells
 
@@ -26,6 +28,8 @@ class Delimited(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """One file, or one sheet of a workbook."""
+
     path: Path
     layout: Layout
     source: str | Delimited  # a query, for formats that name their columns themselves
@@ -36,7 +40,7 @@ class Part:
         return f"{self.path}, sheet {self.sheet}" if self.sheet else str(self.path)
 
 
-class Opener:
+class FileOpener:
     """DuckDB sees only copies and links in `scratch`, so a user's path is never a pattern."""
 
     def __init__(self, db: Database, scratch: Path, settings: HistoryConfig) -> None:
@@ -66,7 +70,7 @@ class Opener:
             return
         separator, known = self._like_an_earlier(head) or (text.find_separator(head), None)
         if separator == " ":
-            text.close_up(copy)
+            text.collapse_spaces(copy)
         broken = text.drop_open_quotes(copy, separator) if open_quote else {}
         layout = known or find_layout(text.split(text.head(copy), separator))
         self._seen["".join(head[:1])] = separator, layout
@@ -173,3 +177,39 @@ def _leaves(shape: object, name: str = "", pointer: str = "") -> Iterator[tuple[
     for key, inner in shape.items():
         step = key.replace("~", "~0").replace("/", "~1")
         yield from _leaves(inner, f"{name}.{key}" if name else key or " ", f"{pointer}/{step}")
+
+
+def read_sheets(path: Path, wanted: str | None) -> Iterator[tuple[str, list[list[str]]]]:
+    """A workbook's wanted sheet, or else every visible one, as rows of text."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            names = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.typ == SheetTypeEnum.WorkSheet
+                if wanted or sheet.visible == SheetVisibleEnum.Visible
+                if not wanted or fold(sheet.name) == fold(wanted)
+            ]
+            if not names:
+                raise UserError(
+                    f"{path} has no sheet {wanted!r}; it has {', '.join(book.sheet_names)}"
+                )
+            for name in names:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+                rows = [
+                    list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)
+                ]
+                # A cell merged down a column, such as a machine's name, is said of each row.
+                for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                    for row in rows[top + 1 : bottom + 1]:
+                        row[left : left + 1] = rows[top][left : left + 1]
+                yield name, rows
+    except (CalamineError, OSError) as error:
+        raise UserError(
+            f"cannot read {path} as a workbook ({error}); it may be empty, damaged or locked "
+            "with a password, so save it again; if it is text, name it .csv"
+        ) from None
+
+
+def _cell_text(cell: object) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

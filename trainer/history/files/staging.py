@@ -15,37 +15,32 @@ from trainer.history.files.database import Database, limit_memory
 from trainer.history.files.header import Layout
 from trainer.history.files.left_out import Omissions
 from trainer.history.files.paths import files_of
-from trainer.history.files.sources import Opener, Part, queries
-from trainer.history.spelling.column_names import (
-    KIND_NAMES,
-    TAG_NAMES,
-    TIME_NAMES,
-    find_named,
-    fold,
-)
+from trainer.history.files.sources import FileOpener, Part, queries
+from trainer.history.spelling import column_names
+from trainer.history.spelling.column_names import find_named, fold
 from trainer.support.csv_writer import from_text
 from trainer.support.wording import short_list
 
-Fit = Callable[[Layout], int]
+Fit = Callable[[Layout], int]  # scores how much a file looks like the wanted kind of table
 _UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")
 
 log = logging.getLogger("forewarn")
 
 
-def as_readings(layout: Layout) -> int:
+def readings_fit(layout: Layout) -> int:
     return 4 * ("number" in layout.kinds) + 2 * _timed(layout) + (not _of_events(layout))
 
 
-def as_events(layout: Layout) -> int:
+def events_fit(layout: Layout) -> int:
     return 2 * _timed(layout) + _of_events(layout)
 
 
-def as_tags(layout: Layout) -> int:
-    return bool(find_named(layout.header, TAG_NAMES)) + (not _timed(layout))
+def tag_table_fit(layout: Layout) -> int:
+    return bool(find_named(layout.header, column_names.TAG)) + (not _timed(layout))
 
 
-def choose(parts: list[Part], fit: Fit) -> list[Part]:
-    """Those that fit best. The others are notes, summaries, or another kind of table."""
+def best_parts(parts: list[Part], fit: Fit) -> list[Part]:
+    """The parts that score highest. The others are notes, summaries, or another kind of table."""
     fits = [fit(part.layout) if part.layout.header else -1 for part in parts]
     best = max(fits)
     chosen = [part for part, score in zip(parts, fits, strict=True) if score == best]
@@ -54,10 +49,7 @@ def choose(parts: list[Part], fit: Fit) -> list[Part]:
     first: dict[object, Part] = {}
     for part in chosen:
         other = first.setdefault(part.path, part)
-        if {*map(fold, part.layout.header), ""} != {
-            *map(fold, other.layout.header),
-            "",
-        }:
+        if {*map(fold, part.layout.header), ""} != {*map(fold, other.layout.header), ""}:
             raise UserError(
                 f"{part.path} has different tables on the sheets {other.sheet!r} and "
                 f"{part.sheet!r}; choose one with --sheet (for events, sheet in [history.events])"
@@ -66,14 +58,16 @@ def choose(parts: list[Part], fit: Fit) -> list[Part]:
 
 
 def _timed(layout: Layout) -> bool:
-    return "date" in layout.kinds or bool(find_named(layout.header, TIME_NAMES))
+    return "date" in layout.kinds or bool(find_named(layout.header, column_names.TIME))
 
 
 def _of_events(layout: Layout) -> bool:
-    return bool(find_named(layout.header, KIND_NAMES))
+    return bool(find_named(layout.header, column_names.KIND))
 
 
 class Staging:
+    """Builds the DuckDB table `cells` from several files, matching their columns by name."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self.cells: dict[str, str] = {}  # each column's name in SQL, which is never the user's
@@ -81,7 +75,7 @@ class Staging:
         self.unnamed: set[str] = set()  # columns that their header skips
 
     def append(self, layout: Layout, query: str) -> None:
-        """Blank rows are passed over."""
+        """Adds the query's rows, less the blank ones."""
         known = len(self.cells)
         if not (columns := self._columns(layout)):
             return
@@ -118,7 +112,7 @@ class Staging:
         return list(columns.values())
 
 
-def fill(
+def stage_files(
     db: Database,
     scratch: Path,
     paths: Sequence[Path],
@@ -127,14 +121,14 @@ def fill(
     others: Collection[Path],
 ) -> tuple[Staging, list[Part], Omissions]:
     staged, parts = Staging(db), list[Part]()
-    opener, place = Opener(db, scratch, settings), short_list(map(str, paths), 3)
+    opener, place = FileOpener(db, scratch, settings), short_list(map(str, paths), 3)
     try:
         for path in dict.fromkeys(paths):
             found: list[Part] = []
             for file in files_of(path, others):
                 place = str(file)
                 found += opener.parts(file)
-            parts += choose(found, fit)
+            parts += best_parts(found, fit)
         omissions = Omissions(db, list(map(str, parts)))
         for run, query in queries(parts):
             place = "one of " * (len(run) > 1) + short_list(map(str, run), 3)

@@ -17,7 +17,7 @@ from edge.core.errors import UserError
 from edge.core.values import without_placeholders
 from trainer.history.files.database import Database, connect, trimmed
 from trainer.history.files.number_sql import comma_parts, number_sql, plain_sql
-from trainer.history.files.staging import Fit, as_readings, fill
+from trainer.history.files.staging import Fit, readings_fit, stage_files
 from trainer.history.spelling.column_names import fold
 from trainer.support.csv_writer import from_text
 from trainer.support.wording import short_list
@@ -32,16 +32,16 @@ class Table:
         self,
         paths: Sequence[Path],
         settings: HistoryConfig | None = None,
-        fit: Fit = as_readings,
+        fit: Fit = readings_fit,
         others: Collection[Path] = (),
     ) -> None:
-        """Of a folder or a workbook, takes what has the best `fit`, and none of the `others`."""
+        """Of a folder or workbook, reads the parts with the best `fit`, less the `others` files."""
         self.name, self.settings = short_list(map(str, paths), 3), settings or HistoryConfig()
         self._samples: dict[str, list[str]] = {}
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
         self.db = connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
-        staged, self.parts, self.omissions = fill(
+        staged, self.parts, self.omissions = stage_files(
             self.db, scratch, paths, self.settings, fit, others
         )
         self._cells, self.units, self.unnamed = staged.cells, staged.units, staged.unnamed
@@ -98,9 +98,9 @@ class Table:
         return read(self.number(column))
 
     def filled(self, column: str) -> int:
-        return int(self.said(column).sum())
+        return int(self.non_empty(column).sum())
 
-    def said(self, column: str) -> Flags:
+    def non_empty(self, column: str) -> Flags:
         """The rows whose cell is not empty."""
         filled: Flags = self.select(f"({self.text(column)}) IS NOT NULL")
         return filled
@@ -134,7 +134,7 @@ class Table:
         return self._samples[column]
 
     def texts(self, column: str | None) -> list[str]:
-        """Every cell, for small tables. Those of no column are empty."""
+        """Every cell, for small tables. With no column, they are all empty."""
         texts, codes = self.categories(column) if column else ([""], np.zeros(len(self), int))
         return [texts[code] for code in codes.tolist()]
 
@@ -165,13 +165,13 @@ class Table:
         return f"{self.place(row)}: {text!r}"
 
     def omit(self, rows: Sequence[tuple[int, str, str]]) -> None:
-        """Each with its reason and the text to show."""
+        """Records whole rows as left out, each given as its index, reason and the text to show."""
         part, line = (self.select(name).tolist() for name in ("part", "line"))
         self.omissions.add_lines([(part[row], line[row], why, text) for row, why, text in rows])
 
     @cached_property
     def _numeric(self) -> dict[str, bool]:
-        """To begin with, the columns that open with plain numbers: one query finds them all."""
+        """The cache of `is_numeric`, seeded by one query with the columns that open in numbers."""
         tests = (f"2 * count({plain_sql(c)}) > count({c})" for c in self._cells.values())
         first = self.db.execute(f"SELECT {', '.join(tests)} FROM (FROM cells LIMIT {_FIRST_ROWS})")
         plain = zip(self.columns, first.fetchall()[0], strict=True)

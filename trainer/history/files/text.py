@@ -54,13 +54,13 @@ def find_separator(lines: list[str]) -> str:
     return best if 4 * counts[best] > agreeing(" ") or only_stamps else " "
 
 
-def close_up(copy: Path) -> None:
+def collapse_spaces(copy: Path) -> None:
     """Leaves one space between cells that were lined up with several, and no `#` on a header."""
     _rewrite(copy, (" ".join(line.lstrip("#").split()) or " " for line in _lines(copy)))
 
 
 def drop_open_quotes(copy: Path, separator: str) -> dict[int, str]:
-    """Blanks and returns each line whose quote never closes, lest it swallow the lines below."""
+    """Blanks and returns each line whose quote never closes, so it swallows no lines below."""
     broken: dict[int, str] = {}
     lines = _lines(copy)
     ahead: list[str] = []  # read, and not yet known to be whole rows
@@ -106,7 +106,7 @@ def _rewrite(copy: Path, lines: Iterable[str]) -> None:
 
 
 def _chunks(path: Path, encoding: str) -> Iterator[str]:
-    """Of whole lines."""
+    """The decoded text, in chunks of whole lines."""
     try:
         with (
             gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as raw,

@@ -1,1 +1,1 @@
-"""From text cells to numbers and times."""
+"""Reads a table's columns as signals and as times."""

@@ -1,4 +1,4 @@
-"""A column's numbers, with what was not a number put on record, and what they come to."""
+"""Reads a column as a signal: its numbers, less placeholders and bad quality, and their range."""
 
 import logging
 from collections.abc import Collection
@@ -9,16 +9,7 @@ import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
-from edge.core.values import (
-    DEFAULT_GOOD,
-    NUMBER_WORDS,
-    OPC_CLASSIC_GOOD,
-    OPC_UA_GOOD,
-    GoodQualities,
-    is_good,
-    is_placeholder,
-    quality_code,
-)
+from edge.core.values import is_good, is_placeholder, likely_good
 from trainer.history.files.table import Table
 from trainer.support.wording import short_list
 
@@ -32,15 +23,15 @@ class Extent:
     count: int
     min: float | None
     max: float | None
-    placeholders: dict[float, int]  # numbers that seem to stand for none, and how often
+    placeholders: dict[float, int]  # numbers that seem to mean no value, with their counts
 
 
 def read_signal(table: Table, column: str, wanted: Flags, quality: str | None = None) -> Floats:
-    """Only `wanted` rows are reported on; the others were left out whole."""
+    """NaN for each unusable cell. Those in `wanted` rows are recorded as left out."""
     values, odd = table.as_written(column)
     text = table.text(column)
     if (absent := odd & wanted).any():
-        table.omissions.add(absent & table.said(column), "not a number", text, column)
+        table.omissions.add(absent & table.non_empty(column), "not a number", text, column)
         table.omissions.add(
             absent & table.cut_short(column), "the row ends before it", "NULL", column
         )
@@ -55,7 +46,7 @@ def read_signal(table: Table, column: str, wanted: Flags, quality: str | None = 
 
 
 def read_all_signals(table: Table, skip: Collection[str | None]) -> dict[str, Extent]:
-    """For a table whose rows stand alone."""
+    """For a table of independent rows, with no time column."""
     every_row = np.ones(len(table), bool)
     signals = [name for name in table.columns if name not in skip and table.is_numeric(name)]
     return {name: extent_of(read_signal(table, name, every_row)) for name in signals}
@@ -87,7 +78,7 @@ def warn_of_placeholders(extents: dict[str, Extent]) -> None:
 def _bad_quality(table: Table, column: str) -> Flags:
     """The rows whose quality is not known to be good."""
     qualities, codes = table.categories(column)
-    good = table.settings.good or _likely_good(qualities, np.bincount(codes))
+    good = table.settings.good or likely_good(qualities, np.bincount(codes))
     bad = np.array([not is_good(quality, good) for quality in qualities])
     if bad.any():
         problem = (
@@ -102,23 +93,14 @@ def _bad_quality(table: Table, column: str) -> Flags:
     return rows
 
 
-def _likely_good(qualities: list[str], counts: Ints) -> GoodQualities:
-    """0 is good in OPC UA, but bad in OPC Classic and in a flag. The rest of the column decides."""
-    codes, (low, high) = np.array(list(map(quality_code, qualities))), OPC_CLASSIC_GOOD
-    classic = ((codes >= low) & (codes <= high)).any()
-    worded = any(quality.lower() in NUMBER_WORDS for quality in qualities)
-    mostly_ones = counts[codes == 1].sum() >= max(counts[codes == 0].sum(), 1)
-    return DEFAULT_GOOD if classic or worded or mostly_ones else OPC_UA_GOOD
-
-
 def _as_placeholder(values: Floats, end: float) -> int:
-    """How often an extreme occurs, if it is a whole or all nines, and far from all the rest."""
-    notorious = abs(end) in _LIMITS or set(f"{abs(end):g}") <= {"9", "."}
-    if abs(end) < 99 or not (notorious or end.is_integer()):
+    """How often an extreme occurs, if it is an integer or all nines and far from the rest; or 0."""
+    well_known = abs(end) in _LIMITS or set(f"{abs(end):g}") <= {"9", "."}
+    if abs(end) < 99 or not (well_known or end.is_integer()):
         return 0
     count = int((values == end).sum())
-    rest = values[(values != end) & np.isfinite(values)] if notorious or count > 2 else values[:0]
-    if not len(rest) or not (notorious or (count > 2 and len(np.unique(rest[:5000])) > 5)):
+    rest = values[(values != end) & np.isfinite(values)] if well_known or count > 2 else values[:0]
+    if not len(rest) or not (well_known or (count > 2 and len(np.unique(rest[:5000])) > 5)):
         return 0
     low, high = np.quantile(rest[:: len(rest) // 100_000 + 1], [0.01, 0.99])
     gap = min(abs(rest.min() - end), abs(rest.max() - end))

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 import duckdb
@@ -15,7 +15,6 @@ from edge.core.clock import Clock
 from edge.core.errors import UserError
 from trainer.history.files.database import literal
 from trainer.history.files.table import Table
-from trainer.history.parse.timezones import to_instants
 from trainer.history.spelling import dates
 from trainer.history.spelling.column_names import bare
 from trainer.history.spelling.dates import DAY_S, read_days
@@ -28,22 +27,25 @@ _ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?"
 _ISO_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
 _ZONE_IN_TITLE = r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?"
 _RUNNING_TIME = r"(run|running|up|operating|elapsed|life)time|hours"
+_STEP_S = 900  # clocks change on a quarter of an hour
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (local times have no zone yet)
 
 log = logging.getLogger("forewarn")
 
 
 @dataclass(frozen=True, slots=True)
-class Stamps:
+class TimeColumn:
     written: Floats  # epoch seconds or the counter; NaN where unreadable
     wall: bool
     local: Flags | None = None  # rows that name no zone, and are held as if it were UTC
     whole_day: Flags | None = None  # rows that give a date alone
 
-    def take(self, rows: Ints) -> "Stamps":
+    def take(self, rows: Ints) -> "TimeColumn":
         local = None if self.local is None else self.local[rows]
-        return Stamps(self.written[rows], self.wall, local)
+        return TimeColumn(self.written[rows], self.wall, local)
 
     def in_zone(self, zone: tzinfo, series: Ints | None = None, shift_s: float = 0) -> Floats:
+        """The times, with the stamps that name no zone taken as local to `zone`."""
         time = self.written + shift_s
         if self.local is not None and (rows := self.local & np.isfinite(time)).any():
             time[rows], skipped = to_instants(
@@ -66,7 +68,7 @@ def stamp_text(table: Table, columns: Sequence[str]) -> str:
     return f"concat_ws(' ', regexp_replace({day}, '[T ]0?0:00(:00)?$', ''), {time})"
 
 
-def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> Stamps:
+def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> TimeColumn:
     """`wall` is the clock that the caller expects, which settles what numbers stand for."""
     stamps = _read_cells(table, columns, wall)
     titles = " ".join(f"{name} {table.units.get(name, '')}" for name in columns)
@@ -74,37 +76,37 @@ def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) 
     if not zone or stamps.local is None:
         return stamps
     written = stamps.written - stamps.local * dates.offset_s(zone[0].replace(" ", ""))
-    return Stamps(written, True, None, stamps.whole_day)
+    return TimeColumn(written, True, None, stamps.whole_day)
 
 
-def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> Stamps:
+def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> TimeColumn:
     text, pattern = stamp_text(table, columns), table.settings.time_format
     if pattern and pattern not in ("excel", "counter"):
-        return _formatted(table, text, pattern)
+        return _parse_with_format(table, text, pattern)
     cells = [] if pattern else table.sample(columns[0])
     if sum(bool(re.fullmatch(dates.COMPACT, cell)) for cell in cells) > 0.9 * len(cells):
         spelt = rf"regexp_replace({text}, '^{dates.COMPACT}$', '\1-\2-\3 \4:\5:\6\7')"
-        return _dated(table, f"rtrim(replace({spelt}, ':Z', 'Z'), ': ')")
+        return _parse_dates(table, f"rtrim(replace({spelt}, ':Z', 'Z'), ': ')")
     if len(columns) > 1 or 2 * sum(map(dates.looks_dated, cells)) > len(cells):
-        return _dated(table, text)
+        return _parse_dates(table, text)
     numbers, _ = table.as_written(columns[0])
     known = np.isfinite(numbers)
     if not known.any():
-        return _dated(table, text)
+        return _parse_dates(table, text)
     if pattern == "counter":
-        return Stamps(Clock(False).from_numbers(numbers), False)
+        return TimeColumn(Clock(False).from_numbers(numbers), False)
     if pattern == "excel" or (wall is not False and _are_serials(columns[0], numbers[known])):
         log.info(
             "%s is read as a spreadsheet's day numbers; else give --time-format counter", *columns
         )
         # A day number is exact to a millisecond at best, and is often saved with fewer digits.
         seconds = np.round((numbers - _SERIAL_1970) * DAY_S, 1)
-        return Stamps(_in_range(seconds), True, known, numbers % 1 == 0)
+        return TimeColumn(_in_range(seconds), True, known, numbers % 1 == 0)
     counts = wall is False and not re.search("time|date|stamp|epoch|^ts$", bare(columns[0]))
     clock = Clock(bool(np.median(numbers[known]) >= _FIRST_LIKELY_EPOCH) and not counts)
     if clock.wall:
         numbers[numbers < _FIRST_LIKELY_EPOCH / 2] = np.nan
-    return Stamps(clock.from_numbers(numbers), clock.wall)
+    return TimeColumn(clock.from_numbers(numbers), clock.wall)
 
 
 def _are_serials(column: str, numbers: Floats) -> bool:
@@ -119,18 +121,18 @@ def _are_serials(column: str, numbers: Floats) -> bool:
     return ("time" in name or name == "end") and bool((numbers % 1).any())
 
 
-def _formatted(table: Table, text: str, pattern: str) -> Stamps:
+def _parse_with_format(table: Table, text: str, pattern: str) -> TimeColumn:
     zoned, timed = "%z" in pattern.lower(), any(f"%{code}" in pattern for code in "HIcXT-")
     try:
         seconds = table.select(f"coalesce(epoch(try_strptime({text}, {literal(pattern)})), 'nan')")
     except duckdb.Error as error:
         raise UserError(f"--time-format is {pattern!r}: {error}") from None
     rows = len(seconds)
-    return Stamps(_in_range(seconds), True, np.full(rows, not zoned), np.full(rows, not timed))
+    return TimeColumn(_in_range(seconds), True, np.full(rows, not zoned), np.full(rows, not timed))
 
 
-def _dated(table: Table, text: str) -> Stamps:
-    """Nearly all large files are ISO 8601, which DuckDB reads; only other rows are cut up."""
+def _parse_dates(table: Table, text: str) -> TimeColumn:
+    """Nearly all large files are ISO 8601, which DuckDB reads. Other rows take the slow path."""
 
     def iso(pattern: str, kind: str) -> Any:
         cast = f"if(regexp_full_match(text, '{pattern}'), epoch(try_cast(text AS {kind})), NULL)"
@@ -141,12 +143,14 @@ def _dated(table: Table, text: str) -> Stamps:
     if local.any():
         np.fmax(seconds, iso(_ISO, "TIMESTAMP"), out=seconds)
     if (rest := np.isnan(seconds)).any():
-        seconds[rest], local[rest], whole_day[rest] = _spelt(table, text, np.flatnonzero(rest))
-    return Stamps(_in_range(seconds), True, local, whole_day)
+        seconds[rest], local[rest], whole_day[rest] = _parse_spelled(
+            table, text, np.flatnonzero(rest)
+        )
+    return TimeColumn(_in_range(seconds), True, local, whole_day)
 
 
-def _spelt(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, Flags]:
-    """For these rows: the seconds, which name no zone, and which give a date alone."""
+def _parse_spelled(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, Flags]:
+    """Reads any spelling: the seconds, the rows with no zone, and those with no time."""
     chosen = (
         "cells" if len(rows) == len(table) else "cells WHERE rowid IN (FROM chosen) ORDER BY rowid"
     )
@@ -183,3 +187,44 @@ def _spelt(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, Flags]:
 def _in_range(seconds: Floats) -> Floats:
     seconds[~((seconds > _YEARS_S[0]) & (seconds < _YEARS_S[1]))] = np.nan
     return seconds
+
+
+def to_instants(local: Floats, zone: tzinfo, series: Ints | None = None) -> tuple[Floats, Flags]:
+    """Local times as epoch seconds, and the rows in an hour that daylight saving skips. The order
+    of a series' rows settles an hour that happens twice; with no series, the first is taken."""
+    if zone is UTC or not len(local):
+        return local, np.zeros(len(local), bool)
+    steps = np.unique(local // _STEP_S)
+    moments = [(_EPOCH + timedelta(seconds=s * _STEP_S)).replace(tzinfo=zone) for s in steps]
+    first, second = np.array([[_offset_s(m, 0), _offset_s(m, 1)] for m in moments]).T
+    step = np.searchsorted(steps, local // _STEP_S)
+    time = local - first[step]
+    twice = np.flatnonzero((first > second)[step])
+    if series is not None and len(twice):
+        newest_first = _newest_first(local, series)
+        nights = series[twice] + 1j * (local[twice] // (30 * 86_400))
+        order = np.argsort(nights, kind="stable")
+        for rows in np.split(twice[order], np.flatnonzero(np.diff(nights[order])) + 1):
+            rows = rows[::-1] if newest_first else rows
+            again = rows[_in_repeated_hour(local[rows])]
+            time[again] = local[again] - second[step[again]]
+    return time, (first < second)[step]
+
+
+def _offset_s(moment: datetime, fold: int) -> float:
+    return (moment.replace(fold=fold).utcoffset() or timedelta()).total_seconds()
+
+
+def _newest_first(local: Floats, series: Ints) -> bool:
+    steps = np.diff(local[series == series[0]])
+    return bool((steps < 0).sum() > (steps > 0).sum())
+
+
+def _in_repeated_hour(local: Floats) -> Flags:
+    falls = np.diff(local, prepend=local[0]) < 0
+    if falls.sum() == 1:
+        return np.cumsum(falls) > 0
+    # Hourly rows, or rows sorted by local time: a stamp seen before is the later one.
+    again = np.ones(len(local), bool)
+    again[np.unique(local, return_index=True)[1]] = False
+    return again

@@ -1,4 +1,4 @@
-"""What a model keeps of how its history was read, and where that applies to another file."""
+"""Stores how a history was read in a model's manifest, and applies that to later files."""
 
 import logging
 import math
@@ -10,14 +10,16 @@ from msgspec.structs import replace
 from edge.config.history import HistoryConfig
 from edge.model.manifest import Columns
 from trainer.history.files.table import Table
-from trainer.history.schema.roles import Long
-from trainer.history.schema.tags import Meaning, TagMap
+from trainer.history.schema.roles import LongColumns
+from trainer.history.schema.tags import TagMap, TagMeaning
 from trainer.history.spelling.column_names import fold
 
 log = logging.getLogger("forewarn")
 
 
-def remember(roles: Columns, settings: HistoryConfig, tags: TagMap, long: Long | None) -> Columns:
+def to_store(
+    roles: Columns, settings: HistoryConfig, tags: TagMap, long: LongColumns | None
+) -> Columns:
     return replace(
         roles,
         missing=tuple(filter(math.isfinite, np.ravel(settings.missing).tolist())),
@@ -30,8 +32,8 @@ def remember(roles: Columns, settings: HistoryConfig, tags: TagMap, long: Long |
     )
 
 
-def recall_settings(table: Table, model: Columns) -> HistoryConfig:
-    """The table's own, and the model's where no flag is given."""
+def stored_settings(table: Table, model: Columns) -> HistoryConfig:
+    """The table's settings, with the model's in place of flags that were not given."""
     given = table.settings
     if given.missing == () and model.missing:
         log.info("as in training, --missing %s", ",".join(f"{n:.15g}" for n in model.missing))
@@ -46,9 +48,9 @@ def recall_settings(table: Table, model: Columns) -> HistoryConfig:
     )
 
 
-def recall_tags(table: Table, model: Columns, signals: Sequence[str]) -> TagMap:
-    """The model's tags, if the table has any of them. It may as well name signals outright."""
-    tags = TagMap({tag: Meaning(*meant) for tag, meant in model.tags.items()}, model.tag_pattern)
+def stored_tags(table: Table, model: Columns, signals: Sequence[str]) -> TagMap:
+    """The model's tag table and pattern, unless this table names its signals directly."""
+    tags = TagMap({tag: TagMeaning(*meant) for tag, meant in model.tags.items()}, model.tag_pattern)
     if not tags:
         return tags
     wanted = set(map(fold, signals))

@@ -12,16 +12,8 @@ from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from trainer.history.files.database import literal
 from trainer.history.files.table import Table
-from trainer.history.spelling.column_names import (
-    QUALITY_NAMES,
-    TAG_NAMES,
-    TAG_OR_MACHINE_NAMES,
-    UNIT_NAMES,
-    VALUE_NAMES,
-    bare,
-    find_named,
-    fold,
-)
+from trainer.history.spelling import column_names
+from trainer.history.spelling.column_names import bare, find_named, fold
 from trainer.support.wording import short_list
 
 _MANY_REPEATS = 0.2
@@ -35,52 +27,57 @@ log = logging.getLogger("forewarn")
 
 
 @dataclass(frozen=True, slots=True)
-class Long:
+class LongColumns:
+    """The columns of a long table, which has a row for each time, tag and value."""
+
     tag: str
     value: str
     unit: str | None
     quality: str | None
 
 
-def long_layout(table: Table, free: list[str], time: Floats, known: Collection[str]) -> Long | None:
+def long_layout(
+    table: Table, free: list[str], time: Floats, known: Collection[str]
+) -> LongColumns | None:
     """`free` columns have no role yet. `known` are the signals and tags expected, folded."""
     settings = table.settings
     tag = settings.tag and table.require(settings.tag, "--tag")
     value = settings.value and table.require(settings.value, "--value")
-    unit, quality = find_named(free, UNIT_NAMES), find_named(free, QUALITY_NAMES)
+    unit, quality = find_named(free, column_names.UNIT), find_named(free, column_names.QUALITY)
     rest = [name for name in free if name not in (tag, value, unit, quality) and table.sample(name)]
     numeric = [name for name in rest if table.is_numeric(name)]
     texts = [name for name in rest if name not in numeric]
-    value = value or find_named(numeric, VALUE_NAMES)
+    value = value or find_named(numeric, column_names.VALUE)
     tag = tag or next((t for t in texts if any(fold(c) in known for c in table.sample(t))), "")
     lone = numeric[0] if len(numeric) == 1 else None
-    tag = tag or find_named(rest if value else texts, TAG_NAMES)
+    tag = tag or find_named(rest if value else texts, column_names.TAG)
     # A column named for what it measures, such as `temperature`, holds one signal only.
     plain = lone and (value or re.search(_PLAIN, bare(lone)))
     if not tag and (value or plain):
-        tag = find_named(rest, TAG_OR_MACHINE_NAMES)
+        tag = find_named(rest, column_names.TAG_OR_MACHINE)
     if not tag and (settings.value or plain):
-        tag = next((name for name in texts if _takes_turns(table, name, time)), None)
+        tag = next((name for name in texts if _alternates(table, name, time)), None)
     value = value or lone
     if tag and value:
-        return Long(tag, value, unit, quality)
+        return LongColumns(tag, value, unit, quality)
     if settings.tag or settings.value:
         raise UserError(f"give both --tag and --value, from: {short_list(table.columns, 40)}")
     return None
 
 
-def lone_quality(table: Table, free: list[str], signals: Sequence[str]) -> str | None:
+def tag_quality(table: Table, free: list[str], signals: Sequence[str]) -> str | None:
     """The quality column in an export of one tag: time, value and quality."""
     quality = find_named(free, ("quality", "opcquality"))
     others = [name for name in signals if name != quality]
     if len(others) != 1 or not quality:
         return None
-    return quality if find_named(others, VALUE_NAMES) or not table.is_numeric(quality) else None
+    is_quality = find_named(others, column_names.VALUE) or not table.is_numeric(quality)
+    return quality if is_quality else None
 
 
 def machine_column(table: Table, free: list[str], time: Floats, series: Ints) -> str | None:
-    """Where stamps repeat within a series, the column that accounts for it. Else one that is
-    plainly a list of equipment."""
+    """Guesses the machine column: the one that explains why stamps repeat within a series, or
+    else one that plainly lists equipment."""
     repeats = _repeats(time, series)
     if repeats < _MANY_REPEATS:
         return next((column for column in free if _lists_equipment(table, column)), None)
@@ -121,8 +118,8 @@ def _repeats(time: Floats, series: Ints) -> float:
     return float(((np.diff(time[order]) == 0) & (np.diff(series[order]) == 0)).sum() / len(time))
 
 
-def _takes_turns(table: Table, column: str, time: Floats) -> bool:
-    """Tags alternate as time goes on, where a state or a remark stays."""
+def _alternates(table: Table, column: str, time: Floats) -> bool:
+    """Tags alternate from row to row in time order, whereas a state or a remark stays."""
     tags, codes = table.categories(column)
     if not 1 < len(tags) <= len(time) // 2 or table.filled(column) < 0.9 * len(time):
         return False
@@ -132,6 +129,7 @@ def _takes_turns(table: Table, column: str, time: Floats) -> bool:
 def check_one_table(
     table: Table, time: Sequence[str], ignored: Collection[str], all_timed: bool
 ) -> None:
+    """Refuses several tables in one file, whose values would get the wrong name or time."""
     if not all_timed:  # a header holds no time
         _check_stacked(table, time[0])
     _check_side_by_side(table, time[0], ignored)

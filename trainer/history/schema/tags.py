@@ -9,22 +9,16 @@ from typing import NamedTuple
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from edge.core.patterns import Pattern
-from trainer.history.files.staging import as_tags
+from trainer.history.files.staging import tag_table_fit
 from trainer.history.files.table import Table
-from trainer.history.spelling.column_names import (
-    MACHINE_NAMES,
-    TAG_NAMES,
-    TAG_OR_MACHINE_NAMES,
-    UNIT_NAMES,
-    find_named,
-    fold,
-)
+from trainer.history.spelling import column_names
+from trainer.history.spelling.column_names import find_named, fold
 from trainer.support.wording import short_list
 
 log = logging.getLogger("forewarn")
 
 
-class Meaning(NamedTuple):
+class TagMeaning(NamedTuple):
     machine: str  # empty where the table of readings says
     signal: str
     unit: str = ""
@@ -33,19 +27,19 @@ class Meaning(NamedTuple):
 class TagMap:
     """Looks a tag up in the tag table, or else splits it by the tag pattern."""
 
-    def __init__(self, listed: dict[str, Meaning], pattern: str | None) -> None:
+    def __init__(self, listed: dict[str, TagMeaning], pattern: str | None) -> None:
         self.listed, self.pattern = listed, pattern  # `listed` is by folded tag
         self._compiled = Pattern.of_tag(_as_in_release_0_1(pattern)) if pattern else None
 
     def __bool__(self) -> bool:
         return bool(self.listed or self.pattern)
 
-    def meaning(self, tag: str) -> Meaning | None:
+    def meaning(self, tag: str) -> TagMeaning | None:
         """With neither table nor pattern, a tag is a signal's name."""
         if not self:
-            return Meaning("", tag) if tag else None
+            return TagMeaning("", tag) if tag else None
         parts = self._compiled and self._compiled.match(tag)
-        split = Meaning(parts.get("machine", ""), parts["signal"]) if parts else None
+        split = TagMeaning(parts.get("machine", ""), parts["signal"]) if parts else None
         return self.listed.get(fold(tag), split)
 
     def warn_of_ambiguity(self, tags: Iterable[str]) -> None:
@@ -60,7 +54,7 @@ class TagMap:
                 )
 
 
-def check_distinct(meanings: Iterable[Meaning]) -> None:
+def check_distinct(meanings: Iterable[TagMeaning]) -> None:
     """For one file with no machine column, where only its tags can tell machines apart."""
     signals = Counter(m.signal for m in meanings if m.signal and not m.machine)
     if shared := [signal for signal, tags in signals.items() if tags > 1]:
@@ -82,26 +76,27 @@ def _as_in_release_0_1(pattern: str) -> str:
     return pattern
 
 
-def _listed(settings: HistoryConfig) -> dict[str, Meaning]:
+def _listed(settings: HistoryConfig) -> dict[str, TagMeaning]:
     assert settings.tags
     if settings.tags.is_dir():
         raise UserError(f"the tag table is {settings.tags}, a folder; name its file")
-    table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), as_tags)
+    table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), tag_table_fit)
     signal = find_named(table.columns, ("signal", "signalname"))
     tag = find_named(
         [name for name in table.columns if name != signal],
-        (*TAG_NAMES, *TAG_OR_MACHINE_NAMES, "name"),
+        (*column_names.TAG, *column_names.TAG_OR_MACHINE, "name"),
     )
     if not (tag and signal):
         raise UserError(
             f"the tag table {table.name} needs the columns tag and signal, and may have machine "
             f"and unit; it has {short_list(table.columns)}"
         )
-    machine, unit = (find_named(table.columns, usual) for usual in (MACHINE_NAMES, UNIT_NAMES))
-    listed: dict[str, Meaning] = {}
+    machine = find_named(table.columns, column_names.MACHINE)
+    unit = find_named(table.columns, column_names.UNIT)
+    listed: dict[str, TagMeaning] = {}
     rows = zip(*map(table.texts, (tag, machine, signal, unit)), strict=True)
     for row, (name, *given) in enumerate(rows):
-        meaning = Meaning(*given)
+        meaning = TagMeaning(*given)
         if name and meaning.signal and listed.setdefault(fold(name), meaning) != meaning:
             raise UserError(f"{table.place(row)}: {name!r} is listed again with another meaning")
     if not listed:

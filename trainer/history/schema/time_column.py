@@ -8,12 +8,9 @@ import numpy as np
 
 from edge.core.errors import UserError
 from trainer.history.files.table import Table
-from trainer.history.parse.timestamps import Stamps, read_stamps, stamp_text
-from trainer.history.spelling import dates
-from trainer.history.spelling.column_names import (
-    TIME_NAMES,
-    find_named,
-)
+from trainer.history.parse.timestamps import TimeColumn, read_stamps, stamp_text
+from trainer.history.spelling import column_names, dates
+from trainer.history.spelling.column_names import find_named
 from trainer.support.wording import short_list
 
 _TIME_OF_DAY = re.compile(
@@ -24,7 +21,7 @@ _EPOCH = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
 
 
 class NoTimeError(UserError):
-    """The rows may still be read one by one, with no clock."""
+    """The table has no time column. It may still be read as independent rows."""
 
 
 def time_columns(
@@ -51,7 +48,7 @@ def time_columns(
     return (column,)
 
 
-def checked_stamps(table: Table, columns: tuple[str, ...], wall: bool | None) -> Stamps:
+def checked_stamps(table: Table, columns: tuple[str, ...], wall: bool | None) -> TimeColumn:
     """A history's stamps, if they can be read and are on the clock that the caller needs."""
     stamps, column = read_stamps(table, columns, wall), " and ".join(columns)
     kept, text = np.isfinite(stamps.written), stamp_text(table, columns)
@@ -123,7 +120,7 @@ def _likeliest(table: Table, shapes: dict[str, str], flag: str) -> str:
         return plain
     if len(dated) == 1:
         return dated[0]
-    if named := find_named(dated or shapes, TIME_NAMES):
+    if named := find_named(dated or shapes, column_names.TIME):
         return named
     if dated:
         raise UserError(

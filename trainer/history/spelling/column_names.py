@@ -4,32 +4,24 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-MACHINE_NAMES = (
+MACHINE = (
     *("machine", "machineid", "machinename", "machineno", "asset", "assetid", "assetname"),
     *("assetnum", "equipment", "equipmentid", "equipmentname", "device", "deviceid", "devicename"),
 )
-TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date", "epoch", "cycle", "cycles")
-TAG_NAMES = (
+TIME = ("time", "timestamp", "datetime", "ts", "date", "epoch", "cycle", "cycles")
+TAG = (
     *("tag", "tagname", "tagid", "tagpath", "signal", "signalname", "field", "metric", "variable"),
     *("parameter", "point", "pointname", "entityid"),
 )
 # Such a column tells signals apart only beside a plain `value`; else it may name machines.
-TAG_OR_MACHINE_NAMES = ("sensor", "sensorid", "sensorname", "channel", "item", "measurement", "key")
-VALUE_NAMES = (
+TAG_OR_MACHINE = ("sensor", "sensorid", "sensorname", "channel", "item", "measurement", "key")
+VALUE = (
     *("value", "val", "reading", "tagvalue", "numericvalue", "v", "wert", "messwert", "valeur"),
     *("valor", "valore", "waarde"),
 )
-UNIT_NAMES = ("unit", "units", "uom", "engunits", "engineeringunits")
-QUALITY_NAMES = ("quality", "opcquality", "status", "statuscode")
-KIND_NAMES = (
-    "kind",
-    "eventtype",
-    "event",
-    "worktype",
-    "ordertype",
-    "workordertype",
-    "maintenancetype",
-)
+UNIT = ("unit", "units", "uom", "engunits", "engineeringunits")
+QUALITY = ("quality", "opcquality", "status", "statuscode")
+KIND = ("kind", "eventtype", "event", "worktype", "ordertype", "workordertype", "maintenancetype")
 
 
 def fold(name: str) -> str:
@@ -43,6 +35,6 @@ def bare(name: str) -> str:
 
 
 def find_named(columns: Iterable[str], names: Iterable[str]) -> str | None:
-    """The column that has the earliest of these names."""
+    """The column whose bare name comes first in `names`, if any."""
     by_name = {bare(column): column for column in reversed(list(columns))}
     return next((by_name[name] for name in names if name in by_name), None)

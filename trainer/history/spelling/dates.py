@@ -93,7 +93,10 @@ def read_days(
     given: str | None,
     cite: Callable[[int], str],
 ) -> Floats:
-    """Days since 1970 for each row, which has a code into `texts`, a time of day and a part."""
+    """Days since 1970 for each row, given its index into `texts`, its time of day and its file.
+
+    Each file's date order is `given`, or else judged from all of its dates.
+    """
     days = {order: np.array([day_number(text, order) for text in texts]) for order in DATE_ORDERS}
     open_ = ~np.all([np.isclose(days["dmy"], d, 0, 0, equal_nan=True) for d in days.values()], 0)
     if not open_.any():
@@ -101,7 +104,7 @@ def read_days(
     files = np.split(np.arange(len(codes)), np.flatnonzero(np.diff(parts)) + 1)
     doubtful = [rows[open_[codes[rows]]] for rows in files]
     possible = [
-        _possible(days, texts, codes[rows], seconds[rows], given) if len(rows) else ["dmy"]
+        _possible_orders(days, texts, codes[rows], seconds[rows], given) if len(rows) else ["dmy"]
         for rows in doubtful
     ]
     proven = {o[0] for o, rows in zip(possible, doubtful, strict=True) if len(o) == 1 and len(rows)}
@@ -110,14 +113,14 @@ def read_days(
         if len(orders) > 1 and len(proven) == 1 and proven <= set(orders):
             orders = list(proven)
         if len(orders) != 1:
-            raise UserError(_complaint(days, codes, rows, orders, given, cite))
+            raise UserError(_date_order_error(days, codes, rows, orders, given, cite))
         found[rows] = days[orders[0]][codes[rows]]
         used |= {_WORDS[orders[0]]} if len(rows) else set()
     log.info("dates are read %s; --date-order overrides that", " or ".join(sorted(used)))
     return found
 
 
-def _possible(
+def _possible_orders(
     days: dict[str, Floats], texts: list[str], codes: Ints, seconds: Floats, given: str | None
 ) -> list[str]:
     seen, counts = np.unique(codes, return_counts=True)
@@ -142,12 +145,12 @@ def _possible(
         elif as_ymd * 100 < min(span.values()):
             orders = ["ymd"]
     if len(orders) > 1:
-        return [o for o in orders if _runs_on(days[o][codes] * DAY_S + seconds)] or orders
+        return [o for o in orders if _continuous(days[o][codes] * DAY_S + seconds)] or orders
     return orders
 
 
-def _runs_on(time: Floats) -> bool:
-    """Whether readings taken through the day go on over most midnights at their usual step."""
+def _continuous(time: Floats) -> bool:
+    """Whether readings keep their usual step over most midnights, as in the right date order."""
     stamps = np.unique(time[np.isfinite(time)])
     steps, midnight = np.diff(stamps), np.diff(stamps // DAY_S) > 0
     if not midnight.any() or 2 * midnight.sum() > len(steps):
@@ -156,7 +159,7 @@ def _runs_on(time: Floats) -> bool:
     return bool((steps[midnight] <= min(3 * usual, DAY_S / 2)).mean() > 0.5)
 
 
-def _complaint(
+def _date_order_error(
     days: dict[str, Floats],
     codes: Ints,
     rows: Ints,

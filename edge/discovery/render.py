@@ -1,19 +1,27 @@
-"""A survey in words. They are TOML comments, so that the whole of it can be saved as a config."""
+"""Writes what was discovered as a TOML config, with the findings as comments above it."""
 
+import json
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+
+import msgspec
+
+from edge.config.config import Config
+from edge.config.sources import Source, with_preset
 
 _SIGNALS_SHOWN = 40
 
 
 def as_text(report: dict[str, Any]) -> str:
     # Topics and names are other people's text, and must not end a comment or move the cursor.
-    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in _lines(report))
+    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in _findings(report))
     comments = "".join(f"# {line}".rstrip() + "\n" for line in lines)
     return f"{comments}\n{report['config']}".rstrip()
 
 
-def _lines(report: dict[str, Any]) -> Iterator[str]:
+def _findings(report: dict[str, Any]) -> Iterator[str]:
     yield f"Heard {_counted(report)}."
     if report["filters"] != ["#"]:
         yield f"The broker refused #, so this is only {', '.join(report['filters'])}."
@@ -86,3 +94,57 @@ def _counted(seen: dict[str, Any]) -> str:
         f"{seen[key]:,} {key if seen[key] != 1 else key[:-1]}"
         for key in ("messages", "readings", "machines")
     )
+
+
+def config_as_toml(config: Config) -> str:
+    """Only what differs from the defaults, and from a source's preset."""
+    changed = _changed(config, Config())
+    changed.pop("history", None)
+    changed.pop("sources", None)
+    changed["broker"] = {"url": config.broker.url} | changed.get("broker", {})
+    tables = {key: changed.pop(key) for key in list(changed) if isinstance(changed[key], dict)}
+    parts = [
+        _toml_lines(changed),
+        *(f"[{key}]\n{_toml_lines(table)}" for key, table in tables.items()),
+    ]
+    parts += [f"[[sources]]\n{_toml_lines(keys_of(source))}" for source in config.sources]
+    return "\n".join(filter(None, parts))
+
+
+def keys_of(source: Source) -> dict[str, Any]:
+    if source.preset:
+        base = msgspec.convert(with_preset({"preset": source.preset}), Source)
+        return {"preset": source.preset} | _changed(source, base)
+    return {"topic": source.topic} | _changed(source)
+
+
+def _changed(section: Any, base: Any = None) -> dict[str, Any]:
+    changed = {}
+    for field in msgspec.structs.fields(section):
+        value = getattr(section, field.name)
+        usual = getattr(base, field.name) if base else field.default
+        if value != usual and value != {}:
+            nested = isinstance(value, msgspec.Struct)
+            changed[field.name] = _changed(value, usual) if nested else value
+    return changed
+
+
+def _toml_lines(table: dict[str, Any]) -> str:
+    return "".join(f"{_pair(key, value)}\n" for key, value in table.items())
+
+
+def _pair(key: str, value: Any) -> str:
+    return f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else _toml(key)} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, msgspec.Struct):
+        value = _changed(value)
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pair(*pair) for pair in value.items())} }}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, float):
+        return repr(value)
+    text = str(value.resolve()) if isinstance(value, Path) else value
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,18 +1,22 @@
-"""The Sparkplug B payload, as far as numbers go. Its field numbers are the specification's."""
+"""Parses Sparkplug B payloads, as far as numbers go. The field numbers are the specification's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Any
+
+from google.protobuf.message import DecodeError
 
 from edge.core.patterns import MAX_MATCHED_CHARS
 from edge.core.protobuf_schema import Outline, message_class
 from edge.core.values import parse_number
+from edge.decode.json_parse import parse_each
 
 Metric = Any
 Reader = Callable[[Metric], float]
 
-OUTLINE: Outline = {
+_SCHEMA: Outline = {
     "Payload": {"timestamp": (1, "uint64"), "metrics": (2, "Metric[]"), "seq": (3, "uint64")},
     "Metric": {
         "name": (1, "bytes"),
@@ -41,11 +45,28 @@ _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _FIELDS = {5: "int_value", 6: "int_value", 7: "int_value", 8: "long_value", 9: "float_value"}
 _FIELDS |= {10: "double_value", 11: "boolean_value"}
 _BOOLEAN, _STRING, TEMPLATE = 11, 12, 19
+# Of one payload's metrics: names or aliases; stamps, if they have any; values, if all are floats.
+MetricColumns = tuple[list[bytes | int], list[float], list[float]]
+
+_UNREADABLE = DecodeError, TypeError
+_LISTS = {
+    name: (number, f"{kind}[]")
+    for name, (number, kind) in _SCHEMA["Metric"].items()
+    if kind not in _SCHEMA
+}
+_BULK_SCHEMA = {
+    **_SCHEMA,
+    # Written as one and read as the other, each payload is parsed within its own length.
+    "Contents": {"contents": (1, "bytes[]")},
+    "Payloads": {"payloads": (1, "Payload[]")},
+    "Merged": {"metrics": (2, "Lists")},
+    "Lists": _LISTS,
+}
 
 
 @cache
-def payload_class() -> Any:
-    return message_class(OUTLINE, "Payload")
+def payload_class(name: str = "Payload") -> Any:
+    return message_class(_BULK_SCHEMA, name)
 
 
 def rebirth_request(now: float) -> bytes:
@@ -56,8 +77,8 @@ def rebirth_request(now: float) -> bytes:
 
 
 def reader(datatype: int) -> Reader | None:
-    """A quick way to a metric's number, or None if the type holds none. Where it gives 0, the
-    value may be elsewhere or absent, and `any_number` has the last word."""
+    """A fast getter for a metric's number, or None if the type holds none. Where it gives 0, the
+    value may be in another field or absent, so ask `any_number`."""
     if datatype in _FIELDS:
         return attrgetter(_FIELDS[datatype])
     if bits := _SIGNED_BITS.get(datatype):
@@ -88,7 +109,7 @@ def quality(metric: Metric) -> int | None:
 
 
 def members(name: bytes, metric: Metric) -> Iterator[tuple[bytes, Metric]]:
-    """A template's metrics by their full names. Each takes on what its template says of itself."""
+    """A template's metrics by their full names. Each inherits its stamp and is_historical."""
     if metric.template.is_definition or len(name) > MAX_MATCHED_CHARS:
         return
     for member in metric.template.metrics:
@@ -98,3 +119,38 @@ def members(name: bytes, metric: Metric) -> Iterator[tuple[bytes, Metric]]:
             yield from members(name + b"/" + member.name, member)
         else:
             yield name + b"/" + member.name, member
+
+
+def parse_group(contents: Sequence[Any]) -> tuple[list[Any], Sequence[MetricColumns | None]]:
+    """Each payload, or None if unreadable; and its columns, if all the group's metrics are alike.
+
+    Protobuf merges a message that comes again where one was expected, and joins its lists. So with
+    `metrics` declared as one message whose fields are lists, the same bytes give a list per field,
+    and no object is made for each metric.
+    """
+    columns = None
+    try:
+        framed = payload_class("Contents")(contents=contents).SerializeToString()
+        group = payload_class("Payloads").FromString(framed)
+        payloads = group.payloads[:]
+        # A field that comes twice in a metric would shift its list. Parsing drops one of the two.
+        if group.ByteSize() == len(framed):
+            merged = payload_class("Merged").FromString(b"".join(contents)).metrics
+            columns = _columns(merged, [len(payload.metrics) for payload in payloads])
+    except _UNREADABLE:
+        payloads, _ = parse_each(payload_class().FromString, contents, _UNREADABLE)
+    return payloads, columns or [None] * len(payloads)
+
+
+def _columns(merged: Any, counts: list[int]) -> list[MetricColumns] | None:
+    keys, stamps = merged.name or merged.alias, merged.timestamp[:]
+    if len(keys) != sum(counts) or any(merged.is_historical[:]):
+        return None
+    if stamps and not (len(stamps) == len(keys) and all(stamps) and max(stamps) <= LAST_MS):
+        return None
+    values = merged.double_value or merged.float_value
+    kinds = sum(field.name.endswith("_value") for field, _ in merged.ListFields())
+    if kinds != 1 or len(values) != len(keys) or any(merged.is_null[:]):
+        values = []
+    keys, values, spans = keys[:], values[:], pairwise(accumulate(counts, initial=0))
+    return [(keys[start:end], stamps[start:end], values[start:end]) for start, end in spans]
