@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from benchmarks.table import Row, show
 from edge.config.config import Config
-from edge.engine.pipeline import load_pipeline
-from edge.store.database import open_for_gateway
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
+from edge.store.folder import open_for_gateway
+from edge.store.model_file import load_pipeline
 from simulator.plant import Plant
 from tests.rig.broker import Mosquitto
 from tests.rig.programs import command
@@ -86,7 +86,7 @@ def recorded(past, model):
             durable.step(readings, events, now)
             durable.commit(now)
             events = []
-        durable.commit(now, snapshot=True)
+        durable.commit(now, checkpoint=True)
     return state
 
 

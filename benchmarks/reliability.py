@@ -63,7 +63,7 @@ def endurance(folder, model, _):
         gateway.await_readings(sent)
         print(f"{sent:,} readings; the folder reached {largest / 1e6:.0f} MB of 300")
         print(f"ready {_restart_s(gateway):.2f} s after a kill")
-        # The longest journal: a commit for each few readings, until just before a snapshot.
+        # The longest journal: a commit for each few readings, until just before a checkpoint.
         gateway.stop()
         gateway.config.write_text(f"{config}\nbroker.protocol = '3.1.1'")
         gateway.start()

@@ -78,7 +78,7 @@ def flat_out(stand, scale, rounds):
     cases = {
         "fleet": fleet,
         "one machine's backlog": plant_traffic(1, count // 2, LEARNED),
-        f"{crowd:,} machines": plant_traffic(crowd, 4 * count, 1 / 24),  # enough for a snapshot
+        f"{crowd:,} machines": plant_traffic(crowd, 4 * count, 1 / 24),  # enough for a checkpoint
         "TLS": fleet,
     }
     costs, memory, pages = {name: [] for name in ("5", "3.1.1", *cases)}, {}, {}

@@ -1,18 +1,22 @@
-"""What users store must open in every later release, so its shape cannot change unnoticed."""
+"""What users store must open in every later release, so its shape cannot change unnoticed.
+
+Once a format is released, its pin here never changes: a new shape takes a new format, with a
+migration and fixtures under tests/upgrades.
+"""
 
 import hashlib
 
 import pytest
 from msgspec import inspect
 
-from edge.detectors.anomaly import layout
-from edge.detectors.sensor import signal_stats as habits
-from edge.engine import run_state as duty
+from edge.config.checks import Limit
+from edge.config.config import Alerts, Config
+from edge.engine.state_store import StateStore
 from edge.model import manifest
 from edge.store import database
-from edge.store.checkpoint import Snapshot
-from edge.store.journal import Block
-from edge.store.recording import Scored
+from edge.store.checkpoint import Checkpoint
+from edge.store.journal import JournalEntry
+from edge.store.model_file import load_pipeline
 
 MANIFESTS = [manifest.Manifest, manifest.NormalManifest, manifest.TableManifest]
 
@@ -33,8 +37,8 @@ def shape(kind):
 @pytest.mark.parametrize(
     ("version", "parts", "pinned"),
     [
-        pytest.param(manifest.FORMAT, MANIFESTS, {1: "86a5c4ec13b6"}, id="model"),
-        pytest.param(database.FORMAT, [Snapshot, Block, Scored], {1: "777e2de0a353"}, id="state"),
+        pytest.param(manifest.FORMAT, MANIFESTS, {2: "b2eb09c4c915"}, id="model"),
+        pytest.param(database.FORMAT, [Checkpoint, JournalEntry], {2: "8ed1581cdd23"}, id="state"),
     ],
 )
 def test_a_format_changes_only_with_its_version(version, parts, pinned):
@@ -42,5 +46,12 @@ def test_a_format_changes_only_with_its_version(version, parts, pinned):
     assert hashlib.sha256(shapes.encode()).hexdigest()[:12] == pinned[version]
 
 
-def test_so_do_the_widths_of_the_notes():
-    assert (duty.WIDTH, habits.SIGNAL_WIDTH, layout.widths(1)) == {1: (8, 15, (32, 31))}[database.FORMAT]
+def test_a_detectors_state_changes_only_with_its_version():
+    config = Config(alerts=Alerts(limits=(Limit(signal="heat", high=1),)))
+    tables = StateStore.blank(load_pipeline(config).groups).tables
+    assert {name: table.layout for name, table in tables.items()} == {
+        "run_state": (1, 8, 0),
+        "sensor": (1, 1, 15),
+        "anomaly": (1, 32, 31),
+        "limit": (1, 6, 0),
+    }

@@ -1,1 +1,1 @@
-"""From evidence to alerts, and all that happens to an alert afterwards."""
+"""Alert state and its transitions, grouping of alerts, and the alert for silence."""

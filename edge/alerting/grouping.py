@@ -1,55 +1,111 @@
-"""A signal that breaks on many machines at once is one `sensor` alert, under the gateway's name."""
+"""Keeps a fault that many machines share from becoming a flood of alerts.
 
-from edge.alerting.lifecycle import Episodes, Finding
+The first few machines get their own. The rest are covered by one summary alert, which goes out
+under the gateway's name and clears once few of them remain.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from edge.alerting.lifecycle import AlertLifecycle, Finding
 from edge.core.alerts import Explanation, Reason
-from edge.engine.state import State
 
-_ALONE, _FEW = 5, 3
-_CALM_S = 600.0
+FEW = 3
+_WINDOW_S = 600.0  # joins alerts into one flood, and spaces the summary's announcements
+
+# Gives the machine number of the gateway's name, and registers that name if told to.
+SummaryId = Callable[[bool], int]
 
 
-class Crowd:
-    def __init__(self, name: str, state: State, episodes: Episodes) -> None:
-        self._name, self._state, self._episodes = name, state, episodes
-        self._board, self._waves = episodes.board, state.waves
-        self._joined = False
-        episodes.folds = self._folds
+@dataclass
+class GroupingState:
+    # By cause: when it last struck, and the first few machines that it struck.
+    singles: dict[str, tuple[float, list[int]]] = field(default_factory=dict)
+    peak: int = 0  # the most machines that the open summary has covered
+    busy_at: float = 0.0  # when it last covered more than a few, or gained one
+    announced_at: float = 0.0
+    has_news: bool = False  # machines have joined since then
 
-    def tell(self) -> None:
-        """After each step: raises or clears the one alert."""
-        board, waves, now = self._board, self._waves, self._state.timeline.now
-        joined, self._joined = self._joined, False
-        if not (board.folded or board.open):
-            return
-        is_open = self._state.fleet.number(self._name) in board.open
-        if len(board.folded) > _FEW or joined:
-            waves.crowded_at = now
-        elif now - waves.crowded_at >= _CALM_S:
-            self._episodes.unfold()
-        if board.folded and (not is_open or (joined and now - waves.told_at >= _CALM_S)):
-            waves.told_at = now
-            self._episodes.proclaim(self._state.stand_in(self._name), self._finding())
-        elif is_open and not board.folded:
-            ours = self._state.fleet.number(self._name)
-            self._episodes.withdraw(ours, "any machine still affected has an alert of its own")
 
-    def _folds(self, machine: int, reasons: list[Reason]) -> bool:
-        """Whether enough alerts of late, and still open, name one of these signals."""
-        waves, now, folds = self._waves, self._state.timeline.now, False
-        for signal in (reason.signal for reason in reasons):
-            last, alone = waves.by_signal.get(signal, (now, []))
-            alone = [m for m in alone if m in self._board.open and now - last < _CALM_S]
-            folds |= len(alone) >= _ALONE
-            waves.by_signal[signal] = now, [*alone, machine][:_ALONE]
-        self._joined |= folds
-        return folds
+class AlertGrouper:
+    def __init__(
+        self,
+        lifecycle: AlertLifecycle,
+        state: GroupingState,
+        summary_id: SummaryId,
+        singles: int,
+        linger_s: float,
+    ) -> None:
+        """`singles` machines get their own alert for one cause. The summary stays open for
+        `linger_s` once most of its machines are back."""
+        self.lifecycle, self._state, self._summary_id = lifecycle, state, summary_id
+        self._singles, self._linger_s = singles, linger_s
 
-    def _finding(self) -> Finding:
-        signals = sorted({r.signal for alert in self._board.folded.values() for r in alert.reasons})
-        rest = f" and {len(signals) - _FEW:,} more" if len(signals) > _FEW else ""
-        text = (
-            f"many machines have lost the same sensors: {', '.join(signals[:_FEW])}{rest}. "
-            "Check what they share, such as a PLC."
+    def admits(self, machine: int, causes: Sequence[str], now: float) -> bool:
+        """Whether the machine joins the summary, as enough recent alerts share a cause with it."""
+        state, most, joins = self._state, self._singles, False
+        for cause in causes:
+            last, singles = state.singles.get(cause, (now, []))
+            recent = singles if now - last < _WINDOW_S else []
+            singles = [other for other in recent if other in self.lifecycle.state.open]
+            joins |= len(singles) >= most
+            state.singles[cause] = now, [*singles, machine][:most]
+        if joins:
+            self.note_joined(now)
+        return joins
+
+    def note_joined(self, now: float) -> None:
+        self._state.has_news, self._state.busy_at = True, now
+
+    def update(
+        self,
+        members: int,
+        now: float,
+        explain: Callable[[], Explanation],
+        release: Callable[[], None],
+    ) -> None:
+        """Raises, repeats or clears the summary. `release` hands back the machines left in it."""
+        state, lifecycle = self._state, self.lifecycle
+        summary = self._summary_id(members > 0)
+        is_open, state.peak = summary in lifecycle.state.open, max(state.peak, members)
+        if members > FEW:
+            state.busy_at = now
+        wait_s = self._linger_s if members <= state.peak // 2 else _WINDOW_S
+        if not members or (members <= FEW and now - state.busy_at >= wait_s):
+            if members:
+                state.singles.clear()  # or they would only be grouped again
+                release()
+            state.peak, state.has_news = 0, False
+            if is_open:
+                lifecycle.cancel(summary, "any machine still affected gets an alert of its own")
+        elif not is_open or (state.has_news and now - state.announced_at >= _WINDOW_S):
+            state.announced_at, state.has_news = now, False
+            time, finding = lifecycle.time_of(summary), Finding(explain())
+            if is_open:
+                lifecycle.announce(summary, time, finding)
+            else:
+                lifecycle.raise_alert(summary, 0, time, finding)
+
+
+class SignalGrouper(AlertGrouper):
+    """Groups a detector's alerts by the signals that they blame, which `text` has a place for."""
+
+    def __init__(
+        self, lifecycle: AlertLifecycle, state: GroupingState, summary_id: SummaryId, text: str
+    ) -> None:
+        super().__init__(lifecycle, state, summary_id, singles=5, linger_s=_WINDOW_S)
+        self._text, lifecycle.admit_to_group = text, self.admits
+
+    def refresh(self, now: float) -> None:
+        self.update(len(self.lifecycle.state.grouped), now, self._explain, self.lifecycle.ungroup)
+
+    def _explain(self) -> Explanation:
+        signals = sorted(
+            {r.signal for a in self.lifecycle.state.grouped.values() for r in a.reasons}
         )
-        reasons = [Reason(name, None, None, None, 1 / len(signals)) for name in signals[:_FEW]]
-        return Finding(Explanation(text, reasons))
+        reasons = [Reason(name, None, None, None, 1 / len(signals)) for name in signals[:FEW]]
+        return Explanation(self._text.format(signals=first_few(signals, len(signals))), reasons)
+
+
+def first_few(names: Sequence[str], count: int) -> str:
+    return ", ".join(names[:FEW]) + (f" and {count - FEW:,} more" if count > FEW else "")

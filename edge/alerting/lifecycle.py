@@ -1,101 +1,160 @@
-"""The life cycle of one kind of alert: raised, graver, acknowledged, shelved, cleared."""
+"""One detector's alerts, and every transition that they can make. Nothing else changes them.
+
+An alert is `raised`, may be `acknowledged` or `shelved`, is `raised` again if it gets worse or its
+shelf ends, and at last is `cleared`. Each change is published under the same id.
+
+An alert that shares its cause with many others is *grouped*: it is open and graded, but only a
+summary alert is published.
+"""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from edge.alerting.board import Board
-from edge.core.alerts import FAILURE_RISK, Alert, Explanation, Reason
+from edge.core.alerts import FAILURE_RISK, SILENT, Alert, Explanation
+from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.clock import Clock
 from edge.core.event_time import Timeline
+from edge.core.hysteresis import Alarm, AlarmRule, Changes
 from edge.core.lives import LifeEnd
+from edge.core.segments import Segments
 from edge.scorecard.alert_level import Episode
 from edge.scorecard.scorecard import Scorecard
 
-# How grave an alert is: the number of its causes, plus this if it is critical.
+# An alert's severity rank is the number of its causes, plus this if it is critical.
 CRITICAL = 1 << 20
+
+Shelf = tuple[float, float]  # ends when the machine's clock reaches the first, or ours the second
+NO_SHELF: Shelf = -np.inf, -np.inf
 
 
 class Finding(NamedTuple):
+    """What an alert is to say."""
+
     why: Explanation
-    gravity: int = 1
+    rank: int = 1
     score: float | None = None
     model: str | None = None
 
 
-class Episodes:
+class AlertRecord(NamedTuple):
+    """The facts about one machine's alerts from one detector."""
+
+    episodes: list[Episode]
+    alert: Alert | None = None  # the last episode's, while it is open
+    grouped: bool = False
+    rank: int = 0
+
+
+@dataclass
+class AlertState:
+    """Dicts and arrays are by machine."""
+
+    kind: str
+    publishes: bool = True
+    raised: int = 0  # alerts published so far
+    alarm: Alarm = field(default_factory=Alarm)
+    episodes: dict[int, list[Episode]] = field(default_factory=dict)  # in time order
+    # What subscribers were last told is open. When a failure is reported its alert leaves here at
+    # once, while the alarm fires on until a later reading: stragglers then raise nothing new.
+    open: dict[int, Alert] = field(default_factory=dict)
+    grouped: dict[int, Alert] = field(default_factory=dict)
+    rank: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # of either kind; or 0
+    shelf: Floats = field(default_factory=lambda: np.empty((0, 2)))
+
+    def grow(self, machines: int) -> None:
+        self.alarm.grow(machines)
+        self.rank, self.shelf = grown(self.rank, machines), grown(self.shelf, machines)
+
+    def holding(self, machine: int) -> dict[int, Alert]:
+        return self.grouped if machine in self.grouped else self.open
+
+    def record(self, machine: int) -> AlertRecord:
+        episodes, alert = self.episodes.get(machine, []), self.holding(machine).get(machine)
+        return AlertRecord(episodes, alert, machine in self.grouped, int(self.rank[machine]))
+
+    def shelved(self, machines: Ints, stamps: Floats, now: float) -> Flags:
+        stamp, wall = self.shelf[machines].T
+        return np.asarray((stamps < stamp) & (now < wall))
+
+
+class AlertLifecycle:
     def __init__(
         self,
-        kind: str,
-        board: Board,
+        detector: str,
+        state: AlertState,
         scorecard: Scorecard,
         names: list[str],
         timeline: Timeline,
         clock: Clock,
     ) -> None:
-        self.kind, self.board = kind, board
-        self._scorecard, self._names, self._timeline = scorecard, names, timeline
-        self._clock = clock
-        self._on_shelf = {m for m, alert in board.open.items() if alert.state == "shelved"}
-        self.alerts: list[Alert] = []  # the engine collects these two after each step
-        self.changed: set[int] = set()
-        # Whether a new alert is one of many, which are told as one.
-        self.folds: Callable[[int, list[Reason]], bool] = lambda machine, reasons: False
+        self.detector, self.state, self.clock = detector, state, clock
+        self.scorecard, self.names, self.timeline = scorecard, names, timeline
+        self._on_shelf = {m for m, alert in state.open.items() if alert.state == "shelved"}
+        self._published: list[Alert] = []
+        self._changed: set[int] = set()
+        # Given a machine, its causes and the time, says whether its new alert is to be grouped.
+        self.admit_to_group: Callable[[int, Sequence[str], float], bool] = lambda *_: False
 
-    def open(self, machine: int, clock_epoch: int, time: float, finding: Finding) -> None:
-        name, episodes = self._names[machine], self._of(machine)
-        life = sum(e.time < time for e in self._scorecard.ledger(machine).endings(clock_epoch))
+    def take_changes(self) -> tuple[list[Alert], set[int]]:
+        """Since the last call: the alerts to publish, and the machines whose record changed."""
+        changes, self._published, self._changed = (self._published, self._changed), [], set()
+        return changes
+
+    def advance(
+        self, segments: Segments, time: Floats, score: Floats, rule: AlarmRule, paused: Flags
+    ) -> Changes:
+        """Moves the alarms. The caller raises and clears alerts to match the result."""
+        return self.state.alarm.advance(segments, time, score, rule, paused)
+
+    def to_announce(self, segments: Segments, rank: Ints, raised: Flags) -> Flags:
+        """The rows that raise an alert, or are worse than anything yet said of theirs."""
+        due, announced = raised.copy(), self.state.rank
+        rising = ~raised & (rank > 0) & (rank != segments.previous(rank, announced))
+        if rising.any():
+            said: dict[int, int] = {}
+            for row in np.flatnonzero(rising | raised).tolist():
+                machine, now = int(segments.key[row]), int(rank[row])
+                before = 0 if raised[row] else said.get(machine, int(announced[machine]))
+                due[row] |= before > 0 and (now > before or now % CRITICAL > before % CRITICAL)
+                if due[row]:
+                    said[machine] = _escalated(before, now)
+        return due
+
+    def raise_alert(self, machine: int, clock_epoch: int, time: float, finding: Finding) -> None:
+        state, episodes = self.state, self.state.episodes.setdefault(machine, [])
+        life = sum(end.time < time for end in self.scorecard.life_ends(machine, clock_epoch))
         # Readings may share a stamp, and so may the episodes that they raise.
-        twins = sum(
-            1
-            for _ in takewhile(
-                lambda e: (e.clock_epoch, e.raised) == (clock_epoch, time), reversed(episodes)
-            )
-        )
-        identity = msgspec.json.encode([name, self.kind, clock_epoch, life, time, twins])
-        episodes.append(
-            Episode(hashlib.blake2b(identity, digest_size=8).hexdigest(), clock_epoch, time)
-        )
-        self.changed.add(machine)
-        self.board.told[machine] = 0
-        calls = self._attention(machine, time)["state"] == "raised"
-        is_machine = self._timeline.clock[machine] > -np.inf
-        folded = bool(calls and is_machine and self.folds(machine, finding.why.reasons))
-        self.board.raised += not folded
-        self.announce(machine, time, finding, folded)
+        when = clock_epoch, time
+        twins = len([*takewhile(lambda e: (e.clock_epoch, e.raised) == when, reversed(episodes))])
+        identity = [self.names[machine], self.detector, clock_epoch, life, time, twins]
+        digest = hashlib.blake2b(msgspec.json.encode(identity), digest_size=8)
+        episodes.append(Episode(digest.hexdigest(), clock_epoch, time))
+        state.rank[machine] = 0
+        groupable = self._is_machine(machine) and self._shelving(machine, time)["until"] is None
+        causes = [reason.signal for reason in finding.why.reasons]
+        grouped = groupable and self.admit_to_group(machine, causes, self.timeline.now)
+        state.raised += not grouped
+        self.announce(machine, time, finding, grouped)
 
-    def proclaim(self, stand_in: int, finding: Finding) -> None:
-        """Raises the alert that stands for many machines, or tells it again."""
-        if stand_in in self.board.open:
-            self.announce(stand_in, self.now_for(stand_in), finding)
-        else:
-            self.open(stand_in, 0, self.now_for(stand_in), finding)
-
-    def unfold(self) -> None:
-        """Each folded alert is told by itself after all."""
-        for machine in sorted(self.board.folded):
-            self.board.open[machine] = self.board.folded.pop(machine)
-            self.board.raised += 1
-            self._tell(machine, **self._attention(machine, self.now_for(machine)))
-
-    def announce(self, machine: int, time: float, finding: Finding, folded: bool = False) -> None:
-        """News calls for attention again, also after an acknowledgement. Severity never falls."""
-        board, name, episode = self.board, self._names[machine], self._of(machine)[-1]
-        critical = max(finding.gravity, int(board.told[machine])) >= CRITICAL
-        board.told[machine] = finding.gravity % CRITICAL + CRITICAL * critical
-        shown = self._clock.show(time)
-        (board.folded if folded else board.holding(machine))[machine] = Alert(
+    def announce(self, machine: int, time: float, finding: Finding, grouped: bool = False) -> None:
+        """Says what is now wrong. That calls for attention again, also after an acknowledgement."""
+        state, name, episode = self.state, self.names[machine], self.state.episodes[machine][-1]
+        state.rank[machine] = rank = _escalated(int(state.rank[machine]), finding.rank)
+        shown = self.clock.show(time)
+        (state.grouped if grouped else state.holding(machine))[machine] = Alert(
             id=episode.id,
             machine=name,
-            kind=self.kind,
+            kind=state.kind,
             state="raised",
-            severity="critical" if critical else "warning",
+            severity="critical" if rank >= CRITICAL else "warning",
             time=shown,
-            raised=shown if time == episode.raised else self._clock.show(episode.raised),
+            raised=shown if time == episode.raised else self.clock.show(episode.raised),
             until=None,
             risk=self._risk(finding.score),
             remaining_life=finding.why.remaining_life,
@@ -103,98 +162,146 @@ class Episodes:
             text=f"{name}: {finding.why.text}",
             model=finding.model,
         )
-        self._tell(machine, **self._attention(machine, time))
+        self._publish(machine, **self._shelving(machine, time))
 
-    def close(self, machine: int, time: float, why: str, score: float | None = None) -> None:
-        self.announce_clear(machine, time, why, score)
-        self._of(machine)[-1].cleared = time
-        self.changed.add(machine)
+    def ungroup(self) -> None:
+        """Publishes each grouped alert by itself after all."""
+        for machine in sorted(self.state.grouped):
+            self.state.open[machine] = self.state.grouped.pop(machine)
+            self.state.raised += 1
+            self._publish(machine, **self._shelving(machine, self.time_of(machine)))
 
-    def announce_clear(
+    def acknowledge(self, machine: int) -> None:
+        if self.state.open[machine].state == "raised":
+            time = self.clock.show(self.time_of(machine))
+            self._publish(machine, state="acknowledged", time=time)
+
+    def shelve(self, machines: Sequence[int], shelf: Shelf) -> None:
+        """Their open alerts, and those yet to come. A shelf that has passed ends the one before."""
+        self.state.shelf[machines] = shelf
+        for machine in filter(self.state.open.__contains__, machines):
+            time = self.time_of(machine)
+            shelving = self._shelving(machine, time)
+            if shelving["until"] != self.state.open[machine].until:
+                self._publish(machine, time=self.clock.show(time), **shelving)
+
+    def clock_restarted(self, machine: int) -> None:
+        """Ends a shelf that only the machine's clock could end, or each later run would have it."""
+        if (shelf := self.state.shelf[machine])[1] == np.inf:
+            shelf[:] = NO_SHELF
+
+    def expired_shelves(self, now: float) -> list[int]:
+        """The machines whose open alerts have been shelved long enough."""
+        if not self._on_shelf:
+            return []
+        machines = np.fromiter(self._on_shelf, np.int64)
+        still = self.state.shelved(machines, self.timeline.clock[machines], now)
+        return sorted(machines[~still].tolist())
+
+    def clear(self, machine: int, time: float, why: str, score: float | None = None) -> None:
+        self._announce_clear(machine, time, why, score)
+        self.state.episodes[machine][-1].cleared = time
+        self._changed.add(machine)
+
+    def announce_life_end(self, machine: int, end: LifeEnd) -> float:
+        """Tells subscribers that the alert is over, and returns as of when."""
+        why = "a failure was reported" if end.failed else "it was repaired"
+        time = max(end.time, self.state.episodes[machine][-1].raised)
+        self._announce_clear(machine, time, why if end.reported else "its clock restarted")
+        return time
+
+    def clear_for_life_end(self, machine: int, time: float) -> None:
+        """For an alert of a life that is over."""
+        if end := self.life_end_of(machine):
+            time = self.announce_life_end(machine, end)
+        self.clear(machine, time, "its history was corrected")
+
+    def cancel(self, machine: int, why: str | None, time: float | None = None) -> None:
+        """Ends whatever is open, so that the next high score raises a new alert. With no `why`,
+        the reason is the end of the machine's life."""
+        time = self.time_of(machine) if time is None else time
+        if why and self.state.rank[machine]:
+            self.clear(machine, time, why)
+        elif self.state.alarm.firing[machine]:
+            self.clear_for_life_end(machine, time)
+        self.state.alarm.reset(machine)
+
+    def restart_delays(self, machines: Ints) -> None:
+        """For when the scores so far no longer count towards raising or clearing."""
+        self.state.alarm.side[machines] = 0
+
+    def hand_over(self) -> dict[int, int]:
+        """For a new model. Returns how many of each machine's episodes were over before it."""
+        self.state.alarm.side[:], is_open = 0, self.state.rank > 0
+        self.state.alarm.firing &= is_open
+        return {m: len(raised) - bool(is_open[m]) for m, raised in self.state.episodes.items()}
+
+    def restore(self, machine: int, record: AlertRecord) -> None:
+        """Puts what was really published in the place of what a replay arrived at."""
+        state, episodes = self.state, record.episodes
+        state.raised += len(episodes) - len(state.episodes.get(machine, ()))
+        state.episodes[machine], state.rank[machine] = episodes, record.rank
+        state.holding(machine).pop(machine, None)
+        self._on_shelf.discard(machine)
+        if record.alert:
+            (state.grouped if record.grouped else state.open)[machine] = record.alert
+            if record.alert.state == "shelved":
+                self._on_shelf.add(machine)
+        has_alarm = self._is_machine(machine) and self.detector != SILENT
+        state.alarm.firing[machine] = has_alarm and bool(episodes) and episodes[-1].cleared is None
+
+    def life_end_of(self, machine: int) -> LifeEnd | None:
+        """The failure or repair, if one is reported, that ends the machine's latest episode."""
+        episode = self.state.episodes[machine][-1]
+        ends = self.scorecard.life_ends(machine, episode.clock_epoch)
+        return next((end for end in ends if end.until >= episode.raised), None)
+
+    def time_of(self, machine: int) -> float:
+        """Its latest stamp; or our own time, for the name that summary alerts go under."""
+        if self._is_machine(machine):
+            return float(self.timeline.clock[machine])
+        return self.timeline.now * self.clock.wall
+
+    def _is_machine(self, machine: int) -> bool:
+        return bool(self.timeline.clock[machine] > -np.inf)
+
+    def _announce_clear(
         self, machine: int, time: float, why: str, score: float | None = None
     ) -> None:
-        if alert := self.board.holding(machine).get(machine):
-            self._tell(
+        if alert := self.state.holding(machine).get(machine):
+            self._publish(
                 machine,
                 state="cleared",
-                time=self._clock.show(time),
+                time=self.clock.show(time),
                 until=None,
                 risk=alert.risk if score is None else self._risk(score),
                 remaining_life=None,
                 text=f"{alert.machine}: cleared, as {why}.",
             )
-            del self.board.holding(machine)[machine]
-            self.board.told[machine] = 0
+            del self.state.holding(machine)[machine]
+            self.state.rank[machine] = 0
 
-    def ending_of(self, machine: int) -> LifeEnd | None:
-        """The failure or repair, if one is reported, that ends the machine's latest episode."""
-        episode = self._of(machine)[-1]
-        endings = self._scorecard.ledger(machine).endings(episode.clock_epoch)
-        return next((ending for ending in endings if ending.until >= episode.raised), None)
-
-    def announce_end(self, machine: int, ending: LifeEnd) -> None:
-        what = "a failure was reported" if ending.failed else "it was repaired"
-        what = what if ending.reported else "its clock restarted"
-        self.announce_clear(machine, max(ending.time, self._of(machine)[-1].raised), what)
-
-    def outlive(self, machine: int, time: float) -> None:
-        """Closes an episode whose life is over."""
-        if ending := self.ending_of(machine):
-            self.announce_end(machine, ending)
-            time = max(ending.time, self._of(machine)[-1].raised)
-        self.close(machine, time, "its history was corrected")
-
-    def withdraw(self, machine: int, why: str, time: float | None = None) -> None:
-        """Ends whatever is open now, so that the next high score is a new episode."""
-        time = self.now_for(machine) if time is None else time
-        if self.board.told[machine]:
-            self.close(machine, time, why)
-        elif self.board.alarm.firing[machine]:
-            self.outlive(machine, time)
-        self.board.alarm.reset(machine)
-
-    def acknowledge(self, machine: int) -> None:
-        if self.board.open[machine].state == "raised":
-            self._tell(machine, state="acknowledged", time=self._clock.show(self.now_for(machine)))
-
-    def shelve(self, machine: int, stamp: float, wall: float) -> None:
-        """Also whatever is raised before then. A time that has passed ends a shelf."""
-        self.board.shelf[machine] = stamp, wall
-        if alert := self.board.open.get(machine):
-            time = self.now_for(machine)
-            attention = self._attention(machine, time)
-            if attention["until"] != alert.until:
-                self._tell(machine, time=self._clock.show(time), **attention)
-
-    def off_shelf(self, now: float) -> list[int]:
-        """The machines whose open alerts have been shelved long enough."""
-        if not self._on_shelf:
-            return []
-        machines = np.fromiter(self._on_shelf, np.int64)
-        still = self.board.shelved(machines, self._timeline.clock[machines], now)
-        return sorted(machines[~still].tolist())
-
-    def now_for(self, machine: int) -> float:
-        """Its latest stamp; or our own time, for a name that stands for many machines."""
-        clock = float(self._timeline.clock[machine])
-        return clock if clock > -np.inf else self._timeline.now * self._clock.wall
-
-    def _attention(self, machine: int, time: float) -> dict[str, Any]:
-        stamp, wall = self.board.shelf[machine].tolist()
-        if time >= stamp or self._timeline.now >= wall:
+    def _shelving(self, machine: int, time: float) -> dict[str, Any]:
+        """The `state` and `until` of an alert that is announced at this stamp."""
+        stamp, wall = self.state.shelf[machine].tolist()
+        if time >= stamp or self.timeline.now >= wall:
             return {"state": "raised", "until": None}
-        until = self._clock.show(stamp) if stamp < np.inf else Clock(wall=True).show(wall)
+        until = self.clock.show(stamp) if stamp < np.inf else Clock(wall=True).show(wall)
         return {"state": "shelved", "until": until}
 
-    def _tell(self, machine: int, **changes: Any) -> None:
-        if machine in self.board.folded:
+    def _publish(self, machine: int, **changes: Any) -> None:
+        self._changed.add(machine)
+        if machine in self.state.grouped:
             return
-        self.board.open[machine] = msgspec.structs.replace(self.board.open[machine], **changes)
-        self.alerts.append(self.board.open[machine])
+        self.state.open[machine] = msgspec.structs.replace(self.state.open[machine], **changes)
+        if self.state.publishes:
+            self._published.append(self.state.open[machine])
         (self._on_shelf.add if changes["state"] == "shelved" else self._on_shelf.discard)(machine)
 
     def _risk(self, score: float | None) -> float | None:
-        return round(score, 6) if self.kind == FAILURE_RISK and score is not None else None
+        return round(score, 6) if self.state.kind == FAILURE_RISK and score is not None else None
 
-    def _of(self, machine: int) -> list[Episode]:
-        return self._scorecard.ledger(machine).episodes.setdefault(self.kind, [])
+
+def _escalated(before: int, now: int) -> int:
+    """The new rank. Severity never falls within an episode."""
+    return now % CRITICAL + CRITICAL * (max(now, before) >= CRITICAL)

@@ -1,122 +1,118 @@
-"""`silent` alerts. Machines that go quiet together are one alert, under the gateway's own name."""
+"""Raises and clears `silent` alerts, for machines that have stopped reporting."""
 
 import numpy as np
 
-from edge.alerting.lifecycle import Episodes, Finding
-from edge.alerting.staleness import ALONE, AMONG_MANY, HEARD, LEAST_S, WAITING
-from edge.core.alerts import Explanation
+from edge.alerting.grouping import FEW, AlertGrouper, GroupingState, SummaryId, first_few
+from edge.alerting.lifecycle import AlertLifecycle, Finding
+from edge.alerting.staleness import GROUPED, HEARD, MIN_TIMEOUT_S, QUIET, Staleness
+from edge.core.alerts import SILENT, Explanation
 from edge.core.arrays import Ints
-from edge.core.clock import Clock, Duration
-from edge.core.machine_index import NO_ROOM
+from edge.core.clock import Duration
 from edge.core.rows import Rows
 from edge.core.segments import Segments
-from edge.engine.state import State
-from edge.scorecard.scorecard import Scorecard
 
-_MANY, _FEW = 5, 3
-_NEARLY = 0.6  # of its allowance: a machine that has been quiet this long is going with the rest
-_CALM_S = 600.0  # within this, only a few alert alone, and the alert of many is told once
-_LOOK_EVERY_S = 1.0
+_OUTAGE = 5  # this many machines that go quiet together get no alerts of their own
+_NEARLY_DUE = 0.6  # of its timeout: a machine that has been quiet this long is part of the outage
+_CHECK_EVERY_S = 1.0
 
 
-class RollCall:
+class SilenceMonitor:
     def __init__(
-        self, name: str, state: State, scorecard: Scorecard, episodes: Episodes, clock: Clock
+        self,
+        staleness: Staleness,
+        alerts: AlertLifecycle,
+        grouping: GroupingState,
+        summary_id: SummaryId,
     ) -> None:
-        self._name, self._state, self._scorecard = name, state, scorecard
-        self._episodes, self._clock, self._silence = episodes, clock, state.silence
+        self._staleness, self._alerts = staleness, alerts
+        self._grouper = AlertGrouper(alerts, grouping, summary_id, singles=FEW, linger_s=0.0)
+        self._names, self._timeline, self._scorecard = (
+            alerts.names,
+            alerts.timeline,
+            alerts.scorecard,
+        )
 
-    def hear(self, rows: Rows) -> None:
-        """Before the rows have moved their machines' clocks."""
-        silence, segments = self._silence, Segments(rows.machine)
-        gaps = np.full(len(segments.keys), np.nan)
-        if self._clock.wall:
-            several = segments.ends > segments.starts
-            before = self._state.timeline.clock[segments.keys]
-            earlier = np.where(several, rows.time[segments.ends - 1], before)
-            gaps = np.where(np.isfinite(earlier), rows.time[segments.ends] - earlier, np.nan)
-        silence.hear(segments.keys, gaps)
-        self.look_soon()
-        if (stands := silence.stands[segments.keys]).any():
-            for machine in segments.keys[stands == ALONE].tolist():
-                self._episodes.withdraw(machine, "it is reporting again")
-            silence.stands[segments.keys] = HEARD
+    def is_due(self, more_s: float = 0.0) -> bool:
+        return self._staleness.listened_s + more_s >= self._staleness.check_at
 
-    def look_soon(self) -> None:
-        self._silence.look_at = min(self._silence.look_at, self._silence.ticks + _LOOK_EVERY_S)
+    def check_soon(self) -> None:
+        staleness = self._staleness
+        staleness.check_at = min(staleness.check_at, staleness.listened_s + _CHECK_EVERY_S)
 
-    def call(self) -> Ints:
-        """Raises what is due. Returns the machines that have now gone quiet."""
-        silence, state = self._silence, self._state
-        count = len(state.fleet)
-        clock, stands = state.timeline.clock[:count], silence.stands[:count]
-        allowance, waited = silence.allowances(clock), silence.ticks - silence.heard_at[:count]
+    def observe(self, rows: Rows) -> None:
+        """Notes who has reported. Call it before the rows move their machines' clocks."""
+        segments = Segments(rows.machine)
+        machines, last = segments.keys, segments.ends
+        gaps = np.full(len(machines), np.nan)
+        if self._alerts.clock.wall:
+            before = self._timeline.clock[machines]
+            before = np.where(last > segments.starts, rows.time[last - 1], before)
+            gaps = np.where(np.isfinite(before), rows.time[last] - before, np.nan)
+        self._staleness.update(machines, gaps)
+        self.check_soon()
+        if self._alerts.state.open:
+            self._clear(machines, "it is reporting again")
 
-        unheard = np.flatnonzero((waited >= _NEARLY * allowance) | (stands != HEARD))
-        down = self._scorecard.down(unheard)
-        for machine in unheard[down & (stands[unheard] == ALONE)].tolist():
-            self._episodes.withdraw(machine, "it is known to be down")
-        stands[unheard[down]] = HEARD
-        unheard = unheard[~down & np.isin(stands[unheard], (HEARD, WAITING))]
-        overdue = waited[unheard] >= allowance[unheard]
-        newly: Ints = unheard[overdue & (stands[unheard] == HEARD)]
-        stands[newly] = WAITING
+    def check(self) -> Ints:
+        """Raises what is due. Returns the machines that have just gone quiet."""
+        staleness, count, now = self._staleness, len(self._names), self._staleness.listened_s
+        clock, status = self._timeline.clock[:count], staleness.status[:count]
+        timeout, waited = staleness.timeouts(clock), now - staleness.heard_at[:count]
 
-        shelved = self._episodes.board.shelved(unheard, clock[unheard], state.timeline.now)
-        due = unheard[overdue & ~shelved]
-        nearly = unheard[~shelved & (waited[unheard] >= _NEARLY * allowance[unheard])]
-        if len(due) and len(nearly) >= _MANY:
-            stands[nearly], newly = AMONG_MANY, np.union1d(newly, nearly)
+        late = np.flatnonzero((waited >= _NEARLY_DUE * timeout) | (status != HEARD))
+        down = self._scorecard.down(late)
+        self._clear(late[down], "it is known to be down")
+        status[late[down]] = HEARD
+        late = late[~down & (status[late] != GROUPED) & (self._alerts.state.rank[late] == 0)]
+        overdue = waited[late] >= timeout[late]
+        newly: Ints = late[overdue & (status[late] == HEARD)]
+        status[newly] = QUIET
+
+        shelved = self._alerts.state.shelved(late, clock[late], self._timeline.now)
+        due = late[overdue & ~shelved]
+        nearly = late[~shelved & (waited[late] >= _NEARLY_DUE * timeout[late])]
+        if len(due) and len(nearly) >= _OUTAGE:
+            status[nearly], newly = GROUPED, np.union1d(newly, nearly)
+            self._grouper.note_joined(now)
         else:
             for machine in due.tolist():
-                self._single_out(machine, float(allowance[machine]))
-        self._tell_of_many(np.flatnonzero(stands == AMONG_MANY))
+                self._raise(machine, float(timeout[machine]))
+        members = np.flatnonzero(status == GROUPED)
+        self._grouper.update(
+            len(members), now, lambda: self._summary(members), lambda: self._release(members)
+        )
 
-        left = allowance - (silence.ticks - silence.heard_at[:count])
+        left = timeout - (now - staleness.heard_at[:count])
         soonest = float(left[left > 0].min(initial=np.inf))
-        if shelved.any() or (stands == AMONG_MANY).sum() > silence.many_told:
-            soonest = min(soonest, LEAST_S)
-        silence.look_at = silence.ticks + max(soonest, _LOOK_EVERY_S)
+        if shelved.any() or len(members):
+            soonest = min(soonest, MIN_TIMEOUT_S)
+        staleness.check_at = now + max(soonest, _CHECK_EVERY_S)
         return newly
 
-    def _single_out(self, machine: int, allowance: float) -> None:
-        silence, timeline = self._silence, self._state.timeline
-        silence.singles = [at for at in silence.singles if at > silence.ticks - _CALM_S]
-        others = silence.heard_at[silence.stands == AMONG_MANY]
+    def _raise(self, machine: int, timeout: float) -> None:
+        staleness, alerts, now = self._staleness, self._alerts, self._staleness.listened_s
         # A slow reporter's last word came within one of its intervals of the others'.
-        went_with_them = (np.abs(others - silence.heard_at[machine]) < allowance / 4).any()
-        recent_and_open = min(len(silence.singles), len(self._episodes.board.open))
-        if went_with_them or recent_and_open >= _FEW:
-            silence.stands[machine] = AMONG_MANY
+        others = staleness.heard_at[staleness.status == GROUPED]
+        same_outage = (np.abs(others - staleness.heard_at[machine]) < timeout / 4).any()
+        if same_outage or self._grouper.admits(machine, [SILENT], now):
+            staleness.status[machine] = GROUPED
+            self._grouper.note_joined(now)
             return
-        silence.stands[machine] = ALONE
-        silence.singles.append(silence.ticks)
-        arrivals, stamps = silence.usual[machine].tolist()
+        arrivals, stamps = staleness.intervals[machine].tolist()
         usual = Duration(stamps if stamps > 0 else arrivals, wall=True)
-        last = self._episodes.now_for(machine)
-        text = f"no reading since {self._clock.show(last)}; it usually reports every {usual}."
-        finding = Finding(Explanation(text, []))
-        self._episodes.open(machine, int(timeline.clock_epoch[machine]), last, finding)
+        last, clock_epoch = alerts.time_of(machine), int(self._timeline.clock_epoch[machine])
+        text = f"no reading since {alerts.clock.show(last)}; it usually reports every {usual}."
+        alerts.raise_alert(machine, clock_epoch, last, Finding(Explanation(text, [])))
 
-    def _tell_of_many(self, many: Ints) -> None:
-        silence, fleet, episodes = self._silence, self._state.fleet, self._episodes
-        ours = fleet.number(self._name)
-        is_open = ours != NO_ROOM and ours in episodes.board.open
-        silence.many_told = min(silence.many_told, len(many))
-        silence.many_at_most = max(silence.many_at_most, len(many))
-        if len(many) <= min(_FEW, silence.many_at_most // 2):
-            # Stragglers get one more allowance, and then alerts of their own.
-            silence.stands[many], silence.heard_at[many] = WAITING, silence.ticks
-            silence.many_at_most, silence.many_told = 0, 0
-            if is_open:
-                silence.singles = []
-                episodes.withdraw(ours, "the machines are back, or known to be down")
-            return
-        calm = silence.ticks - silence.many_told_at >= _CALM_S
-        if is_open and not (calm and len(many) > silence.many_told):
-            return
-        silence.many_told, silence.many_told_at = len(many), silence.ticks
-        names = ", ".join(fleet.names[machine] for machine in many[:_FEW].tolist())
-        rest = f" and {len(many) - _FEW:,} more" if len(many) > _FEW else ""
-        text = f"several machines have stopped reporting: {names}{rest}."
-        episodes.proclaim(self._state.stand_in(self._name), Finding(Explanation(text, [])))
+    def _clear(self, machines: Ints, why: str) -> None:
+        for machine in machines[self._alerts.state.rank[machines] > 0].tolist():
+            self._alerts.cancel(machine, why)
+
+    def _summary(self, members: Ints) -> Explanation:
+        names = first_few([self._names[machine] for machine in members[:FEW]], len(members))
+        return Explanation(f"several machines have stopped reporting: {names}.", [])
+
+    def _release(self, members: Ints) -> None:
+        """They get one more timeout, and then alerts of their own."""
+        staleness = self._staleness
+        staleness.status[members], staleness.heard_at[members] = QUIET, staleness.listened_s

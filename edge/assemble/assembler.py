@@ -11,8 +11,8 @@ For a whole file, number the machines once, sort by machine and time, and pass c
     for readings in assemble_sorted(chunks, names):
         ...
 
-Each batch of readings has its own `names` and `signals`; `edge.readings.align` lines them up.
-Live values come in no such order, and wait in `edge.engine.intake` until their rows are whole.
+Each batch of readings has its own `names` and `signals`; `edge.core.readings.align` lines them up.
+Live values come in no such order, and wait in `edge.assemble.buffer` until their rows are whole.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -54,7 +54,7 @@ class Assembler:
         if not len(values):
             return iter(())
         heard = np.isin(self.held.machine, values.machine)
-        table = _Table(self.held.take(heard), values)
+        table = _SortedValues(self.held.take(heard), values)
         held = concatenate([self.held.take(~heard), table.still_standing(trusted)])
         self.held = held.take(slice(-MAX_HELD, None))
         return table.rows(table.ends, names)
@@ -73,7 +73,7 @@ class Assembler:
         return over[pair[len(both) - len(values) :]]
 
 
-class _Table:
+class _SortedValues:
     """Held and fresh values in the order of machine and time. A place is an index into that."""
 
     def __init__(self, held: Values, fresh: Values) -> None:

@@ -44,7 +44,7 @@ class Assembled:
     duplicates: int = 0
     hurried: int = 0  # values that could not wait
     no_room: list[str] = field(default_factory=list)  # machines past the limit
-    crowded: list[str] = field(default_factory=list)  # machines past their limit of signals
+    too_many_signals: list[str] = field(default_factory=list)  # machines past that limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,17 +86,17 @@ class ValueBuffer:
         """Lets time pass, and joins each row whose first value has waited long enough."""
         self.ticks += tick_s
         sizes = np.array([len(part.values) for part in self.waiting], np.int64)
-        ripe = due = np.array([part.due <= self.ticks for part in self.waiting], bool)
+        ready = due = np.array([part.due <= self.ticks for part in self.waiting], bool)
         if sizes.sum() > MAX_WAITING:
-            ripe = due | (np.cumsum(sizes[::-1])[::-1] > MAX_WAITING // 2)
-        if not ripe.any():
+            ready = due | (np.cumsum(sizes[::-1])[::-1] > MAX_WAITING // 2)
+        if not ready.any():
             return Assembled(iter(()))
-        hurried, parts = int(sizes[ripe & ~due].sum()), self.waiting
+        hurried, parts = int(sizes[ready & ~due].sum()), self.waiting
 
-        # A ripe value takes along all of its machine's that belong in the same row, or earlier.
+        # A ready value takes along all of its machine's that belong in the same row, or earlier.
         places, times = _places(parts)
         last = np.full((2, len(names)), -np.inf)
-        for part, place in compress(zip(parts, places, strict=True), ripe):
+        for part, place in compress(zip(parts, places, strict=True), ready):
             np.maximum.at(last[int(part.stamped)], part.values.machine, place)
         whole, self.waiting = [], []
         for part, place, time in zip(parts, places, times, strict=True):
@@ -109,9 +109,9 @@ class ValueBuffer:
 
         values = concatenate(whole)
         surplus = self.assembler.surplus(values, max_signals)
-        crowded = [names[machine] for machine in np.unique(values.machine[surplus]).tolist()]
-        rows = self.assembler.join(values.take(~surplus) if crowded else values, names, trusted)
-        return Assembled(rows, hurried=hurried, crowded=crowded)
+        over = [names[machine] for machine in np.unique(values.machine[surplus]).tolist()]
+        rows = self.assembler.join(values.take(~surplus) if over else values, names, trusted)
+        return Assembled(rows, hurried=hurried, too_many_signals=over)
 
     def _queue(self, part: _Waiting) -> None:
         for place in range(len(self.waiting) - 1, -1, -1)[:8]:

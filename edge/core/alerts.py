@@ -12,7 +12,13 @@ FAILURE_RISK, ANOMALY, LIMIT, SENSOR, SILENT = KINDS = (
     "sensor",
     "silent",
 )
-GRADED = (FAILURE_RISK, ANOMALY, LIMIT)  # the kinds that foretell a failure
+
+Stamp = str | int | float  # ISO 8601, or a counter
+
+
+def kind_order(kind: str) -> int:
+    """Sorts kinds as they are listed to users."""
+    return KINDS.index(kind) if kind in KINDS else len(KINDS)
 
 
 class RemainingLife(msgspec.Struct, frozen=True):
@@ -44,9 +50,9 @@ class Alert(msgspec.Struct, frozen=True):
     kind: str
     state: Literal["raised", "acknowledged", "shelved", "cleared"]
     severity: Literal["warning", "critical"]
-    time: str | float
-    raised: str | float
-    until: str | float | None  # while shelved
+    time: Stamp
+    raised: Stamp
+    until: Stamp | None  # while shelved
     risk: float | None
     remaining_life: RemainingLife | None
     reasons: list[Reason]

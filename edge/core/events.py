@@ -18,7 +18,7 @@ MAX_TEXT = 4096
 _YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+class Event(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     machine: str
     kind: Kind
     time: float | None = None  # a failure, repair or inspection has one
@@ -27,7 +27,7 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     fault_found: bool | None = None
     note: str | None = None
     alert: str | None = None
-    clock_epoch: int | None = None  # which run of a restarting counter, where the history shows it
+    clock_epoch: int | None = None  # given only where a history shows it
     until: float | None = None  # of a shelf
     dated: bool = False  # `until` is wall time, though the machine's clock is a counter
 

@@ -21,7 +21,7 @@ class Changes(NamedTuple):
     firing: Flags
     raised: Flags
     cleared: Flags  # by the scores
-    outlived: Flags  # was firing when a new life began
+    life_ended: Flags  # was firing when a new life began
 
 
 @dataclass

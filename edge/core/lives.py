@@ -1,7 +1,8 @@
 """Where each machine's lives end, and so which life a reading belongs to.
 
-A machine whose clock restarts begins a new *clock epoch*, and stamps compare only within one. A *series id*
-numbers one clock epoch of one machine.
+A *life* is a machine's time in service between two failures or repairs. A machine whose clock
+restarts begins a new *clock epoch*, and stamps compare only within one. A *series id* numbers one
+clock epoch of one machine.
 """
 
 from collections.abc import Iterable, Mapping
@@ -36,30 +37,30 @@ class LifeEnd:
     reported: bool = True  # or else the machine's clock restarted
 
 
-def endings_of(events: Iterable[Event]) -> list[LifeEnd]:
+def life_ends_of(events: Iterable[Event]) -> list[LifeEnd]:
     """The ends of life in one clock epoch."""
     reported = [
         LifeEnd(e.time, max(e.time, e.end or e.time), e.kind == "failure", e.fault_found, e.alert)
         for e in events
         if e.kind in ("failure", "repair") and e.time is not None
     ]
-    endings: list[LifeEnd] = []
-    for ending in sorted(reported, key=lambda e: (e.time, not e.failed, e.fault_found is None)):
-        last = endings[-1] if endings else None
-        if last is None or ending.time > last.until:
-            endings.append(ending)
-        elif ending.failed and not last.failed:
-            endings.append(replace(ending, until=max(last.until, ending.until)))
+    life_ends: list[LifeEnd] = []
+    for life_end in sorted(reported, key=lambda e: (e.time, not e.failed, e.fault_found is None)):
+        last = life_ends[-1] if life_ends else None
+        if last is None or life_end.time > last.until:
+            life_ends.append(life_end)
+        elif life_end.failed and not last.failed:
+            life_ends.append(replace(life_end, until=max(last.until, life_end.until)))
         else:
             # One stop, reported more than once: a failure and its repair, say.
-            said = ending if last.fault_found is None and not last.failed else last
-            endings[-1] = replace(
-                said, time=last.time, until=max(last.until, ending.until), failed=last.failed
+            said = life_end if last.fault_found is None and not last.failed else last
+            life_ends[-1] = replace(
+                said, time=last.time, until=max(last.until, life_end.until), failed=last.failed
             )
-    return endings
+    return life_ends
 
 
-class Place(NamedTuple):
+class LifeSpan(NamedTuple):
     """Per reading, the life around it."""
 
     life_start: (
@@ -80,28 +81,30 @@ class Lives:
         self._facts = np.zeros((2, 3))
 
     def update(self, series_ids: Mapping[int, list[LifeEnd]]) -> None:
-        endings = [
-            (series_id, ending) for series_id, found in series_ids.items() for ending in found
+        life_ends = [
+            (series_id, life_end) for series_id, found in series_ids.items() for life_end in found
         ]
         kept = ~np.isin(self._keys.real, list(series_ids))
-        keys = np.append(self._keys[kept], [complex(series_id, e.time) for series_id, e in endings])
-        facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in endings]
+        keys = np.append(
+            self._keys[kept], [complex(series_id, e.time) for series_id, e in life_ends]
+        )
+        facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in life_ends]
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
         self._facts = np.vstack([self._facts[kept], np.reshape(facts, (-1, 3))])[order]
 
     def life_start(self, series_id: Ints, time: Floats) -> Floats:
-        return self._born(series_id, np.searchsorted(self._keys, series_id + 1j * time) - 1)
+        return self._life_start(series_id, np.searchsorted(self._keys, series_id + 1j * time) - 1)
 
-    def locate(self, series_id: Ints, time: Floats) -> Place:
+    def locate(self, series_id: Ints, time: Floats) -> LifeSpan:
         ahead = np.searchsorted(self._keys, series_id + 1j * time)
         ends = self._keys.real[ahead] == series_id
-        return Place(
-            self._born(series_id, ahead - 1),
+        return LifeSpan(
+            self._life_start(series_id, ahead - 1),
             np.where(ends, self._keys.imag[ahead], np.inf),
             ends & (self._facts[:, 1] > 0)[ahead],
             ends & (self._facts[:, 2] > 0)[ahead],
         )
 
-    def _born(self, series_id: Ints, behind: Ints) -> Floats:
+    def _life_start(self, series_id: Ints, behind: Ints) -> Floats:
         return np.where(self._keys.real[behind] == series_id, self._facts[behind, 0], -np.inf)

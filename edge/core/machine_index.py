@@ -18,7 +18,7 @@ def matcher(pattern: str) -> Callable[[str], object]:
 
 
 @dataclass
-class Fleet:
+class MachineIndex:
     names: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.core.arrays import Flags, Floats
+from edge.core.values import parse_number
 
 _OPERATORS: dict[str, Callable[[Floats, float], Flags]] = {
     ">=": operator.ge,
@@ -20,7 +21,6 @@ _OPERATORS: dict[str, Callable[[Floats, float], Flags]] = {
     "=": operator.eq,
 }
 _TERM = re.compile(rf"\s*([^<>=!]+?)\s*({'|'.join(_OPERATORS)})\s*([^\s<>=!]+)\s*(and\b|or\b|$)")
-_WORDS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class RunCondition:
         terms, joints, at = [], set(), 0
         while found := _TERM.match(text, at):
             signal, sign, level, joint = found.groups()
-            terms.append((signal.strip("\"'`"), sign, _number(level)))
+            terms.append((signal.strip("\"'`"), sign, parse_number(level)))
             joints.add(joint)
             at = found.end()
         whole = "" in joints and len(joints) <= 2
@@ -55,10 +55,3 @@ class RunCondition:
         true = np.array([_OPERATORS[sign](column, level) for (_, sign, level), column in terms])
         decisive = np.asarray((known & (true == self.any_will_do)).any(axis=0))
         return decisive == self.any_will_do, decisive | known.all(axis=0)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(_WORDS.get(text.lower(), text))
-    except ValueError:
-        return math.nan

@@ -61,8 +61,8 @@ def dry_run(
             if isinstance(batch, Readings):
                 run.batches += [batch] if len(batch) else []
             else:
-                gathered = engine.gather(batch, 0, signals, now)
-                run.batches += gathered.rows
-                run.fallbacks["duplicate_value"] += gathered.duplicates
-    run.batches += engine.gather(None, math.inf, signals, now).rows
+                assembled = engine.assemble(batch, 0, signals, now)
+                run.batches += assembled.rows
+                run.fallbacks["duplicate_value"] += assembled.duplicates
+    run.batches += engine.assemble(None, math.inf, signals, now).rows
     return run

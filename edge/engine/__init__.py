@@ -1,1 +1,1 @@
-"""From assembled readings to alerts: batches in, results out, no I/O, time passed in."""
+"""Runs the detectors, alerts and scorecard over batches. No I/O: even the time is passed in."""

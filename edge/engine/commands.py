@@ -1,107 +1,110 @@
 """What operators tell the gateway to do: acknowledge, shelve, relearn and retire."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from edge.alerting.lifecycle import Episodes
-from edge.core.alerts import ANOMALY, SENSOR
+from edge.alerting.lifecycle import NO_SHELF, AlertLifecycle, Shelf
 from edge.core.arrays import Ints
-from edge.core.event_time import SKEW_S, Restart
+from edge.core.event_time import SKEW_S
 from edge.core.events import Event
-from edge.engine.state import State
+from edge.engine.detection import RELEARNING
+from edge.engine.dispatcher import Dispatcher
 
 _YEAR_S = 365 * 86_400
 
 
-class Orders:
-    def __init__(self, state: State, episodes: Mapping[str, Episodes], wall: bool) -> None:
-        self._state, self._episodes, self._wall = state, episodes, wall
+class Commands:
+    def __init__(
+        self, dispatcher: Dispatcher, lifecycles: Mapping[str, AlertLifecycle], wall: bool
+    ) -> None:
+        self._dispatcher, self._state = dispatcher, dispatcher.state
+        self._lifecycles, self._wall = lifecycles, wall
         self.touched: list[int] = []  # the engine collects these two after each step
         self.retired: list[str] = []
 
-    def obey(self, order: Event) -> str | None:
+    def apply(self, command: Event) -> str | None:
         """Returns why it could not be done, if so."""
-        fleet = self._state.fleet
         # A mistyped pattern must not wipe out a plant.
-        machines = fleet.named(order.machine, patterns=order.kind != "retire")
+        machines = self._state.fleet.named(command.machine, patterns=command.kind != "retire")
         if not len(machines):
-            return f"no machine is named {order.machine!r}"
+            return f"no machine is named {command.machine!r}"
         self.touched += machines.tolist()
-        if order.kind == "relearn":
-            self._relearn(machines, "it is learning its normal again")
-        elif order.kind == "retire":
-            self._retire(int(machines[0]))
-        else:
-            return self._attend(order, machines.tolist())
+        if command.kind == "ack":
+            return self._acknowledge(command, machines.tolist())
+        if command.kind == "shelve":
+            return self._shelve(command, machines.tolist())
+        (self._relearn if command.kind == "relearn" else self._retire)(machines)
         return None
 
-    def lapse(self, restarts: Sequence[Restart]) -> None:
-        """A shelf until a count ends with that counter's run, or every later run would have it."""
-        for restart in restarts:
-            for episodes in self._episodes.values():
-                if (shelf := episodes.board.shelf[restart.machine])[1] == np.inf:
-                    shelf[:] = -np.inf
+    def _open(self, command: Event, machines: list[int]) -> list[tuple[AlertLifecycle, int]]:
+        """The alert that the command names, or else all of these machines'."""
+        return [
+            (lifecycle, machine)
+            for lifecycle in self._lifecycles.values()
+            for machine in machines
+            if lifecycle.state.publishes and (alert := lifecycle.state.open.get(machine))
+            if command.alert in (None, alert.id)
+        ]
 
-    def _attend(self, order: Event, machines: list[int]) -> str | None:
-        """The alert that the order names, or else all of these machines'."""
-        if order.kind == "shelve" and self._shelf(order)[1] == np.inf:
+    def _acknowledge(self, command: Event, machines: list[int]) -> str | None:
+        found = self._open(command, machines)
+        for lifecycle, machine in found:
+            lifecycle.acknowledge(machine)
+        return None if found else _no_alert(command)
+
+    def _shelve(self, command: Event, machines: list[int]) -> str | None:
+        _, wall_end = shelf = self._shelf(command)
+        if wall_end == np.inf:
             # Only a machine's own clock ends such a shelf, and the gateway's name has none.
             clock = self._state.timeline.clock
             machines = [machine for machine in machines if clock[machine] > -np.inf]
             if not machines:
                 return "it has sent no reading; shelve it until a date that is yet to come"
-            if self._wall and 0 < (order.until or 0) < _YEAR_S < clock[machines].min():
+            if self._wall and 0 < (command.until or 0) < _YEAR_S < clock[machines].min():
                 return "until is a bare number, but the clock is wall time; give a time, or 8h"
-        found = [
-            (episodes, machine)
-            for episodes in self._episodes.values()
-            for machine in machines
-            if (alert := episodes.board.open.get(machine))
-            if order.alert in (None, alert.id)
-        ]
-        if not found and order.alert:
-            return f"it has no open alert with the id {order.alert!r}"
-        if order.kind == "ack":
-            for episodes, machine in found:
-                episodes.acknowledge(machine)
-            return None if found else "it has no open alert"
-        shelf = self._shelf(order)
-        if not order.alert:
-            for episodes in self._episodes.values():
-                episodes.board.shelf[machines] = shelf
-        for episodes, machine in found:
-            episodes.shelve(machine, *shelf)
-        return None
+        if not command.alert:
+            for lifecycle in self._lifecycles.values():
+                lifecycle.shelve(machines, shelf)
+            return None
+        found = self._open(command, machines)
+        for lifecycle, machine in found:
+            lifecycle.shelve([machine], shelf)
+        return None if found else _no_alert(command)
 
-    def _shelf(self, order: Event) -> tuple[float, float]:
-        until = order.until or 0.0
+    def _shelf(self, command: Event) -> Shelf:
+        until = command.until or 0.0
         if not self._wall:
-            return (np.inf, until) if order.dated else (until, np.inf)
+            return (np.inf, until) if command.dated else (until, np.inf)
         # A time long past is of a replay, in which only the machine's own clock gets there.
         return until, until if until > self._state.timeline.now - SKEW_S else np.inf
 
-    def _relearn(self, machines: Ints, why: str) -> None:
-        state = self._state
-        state.memory.unlearn(machines, state.channels.of(machines))
-        timeline = state.timeline
+    def _relearn(self, machines: Ints) -> None:
+        state, timeline = self._state, self._state.timeline
+        self._dispatcher.relearn(machines)
         state.relearned[machines] = np.c_[timeline.clock_epoch[machines], timeline.clock[machines]]
-        for episodes in (self._episodes[ANOMALY], self._episodes[SENSOR]):
-            board = episodes.board
-            for machine in machines[board.alarm.firing[machines]].tolist():
-                episodes.withdraw(machine, why)
-            board.score[machines], board.learning[machines] = np.nan, episodes.kind == ANOMALY
-            board.alarm.side[machines] = 0
+        for name, detector in self._dispatcher.groups.detectors.items():
+            if detector.relearns:
+                lifecycle, latest = self._lifecycles[name], state.latest[name]
+                for machine in machines[lifecycle.state.alarm.firing[machines]].tolist():
+                    lifecycle.cancel(machine, RELEARNING)
+                lifecycle.restart_delays(machines)
+                latest.score[machines], latest.learning[machines] = np.nan, True
 
-    def _retire(self, machine: int) -> None:
+    def _retire(self, machines: Ints) -> None:
         """Its part in the scorecard stays. A new reading brings it back, to learn anew."""
-        state = self._state
-        for episodes in self._episodes.values():
-            episodes.withdraw(machine, "it was retired")
-            episodes.board.score[machine], episodes.board.shelf[machine] = np.nan, -np.inf
-        one = np.array([machine])
-        self._relearn(one, "it was retired")
-        state.memory.forget(one, state.channels.of(one), state.memory.life[one])
-        state.silence.forget(machine)
+        state, machine = self._state, int(machines[0])
+        for lifecycle in self._lifecycles.values():
+            lifecycle.cancel(machine, "it was retired")
+            lifecycle.shelve([machine], NO_SHELF)
+        for latest in state.latest.values():
+            latest.score[machine] = np.nan
+        self._relearn(machines)
+        state.store.reset(state.store.tables, machines, state.channels.of(machines))
+        state.staleness.forget(machine)
         state.retired[machine] = True
         self.retired.append(state.fleet.names[machine])
+
+
+def _no_alert(command: Event) -> str:
+    return "it has no open alert" + (f" with the id {command.alert!r}" if command.alert else "")

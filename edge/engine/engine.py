@@ -3,17 +3,18 @@
 `serve`, `score`, `evaluate` and `train` all step this, so what history promises is what runs live.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from edge.alerting.grouping import Crowd
-from edge.alerting.lifecycle import Episodes
-from edge.alerting.silence_monitor import RollCall
+from edge.alerting.grouping import SignalGrouper
+from edge.alerting.lifecycle import NO_SHELF, AlertLifecycle, AlertRecord
+from edge.alerting.silence_monitor import SilenceMonitor
 from edge.alerting.staleness import HEARD
 from edge.assemble.buffer import Arrivals, Assembled
-from edge.core.alerts import GRADED, SENSOR, SILENT
+from edge.core.alerts import SILENT
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Clock
 from edge.core.event_time import SKEW_S, TimeBase
@@ -22,15 +23,16 @@ from edge.core.lives import MAX_MACHINES
 from edge.core.machine_index import NO_ROOM
 from edge.core.readings import Readings
 from edge.core.rows import Rows
-from edge.engine.commands import Orders
-from edge.engine.detector_state import Memory
-from edge.engine.group_batch import Recall, visits
+from edge.engine.commands import Commands
+from edge.engine.detection import Detection, detect, merged
+from edge.engine.dispatcher import Dispatcher, ReadRecording
 from edge.engine.groups import Group, Groups
-from edge.engine.maintenance_events import Reports
-from edge.engine.run_detector import Outcome, merged, watch
+from edge.engine.maintenance_events import MaintenanceEvents
 from edge.engine.state import State
+from edge.engine.state_store import StateStore
 from edge.engine.step import Step
-from edge.scorecard.scorecard import Marks, Scorecard
+from edge.scorecard.event_log import EventLog
+from edge.scorecard.scorecard import Scorecard
 
 
 class Engine:
@@ -39,53 +41,60 @@ class Engine:
         groups: Sequence[Group],
         time_base: TimeBase,
         state: State | None = None,
-        recall: Recall = lambda machines, since: (),
+        read_recording: ReadRecording = lambda machines, since: (),
         max_machines: int = MAX_MACHINES,
-        listener: str | None = None,
+        summary_name: str | None = None,
+        warn: Callable[[str], None] = lambda text: None,
     ) -> None:
-        """`listener` names the alerts of many machines. Without one, none is silent."""
+        """Summary alerts go under `summary_name`. Without one, nothing is grouped or `silent`."""
         self.time_base, self._max_machines = time_base, max_machines
-        self.state = state = state or State(Memory.blank(groups))
+        self._summary_name, self._reconfigured = summary_name, True
+        self.state = state = state or State(StateStore.blank(groups))
         self.groups = Groups(groups, state.fleet.names)
-        state.marks = {k: state.marks.get(k) or Marks() for k in GRADED if k in self.groups.kinds}
-        state.grow()
-        self.scorecard = Scorecard(
-            state.ledgers, state.marks, state.timeline, time_base, self.groups.horizons
+        state.fit_to(self.groups.detectors)
+        names, timeline = state.fleet.names, state.timeline
+        episodes = {name: alerts.episodes for name, alerts in state.alerts.items()}
+        self.scorecard = scorecard = Scorecard(
+            state.logs, state.graded, episodes, timeline, time_base, self.groups.horizons
         )
-        clock = Clock(time_base.wall)
-        self.episodes = {
-            kind: Episodes(kind, board, self.scorecard, state.fleet.names, state.timeline, clock)
-            for kind, board in state.boards.items()
+        self.lifecycles = {
+            name: AlertLifecycle(name, alerts, scorecard, names, timeline, Clock(time_base.wall))
+            for name, alerts in state.alerts.items()
         }
-        self._orders = Orders(state, self.episodes, time_base.wall)
-        self._reports = Reports(
-            state, self.episodes, self.scorecard, self.groups, time_base, recall
+        self.dispatcher = Dispatcher(
+            self.groups, state.store, state, scorecard.lives, read_recording, cache(warn)
         )
-        self._listener, self._roll_call, self._crowd = listener, None, None
-        if listener:
-            silent = self.episodes[SILENT]
-            self._roll_call = RollCall(listener, state, self.scorecard, silent, clock)
-            self._crowd = Crowd(listener, state, self.episodes[SENSOR])
-        self._reconfigured = True
+        self._commands = Commands(self.dispatcher, self.lifecycles, time_base.wall)
+        self._events = MaintenanceEvents(self.dispatcher, self.lifecycles, scorecard)
+        self._groupers = {
+            name: SignalGrouper(self.lifecycles[name], state.grouping[name], self._summary_id, text)
+            for name, detector in self.groups.detectors.items()
+            if summary_name and (text := detector.group_text)
+        }
+        silent = self.lifecycles[SILENT], state.grouping[SILENT], self._summary_id
+        self._silence = SilenceMonitor(state.staleness, *silent) if summary_name else None
 
     def step(
         self, readings: Readings, events: Sequence[Event], now: float, listened_s: float = 0.0
     ) -> Step:
-        """Events go first, so that one batch never scores a new life with the old one's memory.
+        """Events go first, so that one batch never scores a new life with the old one's state.
 
         `listened_s` is how long, since the last step, a reading would have been heard.
         """
         state = self.state
         state.timeline.now = now
-        state.silence.ticks += listened_s if self._roll_call else 0
-        machine = self.register(readings.names)[readings.machine]
-        self._end_unwatched()
-        refusals, reported = self._take(events)
+        state.staleness.listened_s += listened_s if self._silence else 0
+        machine = self._register(readings.names)[readings.machine]
+        if self._reconfigured:
+            self._clear_unwatched()
+        refusals, reported = self._take_events(events) if events else ([], set())
 
         refused = machine == NO_ROOM
         no_room = readings.take(refused)
         if len(no_room):
             readings, machine = readings.take(~refused), machine[~refused]
+        values = self.groups.without_placeholders(machine, readings.values)
+        readings = readings if values is readings.values else replace(readings, values=values)
         repeat = state.duplicates.find(machine, readings.time, readings.signals, readings.values)
         if duplicates := int(repeat.sum()):
             readings, machine = readings.take(~repeat), machine[~repeat]
@@ -95,120 +104,133 @@ class Engine:
         time = np.where(np.isnan(readings.time), now, readings.time)
         arrived = Rows(machine, np.empty_like(machine), time, readings.signals, readings.values)
         arrived = arrived.by_machine()
-        if self._roll_call and len(arrived):
-            self._roll_call.hear(arrived)
-        settled = state.timeline.place(arrived, self.time_base, now)
-        self.scorecard.restart(settled.restarts)
-        self._orders.lapse(settled.restarts)
+        if self._silence and len(arrived):
+            self._silence.observe(arrived)
+        placed = state.timeline.place(arrived, self.time_base, now)
+        self.scorecard.restart(placed.restarts)
+        for restart in placed.restarts:
+            for lifecycle in self.lifecycles.values():
+                lifecycle.clock_restarted(restart.machine)
 
-        alive, rows, fresh, life_start = state.memory.admit(settled.rows, self.scorecard.lives)
-        step = Step(
-            readings, duplicates, no_room, refusals, settled, alive, np.ones(len(rows), bool)
-        )
-        self._judge(rows, fresh, life_start, step)
-        self._conclude(step, reported, rows.machine)
+        admitted, rows, new_life, life_start = state.store.admit(placed.rows, self.scorecard.lives)
+        working = np.ones(len(rows), bool)
+        step = Step(readings, duplicates, no_room, refusals, reported, placed, admitted, working)
+        self._detect(rows, new_life, life_start, step)
+        self._finish(step, rows.machine)
         return step
 
     def is_due(self, now: float, listened_s: float) -> bool:
         """Whether time alone calls for a step."""
-        silence = self.state.silence
         return (
             self._reconfigured
-            or (self._roll_call is not None and silence.ticks + listened_s >= silence.look_at)
-            or any(episodes.off_shelf(now) for episodes in self.episodes.values())
+            or (self._silence is not None and self._silence.is_due(listened_s))
+            or any(lifecycle.expired_shelves(now) for lifecycle in self.lifecycles.values())
         )
 
-    def gather(
+    def assemble(
         self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
     ) -> Assembled:
         """Takes single values, and time. The rows that come of them are for `step`."""
-        intake, duplicates, no_room = self.state.intake, 0, []
+        buffer, duplicates, no_room = self.state.buffer, 0, []
         if arrivals:
-            numbers, values = self.register(arrivals.names), arrivals.values
+            numbers, values = self._register(arrivals.names), arrivals.values
             no_room = [arrivals.names[place] for place in np.flatnonzero(numbers == NO_ROOM)]
             max_age = np.where(np.isnan(values.max_age), self.time_base.slack, values.max_age)
             max_age = np.broadcast_to(max_age, len(values))
             values = replace(values, machine=numbers[values.machine], max_age=max_age)
             values = values.take(values.machine != NO_ROOM) if no_room else values
-            duplicates = intake.admit(values, arrivals.wait_s, now)
+            real = self.groups.without_placeholders(values.machine, values.value)
+            duplicates = buffer.admit(replace(values, value=real), arrivals.wait_s, now)
         # A held value stamped further ahead than this gives way to the next.
         trusted = now + SKEW_S if self.time_base.wall else -np.inf  # a counter may restart
-        gathered = intake.release(tick_s, self.state.fleet.names, trusted, max_signals)
-        return replace(gathered, duplicates=duplicates, no_room=no_room)
+        assembled = buffer.release(tick_s, self.state.fleet.names, trusted, max_signals)
+        return replace(assembled, duplicates=duplicates, no_room=no_room)
 
-    def register(self, names: list[str]) -> Ints:
-        known = len(self.state.fleet)
-        numbers = self.state.fleet.register(names, self._max_machines)
-        if len(self.state.fleet) > known:
-            self.state.grow()
-        return numbers
+    def restore(
+        self, events: Mapping[int, list[Event]], alerts: Mapping[tuple[str, int], AlertRecord]
+    ) -> None:
+        """Overrides the events of some machines, and the alerts of some detectors and machines."""
+        machines = np.array(sorted(events), np.int64)
+        with self._events.editing(machines):
+            for machine, stored in events.items():
+                log = self.state.logs.setdefault(machine, EventLog())
+                log.events = {event.key: event for event in stored}
+        for (detector, machine), record in alerts.items():
+            self.lifecycles[detector].restore(machine, record)
+        changed = {*events, *(machine for _, machine in alerts)}
+        self.scorecard.regrade(dict.fromkeys(self.lifecycles, changed), machines)
 
     def clock_of(self, name: str) -> float:
         """A machine's latest stamp; -inf if it has sent no reading."""
         machine = self.state.fleet.number(name)
         return -np.inf if machine == NO_ROOM else float(self.state.timeline.clock[machine])
 
-    def _judge(self, rows: Rows, fresh: Flags, life_start: Floats, step: Step) -> None:
-        state = self.state
-        parts: dict[str, list[tuple[Outcome, Ints | slice]]] = {k: [] for k in self.groups.kinds}
-        for visit, part in visits(rows, fresh, life_start, self.groups, state, state.memory):
-            step.working[part] = visit.shift.working
-            step.unsure += visit.shift.unsure
-            visit.segments.store(~visit.shift.working, state.stopped)
-            for detector in visit.group.detectors:
-                outcome = watch(detector, visit, self.episodes[detector.kind])
-                parts[detector.kind].append((outcome, part))
-        for kind, found in parts.items():
-            step.outcomes[kind] = outcome = merged(found, len(rows))
-            if kind in state.marks:
-                self.scorecard.count(kind, rows, outcome.score, outcome.high)
+    def _register(self, names: list[str]) -> Ints:
+        return self.state.register(names, self._max_machines)
 
-    def _conclude(self, step: Step, reported: set[int], heard: Ints) -> None:
-        state, orders = self.state, self._orders
-        if self._roll_call and state.silence.ticks >= state.silence.look_at:
-            step.touched += self._roll_call.call().tolist()
-        changed, restarted = {}, {restart.machine for restart in step.placed.restarts}
-        for kind, episodes in self.episodes.items():
-            if kind in self.groups.kinds:
-                self._reports.announce_ends(episodes, reported, step.placed.rows.machine)
-            if kind == SENSOR and self._crowd:
-                self._crowd.tell()
-            for machine in episodes.off_shelf(state.timeline.now):
-                episodes.shelve(machine, -np.inf, -np.inf)
-            step.alerts += episodes.alerts
-            changed[kind] = episodes.changed | reported | restarted
-            episodes.alerts, episodes.changed = [], set()
-        self.scorecard.regrade(changed, heard)
-        step.touched += [*reported, *orders.touched]
-        step.retired, orders.touched, orders.retired = orders.retired, [], []
-
-    def _end_unwatched(self) -> None:
-        """After a change of config, no alert may stay open that nothing would ever clear."""
-        if not self._reconfigured:
-            return
-        self._reconfigured = False
-        for kind, episodes in self.episodes.items():
-            machines = np.flatnonzero(episodes.board.told)
-            watched = np.full(len(machines), kind == SILENT and self._roll_call is not None)
-            for group, part in self.groups.split(machines):
-                watched[part] |= any(detector.kind == kind for detector in group.detectors)
-            # An alert of many, from when the gateway had another name.
-            ours = self.state.fleet.number(self._listener or "")
-            watched &= (self.state.timeline.clock[machines] > -np.inf) | (machines == ours)
-            for machine in machines[~watched].tolist():
-                episodes.withdraw(machine, "this is no longer watched")
-        if not self._listener:
-            self.episodes[SENSOR].unfold()
-            self.state.silence.stands[:] = HEARD
-
-    def _take(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
-        if not events:
-            return [], set()
+    def _take_events(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         reports = [event for event in events if event.kind not in COMMANDS]
-        numbers = self.register([event.machine for event in reports]).tolist()
-        objections, reported = self._reports.enter(numbers, reports)
-        if self._roll_call:
-            self._roll_call.look_soon()
-        answers = iter(objections)
-        refusals = [self._orders.obey(e) if e.kind in COMMANDS else next(answers) for e in events]
-        return refusals, reported
+        numbers = self._register([event.machine for event in reports]).tolist()
+        answers = iter(self._events.add(numbers, reports))
+        if self._silence:
+            self._silence.check_soon()
+        apply = self._commands.apply
+        refusals = [apply(event) if event.kind in COMMANDS else next(answers) for event in events]
+        return refusals, set(numbers) - {NO_ROOM}
+
+    def _detect(self, rows: Rows, new_life: Flags, life_start: Floats, step: Step) -> None:
+        state = self.state
+        parts: dict[str, list[tuple[Detection, Ints | slice]]] = {name: [] for name in state.latest}
+        for batch, part in self.dispatcher.batches(rows, new_life, life_start):
+            step.working[part] = batch.run.working
+            step.running_unknown += batch.run.unknown
+            batch.segments.store(~batch.run.working, state.stopped)
+            for detector in batch.group.detectors:
+                own = state.latest[detector.id], self.lifecycles[detector.id]
+                parts[detector.id].append((detect(detector, batch, *own), part))
+        for name, of_groups in parts.items():
+            step.detections[name] = whole = merged(of_groups, len(rows))
+            if name in state.graded:
+                self.scorecard.count(name, rows, whole.score, whole.high)
+
+    def _finish(self, step: Step, heard: Ints) -> None:
+        """Makes the changes to alerts that no single row causes, and collects them all."""
+        commands, now = self._commands, self.state.timeline.now
+        if self._silence and self._silence.is_due():
+            step.touched += self._silence.check().tolist()
+        for name, lifecycle in self.lifecycles.items():
+            if name in self.groups.detectors:
+                self._events.announce_ends(lifecycle, step.reported, step.placed.rows.machine)
+            if grouper := self._groupers.get(name):
+                grouper.refresh(now)
+            if expired := lifecycle.expired_shelves(now):
+                lifecycle.shelve(expired, NO_SHELF)
+            published, step.changed[name] = lifecycle.take_changes()
+            step.alerts += published
+        reported = step.reported | {restart.machine for restart in step.placed.restarts}
+        self.scorecard.regrade({name: own | reported for name, own in step.changed.items()}, heard)
+        step.touched += [*step.reported, *commands.touched]
+        step.retired, commands.touched, commands.retired = commands.retired, [], []
+
+    def _clear_unwatched(self) -> None:
+        """After a change of config, no alert may stay open that nothing would ever clear."""
+        self._reconfigured, summary = False, self._summary_id(register=False)
+        for name, lifecycle in self.lifecycles.items():
+            machines = np.flatnonzero(lifecycle.state.rank)
+            watched = np.full(len(machines), name == SILENT and self._silence is not None)
+            for group, part in self.groups.split(machines):
+                watched[part] |= any(detector.id == name for detector in group.detectors)
+            # A summary alert may be from when the gateway had another name.
+            watched &= (self.state.timeline.clock[machines] > -np.inf) | (machines == summary)
+            for machine in machines[~watched].tolist():
+                lifecycle.cancel(machine, "this is no longer watched")
+            if name not in self._groupers:
+                lifecycle.ungroup()
+        if not self._silence:
+            self.state.staleness.status[:] = HEARD
+
+    def _summary_id(self, register: bool) -> int:
+        name = self._summary_name or ""
+        if register:
+            self.state.register([name], MAX_MACHINES)
+        return self.state.fleet.number(name)

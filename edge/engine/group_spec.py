@@ -1,4 +1,4 @@
-"""How one group of machines is watched: its own settings, then the top's, its model's, defaults."""
+"""Fills in a group's settings: from the top of the config, then its model, then the defaults."""
 
 from dataclasses import dataclass
 
@@ -25,6 +25,7 @@ class GroupSpec:
     context: tuple[str, ...]
     running: str | None
     startup: float
+    placeholders: tuple[float, ...]
 
 
 def group_spec_for(
@@ -54,6 +55,7 @@ def group_spec_for(
         context if isinstance(model, NormalModel) else context or top.history.context,
         running,
         learn / _STARTUPS_IN_LEARNING if startup is None else startup,
+        model.manifest.columns.missing if model else (),
     )
 
 

@@ -2,32 +2,36 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from edge.core.alerts import kind_order
 from edge.core.arrays import Floats, Ints, grown
 from edge.core.machine_index import matcher
+from edge.core.values import without_placeholders
 from edge.detectors.base import Detector, Screen
 from edge.engine.run_state import RunRule
 
 NO_GROUP = -1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Group:
     detectors: Sequence[Detector]  # in order: one may discard values before the next sees them
     horizon: float
     machines: str = "*"
     run_rule: RunRule = field(default_factory=RunRule)
-    screen: Screen | None = field(init=False)
+    placeholders: tuple[float, ...] = ()  # numbers that stand for no value
 
     def __post_init__(self) -> None:
-        screens = (detector for detector in self.detectors if isinstance(detector, Screen))
-        object.__setattr__(self, "screen", next(screens, None))
+        topics = [detector.kind for detector in self.detectors if detector.publishes]
+        if len(set(topics)) < len(topics):
+            raise ValueError("two detectors would publish one kind of alert for the same machines")
 
-    def state_key(self, kind: str) -> object:
-        """All that the notes of this kind depend on."""
-        return self.run_rule, [d.state_key for d in self.detectors if d.kind == kind]
+    @cached_property
+    def screen(self) -> Screen | None:
+        return next((detector for detector in self.detectors if isinstance(detector, Screen)), None)
 
 
 class Groups:
@@ -38,7 +42,9 @@ class Groups:
         self._fits = [matcher(group.machines) for group in groups]
         self._horizons = np.array([*(group.horizon for group in groups), np.inf])
         self._numbers, self._known = np.empty(0, np.int64), 0
-        self.kinds = list(dict.fromkeys(d.kind for group in groups for d in group.detectors))
+        # One for each id. Those that share an id differ only in their settings.
+        every = sorted((d for g in groups for d in g.detectors), key=lambda d: kind_order(d.kind))
+        self.detectors = {detector.id: detector for detector in every}
 
     def numbers(self, machines: Ints) -> Ints:
         if self._known < len(self._names):
@@ -60,3 +66,11 @@ class Groups:
         for number, group in enumerate(self.all):
             if (ours := numbers == number).any():
                 yield group, slice(None) if ours.all() else np.flatnonzero(ours)
+
+    def without_placeholders(self, machines: Ints, values: Floats) -> Floats:
+        """`values` has a row for each of `machines`. It is returned itself if nothing applies."""
+        if any(group.placeholders for group in self.all):
+            values = values.copy()
+            for group, part in self.split(machines):
+                values[part] = without_placeholders(values[part], group.placeholders)
+        return values

@@ -1,82 +1,70 @@
-"""What people report of a machine: failures, repairs and inspections, and the alerts they end."""
+"""Takes in reported failures, repairs and inspections, and clears the alerts that they end."""
 
-from collections.abc import Mapping, Sequence
-from itertools import compress
-from operator import not_
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from edge.alerting.lifecycle import Episodes
+from edge.alerting.lifecycle import AlertLifecycle
 from edge.core.arrays import Ints
-from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.lives import series_id_of
 from edge.core.machine_index import NO_ROOM
-from edge.engine.detector_state import present_life
-from edge.engine.group_batch import Recall, recollect
-from edge.engine.groups import Groups
-from edge.engine.state import State
+from edge.engine.dispatcher import Dispatcher
 from edge.scorecard.scorecard import Scorecard
 
 
-class Reports:
+class MaintenanceEvents:
     def __init__(
-        self,
-        state: State,
-        episodes: Mapping[str, Episodes],
-        scorecard: Scorecard,
-        groups: Groups,
-        time_base: TimeBase,
-        recall: Recall,
+        self, dispatcher: Dispatcher, lifecycles: Mapping[str, AlertLifecycle], scorecard: Scorecard
     ) -> None:
-        self._state, self._episodes, self._scorecard = state, episodes, scorecard
-        self._groups, self._time_base, self._recall = groups, time_base, recall
+        self._dispatcher, self._state = dispatcher, dispatcher.state
+        self._lifecycles, self._scorecard = lifecycles, scorecard
 
-    def enter(
-        self, numbers: list[int], events: Sequence[Event]
-    ) -> tuple[list[str | None], set[int]]:
-        """Takes each event's machine number. Returns why each was refused, and the machines."""
-        reported = set(numbers) - {NO_ROOM}
-        machines = np.array(sorted(reported), np.int64)
-        timeline, lives = self._state.timeline, self._scorecard.lives
-        clock, before = timeline.clock, present_life(machines, timeline, lives)
-        pairs = list(zip(numbers, events, strict=True))
-        objections = [self._objection(*pair) for pair in pairs]
-        answers = iter(self._scorecard.enter([*compress(pairs, map(not_, objections))]))
-        refusals = [objection or next(answers) for objection in objections]
-        # A late or withdrawn report moves the start of the life that a machine is already in.
-        moved = machines[(present_life(machines, timeline, lives) != before).any(axis=1)]
-        recollect(moved, self._recall, self._groups, self._state, self._state.memory, lives)
-        for episodes in self._episodes.values():
-            board = episodes.board
-            for machine in machines[board.alarm.firing[machines]].tolist():
-                ending = episodes.ending_of(machine)
-                if ending.time < clock[machine] if ending else not board.told[machine]:
-                    episodes.outlive(machine, float(clock[machine]))
-                    board.alarm.reset(machine)
-        return refusals, reported
+    def add(self, numbers: list[int], events: Sequence[Event]) -> list[str | None]:
+        """Takes each event's machine number. Returns why each was refused, if it was."""
+        machines = np.array(sorted(set(numbers) - {NO_ROOM}), np.int64)
+        with self.editing(machines):
+            pairs = zip(numbers, events, strict=True)
+            refusals = [self._objection(*pair) or self._scorecard.add(*pair) for pair in pairs]
+        for lifecycle in self._lifecycles.values():
+            for machine in machines[lifecycle.state.alarm.firing[machines]].tolist():
+                end, clock = lifecycle.life_end_of(machine), self._state.timeline.clock[machine]
+                # Either its life is over, or the report that cleared it has been withdrawn.
+                if end.time < clock if end else not lifecycle.state.rank[machine]:
+                    lifecycle.cancel(machine, None)
+        return refusals
+
+    @contextmanager
+    def editing(self, machines: Ints) -> Iterator[None]:
+        """Goes around any change to these machines' event logs. A late or withdrawn report moves
+        the start of the life that a machine is already in, so its state is then rebuilt."""
+        before = self._dispatcher.present_life(machines)
+        yield
+        self._scorecard.index_lives(machines.tolist())
+        moved = (self._dispatcher.present_life(machines) != before).any(axis=1)
+        self._dispatcher.rebuild(machines[moved])
+
+    def announce_ends(self, lifecycle: AlertLifecycle, reported: set[int], heard: Ints) -> None:
+        """Clears alerts whose life is over without waiting for a reading, which may never come."""
+        alerts, timeline = lifecycle.state, self._state.timeline
+        if not (alerts.open or alerts.grouped):
+            return
+        heard = heard[alerts.alarm.firing[heard]]
+        clock = timeline.clock[heard]
+        life = self._scorecard.lives.locate(series_id_of(heard, timeline.clock_epoch[heard]), clock)
+        soon = clock + self._scorecard.time_base.slack
+        ending_soon = heard[(life.ends <= soon) | (clock <= life.life_start)]
+        for machine in sorted(reported.union(ending_soon.tolist())):
+            end = lifecycle.life_end_of(machine) if alerts.rank[machine] else None
+            if end and self._scorecard.has_happened(machine, end.time, end.failed):
+                lifecycle.announce_life_end(machine, end)
 
     def _objection(self, machine: int, event: Event) -> str | None:
         if machine == NO_ROOM:
             return "limits.machines is reached"
         if not self._state.retired[machine] or event.time is None:
             return None
-        reach = self._state.timeline.clock[machine] + 2 * self._groups.horizons(np.array([machine]))
-        return "the machine was retired before that" if event.time > reach[0] else None
-
-    def announce_ends(self, episodes: Episodes, reported: set[int], heard: Ints) -> None:
-        """Clears alerts whose life is over without waiting for a reading, which may never come."""
-        board = episodes.board
-        if not (board.open or board.folded):
-            return
-        timeline, time_base = self._state.timeline, self._time_base
-        heard = heard[board.alarm.firing[heard]]
-        clock = timeline.clock[heard]
-        place = self._scorecard.lives.locate(
-            series_id_of(heard, timeline.clock_epoch[heard]), clock
-        )
-        ending_soon = heard[(place.ends <= clock + time_base.slack) | (clock <= place.life_start)]
-        for machine in sorted(reported.union(ending_soon.tolist())):
-            ending = episodes.ending_of(machine) if board.told[machine] else None
-            if ending and self._scorecard.has_come(machine, ending.time, ending.failed):
-                episodes.announce_end(machine, ending)
+        horizon = self._dispatcher.groups.horizons(np.array([machine]))[0]
+        too_late = event.time > self._state.timeline.clock[machine] + 2 * horizon
+        return "the machine was retired before that" if too_late else None

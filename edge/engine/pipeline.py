@@ -1,8 +1,7 @@
-"""From a config and its model files to the groups and detectors that the engine runs."""
+"""From a config and its models to the groups and detectors that the engine runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from edge.config.alerts import Alerts
 from edge.config.checks import Sensors
@@ -21,7 +20,6 @@ from edge.engine.group_spec import GroupSpec, group_spec_for
 from edge.engine.groups import Group
 from edge.engine.run_state import RunRule
 from edge.model.inference import MachineModel, Model, NormalModel, machine_model
-from edge.store.model_file import load
 
 _READINGS_IN_HORIZON, _READINGS_IN_LEARNING = 144, 400  # guesses, where no model says
 
@@ -36,84 +34,72 @@ class PipelineSpec:
     sensors: Sensors
     units: dict[str, str]
     max_machines: int
-    listener: str | None
+    summary_name: str | None
 
 
-@dataclass(frozen=True, slots=True)
 class Pipeline:
-    """A setup, ready to run."""
+    """A spec, with its models loaded and its detectors made."""
 
-    spec: PipelineSpec
-    served: Sequence[MachineModel | None]  # by group
-    groups: Sequence[Group]
+    def __init__(self, spec: PipelineSpec, models: Sequence[MachineModel | None] = ()) -> None:
+        self.spec = spec
+        # All three are by group.
+        self.models = models or [machine_model(g.model) if g.model else None for g in spec.groups]
+        self.risk_models = [model if isinstance(model, Model) else None for model in self.models]
+        self.groups = [_group(spec, *pair) for pair in zip(spec.groups, self.models, strict=True)]
 
     @property
-    def models(self) -> list[Model | None]:
-        """By group: those that foretell failures."""
-        return [model if isinstance(model, Model) else None for model in self.served]
+    def model_ids(self) -> list[str]:
+        """Each once; first the one for machines in no group."""
+        return list(dict.fromkeys(model.id for model in reversed(self.models) if model))
+
+    def __str__(self) -> str:
+        ids = self.model_ids
+        return f"model{'s' * (len(ids) > 1)} {', '.join(ids)}" if ids else "no model"
 
 
-def load_pipeline(config: Config) -> Pipeline:
-    return pipeline_for(config, {path: load(path, machine_model) for path in config.model_files})
-
-
-def pipeline_for(config: Config, loaded: Mapping[Path, MachineModel]) -> Pipeline:
+def pipeline_for(
+    config: Config, model_of: Callable[[WatchSettings], MachineModel | None]
+) -> Pipeline:
+    """`model_of` gives the model of a group's settings, or of those at the top."""
     tables: list[tuple[str, WatchSettings]] = [(group.machines, group) for group in config.groups]
     tables.append(("*", config))
-    models = [loaded[table.model] if table.model else None for _, table in tables]
-    time_bases = [model.manifest.time_base for model in reversed(models) if model]
-    if len({time_base.wall for time_base in time_bases}) > 1:
+    models = [model_of(table) for _, table in tables]
+    trained = [model.manifest.time_base for model in reversed(models) if model]
+    if len({time_base.wall for time_base in trained}) > 1:
         raise UserError(
             "some of the models run on wall time and others on a counter; give each kind its own "
             "gateway"
         )
     wall = (
-        time_bases[0].wall
-        if time_bases
-        else Duration.parse(config.learn or config.horizon or "1d").wall
+        trained[0].wall if trained else Duration.parse(config.learn or config.horizon or "1d").wall
     )
-    group_specs = [
+    groups = tuple(
         group_spec_for(machines, table, config, model, wall)
         for (machines, table), model in zip(tables, models, strict=True)
-    ]
-    rest = group_specs[-1]
+    )
+    rest = groups[-1]
     interval = min(rest.horizon / _READINGS_IN_HORIZON, rest.learn / _READINGS_IN_LEARNING)
-    time_base = (
-        time_bases[0]
-        if time_bases
-        else TimeBase(wall, rest.horizon, interval if wall else max(interval, 1))
-    )
-    listener = f"@{config.name}" if config.alerts.silent else None
-    units, most = config.history.units, config.limits.machines
-    spec = PipelineSpec(
-        tuple(group_specs), time_base, config.alerts, config.sensors, units, most, listener
-    )
-    return build_pipeline(spec, models)
+    guessed = TimeBase(wall, rest.horizon, interval if wall else max(interval, 1))
+    settings = config.alerts, config.sensors, config.history.units, config.limits.machines
+    name = f"@{config.name}" if config.alerts.silent else None
+    return Pipeline(PipelineSpec(groups, (*trained, guessed)[0], *settings, name), models)
 
 
-def build_pipeline(
-    spec: PipelineSpec, models: Sequence[MachineModel | None] | None = None
-) -> Pipeline:
-    models = models or [machine_model(plan.model) if plan.model else None for plan in spec.groups]
-    groups = [_group(spec, plan, model) for plan, model in zip(spec.groups, models, strict=True)]
-    return Pipeline(spec, models, groups)
-
-
-def _group(spec: PipelineSpec, plan: GroupSpec, model: MachineModel | None) -> Group:
-    learn = Duration(plan.learn, spec.time_base.wall)
+def _group(spec: PipelineSpec, group: GroupSpec, model: MachineModel | None) -> Group:
+    """A new detector is added here."""
+    learn = Duration(group.learn, spec.time_base.wall)
     units = (model.manifest.units if model else {}) | spec.units
     detectors: list[Detector] = []
     if spec.sensors.enabled:
         expected = model.manifest.features.signals if isinstance(model, Model) else ()
         detectors.append(SensorDetector(spec.sensors, learn, expected, units))
     if isinstance(model, Model):
-        detectors.append(
-            FailureRiskDetector(model, spec.alerts.rule(model.manifest.rule, learn.wall))
-        )
+        rule = spec.alerts.rule(model.manifest.rule, learn.wall)
+        detectors.append(FailureRiskDetector(model, rule))
     if spec.alerts.anomaly:
         trained = model if isinstance(model, NormalModel) else None
-        detectors.append(AnomalyDetector(learn, plan.context, units, not plan.running, trained))
+        detectors.append(AnomalyDetector(learn, group.context, units, not group.running, trained))
     if spec.alerts.limits:
         detectors.append(LimitDetector(spec.alerts.limits, learn.wall, units))
-    duty = RunRule(RunCondition.parse(plan.running), plan.startup) if plan.running else RunRule()
-    return Group(detectors, plan.horizon, plan.machines, duty)
+    runs = RunRule(RunCondition.parse(group.running), group.startup) if group.running else RunRule()
+    return Group(detectors, group.horizon, group.machines, runs, group.placeholders)

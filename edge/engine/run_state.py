@@ -1,4 +1,4 @@
-"""When machines work. A stopped or starting machine is not judged, and its time stands still."""
+"""Tells when machines run. A stopped or starting one is not judged, and its time stands still."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,20 +12,30 @@ from edge.core.run_condition import RunCondition
 from edge.core.segments import Segments
 from edge.detectors.base import Screen
 
-# The columns of its notes.
-_TIME, _WORKING, WORKED, _TOTAL, _STOPPED, _HAS_STARTED, _STARTED, _HASTE, WIDTH = range(9)
+VERSION = 1  # of the columns below, as for a detector's state
+(
+    _TIME,  # of the last row
+    _WORKING,
+    WORKED,  # running time in this life, or since it was told to learn again
+    _TOTAL,  # running time in this life
+    _STOPPED,
+    _HAS_STARTED,
+    _STARTED_AT,
+    _STARTUP_CUT,  # by how much the next start-up is shortened
+    WIDTH,
+) = range(9)
 _OF_LAST_RUN = 0.25  # the longest start-up, so that a machine that runs in bursts is still judged
 
 
 class RunState(NamedTuple):
     """Per row."""
 
-    working: Flags
-    step: Floats
+    working: Flags  # running, and past its start-up
+    step: Floats  # running time since the previous row
     worked: Floats
-    uptime: Floats
+    uptime: Floats  # since the last start
     clock: Floats  # for alarms' delays
-    unsure: int  # rows that lack the rule's signals, and so count as their predecessor does
+    unknown: int  # rows that lack the rule's signals, and so count as their predecessor does
     suspect: Flags | None  # count as working only so that their broken signal is checked
 
 
@@ -34,42 +44,42 @@ class RunRule:
     running: RunCondition | None = None
     startup: float = 0.0
 
-    def follow(
-        self, rows: Rows, segments: Segments, notes: Floats, screen: Screen | None
+    def apply(
+        self, rows: Rows, segments: Segments, state: Floats, screen: Screen | None
     ) -> RunState:
         time, working = rows.time, np.ones(len(rows), bool)
-        uptime, unsure, suspect = np.full(len(rows), np.inf), 0, None
+        uptime, unknown, suspect = np.full(len(rows), np.inf), 0, None
         if self.running:
             runs_now, known, broken = _read(self.running, rows, screen)
-            unsure = len(rows) - int(known.sum())
-            stopped = segments.latest(known, ~runs_now, notes[:, _STOPPED] > 0, False)
-            uptime, startup = self._starts(time, stopped, segments, notes)
+            unknown = len(rows) - int(known.sum())
+            stopped = segments.latest(known, ~runs_now, state[:, _STOPPED] > 0, False)
+            uptime, startup = self._starts(time, stopped, segments, state)
             working = ~stopped & (uptime >= startup)
             if broken is not None:
                 suspect, working = broken & ~working, working | broken
-        was_working = segments.previous(working, notes[:, _WORKING] > 0)
-        step = (time - segments.previous(time, notes[:, _TIME])) * (working & was_working)
-        segments.store(time, notes[:, _TIME])
-        segments.store(working, notes[:, _WORKING])
+        was_working = segments.previous(working, state[:, _WORKING] > 0)
+        step = (time - segments.previous(time, state[:, _TIME])) * (working & was_working)
+        segments.store(time, state[:, _TIME])
+        segments.store(working, state[:, _WORKING])
         sums = segments.accumulate(
-            np.ones((len(rows), 1)), np.column_stack([step, step]), notes[:, WORKED : _TOTAL + 1]
+            np.ones((len(rows), 1)), np.column_stack([step, step]), state[:, WORKED : _TOTAL + 1]
         )
         clock = sums[:, 1] if self.running else time
-        return RunState(working, step, sums[:, 0], uptime, clock, unsure, suspect)
+        return RunState(working, step, sums[:, 0], uptime, clock, unknown, suspect)
 
     def _starts(
-        self, time: Floats, stopped: Flags, segments: Segments, notes: Floats
+        self, time: Floats, stopped: Flags, segments: Segments, state: Floats
     ) -> tuple[Floats, Floats]:
         """The time since the last start, and how long that start-up lasts."""
-        was_stopped = segments.previous(stopped, notes[:, _STOPPED] > 0)
+        was_stopped = segments.previous(stopped, state[:, _STOPPED] > 0)
         starts, stops = was_stopped & ~stopped, stopped & ~was_stopped
-        has_started = segments.latest(starts, starts, notes[:, _HAS_STARTED] > 0, False)
-        started = segments.latest(starts, time, notes[:, _STARTED], 0)
+        has_started = segments.latest(starts, starts, state[:, _HAS_STARTED] > 0, False)
+        started = segments.latest(starts, time, state[:, _STARTED_AT], 0)
         uptime = np.where(has_started, time - started, np.inf)
         too_long = np.maximum(self.startup - _OF_LAST_RUN * uptime, 0)
-        haste = segments.latest(stops, too_long, notes[:, _HASTE], 0)
-        segments.store(np.column_stack([stopped, has_started, started, haste]), notes[:, _STOPPED:])
-        return uptime, self.startup - haste
+        cut = segments.latest(stops, too_long, state[:, _STARTUP_CUT], 0)
+        segments.store(np.column_stack([stopped, has_started, started, cut]), state[:, _STOPPED:])
+        return uptime, self.startup - cut
 
 
 def _read(
@@ -77,14 +87,12 @@ def _read(
 ) -> tuple[Flags, Flags, Flags | None]:
     """Whether each row runs, whether it can tell, and whether only a broken value says stop."""
     values = align(rows.values, rows.signals, running.signals)
-    segments, known = running.holds(values)
-    if screen is None or segments.all():
-        return segments, known, None
+    runs, known = running.holds(values)
+    if screen is None or runs.all():
+        return runs, known, None
     broken = np.zeros(values.shape, bool)
-    broken[~segments] = np.column_stack(
-        [*map(screen.impossible, running.signals, values[~segments].T)]
-    )
+    broken[~runs] = np.column_stack([*map(screen.impossible, running.signals, values[~runs].T)])
     if not broken.any():
-        return segments, known, None
-    segments, known = running.holds(np.where(broken, np.nan, values))
-    return segments, known, broken.any(axis=1) & ~known
+        return runs, known, None
+    runs, known = running.holds(np.where(broken, np.nan, values))
+    return runs, known, broken.any(axis=1) & ~known

@@ -1,76 +1,99 @@
-"""Everything that the engine remembers between batches. A snapshot is exactly this."""
+"""Everything that the engine remembers between batches. A checkpoint stores exactly this."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.alerting.board import Board, Waves
-from edge.alerting.staleness import Silence
+from edge.alerting.grouping import GroupingState
+from edge.alerting.lifecycle import AlertState
+from edge.alerting.staleness import Staleness
 from edge.assemble.buffer import ValueBuffer
 from edge.assemble.deduplicate import Deduplicator
-from edge.core.alerts import KINDS
+from edge.core.alerts import SILENT, Alert, kind_order
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.event_time import Timeline
-from edge.core.lives import MAX_MACHINES
-from edge.core.machine_index import Fleet
+from edge.core.machine_index import MachineIndex
+from edge.detectors.base import Detector
 from edge.detectors.channels import Channels
-from edge.engine.detector_state import Memory
+from edge.engine.state_store import StateStore
 from edge.scorecard.event_log import EventLog
-from edge.scorecard.scorecard import Marks
+from edge.scorecard.scorecard import DetectorGrades
+
+
+@dataclass
+class LatestScores:
+    """What one detector last said of each machine."""
+
+    score: Floats = field(default_factory=lambda: np.empty(0))
+    remaining_life: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    learning: Flags = field(default_factory=lambda: np.empty(0, bool))
+
+    def grow(self, machines: int) -> None:
+        self.score = grown(self.score, machines, np.nan)
+        self.remaining_life = grown(self.remaining_life, machines, np.nan)
+        self.learning = grown(self.learning, machines)
 
 
 @dataclass
 class State:
-    memory: Memory
+    store: StateStore
     readings: int = 0
-    fleet: Fleet = field(default_factory=Fleet)
+    fleet: MachineIndex = field(default_factory=MachineIndex)
     channels: Channels = field(default_factory=Channels)
     duplicates: Deduplicator = field(default_factory=Deduplicator)
-    intake: ValueBuffer = field(default_factory=ValueBuffer)
+    buffer: ValueBuffer = field(default_factory=ValueBuffer)
     timeline: Timeline = field(default_factory=Timeline)
-    silence: Silence = field(default_factory=Silence)
-    waves: Waves = field(default_factory=Waves)
-    ledgers: dict[int, EventLog] = field(default_factory=dict)
-    boards: dict[str, Board] = field(default_factory=lambda: {kind: Board() for kind in KINDS})
-    marks: dict[str, Marks] = field(default_factory=dict)  # by kind of alert that is graded
-    # Per machine.
+    staleness: Staleness = field(default_factory=Staleness)
+    # By detector id. Alerts outlast their detector, as they are what was published.
+    latest: dict[str, LatestScores] = field(default_factory=dict)
+    alerts: dict[str, AlertState] = field(default_factory=dict)
+    grouping: dict[str, GroupingState] = field(default_factory=dict)
+    graded: dict[str, DetectorGrades] = field(default_factory=dict)
+    # By machine.
+    logs: dict[int, EventLog] = field(default_factory=dict)
     stopped: Flags = field(default_factory=lambda: np.empty(0, bool))  # or still starting
     retired: Flags = field(default_factory=lambda: np.empty(0, bool))
-    relearned: Floats = field(
-        default_factory=lambda: np.empty((0, 2))
-    )  # at this clock epoch and stamp
+    relearned: Floats = field(default_factory=lambda: np.empty((0, 2)))  # clock epoch and stamp
+
+    def fit_to(self, detectors: Mapping[str, Detector]) -> None:
+        """Makes a place for each of these detectors, and drops what only others needed."""
+        self.latest = {name: self.latest.get(name) or LatestScores() for name in detectors}
+        graded = [name for name, detector in detectors.items() if detector.graded]
+        self.graded = {name: self.graded.get(name) or DetectorGrades() for name in graded}
+        # A machine that is shelved as a whole is so for a new detector too.
+        shelves = [alerts.shelf[: len(self.fleet)] for alerts in self.alerts.values()]
+        shelf = np.minimum.reduce(shelves) if shelves else np.empty((0, 2))
+        kinds = {name: detector.kind for name, detector in detectors.items()} | {SILENT: SILENT}
+        for name, kind in kinds.items():
+            alerts = self.alerts.setdefault(name, AlertState(kind, shelf=shelf.copy()))
+            alerts.publishes = name == SILENT or detectors[name].publishes
+            self.grouping.setdefault(name, GroupingState())
+        self.alerts = dict(sorted(self.alerts.items(), key=lambda pair: kind_order(pair[1].kind)))
+        self.grow()
+
+    def register(self, names: list[str], limit: int) -> Ints:
+        """Each name's machine number. New machines get a row in every table, up to `limit`."""
+        known, numbers = len(self.fleet), self.fleet.register(names, limit)
+        if len(self.fleet) > known:
+            self.grow()
+        return numbers
 
     def grow(self) -> None:
-        """Makes room in every table for the machines now in the fleet."""
         machines = len(self.fleet)
-        self.memory.grow(machines, self.channels.count)
+        self.store.grow(machines, self.channels.count)
         self.stopped, self.retired = grown(self.stopped, machines), grown(self.retired, machines)
         self.relearned = grown(self.relearned, machines, -np.inf)
-        for tables in (self.channels, self.duplicates, self.timeline, self.silence):
+        for tables in (self.channels, self.duplicates, self.timeline, self.staleness):
             tables.grow(machines)
-        for board in self.boards.values():
-            board.grow(machines)
-        for marks in self.marks.values():
-            marks.grow(machines)
+        for by_detector in (self.latest, self.alerts, self.graded):
+            for own in by_detector.values():
+                own.grow(machines)
 
-    def stand_in(self, name: str) -> int:
-        """The number of a name that stands for many machines. It has no clock."""
-        number = int(self.fleet.register([name], MAX_MACHINES)[0])
-        self.grow()
-        return number
+    def open_alerts(self) -> list[Alert]:
+        """What subscribers have been told is open."""
+        return [a for own in self.alerts.values() if own.publishes for a in own.open.values()]
 
     def relearned_at(self, machines: Ints, clock_epochs: Ints) -> Floats:
         clock_epoch, stamp = self.relearned.take(machines, axis=0).T
         return np.where(clock_epoch == clock_epochs, stamp, -np.inf)
-
-    def clear_scorecard(self, kind: str) -> None:
-        """For a new detector, which answers only for the alerts that it takes over still open."""
-        self.marks.pop(kind, None)
-        board = self.boards[kind]
-        board.alarm.side[:], board.score[:], board.life[:] = 0, np.nan, np.nan
-        for machine, ledger in self.ledgers.items():
-            episodes, still_open = ledger.episodes.get(kind, []), bool(board.told[machine])
-            if not still_open:
-                board.alarm.reset(machine)
-            for episode in episodes[: len(episodes) - still_open]:
-                episode.retired = True

@@ -1,39 +1,55 @@
-"""One word for how each machine stands. Only a machine that was judged just now is `ok`."""
+"""How machines stand now. Only a machine that has just been judged is `ok`."""
 
 import numpy as np
 
 from edge.alerting.staleness import HEARD
-from edge.core.alerts import ANOMALY, FAILURE_RISK, LIMIT, SENSOR
-from edge.core.arrays import Ints
+from edge.core.alerts import SENSOR, SILENT
+from edge.core.arrays import Flags, Floats, Ints
 from edge.engine.engine import Engine
 
 # The first that fits is the machine's status.
 STATUSES = ("retired", "alert", "down", "silent", "sensor", "stopped", "learning", "unknown", "ok")
 
 
-def in_service(engine: Engine) -> Ints:
-    """The machines that have sent a reading, and are not retired."""
-    state, count = engine.state, len(engine.state.fleet)
-    return np.flatnonzero((state.timeline.clock[:count] > -np.inf) & ~state.retired[:count])
+class MachineStatus:
+    """A copy of what users are shown of some machines, with an entry for each in every array."""
 
+    def __init__(self, engine: Engine, machines: Ints) -> None:
+        state, none = engine.state, np.zeros(len(machines), bool)
+        self.stamp, self.group = state.timeline.clock[machines], engine.groups.numbers(machines)
+        self.clock_epoch = state.timeline.clock_epoch[machines]
+        self.in_service = (self.stamp > -np.inf) & ~state.retired[machines]
+        self.alerting: dict[str, Flags] = {}  # by kind of alert
+        for alerts in state.alerts.values():
+            if alerts.publishes:
+                is_open = alerts.rank[machines] > 0
+                self.alerting[alerts.kind] = self.alerting.get(alerts.kind, none) | is_open
 
-def statuses(engine: Engine, machines: Ints) -> Ints:
-    """Indices into STATUSES."""
-    state, boards = engine.state, engine.state.boards
-    kinds = [{d.kind for d in group.detectors} for group in engine.groups.all] + [set()]
-    group = engine.groups.numbers(machines)
-    by_model = np.array([FAILURE_RISK in found for found in kinds])[group]
-    by_normal = np.array([ANOMALY in found for found in kinds])[group] & ~by_model
-    fits = [
-        state.retired[machines],
-        sum(boards[kind].told[machines] for kind in (FAILURE_RISK, ANOMALY, LIMIT)) > 0,
-        engine.scorecard.down(machines),
-        state.silence.stands[machines] != HEARD,
-        boards[SENSOR].told[machines] > 0,
-        state.stopped[machines],
-        by_normal & boards[ANOMALY].learning[machines],
-        (by_model & np.isnan(boards[FAILURE_RISK].score[machines]))
-        | (by_normal & np.isnan(boards[ANOMALY].score[machines])),
-        np.ones(len(machines), bool),
-    ]
-    return np.asarray(np.array(fits).argmax(axis=0))
+        self.scores: dict[str, Floats] = {}  # by detector id
+        self.remaining_life = np.full((len(machines), 3), np.nan)
+        for name, detector in engine.groups.detectors.items():
+            if detector.charted and detector.publishes:
+                self.scores[name] = state.latest[name].score[machines]
+                remaining = state.latest[name].remaining_life[machines]
+                self.remaining_life = np.fmin(self.remaining_life, remaining)
+
+        # Whether a machine is being judged is up to the first of its detectors that has a chart.
+        learning, unknown = none.copy(), none.copy()
+        for group, part in engine.groups.split(machines):
+            if main := next((d.id for d in group.detectors if d.id in self.scores), None):
+                learning[part] = state.latest[main].learning[machines[part]]
+                unknown[part] = np.isnan(self.scores[main][part])
+
+        faults = [flags for kind, flags in self.alerting.items() if kind not in (SENSOR, SILENT)]
+        fits = [
+            state.retired[machines],
+            np.any([none, *faults], axis=0),
+            engine.scorecard.down(machines),
+            (state.staleness.status[machines] != HEARD) | self.alerting[SILENT],
+            self.alerting.get(SENSOR, none),
+            state.stopped[machines],
+            learning,
+            unknown,
+            ~none,
+        ]
+        self.status: Ints = np.array(fits).argmax(axis=0)  # indices into STATUSES

@@ -1,4 +1,4 @@
-"""The gateway's side of joining single values: it passes them, and time, to the engine."""
+"""Passes single values, from JSON or Sparkplug, to the engine to be assembled into rows."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -12,14 +12,14 @@ from edge.decode.rejects import Cause
 from edge.gateway.counters import Counters
 from edge.mqtt.client import MqttClient
 from edge.sparkplug.listener import Listener
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
 
 _TICK_S = 0.1
 _LONGEST_TICK_S = 0.2  # a longer turn was a stall, in which we were not listening
 _SPARKPLUG_S = 0.025  # its socket is read between waits on the other one
 
 
-class Joiner:
+class Assembly:
     def __init__(
         self,
         config: Config,
@@ -41,11 +41,12 @@ class Joiner:
 
     @property
     def subscribed(self) -> bool:
-        return not self.sparkplug or self.sparkplug.client.subscribed
+        """On both connections, if there are two."""
+        return self._client.subscribed and (not self.sparkplug or self.sparkplug.client.subscribed)
 
     @property
     def has_work(self) -> bool:
-        return bool(self.backlog or self._durable.engine.state.intake.waiting)
+        return bool(self.backlog or self._durable.engine.state.buffer.waiting)
 
     def poll(self, idle_s: float) -> float:
         """Reads Sparkplug's socket. Returns how long the gateway may wait on its own."""
@@ -68,24 +69,24 @@ class Joiner:
             if isinstance(batch, Readings):
                 yield batch
             elif len(batch.values):
-                yield from self._gather(batch, 0.0, now)
+                yield from self._assemble(batch, 0.0, now)
         passed_s = time.monotonic() - self._ticked_at
         if passed_s >= _TICK_S:
             self._ticked_at += passed_s
             # The rest of a row may be among what we have not heard yet.
             if caught_up and self._client.subscribed and not self.backlog and self.has_work:
-                yield from self._gather(None, min(passed_s, _LONGEST_TICK_S), now)
+                yield from self._assemble(None, min(passed_s, _LONGEST_TICK_S), now)
 
-    def _gather(self, arrivals: Arrivals | None, tick_s: float, now: float) -> Iterator[Readings]:
+    def _assemble(self, arrivals: Arrivals | None, tick_s: float, now: float) -> Iterator[Readings]:
         limits, refuse = self._limits, self._decoder.refuse
-        gathered = self._durable.gather(arrivals, tick_s, limits.signals, now)
+        assembled = self._durable.assemble(arrivals, tick_s, limits.signals, now)
         self._counters.fallbacks.update(
-            duplicate_value=gathered.duplicates, hurried_value=gathered.hurried
+            duplicate_value=assembled.duplicates, hurried_value=assembled.hurried
         )
-        for name in gathered.no_room:
+        for name in assembled.no_room:
             detail = f"limits.machines is {limits.machines}"
             refuse(name, {"machine": name}, Cause.TOO_MANY_MACHINES, detail)
-        for name in gathered.crowded:
+        for name in assembled.too_many_signals:
             detail = f"limits.signals is {limits.signals}"
             refuse(name, {"machine": name}, Cause.TOO_MANY_SIGNALS, detail)
-        return gathered.rows
+        return assembled.rows

@@ -30,12 +30,12 @@ class Drift:
 
     def observe(self, step: Step, pipeline: Pipeline, engine: Engine) -> None:
         """Samples the rows that a model scored, which leaves out stops and downtime."""
-        self._keep_up(pipeline, engine)
-        if not (outcome := step.outcomes.get(FAILURE_RISK)):
+        self._track_pipeline(pipeline, engine)
+        if not (detection := step.detections.get(FAILURE_RISK)):
             return
-        rows, scored = step.placed.rows, np.flatnonzero(step.admitted)[~np.isnan(outcome.score)]
+        rows, scored = step.placed.rows, np.flatnonzero(step.admitted)[~np.isnan(detection.score)]
         group = engine.groups.numbers(rows.machine[scored])
-        for number, model in enumerate(pipeline.models):
+        for number, model in enumerate(pipeline.risk_models):
             if model and (count := len(ours := scored[group == number])):
                 if count > _SAMPLE:
                     # Not every n-th row, which could fall in step with the machines and miss some.
@@ -53,16 +53,16 @@ class Drift:
             if seen >= _FEWEST_VALUES
         }
 
-    def _keep_up(self, pipeline: Pipeline, engine: Engine) -> None:
+    def _track_pipeline(self, pipeline: Pipeline, engine: Engine) -> None:
         if pipeline is not self._pipeline:
             self._pipeline, self._known, self._machines = pipeline, 0, Counter()
             self._meters = {
                 model.id: self._meters.get(model.id) or _Meter(model.manifest.ranges)
-                for model in filter(None, pipeline.models)
+                for model in filter(None, pipeline.risk_models)
             }
         if self._known < (known := len(engine.state.fleet)):
             groups, self._known = engine.groups.numbers(np.arange(self._known, known)), known
-            for number, model in enumerate(pipeline.models):
+            for number, model in enumerate(pipeline.risk_models):
                 if model:
                     self._machines[model.id] += int((groups == number).sum())
 

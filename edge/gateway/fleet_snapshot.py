@@ -1,90 +1,51 @@
-"""The fleet at one moment: copied under the gateway's lock, and worked on outside it."""
+"""The gateway at one moment. It is all that HTTP's threads see of the engine."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+import time
+from collections import Counter, defaultdict
 
-import msgspec
 import numpy as np
 
-from edge.core.alerts import ANOMALY, FAILURE_RISK, Alert
-from edge.core.arrays import Ints
+from edge.core.alerts import Alert
 from edge.core.clock import Clock
-from edge.detectors.failure_risk import remaining_life
-from edge.engine.status import STATUSES, statuses
+from edge.core.events import Event
+from edge.engine.status import MachineStatus
 from edge.gateway.loop import Gateway
-from edge.scorecard.alert_level import OUTCOMES
-
-SCORES = {FAILURE_RISK: 1000, ANOMALY: 100}  # and the steps from 0 to 1 in which each is shown
-
-_UNSCORED = [STATUSES.index(status) for status in ("down", "stopped", "retired")]
-_URGENCY = [
-    (state, severity)
-    for state in ("raised", "acknowledged", "shelved")
-    for severity in ("critical", "warning")
-]
 
 
 class FleetSnapshot:
+    """Copied under the gateway's lock, so that scoring need not wait while it is worked on."""
+
     def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self.config = gateway, gateway.config
+        self.counters, self.traffic = gateway.counters, gateway.traffic  # plain numbers, shared
+        self.scorecard_totals = gateway.scorecard_cache.totals  # too dear to count unasked
         with gateway.lock:
-            engine = gateway.durable.engine
-            state, count = engine.state, len(engine.state.fleet)
+            durable, queues = gateway.durable, gateway.publisher.queues
+            state, self.clock = durable.engine.state, Clock(durable.engine.time_base.wall)
+            self.pipeline, self.recording = durable.pipeline, durable.recording
             self.fleet = state.fleet  # which only grows
-            self.status = statuses(engine, np.arange(count))
-            self.pipeline, self.group = (
-                gateway.durable.pipeline,
-                engine.groups.numbers(np.arange(count)),
-            )
-            self.stamps = state.timeline.clock[:count].copy()
-            self.scores = {
-                kind: state.boards[kind].score[:count].copy()
-                for kind in SCORES
-                if kind in engine.groups.kinds
+            self.machines = MachineStatus(durable.engine, np.arange(len(state.fleet)))
+            # By kind of alert.
+            self.open: dict[str, dict[int, Alert]] = defaultdict(dict)
+            self.raised: Counter[str] = Counter()
+            for alerts in state.alerts.values():
+                if alerts.publishes:
+                    self.open[alerts.kind] |= alerts.open
+                    self.raised[alerts.kind] += alerts.raised
+            self.alert_outcomes = {
+                name: grades.alert_counts()
+                for name, grades in state.graded.items()
+                if state.alerts[name].publishes
             }
-            self._life = state.boards[FAILURE_RISK].life[:count].copy()
-            self.open = {kind: board.open.copy() for kind, board in state.boards.items()}
-            counts = {kind: marks.counts.copy() for kind, marks in engine.scorecard.marks.items()}
-        self.clock = Clock(engine.time_base.wall)
-        self.listed = self.stamps > -np.inf  # a name may be known only from an event
-        for score in self.scores.values():
-            score[np.isin(self.status, _UNSCORED)] = np.nan
-        self.alerts = _by_urgency(reversed(alerts.values()) for alerts in self.open.values())
-        self.outcomes = {
-            kind: dict(zip(OUTCOMES, table.sum(axis=0).tolist(), strict=True))
-            for kind, table in counts.items()
-        }
+            self.recent_alerts = gateway.recent_alerts.listed(time.time())
+            self.recent_counts = gateway.recent_alerts.counts()
+            self.drift, self.values_waiting = gateway.drift.shares(), len(state.buffer)
+            self.queued = {name: len(queue) for name, queue in queues.items()}
+            self.dropped = {name: queue.dropped for name, queue in queues.items()}
+            self.queued["inbox"], self.subscribed = gateway.waiting, gateway.subscribed
 
-    def rows(self, machines: Ints) -> list[dict[str, Any]]:
-        return [self.row(machine) for machine in machines.tolist()]
-
-    def row(self, machine: int) -> dict[str, Any]:
-        scores = {kind: float(score[machine]) for kind, score in self.scores.items()}
-        model = (
-            self.pipeline.models[self.group[machine]] if scores.get(FAILURE_RISK, -1) >= 0 else None
-        )
-        return {
-            "name": self.fleet.names[machine],
-            "status": STATUSES[self.status[machine]],
-            "time": self.clock.show(self.stamps[machine]),
-            "scores": scores,
-            "remaining_life": model and remaining_life(self._life[machine], model.manifest),
-        }
-
-    def alert_rows(self, alerts: list[Alert]) -> list[dict[str, Any]]:
-        """An alert's words are from when it was announced, so the present score goes with them."""
-        return [
-            msgspec.structs.asdict(alert)
-            | {"now": None if score is None else float(score[self.fleet.number(alert.machine)])}
-            for alert in alerts
-            for score in [self.scores.get(alert.kind)]
-        ]
-
-
-def _by_urgency(kinds: Iterable[Iterable[Alert]]) -> list[Alert]:
-    """Equals keep their order. Dealt out, not sorted: every machine may have an alert."""
-    piles: dict[tuple[str, str], list[Alert]] = defaultdict(list)
-    for alerts in kinds:
-        for alert in alerts:
-            piles[alert.state, alert.severity].append(alert)
-    return [alert for urgency in _URGENCY for alert in piles[urgency]]
+    def events_of(self, machine: int) -> list[Event]:
+        """Those of its clock epoch. They are fetched now, as a whole fleet's are dear to copy."""
+        with self._gateway.lock:
+            log = self._gateway.durable.engine.state.logs.get(machine)
+            return log.reports(int(self.machines.clock_epoch[machine])) if log else []

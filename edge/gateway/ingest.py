@@ -11,23 +11,23 @@ import numpy as np
 from edge.config.config import Config
 from edge.core.alerts import FAILURE_RISK
 from edge.core.clock import Clock
-from edge.core.events import COMMANDS, REPORTS, event_fields
+from edge.core.events import COMMANDS, REPORTS, Event, event_fields
 from edge.core.readings import Readings, align, no_readings
 from edge.decode.decoder import Decoder, EventMessage
 from edge.decode.rejects import Cause, Reject
 from edge.engine.step import Step
-from edge.gateway.assembly import Joiner
+from edge.gateway.assembly import Assembly
 from edge.gateway.counters import Counters
-from edge.gateway.listening import Listening
 from edge.gateway.publisher import Publisher
 from edge.mqtt.client import MqttClient
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
 
 BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
-_ORDER = re.compile("|".join(COMMANDS).encode(), re.IGNORECASE)
+_LONGEST_TURN_S = 1.0  # a longer one was a stall, in which we were not listening
+_COMMAND = re.compile("|".join(COMMANDS).encode(), re.IGNORECASE)
 
 
-class Scorer:
+class Ingest:
     def __init__(
         self,
         config: Config,
@@ -43,45 +43,48 @@ class Scorer:
             config, self._clock, self._expected, self._reject, counters.fallbacks
         )
         self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
-        self.joiner = Joiner(config, client, durable, self._decoder, counters)
-        self._client, self._listening = client, Listening()
+        self.assembly = Assembly(config, client, durable, self._decoder, counters)
+        # The time in which a reading would have been heard, and that the engine has yet to be told.
+        self._listened_s, self._turned_at = 0.0, time.monotonic()
 
     def score(self) -> int:
         """Returns how many of the inbox's oldest messages it took."""
         inbox, now = self._inbox, time.time()
         count = inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
-        subscribed = self._client.subscribed and self.joiner.subscribed
-        self._listening.turn(subscribed and count == len(inbox) < BATCH_MESSAGES)
-        if count or self.joiner.has_work:
+        before, self._turned_at = self._turned_at, time.monotonic()
+        if self.assembly.subscribed and count == len(inbox) < BATCH_MESSAGES:
+            self._listened_s += min(self._turned_at - before, _LONGEST_TURN_S)
+        if count or self.assembly.has_work:
             for start, stop in pairwise([0, *self._cuts(count), count]):
                 topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
                 batches, reports = self._decoder.decode(topics, payloads, now)
-                self._step(self.joiner.rows(batches, stop == len(inbox), now), reports, now)
+                self._take(self.assembly.rows(batches, stop == len(inbox), now), reports, now)
             self._counters.log_fallbacks()
-        if self._durable.engine.is_due(now, self._listening.seconds):
-            self._account(self._durable.step(no_readings(), [], now, self._listening.take()))
+        if self._durable.engine.is_due(now, self._listened_s):
+            self._step(no_readings(), [], now)
         return count
 
     def _cuts(self, count: int) -> list[int]:
         """A step takes its events first, so a batch is cut before each that must not overtake
-        readings: an order, and on a counter any, as its clock epoch is the one that it arrives in."""
+        readings: a command; and on a counter any, as it belongs to the clock epoch it came in."""
         topics, payloads, mark = self._inbox.topics[:count], self._inbox.payloads, self._event_mark
         if mark not in b"".join(topics):
             return []
         places = {place for place, topic in enumerate(topics) if mark in topic}
         if self._clock.wall:
-            places = {n for n in places if isinstance(p := payloads[n], bytes) and _ORDER.search(p)}
+            places = {
+                n for n in places if isinstance(p := payloads[n], bytes) and _COMMAND.search(p)
+            }
         return sorted(place for place in places if place and place - 1 not in places)
 
-    def _step(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
+    def _take(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
         events = [report.event for report in reports if report.event]
         batches = iter(batches)
         if (first := next(batches, None)) is None and not reports:
             return
-        step = self._durable.step(first or no_readings(), events, now, self._listening.take())
-        self._account(step)
+        step = self._step(first or no_readings(), events, now)
         for readings in batches:
-            self._account(self._durable.step(readings, [], now))
+            self._step(readings, [], now)
         refusals = iter(step.refusals)
         for machine, ref, event, problem in reports:
             if event and (problem := next(refusals)):
@@ -94,12 +97,13 @@ class Scorer:
             ):
                 problem = f"no reading has come from a machine named {machine!r}"
                 self._counters.log_seldom(
-                    logging.INFO, "stranger", f"keeping an event, but {problem}"
+                    logging.INFO, "unknown_machine", f"keeping an event, but {problem}"
                 )
             if ref:
                 self._publisher.prepare_receipt(machine, ref, problem)
 
-    def _account(self, step: Step) -> None:
+    def _step(self, readings: Readings, events: list[Event], now: float) -> Step:
+        step, self._listened_s = self._durable.step(readings, events, now, self._listened_s), 0.0
         self._publisher.prepare(step)
         for machine in step.no_room.machine.tolist():
             detail = f"limits.machines is {self._config.limits.machines}"
@@ -110,18 +114,19 @@ class Scorer:
             late=step.placed.late,
             time_glitch=step.placed.glitches,
             clock_restart=len(step.placed.restarts),
-            running_unknown=step.unsure,
+            running_unknown=step.running_unknown,
         )
+        return step
 
     def _count_gaps(self, step: Step) -> None:
         rows = step.placed.rows
         group = self._durable.engine.groups.numbers(rows.machine)
-        for number, model in enumerate(self._durable.pipeline.models):
+        for number, model in enumerate(self._durable.pipeline.risk_models):
             if model and (ours := group == number).any():
                 missing = np.isnan(
                     align(rows.values, rows.signals, model.manifest.features.signals)
                 )
-                unscored = np.isnan(step.outcomes[FAILURE_RISK].score) & step.working
+                unscored = np.isnan(step.detections[FAILURE_RISK].score) & step.working
                 self._counters.fallbacks.update(
                     missing_signal=int(missing[ours].any(axis=1).sum()) if missing.any() else 0,
                     unscored=int((unscored & ours[step.admitted]).sum()),

@@ -17,23 +17,24 @@ import time
 
 from edge.config.config import Config
 from edge.engine.step import Step
-from edge.gateway.batching import NAP_S, Collector
+from edge.gateway.batching import SLEEP_S, Batcher
 from edge.gateway.counters import Counters
 from edge.gateway.drift import Drift
-from edge.gateway.ingest import BATCH_MESSAGES, Scorer
+from edge.gateway.ingest import BATCH_MESSAGES, Ingest
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.recent_alerts import RecentAlerts
 from edge.gateway.reload import Reloader
+from edge.gateway.scorecard_cache import ScorecardCache
 from edge.gateway.traffic import Traffic
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Connection
 from edge.store.database import cannot_write
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
 
-_IDLE_S = 0.25
+_IDLE_S, _STALLED_S = 0.25, 60.0
 _INBOX_BYTES = 64 << 20
 _RETRY_COMMIT_S = 1.0
-_FAREWELL_S = 3.0
+_FLUSH_S = 3.0
 
 log = logging.getLogger("forewarn")
 
@@ -52,22 +53,45 @@ class Gateway:
         self.lock = threading.Lock()  # held while the engine changes, against HTTP's threads
         self.stopping = False
         self._reloader = reloader
-        self._scorer = Scorer(config, client, durable, self.publisher, counters)
-        self.joiner = self._scorer.joiner
+        self._ingest = Ingest(config, client, durable, self.publisher, counters)
+        self._assembly = self._ingest.assembly
         self._scored = 0  # messages at the head of the inbox that await their commit
-        self._taken = 0  # those, and Sparkplug's, which have left theirs
-        self._collector = Collector(client, self._send)
+        self._taken = 0  # those, and Sparkplug's, which have already left their own inbox
+        self._batcher = Batcher(client, self._send)
         self._retry_at = 0.0
-        self._greeted: Connection | None = None
+        self._announced_on: Connection | None = None
         counters.readings = durable.engine.state.readings
-        self.traffic, self.bulletin, self.drift = Traffic(time.monotonic()), RecentAlerts(), Drift()
-        for board in durable.engine.state.boards.values():
-            self.bulletin.post(board.open.values(), time.time())
+        self.traffic, self.recent_alerts, self.drift = (
+            Traffic(time.monotonic()),
+            RecentAlerts(),
+            Drift(),
+        )
+        self.recent_alerts.update(durable.engine.state.open_alerts(), time.time())
+        self.scorecard_cache = ScorecardCache(durable, self.lock)
         durable.observers.append(self._observe)
 
     @property
     def waiting(self) -> int:
-        return len(self.client.inbox) + self.joiner.backlog
+        return len(self.client.inbox) + self._assembly.backlog
+
+    @property
+    def subscribed(self) -> bool:
+        return self._assembly.subscribed
+
+    def stall(self) -> str | None:
+        """The one trouble that a restart mends. Like `problem`, it needs no lock."""
+        stalled = time.monotonic() - self.counters.last_turn > _STALLED_S
+        return "the loop has stalled" if stalled else None
+
+    def problem(self) -> str | None:
+        """Why the gateway is not ready, if it is not."""
+        if stall := self.stall():
+            return stall
+        if error := self.counters.disk_error:
+            return f"cannot write the state: {error}"
+        if not self.client.subscribed:
+            return "not subscribed to a broker"
+        return None if self.subscribed else "not subscribed to Sparkplug"
 
     def run(self) -> None:
         while not self.stopping:
@@ -77,17 +101,17 @@ class Gateway:
                 with self.lock:
                     self._score()
                     self._swap_model()
-            self._greet()
+            self._on_subscribed()
             if self._commit():
                 self._acknowledge()
                 self._publish()
-        self._say_farewell()
+        self._shut_down()
 
     def _collect(self) -> None:
         client, inbox = self.client, self.client.inbox
-        idle_s = self.joiner.poll(_IDLE_S)
+        idle_s = self._assembly.poll(_IDLE_S)
         if self.durable.swapping:
-            idle_s = min(idle_s, NAP_S)
+            idle_s = min(idle_s, SLEEP_S)
         busy = inbox and not self.counters.disk_error
         if self.counters.disk_error and not client.connection:
             # They will all come again, perhaps too many of them to be known for duplicates.
@@ -96,7 +120,7 @@ class Gateway:
         wanted = not busy or len(inbox) < BATCH_MESSAGES
         client.poll(0 if busy else idle_s, read=wanted and inbox.size < _INBOX_BYTES)
         began = time.monotonic()
-        self._collector.collect()
+        self._batcher.collect()
         self.traffic.arrived(self.waiting, began)
 
     def _send(self) -> bool:
@@ -104,34 +128,34 @@ class Gateway:
         return self.publisher.backed_up
 
     def _score(self) -> None:
-        backlog = self.joiner.backlog
-        self._scored = self._scorer.score()
-        self._taken = self._scored + backlog - self.joiner.backlog
+        backlog = self._assembly.backlog
+        self._scored = self._ingest.score()
+        self._taken = self._scored + backlog - self._assembly.backlog
 
     def _observe(self, step: Step) -> None:
         self.traffic.observe(step)
-        self.bulletin.post(step.alerts, time.time())
+        self.recent_alerts.update(step.alerts, time.time())
         self.drift.observe(step, self.durable.pipeline, self.durable.engine)
 
     def _swap_model(self) -> None:
         if self._reloader.advance(self.durable, self.counters):
-            self.client.session.will = status_message(self.config, "offline", self.durable.models)
+            self.client.session.will = status_message(self.config, "offline", self.durable.pipeline)
             self.publisher.status("online")
 
-    def _greet(self) -> None:
+    def _on_subscribed(self) -> None:
         connection = self.client.connection
-        if connection and self.client.subscribed and connection is not self._greeted:
-            self._greeted = connection
+        if connection and self.client.subscribed and connection is not self._announced_on:
+            self._announced_on = connection
             log.info("subscribed at %s, on MQTT %s", connection.address, connection.protocol)
             self.counters.connected()
             self.durable.session.note_filters(self.client.session.filters)
-            self.publisher.greet(connection.resumed)
+            self.publisher.on_subscribed(connection.resumed)
 
-    def _commit(self, snapshot: bool = False) -> bool:
+    def _commit(self, checkpoint: bool = False) -> bool:
         counters = self.counters
         try:
             if time.monotonic() >= self._retry_at:
-                self.durable.commit(time.time(), snapshot)
+                self.durable.commit(time.time(), checkpoint)
                 if counters.disk_error:
                     log.info("the state folder can be written again")
                 counters.disk_error, counters.readings = None, self.durable.engine.state.readings
@@ -154,7 +178,7 @@ class Gateway:
         self.publisher.release()
         self.publisher.pump(with_health=True)
 
-    def _say_farewell(self) -> None:
+    def _shut_down(self) -> None:
         """What is unacknowledged stays with the broker, and what is unsent stays in the outbox."""
         if not self.counters.disk_error:
             # At QoS 0 nothing comes again, so what has arrived is scored first.
@@ -166,10 +190,10 @@ class Gateway:
                 self._acknowledge()
                 self._publish()
         self.publisher.status("offline")
-        deadline = time.monotonic() + _FAREWELL_S
+        deadline = time.monotonic() + _FLUSH_S
         while self.client.connection and self.publisher.sending and time.monotonic() < deadline:
             self.publisher.pump(with_health=False)
-            self.client.poll(NAP_S)
+            self.client.poll(SLEEP_S)
         self.client.close()
-        self.joiner.close()
-        self._commit(snapshot=True)
+        self._assembly.close()
+        self._commit(checkpoint=True)

@@ -13,15 +13,15 @@ from edge.core.alerts import ANOMALY, FAILURE_RISK
 from edge.core.arrays import Ints, grown
 from edge.core.clock import Clock
 from edge.detectors.failure_risk import remaining_life
-from edge.engine.status import STATUSES, statuses
+from edge.engine.status import STATUSES, MachineStatus
 from edge.model.inference import Model
 from edge.mqtt.connection import Connection, Message
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
 
 _ROUND_S = 0.25
 
 
-class Health:
+class HealthPublisher:
     def __init__(self, config: Config, durable: DurableEngine) -> None:
         self._config, self._durable = config, durable
         self._stale = np.empty(0, bool)
@@ -58,34 +58,26 @@ class Health:
         """None for a machine that is retired, or has been reported on but has sent no reading."""
         if not len(machines):
             return []
-        engine, models = self._durable.engine, self._durable.pipeline.served
-        state, clock = engine.state, engine.state.timeline.clock[machines]
-        risks, normal = state.boards[FAILURE_RISK], state.boards[ANOMALY]
-        rows = zip(
-            machines.tolist(),
-            (np.isfinite(clock) & ~state.retired[machines]).tolist(),
-            Clock(engine.time_base.wall).show_all(np.where(np.isfinite(clock), clock, 0)),
-            map(STATUSES.__getitem__, statuses(engine, machines).tolist()),
-            map(models.__getitem__, engine.groups.numbers(machines).tolist()),
-            risks.score[machines].round(6).tolist(),
-            normal.score[machines].round(4).tolist(),
-            strict=True,
-        )
+        engine, models = self._durable.engine, self._durable.pipeline.models
+        now, unscored = MachineStatus(engine, machines), np.full(len(machines), np.nan)
+        stamps = Clock(engine.time_base.wall).show_all(np.where(now.in_service, now.stamp, 0))
+        down = now.status == STATUSES.index("down")
+        risk = np.where(down, np.nan, now.scores.get(FAILURE_RISK, unscored)).round(6).tolist()
+        anomaly = np.where(down, np.nan, now.scores.get(ANOMALY, unscored)).round(4).tolist()
         reports: list[dict[str, Any] | None] = []
-        for machine, heard, stamp, status, model, risk, anomaly in rows:
-            scored = status != "down" and not math.isnan(risk)
-            life = None
-            if scored and isinstance(model, Model):
-                life = remaining_life(risks.life[machine], model.manifest)
+        for at, machine in enumerate(machines.tolist()):
+            model, left = models[now.group[at]], None
+            if isinstance(model, Model) and not math.isnan(risk[at]):
+                left = remaining_life(now.remaining_life[at], model.manifest)
             report = {
-                "machine": state.fleet.names[machine],
-                "time": stamp,
-                "status": status,
-                "alerts": [kind for kind, board in state.boards.items() if board.told[machine]],
-                "risk": risk if scored else None,
-                "remaining_life": life,
-                "anomaly": None if status == "down" else anomaly,  # NaN is written as null
+                "machine": engine.state.fleet.names[machine],
+                "time": stamps[at],
+                "status": STATUSES[now.status[at]],
+                "alerts": [kind for kind, is_open in now.alerting.items() if is_open[at]],
+                "risk": risk[at],  # NaN is written as null
+                "remaining_life": left,
+                "anomaly": anomaly[at],
                 "model": model.id if model else None,
             }
-            reports.append(report if heard else None)
+            reports.append(report if now.in_service[at] else None)
         return reports

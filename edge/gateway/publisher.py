@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
 from importlib.metadata import version
 
 import msgspec
@@ -14,23 +13,23 @@ from edge.core.alerts import ANOMALY, FAILURE_RISK, KINDS, Alert
 from edge.core.clock import Clock
 from edge.core.events import Receipt
 from edge.decode.rejects import Reject
+from edge.engine.pipeline import Pipeline
 from edge.engine.step import Step
-from edge.gateway.machine_health import Health
-from edge.model.inference import MachineModel
+from edge.gateway.machine_health import HealthPublisher
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Message
 from edge.mqtt.outbox import Outbox
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
 
 _MAX_ALERTS, _MAX_NOTICES, _MAX_SCORE_BATCHES = 200_000, 20_000, 500
 _SCORES_PER_MESSAGE = 1500  # about 100 kB, which every broker takes
 _REJECTS_PER_SECOND, _REJECTS_AT_ONCE = 10, 100
-_VERSION = version("forewarn")
+VERSION = version("forewarn")
 
 
-def status_message(config: Config, status: str, models: Sequence[MachineModel]) -> Message:
-    ids = [model.id for model in models]
-    payload = {"name": config.name, "status": status, "version": _VERSION}
+def status_message(config: Config, status: str, pipeline: Pipeline) -> Message:
+    ids = pipeline.model_ids
+    payload = {"name": config.name, "status": status, "version": VERSION}
     said = payload | {"model": ids[0] if ids else None, "models": ids}
     topic = topics.fill(config.topics.gateway, name=config.name)
     return Message(topic, msgspec.json.encode(said), retain=True)
@@ -39,7 +38,7 @@ def status_message(config: Config, status: str, models: Sequence[MachineModel]) 
 class Publisher:
     def __init__(self, config: Config, client: MqttClient, durable: DurableEngine) -> None:
         self._config, self._client, self._durable = config, client, durable
-        self.health = Health(config, durable)
+        self.health = HealthPublisher(config, durable)
         self.queues = {
             # Notices are few, and someone is waiting for each receipt.
             "notices": Outbox(client, _MAX_NOTICES, retry_denied=False),
@@ -49,7 +48,8 @@ class Publisher:
         self._uncommitted: deque[tuple[str, Message]] = deque()
         self._allowance, self._allowed_at = float(_REJECTS_AT_ONCE), time.monotonic()
         for message in durable.session.queued():
-            self.queues["alerts"].add(message)
+            topic = message.topic or self._topic(**msgspec.json.decode(message.payload))
+            self.queues["alerts"].add(Message(topic, message.payload, True, message.id))
 
     @property
     def sending(self) -> bool:
@@ -65,7 +65,8 @@ class Publisher:
         retained = list(map(self._address, step.alerts))
         for name in step.retired:
             # An empty payload deletes a retained message. A reading may have raised one since.
-            kinds = [k for k in KINDS if fleet.number(name) not in state.boards[k].open]
+            reopened = {own.kind for own in state.alerts.values() if fleet.number(name) in own.open}
+            kinds = [kind for kind in KINDS if kind not in reopened]
             for pattern, kind in [*((patterns.alerts, k) for k in kinds), (patterns.health, "")]:
                 retained.append((topics.fill(pattern, machine=name, kind=kind), b""))
         self._uncommitted += [("alerts", self._durable.session.queue(*one)) for one in retained]
@@ -90,15 +91,15 @@ class Publisher:
             self.queues["notices"].add(message)
 
     def status(self, status: str) -> None:
-        self.queues["notices"].add(status_message(self._config, status, self._durable.models))
+        self.queues["notices"].add(status_message(self._config, status, self._durable.pipeline))
 
-    def greet(self, resumed: bool) -> None:
+    def on_subscribed(self, resumed: bool) -> None:
         """On each connection. A broker that lost our session has lost retained messages too."""
         self.status("online")
         state = self._durable.engine.state
         self.health.touch(np.arange(len(state.fleet)))
         if not resumed:
-            for alert in (a for board in state.boards.values() for a in board.open.values()):
+            for alert in state.open_alerts():
                 self._uncommitted.append(("alerts", Message(*self._address(alert), retain=True)))
 
     def release(self) -> None:
@@ -115,20 +116,22 @@ class Publisher:
             self.health.publish(self._client.connection)
 
     def _address(self, alert: Alert) -> tuple[str, bytes]:
-        topic = topics.fill(self._config.topics.alerts, machine=alert.machine, kind=alert.kind)
-        return topic, msgspec.json.encode(alert)
+        return self._topic(alert.machine, alert.kind), msgspec.json.encode(alert)
+
+    def _topic(self, machine: str, kind: str, **_: object) -> str:
+        return topics.fill(self._config.topics.alerts, machine=machine, kind=kind)
 
     def _prepare_scores(self, step: Step) -> None:
         rows, engine = step.placed.rows, self._durable.engine
         names, clock = engine.state.fleet.names, Clock(engine.time_base.wall)
-        (risk, life, _, _), anomaly = step.scores(FAILURE_RISK).T, step.scores(ANOMALY)[:, 0]
+        (risk, left, _, _), anomaly = step.scores(FAILURE_RISK).T, step.scores(ANOMALY)[:, 0]
         for start in range(0, len(rows), _SCORES_PER_MESSAGE):
             part = slice(start, start + _SCORES_PER_MESSAGE)
             batch = {
                 "machine": [names[machine] for machine in rows.machine[part].tolist()],
                 "time": clock.show_all(rows.time[part]),
                 "risk": risk[part].round(7).tolist(),
-                "remaining_life": life[part].round(5).tolist(),
+                "remaining_life": left[part].round(5).tolist(),
                 "anomaly": anomaly[part].round(5).tolist(),
             }
             message = Message(self._config.topics.scores, msgspec.json.encode(batch))

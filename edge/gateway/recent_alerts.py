@@ -1,4 +1,4 @@
-"""The latest word on each alert, of which the metrics name a bounded number.
+"""The last announcement of each alert, for the metrics, which list a bounded number of them.
 
 That an alert is missing from the list says nothing: it may have been crowded out, or the gateway
 may be down. So one that clears is listed as cleared for a while, and that is what gets emailed.
@@ -15,7 +15,7 @@ LISTED = 1000
 CLEARED_FOR_S = 900.0
 
 
-class Notice(NamedTuple):
+class Announcement(NamedTuple):
     alert: Alert
     at: float  # when it was announced, on the wall clock
     was: str = ""  # for a cleared alert, its last sentence before that
@@ -25,25 +25,27 @@ class Notice(NamedTuple):
 class RecentAlerts:
     def __init__(self) -> None:
         # By kind, state and severity; then by machine, oldest first.
-        self._groups: dict[tuple[str, str, str], OrderedDict[str, Notice]] = defaultdict(
+        self._groups: dict[tuple[str, str, str], OrderedDict[str, Announcement]] = defaultdict(
             OrderedDict
         )
 
-    def post(self, alerts: Iterable[Alert], now: float) -> None:
+    def update(self, alerts: Iterable[Alert], now: float) -> None:
         for alert in alerts:
             last = self._remove(alert.machine, alert.kind)
             last = last if last and last.alert.id == alert.id else None
             paged = last.paged or alert.state == "raised" if last else alert.state != "shelved"
             cleared = alert.state == "cleared"
             if paged or not cleared:
-                notice = Notice(alert, now, last.alert.text if last and cleared else "", paged)
-                self._groups[alert.kind, alert.state, alert.severity][alert.machine] = notice
+                announcement = Announcement(
+                    alert, now, last.alert.text if last and cleared else "", paged
+                )
+                self._groups[alert.kind, alert.state, alert.severity][alert.machine] = announcement
 
-    def listed(self, now: float) -> list[Notice]:
+    def listed(self, now: float) -> list[Announcement]:
         """The newest of each group. Groups share the room evenly, and what a small one leaves goes
         to the others: so a flood of one kind never hides another."""
         self._expire(now)
-        listed: list[Notice] = []
+        listed: list[Announcement] = []
         groups = sorted(self._groups.values(), key=len)
         for place, group in enumerate(groups):
             share = (LISTED - len(listed)) // (len(groups) - place)
@@ -57,7 +59,7 @@ class RecentAlerts:
             counts[state, severity] += len(group)
         return counts
 
-    def _remove(self, machine: str, kind: str) -> Notice | None:
+    def _remove(self, machine: str, kind: str) -> Announcement | None:
         for key, group in self._groups.items():
             if key[0] == kind and machine in group:
                 return group.pop(machine)

@@ -8,9 +8,10 @@ from pathlib import Path
 from edge.config.config import Config
 from edge.config.groups import WatchSettings
 from edge.core.errors import UserError
-from edge.engine.pipeline import Pipeline, load_pipeline
+from edge.engine.pipeline import Pipeline
 from edge.gateway.counters import Counters
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
+from edge.store.model_file import load_pipeline
 
 _LOOK_EVERY_S = 1.0
 _SHARE_OF_TIME = 0.25
@@ -19,18 +20,13 @@ _RELOADED = {*WatchSettings.__struct_fields__, "groups", "alerts", "sensors", "h
 log = logging.getLogger("forewarn")
 
 
-def adopt(pipeline: Pipeline, durable: DurableEngine) -> None:
+def change_pipeline(pipeline: Pipeline, durable: DurableEngine) -> None:
     if pipeline.spec.time_base.wall != durable.engine.time_base.wall:
         raise UserError(
             "one of the model and the stored state runs on wall time, and the other on a counter; "
             "give this model its own folder with --state"
         )
     durable.change(pipeline)
-
-
-def in_words(pipeline: Pipeline) -> str:
-    ids = list(dict.fromkeys(model.id for model in pipeline.served if model))
-    return f"model{'s' * (len(ids) > 1)} {', '.join(ids)}" if ids else "no model"
 
 
 class Reloader:
@@ -51,26 +47,26 @@ class Reloader:
         self._rest_until = began + (time.monotonic() - began) / _SHARE_OF_TIME
         if not durable.swapping:
             counters.reloads["swapped"] += 1
-            log.info("now serving %s", in_words(durable.pipeline))
+            log.info("now serving %s", durable.pipeline)
         return not durable.swapping
 
     def _check(self, durable: DurableEngine, counters: Counters) -> None:
-        if not (self.requested or self._has_settled_anew()):
+        if not (self.requested or self._files_changed()):
             return
         asked, self.requested, self._loaded = self.requested, False, self._signatures()
         try:
             config = self._reread() if asked else self._config
             pipeline = load_pipeline(config)
-            adopt(pipeline, durable)
+            change_pipeline(pipeline, durable)
         except UserError as error:
             counters.reloads["refused"] += 1
-            log.error("going on with %s: %s", in_words(durable.pipeline), error)
+            log.error("going on with %s: %s", durable.pipeline, error)
             return
         if config.model_files != self._config.model_files:
             self._loaded = [_signature(path) for path in config.model_files]
         self._config = config
         what = "rebuilding features for it" if durable.swapping else "it is serving already"
-        log.info("read %s; %s", in_words(pipeline), what)
+        log.info("read %s; %s", pipeline, what)
 
     def _reread(self) -> Config:
         old, new = self._config, self._read_config()
@@ -79,8 +75,8 @@ class Reloader:
             raise UserError(f"a change to {', '.join(changed)} in the config needs a restart")
         return new
 
-    def _has_settled_anew(self) -> bool:
-        """Changed, and the same at two looks running: a copy still under way is left to finish."""
+    def _files_changed(self) -> bool:
+        """And have stayed so for two looks: a copy that is still under way is left to finish."""
         if time.monotonic() - self._looked_at < _LOOK_EVERY_S:
             return False
         self._looked_at, before, self._seen = time.monotonic(), self._seen, self._signatures()

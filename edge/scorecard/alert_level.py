@@ -19,11 +19,12 @@ Outcome = Literal["true", "false", "unverified", "pending", "too_late"]
 
 
 class Episode(msgspec.Struct, array_like=True):
+    """One alert, from its raise to its clear."""
+
     id: str
     clock_epoch: int
     raised: float
     cleared: float | None = None
-    retired: bool = False  # over before the model now serving took over
 
 
 @dataclass(slots=True)
@@ -56,7 +57,7 @@ class Grades:
 
 def grade(
     episodes: Sequence[Episode],
-    endings: Sequence[LifeEnd],
+    life_ends: Sequence[LifeEnd],
     inspections: Sequence[Event],
     clock: float,
     horizon: float,
@@ -67,26 +68,28 @@ def grade(
     findings = [(e.time, e.fault_found, e.alert) for e in inspections if e.time is not None]
     now = max([clock, *(time for time, _, _ in findings)])
     life_start, upcoming = -math.inf, 0
-    for ending in (*endings, None):
+    for life_end in (*life_ends, None):
         life = []
-        while upcoming < len(episodes) and (not ending or episodes[upcoming].raised <= ending.time):
+        while upcoming < len(episodes) and (
+            not life_end or episodes[upcoming].raised <= life_end.time
+        ):
             if episodes[upcoming].raised > life_start:
                 life.append(episodes[upcoming])
             upcoming += 1
-        verdicts = list(_windows(life, ending.time if ending else now, 2 * horizon))
+        verdicts = list(_windows(life, life_end.time if life_end else now, 2 * horizon))
         grades.verdicts += verdicts
         last = verdicts[-1] if verdicts and verdicts[-1].outcome == "pending" else None
-        if ending is None:
+        if life_end is None:
             grades.due = last.end if last else math.inf
             break
-        life_start = ending.until
+        life_start = life_end.until
         if last:
-            last.end = ending.time
-            _cut_short(last, ending, horizon)
-        if not ending.failed:
-            findings.append((ending.time, ending.fault_found, ending.alert))
-        elif not (last and last.outcome == "true") and ending.time >= watched_since:
-            grades.missed.append(ending.time)
+            last.end = life_end.time
+            _cut_short(last, life_end, horizon)
+        if not life_end.failed:
+            findings.append((life_end.time, life_end.fault_found, life_end.alert))
+        elif not (last and last.outcome == "true") and life_end.time >= watched_since:
+            grades.missed.append(life_end.time)
     for time, found, alert in findings:
         if found is not None:
             _apply_finding(grades.verdicts, time, found, alert, 2 * horizon)
@@ -107,9 +110,9 @@ def _windows(episodes: Iterable[Episode], limit: float, span: float) -> Iterator
         yield last
 
 
-def _cut_short(verdict: Verdict, ending: LifeEnd, horizon: float) -> None:
-    lead = ending.time - verdict.episode.raised
-    if not ending.failed:
+def _cut_short(verdict: Verdict, life_end: LifeEnd, horizon: float) -> None:
+    lead = life_end.time - verdict.episode.raised
+    if not life_end.failed:
         verdict.outcome = "unverified"
     elif lead >= horizon / 10:
         verdict.outcome, verdict.lead = "true", lead

@@ -1,4 +1,4 @@
-"""One machine's record: what was reported about it, and what was raised."""
+"""What has been reported about one machine, and where its clock restarted."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,7 @@ import msgspec
 
 from edge.core.event_time import Restart, TimeBase
 from edge.core.events import Event
-from edge.core.lives import LifeEnd, endings_of
-from edge.scorecard.alert_level import Episode
+from edge.core.lives import LifeEnd, life_ends_of
 
 MAX_EVENTS = 10_000
 
@@ -16,7 +15,6 @@ MAX_EVENTS = 10_000
 @dataclass(slots=True)
 class EventLog:
     events: dict[str, Event] = field(default_factory=dict)  # by key
-    episodes: dict[str, list[Episode]] = field(default_factory=dict)  # by kind, in time order
     last_stamps: list[float] = field(default_factory=list)  # of the clock epochs that are over
     # Where a wall clock was set anew. Its stamps, unlike a counter's, tell an event's clock epoch.
     set_at: list[float] = field(default_factory=list)
@@ -26,13 +24,13 @@ class EventLog:
         if time_base.wall:
             self.set_at.append(restart.next_stamp)
 
-    def enter(self, event: Event, within_reach: float) -> str | None:
-        """Files a report, or says why not. `within_reach` is a little past the machine's clock."""
+    def add(self, event: Event, latest: float) -> str | None:
+        """Stores a report, or says why not. `latest` is a little past the machine's clock."""
         if event.kind == "withdraw":
             return None if self.events.pop(event.key, None) else f"no event has the id {event.id!r}"
         if event.clock_epoch is None:
-            clock_epoch = 0 if self.set_at else self._counter_lap(event, within_reach)
-            event = msgspec.structs.replace(event, clock_epoch=clock_epoch)
+            epoch = 0 if self.set_at else self._counter_epoch(event, latest)
+            event = msgspec.structs.replace(event, clock_epoch=epoch)
         if len(self.events) >= MAX_EVENTS and event.key not in self.events:
             return f"the machine has {MAX_EVENTS} events already; withdraw old ones"
         self.events[event.key] = event
@@ -42,34 +40,28 @@ class EventLog:
         return self.by_clock_epoch().get(clock_epoch, [])
 
     def by_clock_epoch(self) -> dict[int, list[Event]]:
-        clock_epochs: dict[int, list[Event]] = {}
+        reports: dict[int, list[Event]] = {}
         for event in self.events.values():
-            clock_epoch = event.clock_epoch or sum(
-                stamp <= (event.time or 0) for stamp in self.set_at
-            )
-            clock_epochs.setdefault(clock_epoch, []).append(event)
-        return clock_epochs
+            epoch = event.clock_epoch or sum(stamp <= (event.time or 0) for stamp in self.set_at)
+            reports.setdefault(epoch, []).append(event)
+        return reports
 
-    def endings(self, clock_epoch: int, reports: list[Event] | None = None) -> list[LifeEnd]:
+    def life_ends(self, clock_epoch: int, reports: list[Event] | None = None) -> list[LifeEnd]:
         """From `reports`, or else from all of the clock epoch's."""
-        endings = endings_of(self.reports(clock_epoch) if reports is None else reports)
+        ends = life_ends_of(self.reports(clock_epoch) if reports is None else reports)
         if clock_epoch < len(self.last_stamps):
             last = self.last_stamps[clock_epoch]
-            if not endings or endings[-1].until < last:
-                endings.append(LifeEnd(last, last, reported=False))
+            if not ends or ends[-1].until < last:
+                ends.append(LifeEnd(last, last, reported=False))
             # Whatever a clock epoch holds beyond its end was stamped by a clock gone wrong.
-            endings[-1] = replace(endings[-1], until=math.inf)
-        return endings
+            ends[-1] = replace(ends[-1], until=math.inf)
+        return ends
 
-    def _counter_lap(self, event: Event, within_reach: float) -> int:
-        clock_epoch, earlier, time = (
-            len(self.last_stamps),
-            self.events.get(event.key),
-            event.time or 0,
-        )
+    def _counter_epoch(self, event: Event, latest: float) -> int:
+        epoch, earlier, time = len(self.last_stamps), self.events.get(event.key), event.time or 0
         if earlier and earlier.time == time:
             return earlier.clock_epoch or 0
         # A work order can come after the counter has restarted, or come again.
-        if clock_epoch and abs(time - self.last_stamps[-1]) < time - within_reach:
-            return clock_epoch - 1
-        return clock_epoch
+        if epoch and abs(time - self.last_stamps[-1]) < time - latest:
+            return epoch - 1
+        return epoch

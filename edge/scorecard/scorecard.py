@@ -1,18 +1,20 @@
 """Keeps both levels of the scorecard current as readings, alerts and reports come in."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.event_time import Restart, TimeBase, Timeline
 from edge.core.events import Event
-from edge.core.lives import Lives, machine_of, series_id_of
+from edge.core.lives import LifeEnd, Lives, machine_of, series_id_of
 from edge.core.rows import Rows
-from edge.scorecard import alert_level as alerts
-from edge.scorecard import reading_level as readings
+from edge.scorecard import alert_level, reading_level
+from edge.scorecard.alert_level import Episode, Grades
 from edge.scorecard.event_log import EventLog
+from edge.scorecard.reading_level import Horizons, PendingPredictions
 
 Counts = dict[str, int]
 
@@ -31,179 +33,168 @@ def _share(counts: Counts, right: str, wrong: str) -> float | None:
 
 
 @dataclass
-class Marks:
-    """The scorecard of one kind of alert."""
+class DetectorGrades:
+    """The scorecard of one detector."""
 
-    tally: readings.PendingPredictions = field(default_factory=readings.PendingPredictions)
-    counts: Ints = field(default_factory=lambda: np.empty((0, len(alerts.OUTCOMES)), np.int64))
+    predictions: PendingPredictions = field(default_factory=PendingPredictions)
+    # By machine: how many of its episodes were over before the present model took over.
+    superseded: dict[int, int] = field(default_factory=dict)
+    # Per machine: its count of each alert outcome, and the stamp past which that must be redone.
+    counts: Ints = field(default_factory=lambda: np.empty((0, len(alert_level.OUTCOMES)), np.int64))
     due: Floats = field(default_factory=lambda: np.empty(0))
-    since: Floats = field(
-        default_factory=lambda: np.empty((0, 2))
-    )  # clock epoch and stamp first scored
+    # The clock epoch and stamp at which it was first scored.
+    since: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     def grow(self, machines: int) -> None:
         self.counts = grown(self.counts, machines)
         self.due = grown(self.due, machines, np.inf)
         self.since = grown(self.since, machines, np.inf)
 
+    def alert_counts(self) -> Counts:
+        return dict(zip(alert_level.OUTCOMES, self.counts.sum(axis=0).tolist(), strict=True))
+
 
 class Scorecard:
     def __init__(
         self,
-        ledgers: dict[int, EventLog],
-        marks: dict[str, Marks],
+        logs: dict[int, EventLog],
+        graded: dict[str, DetectorGrades],
+        episodes: Mapping[str, Mapping[int, list[Episode]]],
         timeline: Timeline,
         time_base: TimeBase,
-        horizons: readings.Horizons,
+        horizons: Horizons,
     ) -> None:
-        self.ledgers, self.marks, self._horizons = ledgers, marks, horizons
-        self._timeline, self._time_base = timeline, time_base
+        """`logs` are by machine, and `graded` and `episodes` by detector id."""
+        self.logs, self.graded, self._episodes = logs, graded, episodes
+        self._timeline, self.time_base, self._horizons = timeline, time_base, horizons
         self.lives = Lives()
-        self._redraw(
-            {
-                m: {*book.by_clock_epoch(), *range(len(book.last_stamps))}
-                for m, book in ledgers.items()
-            }
-        )
+        self.index_lives(logs)
 
-    def ledger(self, machine: int) -> EventLog:
-        return self.ledgers.get(machine) or self.ledgers.setdefault(machine, EventLog())
-
-    def episodes(self, detector: str) -> dict[int, list[alerts.Episode]]:
+    def episodes(self, detector: str) -> Mapping[int, list[Episode]]:
         """By machine, in time order."""
-        return {
-            m: log.episodes[detector] for m, log in self.ledgers.items() if detector in log.episodes
-        }
+        return self._episodes[detector]
 
-    def enter(self, reports: Sequence[tuple[int, Event]]) -> list[str | None]:
-        """Files each machine's event. Returns, for each, why it could not be."""
-        clock_epochs = {
-            machine: set(self.ledger(machine).by_clock_epoch()) for machine in dict(reports)
-        }
-        clock, slack = self._timeline.clock, self._time_base.slack
-        refusals = [self.ledgers[m].enter(event, clock[m] + slack) for m, event in reports]
-        self._redraw(
-            {
-                m: before.union(self.ledgers[m].by_clock_epoch())
-                for m, before in clock_epochs.items()
-            }
-        )
-        return refusals
+    def life_ends(self, machine: int, clock_epoch: int) -> list[LifeEnd]:
+        return self.logs[machine].life_ends(clock_epoch) if machine in self.logs else []
+
+    def add(self, machine: int, event: Event) -> str | None:
+        """Stores a report, or says why not. Follow it with `index_lives`."""
+        latest = self._timeline.clock[machine] + self.time_base.slack
+        return self.logs.setdefault(machine, EventLog()).add(event, latest)
 
     def restart(self, restarts: Sequence[Restart]) -> None:
-        clock_epochs: dict[int, set[int]] = {}
         for restart in restarts:
-            self.ledger(restart.machine).restart(restart, self._time_base)
-            clock_epochs.setdefault(restart.machine, set()).update(
-                (restart.clock_epoch, restart.clock_epoch + 1)
-            )
-        self._redraw(clock_epochs)
+            self.logs.setdefault(restart.machine, EventLog()).restart(restart, self.time_base)
+        self.index_lives({restart.machine for restart in restarts})
 
-    def has_come(self, machine: int, time: float, failure: bool) -> bool:
-        """Whether an event has happened, or is only planned. A stopped machine's counter stands
-        still, and so says nothing of that; but nobody plans a failure."""
-        return bool(self._have_come(np.array([machine]), np.array(time), np.array(failure))[0])
+    def index_lives(self, machines: Iterable[int]) -> None:
+        """Brings `lives` up to date with these machines' logs."""
+        ends = {}
+        for machine in filter(self.logs.__contains__, machines):
+            log = self.logs[machine]
+            reports = log.by_clock_epoch()
+            for epoch in {*reports, *range(len(log.last_stamps) + 1)}:
+                ends[series_id_of(machine, epoch)] = log.life_ends(epoch, reports.get(epoch, []))
+        if ends:
+            self.lives.update(ends)
+
+    def has_happened(self, machine: int, time: float, failure: bool) -> bool:
+        """Whether an event is past, or only planned. A stopped machine's counter stands still, and
+        so says nothing of that; but nobody plans a failure."""
+        return bool(self._happened(np.array([machine]), np.array(time), np.array(failure))[0])
 
     def down(self, machines: Ints) -> Flags:
-        """Whether a failure or repair has come, and no reading from after it."""
+        """Whether a failure or repair has happened, with no reading from after it."""
         timeline = self._timeline
         clock = np.nan_to_num(timeline.clock[machines])
-        place = self.lives.locate(series_id_of(machines, timeline.clock_epoch[machines]), clock)
-        ended = (place.ends < np.inf) & self._have_come(machines, place.ends, place.failed)
-        return ended | (clock <= place.life_start)
+        life = self.lives.locate(series_id_of(machines, timeline.clock_epoch[machines]), clock)
+        ended = (life.ends < np.inf) & self._happened(machines, life.ends, life.failed)
+        return ended | (clock <= life.life_start)
 
-    def count(self, kind: str, rows: Rows, score: Floats, predicted: Flags) -> None:
-        """A failure is no miss until the machine has once been judged."""
-        marks, judged = self.marks[kind], ~np.isnan(score)
-        machine, clock_epoch, time = rows.machine, rows.clock_epoch, rows.time
+    def count(self, detector: str, rows: Rows, score: Floats, predicted: Flags) -> None:
+        """Notes each row's prediction. A failure is no miss until the machine has been judged."""
+        grades, judged, timeline = self.graded[detector], ~np.isnan(score), self._timeline
+        machine, epoch, time = rows.machine, rows.clock_epoch, rows.time
         if not judged.all():
-            machine, clock_epoch, time = machine[judged], clock_epoch[judged], time[judged]
-        if len(new := np.flatnonzero(np.isinf(marks.since[machine, 0]))):
+            machine, epoch, time = machine[judged], epoch[judged], time[judged]
+        if len(new := np.flatnonzero(np.isinf(grades.since[machine, 0]))):
             new = new[np.unique(machine[new], return_index=True)[1]]
-            marks.since[machine[new]] = np.column_stack([clock_epoch[new], time[new]])
-            marks.due[machine[new]] = -np.inf
-        marks.tally.add(series_id_of(machine, clock_epoch), time, predicted[judged])
-        if marks.tally.size > marks.tally.room:
-            timeline = self._timeline
-            marks.tally.compact(self.labels, timeline.clock, timeline.clock_epoch, self._horizons)
+            grades.since[machine[new]] = np.column_stack([epoch[new], time[new]])
+            grades.due[machine[new]] = -np.inf
+        predictions = grades.predictions
+        predictions.add(series_id_of(machine, epoch), time, predicted[judged])
+        if predictions.size > predictions.room:
+            predictions.compact(self.labels, timeline.clock, timeline.clock_epoch, self._horizons)
 
     def regrade(self, changed: Mapping[str, set[int]], heard: Ints) -> None:
-        """Grades machines whose ledgers changed, and those `heard` whose windows have run out."""
-        for kind, marks in self.marks.items():
-            due = heard[self._timeline.clock[heard] > marks.due[heard]]
-            marks.due[due] = np.inf
-            for machine in changed[kind].union(due.tolist()) & self.ledgers.keys():
-                grades = list(self.grades(kind, machine))
-                marks.counts[machine] = np.sum([g.counts() for g in grades], axis=0)
-                marks.due[machine] = min(g.due for g in grades)
+        """Grades the machines whose alerts or events changed, and those whose windows ran out."""
+        for detector, kept in self.graded.items():
+            due = heard[self._timeline.clock[heard] > kept.due[heard]]
+            kept.due[due] = np.inf
+            for machine in changed[detector].union(due.tolist()):
+                if machine in self.logs or machine in self._episodes[detector]:
+                    grades = list(self.grades(detector, machine))
+                    kept.counts[machine] = np.sum([each.counts() for each in grades], axis=0)
+                    kept.due[machine] = min(each.due for each in grades)
 
-    def grades(self, kind: str, machine: int, retired: bool = False) -> Iterator[alerts.Grades]:
-        """Lap by clock epoch, the present one always. `retired` includes earlier models' episodes."""
-        ledger, clock = self.ledgers[machine], float(self._timeline.clock[machine])
-        first_epoch, first_stamp = self.marks[kind].since[machine]
-        reports, horizon = ledger.by_clock_epoch(), float(self._horizons(np.array([machine]))[0])
-        episodes: dict[int, list[alerts.Episode]] = {len(ledger.last_stamps): []}
-        for episode in ledger.episodes.get(kind, ()):
-            if retired or not episode.retired:
-                episodes.setdefault(episode.clock_epoch, []).append(episode)
-        for clock_epoch in sorted({*episodes, *reports}):
-            happened, planned = [], [np.inf]
-            for event in reports.get(clock_epoch, ()):
-                time = event.time or 0
-                failed = event.kind == "failure"
-                if (
-                    not self._time_base.wall
-                    or time <= clock
-                    or self.has_come(machine, time, failed)
-                ):
-                    happened.append(event)
+    def grades(self, detector: str, machine: int, superseded: bool = False) -> Iterator[Grades]:
+        """For each clock epoch with anything to grade, and the present one. `superseded` takes in
+        the episodes of earlier models."""
+        log, kept = self.logs.get(machine) or EventLog(), self.graded[detector]
+        clock, wall = float(self._timeline.clock[machine]), self.time_base.wall
+        first_epoch, first_stamp = kept.since[machine]
+        reports, horizon = log.by_clock_epoch(), float(self._horizons(np.array([machine]))[0])
+        episodes: dict[int, list[Episode]] = {len(log.last_stamps): []}
+        first = 0 if superseded else kept.superseded.get(machine, 0)
+        for episode in self._episodes[detector].get(machine, [])[first:]:
+            episodes.setdefault(episode.clock_epoch, []).append(episode)
+        for epoch in sorted({*episodes, *reports}):
+            past, planned = [], [np.inf]
+            for event in reports.get(epoch, ()):
+                time, failed = event.time or 0, event.kind == "failure"
+                if not wall or time <= clock or self.has_happened(machine, time, failed):
+                    past.append(event)
                 else:
                     planned.append(np.nextafter(time - 2 * horizon, -np.inf))
-            grades = alerts.grade(
-                episodes.get(clock_epoch, ()),
-                ledger.endings(clock_epoch, happened),
-                [event for event in happened if event.kind == "inspection"],
-                clock,
-                horizon,
-                first_stamp
-                if clock_epoch == first_epoch
-                else np.copysign(np.inf, first_epoch - clock_epoch),
-            )
+            inspections = [event for event in past if event.kind == "inspection"]
+            since = first_stamp if epoch == first_epoch else (first_epoch - epoch) * np.inf
+            ends, raised = log.life_ends(epoch, past), episodes.get(epoch, ())
+            grades = alert_level.grade(raised, ends, inspections, clock, horizon, since)
             grades.due = min(grades.due, *planned)
             yield grades
 
     def labels(self, series_id: Ints, time: Floats) -> Ints:
         machine = machine_of(series_id)
         clock, horizon = self._timeline.clock[machine], self._horizons(machine)
-        return readings.label(self.lives.locate(series_id, time), time, clock, horizon)
+        return reading_level.label(self.lives.locate(series_id, time), time, clock, horizon)
 
-    def totals(self, kind: str) -> dict[str, Counts]:
+    def totals(self, detector: str) -> dict[str, Counts]:
         """Outcome counts, by level."""
-        marks = self.marks[kind]
-        return {
-            "alert": dict(zip(alerts.OUTCOMES, marks.counts.sum(axis=0).tolist(), strict=True)),
-            "reading": dict(zip(readings.OUTCOMES, marks.tally.counts(self.labels), strict=True)),
-        }
+        grades = self.graded[detector]
+        readings = zip(reading_level.OUTCOMES, grades.predictions.totals(self.labels), strict=True)
+        return {"alert": grades.alert_counts(), "reading": dict(readings)}
 
-    def _have_come(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
+    def copy_for_totals(self, machines: int) -> "Scorecard":
+        """Shares nothing that `totals` reads and a later step changes."""
+        graded = {
+            name: replace(
+                grades, predictions=grades.predictions.copy(), counts=grades.counts.copy()
+            )
+            for name, grades in self.graded.items()
+        }
+        timeline = replace(self._timeline, clock=self._timeline.clock.copy())
+        horizons = self._horizons(np.arange(machines))
+        scorecard = Scorecard({}, graded, {}, timeline, self.time_base, horizons.__getitem__)
+        scorecard.lives = copy(self.lives)  # its arrays are replaced, never changed
+        return scorecard
+
+    def _happened(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
         timeline = self._timeline
         clock = timeline.clock[machines]
         near = times - 2 * self._horizons(machines) <= clock
-        if not self._time_base.wall:
+        if not self.time_base.wall:
             return near | failures
         # Our own clock can tell, unless the machine's runs ahead of it, as in a quickened replay.
-        soon = timeline.now + self._time_base.slack
-        ahead = clock > self._time_base.soon(timeline.now)
+        soon = timeline.now + self.time_base.slack
+        ahead = clock > self.time_base.soon(timeline.now)
         return (times <= timeline.now) | (near & (failures | ahead | (times <= soon)))
-
-    def _redraw(self, clock_epochs: dict[int, set[int]]) -> None:
-        series_ids = {}
-        for machine, numbers in clock_epochs.items():
-            ledger = self.ledgers[machine]
-            reports = ledger.by_clock_epoch()
-            for clock_epoch in numbers:
-                series_ids[series_id_of(machine, clock_epoch)] = ledger.endings(
-                    clock_epoch, reports.get(clock_epoch, [])
-                )
-        if series_ids:
-            self.lives.update(series_ids)

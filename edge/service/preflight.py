@@ -5,10 +5,9 @@ from collections import Counter
 from edge.config.config import Config
 from edge.core.clock import Clock
 from edge.decode.decoder import Decoder
-from edge.engine.pipeline import load_pipeline
-from edge.gateway.reload import in_words
 from edge.mqtt.credentials import load_credentials
 from edge.sparkplug.host import Host
+from edge.store.model_file import load_pipeline
 
 
 def check_config(config: Config) -> str:
@@ -21,6 +20,6 @@ def check_config(config: Config) -> str:
     hosts = [Host(source, decoder.context) for source in config.sources if source.sparkplug]
     filters = [*config.filters, *(host.pattern.subscription for host in hosts)]
     return (
-        f"The config is valid. The gateway {config.name!r} would serve {in_words(pipeline)}, and "
+        f"The config is valid. The gateway {config.name!r} would serve {pipeline}, and "
         f"subscribe to {', '.join(filters)} at {' or '.join(map(str, config.broker.addresses))}."
     )

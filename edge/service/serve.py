@@ -10,16 +10,17 @@ from pathlib import Path
 
 from edge.config.config import Config
 from edge.core import topics
-from edge.engine.pipeline import load_pipeline
 from edge.gateway.counters import Counters
 from edge.gateway.loop import Gateway
 from edge.gateway.publisher import status_message
-from edge.gateway.reload import Reloader, adopt, in_words
+from edge.gateway.reload import Reloader, change_pipeline
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Session
 from edge.service.systemd import Notifier, notifying
-from edge.store.database import open_for_gateway, refusing_damage
-from edge.store.journal import DurableEngine
+from edge.store.database import refusing_damage
+from edge.store.durable_engine import DurableEngine
+from edge.store.folder import open_for_gateway
+from edge.store.model_file import load_pipeline
 from edge.web.server import serving_http
 
 _SWAP_BEFORE_CONNECTING_S = 1.0
@@ -38,22 +39,20 @@ def serve(read_config: Callable[[], Config]) -> None:
 
     with open_for_gateway(folder) as db, refusing_damage(folder):
         durable = DurableEngine(db, config.recording, pipeline)
-        adopt(pipeline, durable)
+        change_pipeline(pipeline, durable)
         # A long recording is gone through later, while the model before this one keeps scoring.
         deadline = time.monotonic() + _SWAP_BEFORE_CONNECTING_S
         while durable.swapping and time.monotonic() < deadline:
             durable.advance_swap()
-        session.will = status_message(config, "offline", durable.models)
+        session.will = status_message(config, "offline", durable.pipeline)
         session.client_id = config.broker.client_id or durable.session.client_id()
         session.known_filters = durable.session.filters()
         gateway = Gateway(config, client, durable, reloader, counters)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(gateway, "stopping", True))
-        notifier = Notifier(counters, lambda: client.subscribed, len(config.broker.addresses))
+        notifier = Notifier(counters, lambda: gateway.subscribed, len(config.broker.addresses))
         with serving_http(gateway) as url, notifying(notifier):
-            log.info(
-                "serving %s; state in %s; metrics at %s/metrics", in_words(pipeline), folder, url
-            )
+            log.info("serving %s; state in %s; metrics at %s/metrics", pipeline, folder, url)
             # A batch makes thousands of objects and no cycles; sweeping at every 700 is waste.
             gc.freeze()
             gc.set_threshold(100_000)

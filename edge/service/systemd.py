@@ -23,7 +23,7 @@ class Notifier:
         self._pinged_for = counters.last_turn
         self._ready, self._status = False, ""
 
-    def news(self) -> Iterator[str]:
+    def messages(self) -> Iterator[str]:
         counters, subscribed = self._counters, self._subscribed()
         status = "scoring" if subscribed else "waiting for a broker"
         if counters.disk_error:
@@ -38,7 +38,7 @@ class Notifier:
         ):
             self._ready = True
             yield "READY=1"
-        # By the loop's clock and not by this thread's, so that a stuck loop goes unvouched for.
+        # By the loop's clock and not by this thread's, so that a stuck loop is noticed.
         if counters.last_turn - self._pinged_for >= self._ping_every_s:
             self._pinged_for = counters.last_turn
             yield "WATCHDOG=1"
@@ -54,7 +54,7 @@ def notifying(notifier: Notifier) -> Iterator[None]:
 
     def report() -> None:
         while not done.wait(_LOOK_EVERY_S):
-            for line in notifier.news():
+            for line in notifier.messages():
                 _send(address, line)
 
     threading.Thread(target=report, daemon=True).start()

@@ -1,65 +1,83 @@
-"""Brings new detectors up to date from the recording, while the old ones score on."""
+"""Rebuilds detectors' state from the recording: for a new model or config, while the old one goes
+on scoring, or for a release whose detectors keep their state differently."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from edge.core.alerts import ANOMALY
 from edge.core.arrays import Flags
-from edge.engine.detector_state import DUTY, Memory, present_life
 from edge.engine.engine import Engine
-from edge.engine.group_batch import recollect, relive
-from edge.engine.groups import Groups
+from edge.engine.groups import Group, Groups
 from edge.engine.pipeline import Pipeline
+from edge.engine.state_store import RUN_STATE, StateStore
+from edge.scorecard.scorecard import DetectorGrades
 from edge.store.recording import Recording
 
 
 class Backfill:
     def __init__(self, pipeline: Pipeline, engine: Engine) -> None:
-        self.pipeline, self._engine = pipeline, engine
-        self._groups = Groups(pipeline.groups, engine.state.fleet.names)
-        self._memory, self._chunk_id = Memory.blank(pipeline.groups), 0
+        self.pipeline, self._engine, self._chunk_id = pipeline, engine, 0
+        groups = Groups(pipeline.groups, engine.state.fleet.names)
+        self._store = StateStore.blank(pipeline.groups)
+        self._dispatcher = replace(engine.dispatcher, groups=groups, store=self._store)
+        # The stored tables that this release's detectors cannot go on from.
+        stored, wanted = engine.state.store.tables, StateStore.blank(engine.groups.all).tables
+        self.outdated = {
+            n for n in wanted if n not in stored or stored[n].layout != wanted[n].layout
+        }
         # A report that comes meanwhile may move the start of a life behind what has been read.
         self.reported: set[int] = set()
 
-    def catch_up(self, recording: Recording) -> bool:
+    def advance(self, recording: Recording) -> bool:
         """Works through one more chunk. After the last, changes the state and returns True."""
-        state, lives, memory = self._engine.state, self._engine.scorecard.lives, self._memory
-        memory.grow(len(state.fleet), state.channels.count)
-        changed = {kind: self._changed(kind) for kind in memory.own}
-        if (rebuilt := np.any(list(changed.values()), axis=0)).any():
+        state, store = self._engine.state, self._store
+        store.grow(len(state.fleet), state.channels.count)
+        reconfigured = {name: self._reconfigured(name) for name in store.tables}
+        if (rebuilt := np.any(list(reconfigured.values()), axis=0) | bool(self.outdated)).any():
             chunk = recording.chunk_after(self._chunk_id)
             self._chunk_id, rows = chunk or (self._chunk_id, recording.open_rows())
-            relive(rows.where(rebuilt[rows.machine]), self._groups, state, memory, lives)
+            self._dispatcher.replay(rows.where(rebuilt[rows.machine]))
             if chunk:
                 return False
-            reported = np.array(sorted(self.reported), np.int64)
-            recollect(reported, recording.recall, self._groups, state, memory, lives)
-        self._take_over(changed)
+            self._dispatcher.rebuild(np.array(sorted(self.reported), np.int64))
+        self._take_over(reconfigured)
         return True
 
-    def _changed(self, kind: str) -> Flags:
-        """Per machine: whether its notes of this kind no longer mean the same."""
-        old, new = self._engine.groups, self._groups
-        kind = ANOMALY if kind == DUTY else kind  # which holds how long it has been learning
-        differs = np.array(
-            [[a.state_key(kind) != b.state_key(kind) for b in new.all] for a in old.all]
-        )
+    def _reconfigured(self, name: str) -> Flags:
+        """Per machine: whether the settings that this table depends on have changed."""
+        old, new = self._engine.groups, self._dispatcher.groups
+        differs = np.array([[_key(a, name) != _key(b, name) for b in new.all] for a in old.all])
         machines = np.arange(len(self._engine.state.fleet))
         changed: Flags = differs[old.numbers(machines), new.numbers(machines)]
         return changed
 
-    def _take_over(self, changed: dict[str, Flags]) -> None:
-        state, memory = self._engine.state, self._memory
-        # Where the recording has nothing left of a life, it goes on from empty memory.
+    def _take_over(self, reconfigured: dict[str, Flags]) -> None:
+        state, store = self._engine.state, self._store
+        # Where the recording has nothing left of a life, it goes on from empty state.
         machines = np.arange(len(state.fleet))
-        life = present_life(machines, state.timeline, self._engine.scorecard.lives)
-        stale = machines[(memory.life[machines] != life).any(axis=1)]
-        memory.forget(stale, state.channels.of(stale), life[stale])
-        for kind, differs in changed.items():
-            # Notes that still hold are kept, as they may reach further back than the recording.
-            kept = machines[~differs]
-            memory.copy(state.memory, kind, kept, state.channels.of(kept))
-            if kind != DUTY and differs.any():
-                state.clear_scorecard(kind)
-        for board in state.boards.values():
-            board.alarm.side[machines[changed[DUTY]]] = 0
-        memory.life, state.memory = state.memory.life, memory
+        unrecorded = store.life[machines] != self._dispatcher.present_life(machines)
+        self._dispatcher.reset(machines[unrecorded.any(axis=1)])
+        for name, changed in reconfigured.items():
+            if name in state.store.tables and name not in self.outdated:
+                # State that still holds is kept, as it may reach further back than the recording.
+                kept = machines[~changed]
+                store.copy(state.store, name, kept, state.channels.of(kept))
+            if changed.any() and name in state.alerts:
+                self._supersede(name)
+        for lifecycle in self._engine.lifecycles.values():
+            lifecycle.restart_delays(machines[reconfigured[RUN_STATE]])
+        store.life, state.store = state.store.life, store
+
+    def _supersede(self, name: str) -> None:
+        """A changed detector answers only for the alerts that it takes over still open."""
+        state = self._engine.state
+        state.graded[name] = DetectorGrades(superseded=self._engine.lifecycles[name].hand_over())
+        if latest := state.latest.get(name):
+            latest.score[:], latest.remaining_life[:] = np.nan, np.nan
+
+
+def _key(group: Group, name: str) -> object:
+    """All the settings that a table depends on. The run state holds the time spent learning."""
+    if name == RUN_STATE:
+        return group.run_rule, [d.state_key for d in group.detectors if d.relearns and d.state_key]
+    return group.run_rule, [d.state_key for d in group.detectors if d.id == name]

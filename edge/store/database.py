@@ -1,30 +1,28 @@
-"""The state folder: one SQLite file, with a format version, and a lock."""
+"""The SQLite file in a state folder: its tables, its format version, and errors in reading it."""
 
-import fcntl
 import os
-import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from edge.core.errors import UserError
 from edge.store.codec import Damaged
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "state.sqlite"
-WAL_BYTES = 8 << 20
+PAGE_BYTES, WAL_BYTES = 8192, 8 << 20
 
 _APPLICATION_ID = int.from_bytes(b"FWRN")
 _SCHEMA = f"""
-PRAGMA page_size = 8192;
+PRAGMA page_size = {PAGE_BYTES};
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE session (client_id TEXT NOT NULL);
 CREATE TABLE filters (filter TEXT PRIMARY KEY);
-CREATE TABLE snapshot (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, piece BLOB NOT NULL);
-CREATE TABLE journal (id INTEGER PRIMARY KEY, block BLOB NOT NULL);
+CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, piece BLOB NOT NULL);
+CREATE TABLE journal (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
 CREATE TABLE recording (
     id INTEGER PRIMARY KEY,
@@ -33,38 +31,23 @@ CREATE TABLE recording (
     machines BLOB NOT NULL,
     rows BLOB NOT NULL
 );
+CREATE TABLE events (machine TEXT NOT NULL, event TEXT NOT NULL);  -- as JSON, like the next two
+CREATE INDEX events_by_machine ON events (machine);
+CREATE TABLE actions (taken_at REAL NOT NULL, command TEXT NOT NULL);
+CREATE TABLE alerts (
+    detector TEXT NOT NULL,
+    machine TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    clock_epoch INTEGER NOT NULL,
+    raised REAL NOT NULL,
+    cleared REAL,
+    message TEXT,  -- while it is open
+    grouped INTEGER NOT NULL,
+    severity_rank INTEGER NOT NULL,
+    PRIMARY KEY (detector, machine, number)
+) WITHOUT ROWID;
 """
-
-
-@contextmanager
-def open_for_gateway(folder: Path) -> Iterator[sqlite3.Connection]:
-    """Makes the folder if need be, and holds it against any other gateway."""
-    with ExitStack() as stack:
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((folder / "lock").open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not (folder / FILE_NAME).exists():
-                _create(folder / FILE_NAME)
-        except BlockingIOError:
-            raise UserError(
-                f"another gateway is using the state folder {folder}; "
-                "stop it, or give this one its own with --state"
-            ) from None
-        except (OSError, sqlite3.Error) as error:
-            raise UserError(f"cannot use {folder} as the state folder: {error}") from None
-        # Looked at read-only first, so that a file we refuse is left exactly as it was.
-        with open_to_read(folder):
-            pass
-        db = stack.enter_context(closing(_connect(folder, "rw")))
-        with refusing_damage(folder):
-            db.executescript(f"""
-                PRAGMA journal_mode = WAL;
-                PRAGMA synchronous = FULL;  -- anything less can lose commits with the power
-                PRAGMA secure_delete = OFF;
-                PRAGMA journal_size_limit = {WAL_BYTES};
-            """)
-        yield db
 
 
 @contextmanager
@@ -72,11 +55,11 @@ def open_to_read(folder: Path) -> Iterator[sqlite3.Connection]:
     """A consistent view, also while a gateway is writing."""
     if not (folder / FILE_NAME).exists():
         raise UserError(f"{folder} holds no gateway state; give the folder that `serve` logs")
-    with refusing_damage(folder), closing(_connect(folder, "ro")) as db:
+    with refusing_damage(folder), closing(connect(folder, "ro")) as db:
         db.execute("BEGIN")
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise Damaged("it is not a Forewarn state file")
-        if (written_in := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        if (written_in := format_of(db)) > FORMAT:
             raise UserError(
                 f"{folder / FILE_NAME} is in state format {written_in}, and this release reads up "
                 f"to {FORMAT}; upgrade Forewarn, or use another folder. It has not been changed"
@@ -109,20 +92,38 @@ def cannot_write(error: sqlite3.Error) -> bool:
     )
 
 
-def _connect(folder: Path, mode: str) -> sqlite3.Connection:
+def connect(folder: Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(f"{(folder / FILE_NAME).resolve().as_uri()}?mode={mode}", uri=True)
 
 
-def _create(path: Path) -> None:
-    # Under another name until it is whole: then an empty or partial file is always damage.
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[sqlite3.Connection]:
+    """Yields a new, empty state file to fill. It has another name until it is whole, and then
+    replaces the folder's own in one step: so an empty or partial file is always damage."""
+    path = folder / FILE_NAME
     draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with closing(sqlite3.connect(draft)) as db, db:
-        db.executescript(_SCHEMA)
-        # 23 characters: the longest id that every broker must accept.
-        db.execute("INSERT INTO session VALUES (?)", [f"forewarn-{secrets.token_hex(7)}"])
-    draft.rename(path)
-    descriptor = os.open(path.parent, os.O_RDONLY)
+    try:
+        draft.unlink(missing_ok=True)
+        with closing(sqlite3.connect(draft)) as db, db:
+            db.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
+            yield db
+        if path.exists():
+            # The old write-ahead log must not outlive its file, or it would be applied to the new.
+            with closing(connect(folder, "rw")) as old:
+                old.execute("PRAGMA journal_mode = DELETE")
+        _sync(draft)
+        draft.replace(path)
+        _sync(folder)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,13 +1,20 @@
-"""Reads a model from its file."""
+"""Reads models from their files."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from edge.config.config import Config
 from edge.core.errors import UserError
-from edge.model.inference import MAX_BYTES, Model
+from edge.engine.pipeline import Pipeline, pipeline_for
+from edge.model.inference import MAX_BYTES, Model, machine_model
 
 Loaded = TypeVar("Loaded")
+
+
+def load_pipeline(config: Config) -> Pipeline:
+    models = {path: load(path, machine_model) for path in config.model_files}
+    return pipeline_for(config, lambda table: models[table.model] if table.model else None)
 
 
 def load_model(path: Path) -> Model:

@@ -21,13 +21,24 @@ _CHUNK_CELLS = 100_000  # a chunk is written, or read and worked through, withou
 log = logging.getLogger("forewarn")
 
 
+class _StoredRows(NamedTuple):
+    """It is stored without its field names, so that no renaming in the code can change it."""
+
+    machine: Ints
+    clock_epoch: Ints
+    time: Floats
+    signals: tuple[str, ...]
+    values: Floats
+    scores: dict[str, NDArray[Any]]
+
+
 class Scored(NamedTuple):
     rows: Rows
-    scores: dict[str, NDArray[Any]]  # by kind of alert, one a row; NaN where there was none
+    scores: dict[str, NDArray[Any]]  # by detector id, one a row; NaN where there was none
 
     def of(self, machine: int) -> "Scored":
         own = np.flatnonzero(self.rows.machine == machine)
-        return Scored(self.rows.take(own), {kind: s[own] for kind, s in self.scores.items()})
+        return Scored(self.rows.take(own), {name: s[own] for name, s in self.scores.items()})
 
 
 class _Chunk(NamedTuple):
@@ -42,7 +53,7 @@ class Recording:
     """New rows wait in memory until they fill a chunk. The journal can restore them."""
 
     def __init__(self, db: sqlite3.Connection, last_id: int) -> None:
-        """Chunks after the snapshot's `last_id` are passed over: recovery makes them again."""
+        """Chunks after the checkpoint's `last_id` are passed over: recovery makes them again."""
         self._db = db
         self.last_id = self._written_id = last_id
         self._unwritten: list[_Chunk] = []
@@ -63,10 +74,12 @@ class Recording:
 
     def seal(self) -> None:
         if self._parts:
-            rows, _ = whole = _join(self._parts)
+            rows, scores = _join(self._parts)
             machines = np.flatnonzero(np.bincount(rows.machine)).astype("<u4").tobytes()
             self.last_id += 1
-            chunk = _Chunk(self.last_id, self._now, float(rows.time.max()), machines, pack(whole))
+            columns = rows.machine, rows.clock_epoch, rows.time, rows.signals, rows.values
+            packed = pack(_StoredRows(*columns, scores))
+            chunk = _Chunk(self.last_id, self._now, float(rows.time.max()), machines, packed)
             with self._moving:
                 self._unwritten.append(chunk)
                 self._parts, self._signals, self._length = [], set(), 0
@@ -109,7 +122,7 @@ class Recording:
             yield rows
         yield self.open_rows()
 
-    def recall(self, machines: Ints, since: float) -> Iterator[Rows]:
+    def rows_of(self, machines: Ints, since: float) -> Iterator[Rows]:
         """These machines' rows, from every chunk that reaches past the stamp."""
         query = "SELECT id, machines FROM recording WHERE last_stamp > ? AND id <= ? ORDER BY id"
         index = self._db.execute(query, [since, self._written_id]).fetchall()
@@ -122,15 +135,15 @@ class Recording:
         yield rows.take(np.isin(rows.machine, machines))
 
     @contextmanager
-    def view(self) -> Iterator["View"]:
+    def view(self) -> Iterator["RecordingView"]:
         """The one method that another thread may call."""
         with self._moving:
             held = self._written_id, self._unwritten.copy(), self._parts.copy()
         with open_to_read(self.folder) as db:
-            yield View(db, *held)
+            yield RecordingView(db, *held)
 
 
-class View:
+class RecordingView:
     """The recording at one moment, read a machine and a chunk at a time."""
 
     def __init__(
@@ -168,15 +181,16 @@ class View:
 
 def _join(parts: Sequence[Scored]) -> Scored:
     scores = {}
-    for kind in dict.fromkeys(kind for part in parts for kind in part.scores):
-        pieces = [s[kind] if kind in s else np.full(len(rows), np.nan) for rows, s in parts]
-        scores[kind] = np.concatenate(pieces, dtype=np.float32)
+    for name in dict.fromkeys(name for part in parts for name in part.scores):
+        pieces = [s[name] if name in s else np.full(len(rows), np.nan) for rows, s in parts]
+        scores[name] = np.concatenate(pieces, dtype=np.float32)
     return Scored(join([part.rows for part in parts]), scores)
 
 
 def _unpack(packed: bytes | bytearray) -> Scored:
     try:
-        return unpack(packed, Scored)
+        stored = unpack(packed, _StoredRows)
+        return Scored(Rows(*stored[:5]), stored.scores)
     except Damaged as error:
         # Old readings are no reason to stop scoring new ones.
         log.error("skipping a damaged part of the recording: %s", error)

@@ -17,7 +17,7 @@ class StoredSession:
         self._filters: set[str] = set()
 
     def queue(self, topic: str, payload: bytes) -> Message:
-        """Puts an alert in the stored outbox."""
+        """Puts an alert in the stored outbox. With no topic, it gets its own at the next start."""
         self._last_alert += 1
         self._alerts.append(Message(topic, payload, retain=True, id=self._last_alert))
         return self._alerts[-1]

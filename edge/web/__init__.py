@@ -1,1 +1,1 @@
-"""The fleet page: what it is told about the gateway, and the files that show it."""
+"""HTTP: the metrics, the probes and the fleet page. It reads only a FleetSnapshot."""

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from edge.core.clock import Duration
-from edge.gateway.fleet_snapshot import SCORES, FleetSnapshot
-from edge.gateway.loop import Gateway
-from edge.web.paging import paged
-from edge.web.query import Query
-from edge.web.time_series import Series, Trace
+from edge.web.fleet_view import SCORES, FleetView
+from edge.web.query import Query, paged
+from edge.web.time_series import ChartData, Series
 
 SIGNALS_A_PAGE = 12
 
@@ -18,42 +16,33 @@ _EVENTS = 50
 
 
 def machine_document(
-    gateway: Gateway,
-    glance: FleetSnapshot,
-    trace_of: Callable[[int, int, float], Trace],
-    query: Query,
+    fleet: FleetView, charts: Callable[[int, int, float], ChartData], query: Query
 ) -> dict[str, Any]:
-    with gateway.lock:
-        engine = gateway.durable.engine
-        machine = engine.state.fleet.number(query.machine)
-        if not (0 <= machine < len(glance.listed) and glance.listed[machine]):
-            return {"machine": None}
-        timeline, ledger = engine.state.timeline, engine.state.ledgers.get(machine)
-        clock_epoch, stamp = int(timeline.clock_epoch[machine]), float(timeline.clock[machine])
-        events = ledger.reports(clock_epoch) if ledger else []
+    now, machine = fleet.snapshot, fleet.snapshot.fleet.number(query.machine)
+    if not (0 <= machine < len(fleet.listed) and fleet.listed[machine]):
+        return {"machine": None}
+    pipeline, number = now.pipeline, int(now.machines.group[machine])
+    group, model = pipeline.groups[number], pipeline.risk_models[number]
+    epoch, stamp = int(now.machines.clock_epoch[machine]), float(now.machines.stamp[machine])
+    horizon, wall, length = group.horizon, now.clock.wall, _SPANS[query.span] * group.horizon
+    with now.recording.view() as view:
+        lines, unfinished = charts(machine, epoch, length).read(view, stamp - length)
 
-    pipeline, number = glance.pipeline, int(glance.group[machine])
-    group, model = pipeline.groups[number], pipeline.models[number]
-    horizon, wall = group.horizon, glance.clock.wall
-    length = _SPANS[query.span] * horizon
-    with gateway.durable.recording.view() as view:
-        lines, unfinished = trace_of(machine, clock_epoch, length).read(view, stamp - length)
-
-    alerts = [alerts[machine] for alerts in glance.open.values() if machine in alerts]
+    alerts = [alerts[machine] for alerts in now.open.values() if machine in alerts]
     blamed = {reason.signal for alert in alerts for reason in alert.reasons}
     signals = sorted(lines.signals, key=lambda name: (name not in blamed, name))
     units = (model.manifest.units if model else {}) | pipeline.spec.units
-    thresholds = {d.kind: d.rule.raise_at for d in group.detectors}
+    thresholds = {d.id: d.rule.raise_at for d in group.detectors}
     # Planned work may lie far ahead, and would squeeze the readings out of the charts.
-    marks = [(e.time, e.kind) for e in events if e.time is not None]
+    marks = [(e.time, e.kind) for e in now.events_of(machine) if e.time is not None]
     marks = sorted(m for m in marks if stamp - length <= m[0] <= stamp + length / 10)
 
-    def signal_rows(names: list[str]) -> list[dict[str, Any]]:
-        return [_line(name, lines.signals[name], unit=units.get(name)) for name in names]
+    def signal_row(name: str) -> dict[str, Any]:
+        return _line(name, lines.signals[name], unit=units.get(name))
 
     return {
-        "machine": glance.row(machine),
-        "alerts": glance.alert_rows(alerts),
+        "machine": fleet.machine_row(machine),
+        "alerts": list(map(fleet.alert_row, alerts)),
         "wall": wall,
         "spans": {
             name: str(Duration(horizons * horizon, wall))
@@ -65,7 +54,7 @@ def machine_document(
             for kind in SCORES
             if kind in lines.scores
         ],
-        "signals": paged(signals, query.signals_page, SIGNALS_A_PAGE, signal_rows),
+        "signals": paged(signals, query.signals_page, SIGNALS_A_PAGE, signal_row),
         "events": [{"at": at, "kind": kind} for at, kind in marks[-_EVENTS:]],
         "unfinished": unfinished,
     }

@@ -1,15 +1,14 @@
-"""Prometheus metrics, read from the gateway at each scrape. Every label is from a closed set, but
+"""Prometheus metrics, from a snapshot taken at each scrape. Every label is from a closed set, but
 for machines, alerts and signals, which are capped."""
 
 import heapq
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from importlib.metadata import version
 from itertools import accumulate, product
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,12 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from edge.core.alerts import FAILURE_RISK
+from edge.core.alerts import FAILURE_RISK, KINDS
 from edge.decode.rejects import Cause
-from edge.engine.status import STATUSES, in_service, statuses
+from edge.engine.status import STATUSES
 from edge.gateway.counters import FALLBACKS
-from edge.gateway.loop import Gateway
-from edge.gateway.scorecard_cache import ScorecardCache
+from edge.gateway.fleet_snapshot import FleetSnapshot
+from edge.gateway.publisher import VERSION
 from edge.gateway.traffic import BUCKETS_S
 from edge.mqtt.client import Trouble
 from edge.scorecard.scorecard import precision, recall
@@ -42,126 +41,109 @@ Samples = Mapping[Any, float]  # by label value, or by a tuple of them
 
 
 class GatewayMetrics(Collector):
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._version = gateway, version("forewarn")
-        self._standings = ScorecardCache(gateway.durable, gateway.lock)
+    def __init__(self, snapshot: Callable[[], FleetSnapshot]) -> None:
+        self._snapshot = snapshot
 
     def collect(self) -> Iterable[Metric]:
-        with self._gateway.lock:
-            guarded = [
-                *self._input(),
-                *self._traffic(),
-                *self._machines(),
-                *self._alerts(),
-                *self._models(),
-            ]
-        return [*guarded, *self._scorecard(), *self._broker(), *self._host()]
+        now = self._snapshot()
+        parts = _input, _traffic, _machines, _alerts, _models, _scorecard, _broker, _host
+        return [metric for part in parts for metric in part(now)]
 
-    def _input(self) -> Iterator[Metric]:
-        counters, state = self._gateway.counters, self._gateway.durable.engine.state
-        text = "Readings committed since the state was made."
-        yield _counter("readings", text, {(): counters.readings})
-        rejected = {str(cause): counters.rejected[cause] for cause in Cause}
-        yield _counter("rejected", "Messages and readings refused.", rejected, "reason")
-        fallbacks = {kind: counters.fallbacks[kind] for kind in FALLBACKS}
-        yield _counter("fallbacks", "Input that needed a second rule.", fallbacks, "reason")
-        yield _gauge("values_waiting", "Single values not yet in a row.", {(): len(state.intake)})
 
-    def _traffic(self) -> Iterator[Metric]:
-        traffic, wall = self._gateway.traffic, self._gateway.durable.engine.time_base.wall
-        yield _counter("messages", "Messages taken from the broker.", {(): traffic.messages})
-        age = {(): time.monotonic() - traffic.last_arrival}
-        yield _gauge("last_message_age_seconds", "Since the last message, or the start.", age)
-        lag = {(): lag_s} if wall and (lag_s := traffic.lag_s()) is not None else {}
-        yield _gauge("lag_seconds", "The median age of the readings last scored.", lag)
-        bounds, below = map(floatToGoString, BUCKETS_S), accumulate(traffic.latencies)
-        yield HistogramMetricFamily(
-            "forewarn_latency_seconds",
-            "From reading a batch's oldest message to committing it.",
-            list(zip(bounds, below, strict=True)),
-            traffic.latency_sum_s,
-        )
+def _input(now: FleetSnapshot) -> Iterator[Metric]:
+    counters = now.counters
+    text = "Readings committed since the state was made."
+    yield _counter("readings", text, {(): counters.readings})
+    rejected = {str(cause): counters.rejected[cause] for cause in Cause}
+    yield _counter("rejected", "Messages and readings refused.", rejected, "reason")
+    fallbacks = {kind: counters.fallbacks[kind] for kind in FALLBACKS}
+    yield _counter("fallbacks", "Input that needed a second rule.", fallbacks, "reason")
+    yield _gauge("values_waiting", "Single values not yet in a row.", {(): now.values_waiting})
 
-    def _machines(self) -> Iterator[Metric]:
-        engine = self._gateway.durable.engine
-        machines = in_service(engine)
-        counts = np.bincount(statuses(engine, machines), minlength=len(STATUSES))
-        by_status = {name: n for name, n in zip(STATUSES, counts, strict=True) if name != "retired"}
-        yield _gauge("machines", "Machines in service.", by_status, "status")
-        risk = engine.state.boards[FAILURE_RISK].score
-        scored = machines[~np.isnan(risk[machines])]
-        if len(scored) > RISKIEST:
-            scored = scored[np.argpartition(-risk[scored], RISKIEST)[:RISKIEST]]
-        riskiest = {engine.state.fleet.names[machine]: risk[machine] for machine in scored}
-        yield _gauge("machine_risk_ratio", "Latest risk, of the riskiest.", riskiest, "machine")
 
-    def _alerts(self) -> Iterator[Metric]:
-        boards, bulletin = self._gateway.durable.engine.state.boards, self._gateway.bulletin
-        raised = {kind: board.raised for kind, board in boards.items()}
-        yield _counter("alerts", "Alerts raised since the state was made.", raised, "kind")
-        still_open = {kind: len(board.open) for kind, board in boards.items()}
-        yield _gauge("alerts_open", "Alerts open now.", still_open, "kind")
-        notices, counts = bulletin.listed(time.time()), bulletin.counts()
-        by_state = {key: counts[key] for key in product(_OPEN, _SEVERITIES)}
-        yield _gauge("alerts_by_state", "Alerts open now.", by_state, "state", "severity")
-        named = {(*_labels_of(notice.alert), notice.was): notice.at for notice in notices}
-        text = "When an alert was last announced, for the newest."
-        yield _gauge("alert_timestamp_seconds", text, named, *_ALERT_LABELS, "was")
-        listed: Counter[str] = Counter(notice.alert.state for notice in notices)
-        unlisted = {
-            state: sum(counts[state, severity] for severity in _SEVERITIES) - listed[state]
-            for state in (*_OPEN, "cleared")
-        }
-        yield _gauge("alerts_unlisted", "Alerts that found no room to be named.", unlisted, "state")
+def _traffic(now: FleetSnapshot) -> Iterator[Metric]:
+    traffic = now.traffic
+    yield _counter("messages", "Messages taken from the broker.", {(): traffic.messages})
+    age = {(): time.monotonic() - traffic.last_arrival}
+    yield _gauge("last_message_age_seconds", "Since the last message, or the start.", age)
+    lag = {(): lag_s} if now.clock.wall and (lag_s := traffic.lag_s()) is not None else {}
+    yield _gauge("lag_seconds", "The median age of the readings last scored.", lag)
+    buckets = list(zip(map(floatToGoString, BUCKETS_S), accumulate(traffic.latencies), strict=True))
+    text = "From reading a batch's oldest message to committing it."
+    yield HistogramMetricFamily("forewarn_latency_seconds", text, buckets, traffic.latency_sum_s)
 
-    def _models(self) -> Iterator[Metric]:
-        gateway = self._gateway
-        serving = {model.id: 1 for model in gateway.durable.models}
-        yield _gauge("model_info", "The models serving.", serving, "model")
-        reloads = {result: gateway.counters.reloads[result] for result in ("swapped", "refused")}
-        yield _counter("model_reloads", "New model files.", reloads, "result")
-        shares = gateway.drift.shares()
-        worst = {
-            key: shares[key] for key in heapq.nlargest(MOST_DRIFTED, shares, shares.__getitem__)
-        }
-        text = "The share of recent values that lie outside the training range."
-        yield _gauge("drift_ratio", text, worst, "model", "signal")
 
-    def _scorecard(self) -> Iterator[Metric]:
-        totals = self._standings.totals()
-        levels = {(kind, level): totals[kind][level] for kind in totals for level in totals[kind]}
-        outcomes = {
-            (*key, outcome): count for key in levels for outcome, count in levels[key].items()
-        }
-        yield _gauge("outcomes", "The scorecard's counts.", outcomes, "kind", "level", "outcome")
-        for ratio in (precision, recall):
-            known = {key: value for key in levels if (value := ratio(levels[key])) is not None}
-            text = f"Live {ratio.__name__}; absent until there is a case."
-            yield _gauge(f"{ratio.__name__}_ratio", text, known, "kind", "level")
+def _machines(now: FleetSnapshot) -> Iterator[Metric]:
+    machines = now.machines
+    counts = np.bincount(machines.status[machines.in_service], minlength=len(STATUSES))
+    by_status = {name: n for name, n in zip(STATUSES, counts, strict=True) if name != "retired"}
+    yield _gauge("machines", "Machines in service.", by_status, "status")
+    risk = machines.scores.get(FAILURE_RISK, np.full(len(machines.status), np.nan))
+    scored = np.flatnonzero(machines.in_service & ~np.isnan(risk))
+    if len(scored) > RISKIEST:
+        scored = scored[np.argpartition(-risk[scored], RISKIEST)[:RISKIEST]]
+    riskiest = {now.fleet.names[machine]: risk[machine] for machine in scored}
+    yield _gauge("machine_risk_ratio", "Latest risk, of the riskiest.", riskiest, "machine")
 
-    def _broker(self) -> Iterator[Metric]:
-        gateway = self._gateway
-        counters, queues = gateway.counters, gateway.publisher.queues
-        subscribed = gateway.client.subscribed and gateway.joiner.subscribed
-        yield _gauge("connected", "1 while subscribed.", {(): subscribed})
-        troubles = {str(trouble): counters.troubles[trouble] for trouble in Trouble}
-        yield _counter("broker_errors", "Trouble with the broker.", troubles, "reason")
-        waiting = {name: len(queue) for name, queue in queues.items()}
-        waiting["inbox"] = gateway.waiting
-        yield _gauge("queue_messages", "Messages waiting.", waiting, "queue")
-        dropped = {name: queue.dropped for name, queue in queues.items()}
-        yield _counter("queue_dropped", "Messages dropped from a full queue.", dropped, "queue")
 
-    def _host(self) -> Iterator[Metric]:
-        gateway, folder = self._gateway, self._gateway.durable.recording.folder
-        who = {(gateway.config.name, self._version): 1}
-        yield _gauge("gateway_info", "The gateway's name and release.", who, "name", "version")
-        yield _gauge("disk_full", "1 while commits fail.", {(): bool(gateway.counters.disk_error)})
-        with suppress(OSError):  # a failing disk must not take the other metrics with it
-            free = shutil.disk_usage(folder).free
-            yield _gauge("disk_free_bytes", "Free where the state folder is.", {(): free})
-            used = sum(path.stat().st_size for path in folder.iterdir())
-            yield _gauge("state_bytes", "The size of the state folder.", {(): used})
+def _alerts(now: FleetSnapshot) -> Iterator[Metric]:
+    zeros, counts = dict.fromkeys(KINDS, 0), now.recent_counts
+    yield _counter("alerts", "Alerts raised since the state was made.", zeros | now.raised, "kind")
+    still_open = {kind: len(alerts) for kind, alerts in now.open.items()}
+    yield _gauge("alerts_open", "Alerts open now.", zeros | still_open, "kind")
+    by_state = {key: counts[key] for key in product(_OPEN, _SEVERITIES)}
+    yield _gauge("alerts_by_state", "Alerts open now.", by_state, "state", "severity")
+    named = {(*_labels_of(last.alert), last.was): last.at for last in now.recent_alerts}
+    text = "When an alert was last announced, for the newest."
+    yield _gauge("alert_timestamp_seconds", text, named, *_ALERT_LABELS, "was")
+    listed: Counter[str] = Counter(last.alert.state for last in now.recent_alerts)
+    unlisted = {
+        state: sum(counts[state, severity] for severity in _SEVERITIES) - listed[state]
+        for state in (*_OPEN, "cleared")
+    }
+    yield _gauge("alerts_unlisted", "Alerts that found no room to be named.", unlisted, "state")
+
+
+def _models(now: FleetSnapshot) -> Iterator[Metric]:
+    serving = dict.fromkeys(now.pipeline.model_ids, 1)
+    yield _gauge("model_info", "The models serving.", serving, "model")
+    reloads = {result: now.counters.reloads[result] for result in ("swapped", "refused")}
+    yield _counter("model_reloads", "New model files.", reloads, "result")
+    worst = dict(heapq.nlargest(MOST_DRIFTED, now.drift.items(), itemgetter(1)))
+    text = "The share of recent values that lie outside the training range."
+    yield _gauge("drift_ratio", text, worst, "model", "signal")
+
+
+def _scorecard(now: FleetSnapshot) -> Iterator[Metric]:
+    totals = {
+        name: own for name, own in now.scorecard_totals().items() if name in now.alert_outcomes
+    }
+    levels = {(name, level): totals[name][level] for name in totals for level in totals[name]}
+    outcomes = {(*key, outcome): n for key in levels for outcome, n in levels[key].items()}
+    yield _gauge("outcomes", "The scorecard's counts.", outcomes, "kind", "level", "outcome")
+    for ratio in (precision, recall):
+        known = {key: value for key in levels if (value := ratio(levels[key])) is not None}
+        text = f"Live {ratio.__name__}; absent until there is a case."
+        yield _gauge(f"{ratio.__name__}_ratio", text, known, "kind", "level")
+
+
+def _broker(now: FleetSnapshot) -> Iterator[Metric]:
+    yield _gauge("connected", "1 while subscribed.", {(): now.subscribed})
+    troubles = {str(trouble): now.counters.troubles[trouble] for trouble in Trouble}
+    yield _counter("broker_errors", "Trouble with the broker.", troubles, "reason")
+    yield _gauge("queue_messages", "Messages waiting.", now.queued, "queue")
+    yield _counter("queue_dropped", "Messages dropped from a full queue.", now.dropped, "queue")
+
+
+def _host(now: FleetSnapshot) -> Iterator[Metric]:
+    folder, who = now.recording.folder, {(now.config.name, VERSION): 1}
+    yield _gauge("gateway_info", "The gateway's name and release.", who, "name", "version")
+    yield _gauge("disk_full", "1 while commits fail.", {(): bool(now.counters.disk_error)})
+    with suppress(OSError):  # a failing disk must not take the other metrics with it
+        free = shutil.disk_usage(folder).free
+        yield _gauge("disk_free_bytes", "Free where the state folder is.", {(): free})
+        used = sum(path.stat().st_size for path in folder.iterdir())
+        yield _gauge("state_bytes", "The size of the state folder.", {(): used})
 
 
 def _counter(name: str, text: str, samples: Samples, *labels: str) -> Metric:

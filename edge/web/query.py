@@ -1,10 +1,12 @@
-"""What the page may ask for."""
+"""What the page may ask for, and cutting a long list to the page that it asks for."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl
 
 import msgspec
 
+from edge.core.arrays import Ints
 from edge.core.errors import UserError
 from edge.engine.status import STATUSES
 
@@ -31,3 +33,12 @@ def parse_query(text: str) -> Query:
         return msgspec.convert(dict(parse_qsl(text)), Query, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(f"this address is not understood ({error})") from None
+
+
+def paged(
+    items: Ints | list[Any], page: int, size: int, row: Callable[[Any], Any]
+) -> dict[str, Any]:
+    """A page past the end gives the last: lists shrink while they are looked at."""
+    page = min(page, max(len(items) - 1, 0) // size)
+    shown = items[page * size : (page + 1) * size]
+    return {"rows": list(map(row, shown)), "page": page, "size": size, "total": len(items)}

@@ -4,9 +4,9 @@ import ipaddress
 import socket
 import socketserver
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from edge.core.errors import UserError
+from edge.gateway.fleet_snapshot import FleetSnapshot
 from edge.gateway.loop import Gateway
 from edge.web.host_allowlist import Hosts
 from edge.web.metrics import GatewayMetrics
 from edge.web.routes import Page
 
-_STALLED_S = 60.0
 _MAX_CLIENTS = 64
 _HEADERS = {
     "Content-Security-Policy": (
@@ -57,29 +57,13 @@ def serving_http(gateway: Gateway) -> Iterator[str]:
             server.shutdown()
 
 
-def _stall(gateway: Gateway) -> str | None:
-    """The one trouble that a restart mends."""
-    stalled = time.monotonic() - gateway.counters.last_turn > _STALLED_S
-    return "the loop has stalled" if stalled else None
-
-
-def _unreadiness(gateway: Gateway) -> str | None:
-    if stall := _stall(gateway):
-        return stall
-    if error := gateway.counters.disk_error:
-        return f"cannot write the state: {error}"
-    if not gateway.client.subscribed:
-        return "not subscribed to a broker"
-    return None if gateway.joiner.subscribed else "not subscribed to Sparkplug"
-
-
 class _Reply(NamedTuple):
     status: HTTPStatus
     body: bytes
     content_type: str = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def _saying(status: HTTPStatus, text: str) -> _Reply:
+def _text(status: HTTPStatus, text: str) -> _Reply:
     return _Reply(status, f"{text}\n".encode())
 
 
@@ -90,10 +74,11 @@ class _Server(socketserver.ThreadingTCPServer):
     def __init__(self, host: str, port: int, gateway: Gateway) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
-        self.gateway, self.page, self.hosts = gateway, Page(gateway), Hosts(gateway.config)
+        snapshot = partial(FleetSnapshot, gateway)
+        self.gateway, self.page, self.hosts = gateway, Page(snapshot), Hosts(gateway.config)
         self.on_loopback = ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
         self.registry = CollectorRegistry()
-        self.registry.register(GatewayMetrics(gateway))
+        self.registry.register(GatewayMetrics(snapshot))
         ProcessCollector(registry=self.registry)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
@@ -121,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             status, body, content_type = self._reply()
         except UserError as error:
-            status, body, content_type = _saying(HTTPStatus.BAD_REQUEST, str(error))
+            status, body, content_type = _text(HTTPStatus.BAD_REQUEST, str(error))
         self.send_response(status)
         content = {"Content-Type": content_type, "Content-Length": str(len(body))}
         for header in (content | _HEADERS).items():
@@ -131,16 +116,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _reply(self) -> _Reply:
         server, (path, _, query) = self.server, self.path.partition("?")
-        if check := {"/healthz": _stall, "/readyz": _unreadiness}.get(path):
-            problem = check(server.gateway)
+        gateway = server.gateway
+        if check := {"/healthz": gateway.stall, "/readyz": gateway.problem}.get(path):
+            problem = check()
             status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
-            return _saying(status, problem or _unreadiness(server.gateway) or "ok")
+            return _text(status, problem or gateway.problem() or "ok")
         trusted = server.hosts.trusts(self.headers.get("Host", ""))
         # Across a network, Prometheus may know us by any name.
         if path == "/metrics" and (trusted or not server.on_loopback):
             return _Reply(HTTPStatus.OK, generate_latest(server.registry))
         if not trusted:
-            return _saying(HTTPStatus.FORBIDDEN, _STRANGE_HOST)
-        if found := server.page.answer(path, query, _unreadiness(server.gateway)):
+            return _text(HTTPStatus.FORBIDDEN, _STRANGE_HOST)
+        if found := server.page.answer(path, query, gateway.problem()):
             return _Reply(HTTPStatus.OK, *found)
-        return _saying(HTTPStatus.NOT_FOUND, "Forewarn serves /, /metrics, /healthz and /readyz.")
+        return _text(HTTPStatus.NOT_FOUND, "Forewarn serves /, /metrics, /healthz and /readyz.")

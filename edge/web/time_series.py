@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.core.arrays import Floats
-from edge.store.recording import Scored, View
+from edge.store.recording import RecordingView, Scored
 
 BUCKETS = 400  # at most; each keeps two points
 _REQUEST_S = 0.04
-_REACH_BYTES = 500_000_000  # of the recording, for one trace
+_REACH_BYTES = 500_000_000  # of the recording, for one machine
 _LEAST_BYTES = 100_000  # that a chunk counts for, so that their number is bounded too
 
 
@@ -25,19 +25,19 @@ class Lines(NamedTuple):
     signals: dict[str, Series]
 
 
-class Trace:
+class ChartData:
     def __init__(self, machine: int, clock_epoch: int) -> None:
         self._machine, self._clock_epoch = machine, clock_epoch
         self._lines = Lines({}, {})
         self._costs: dict[int, int] = {}  # of the chunks that are in the lines
         self._oldest_id = 0  # earlier chunks are known to be too old
 
-    def read(self, view: View, since: float) -> tuple[Lines, bool]:
+    def read(self, view: RecordingView, since: float) -> tuple[Lines, bool]:
         """What is known from `since` on, and whether another request would find more."""
         unfinished = self._gather(view, since)
         return self._with(view.open_rows(self._machine), since), unfinished
 
-    def _gather(self, view: View, since: float) -> bool:
+    def _gather(self, view: RecordingView, since: float) -> bool:
         deadline, costs, spent = math.inf, {}, 0
         for chunk_id in view.chunk_ids(since):
             if spent >= _REACH_BYTES or chunk_id < self._oldest_id:
@@ -52,7 +52,7 @@ class Trace:
         self._costs = costs
         return False
 
-    def _take(self, view: View, chunk_id: int, since: float) -> int:
+    def _take(self, view: RecordingView, chunk_id: int, since: float) -> int:
         scored, cost = view.chunk(chunk_id, self._machine)
         if scored:
             self._lines, rows = self._with(scored, since), scored.rows

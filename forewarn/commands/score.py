@@ -96,7 +96,7 @@ def evaluate(
         )
     else:
         engine, history = _prepare(model, source, learn=learn, running=running, horizon=horizon)
-        clock, first = history.clock, next(iter(engine.state.marks), FAILURE_RISK)
+        clock, first = history.clock, next(iter(engine.state.graded), FAILURE_RISK)
         engine = engine if alerts else narrowed(engine, kind or first)
         results = evaluate(engine, history, kind or first)
         if alerts:

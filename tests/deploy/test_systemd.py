@@ -63,20 +63,20 @@ def test_the_units_command_reports_in_with_the_broker_down_and_reloads(plant, tm
 
 
 def test_it_is_ready_once_subscribed_or_once_every_broker_has_failed():
-    assert "READY=1" in Notifier(Counters(), lambda: True, brokers=2).news()
+    assert "READY=1" in Notifier(Counters(), lambda: True, brokers=2).messages()
     notifier = Notifier(counters := Counters(), lambda: False, brokers=2)
     for _ in range(2):
-        assert "READY=1" not in list(notifier.news())
+        assert "READY=1" not in list(notifier.messages())
         counters.troubles[Trouble.UNREACHABLE] += 1
-    assert "READY=1" in notifier.news()
+    assert "READY=1" in notifier.messages()
 
 
 def test_the_watchdog_is_fed_only_while_the_loop_turns(monkeypatch):
     monkeypatch.setenv("WATCHDOG_USEC", "10000000")
     notifier, fed = Notifier(counters := Counters(last_turn=0), lambda: True, brokers=1), []
     for counters.last_turn in (0, 2, 2, 2, 4):
-        fed.append("WATCHDOG=1" in list(notifier.news()))
+        fed.append("WATCHDOG=1" in list(notifier.messages()))
     assert fed == [False, True, False, False, True]
     # A restart would not make room on the disk, and would lose what waits in memory.
     counters.disk_error, counters.last_turn = "full", 6
-    assert list(notifier.news()) == ["STATUS=cannot write the state", "WATCHDOG=1"]
+    assert list(notifier.messages()) == ["STATUS=cannot write the state", "WATCHDOG=1"]

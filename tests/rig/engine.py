@@ -11,6 +11,7 @@ from edge.detectors.base import Detector, Evidence
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
 from edge.engine.run_state import RunRule
+from edge.engine.status import STATUSES, MachineStatus
 
 KIND = "failure_risk"
 NOW = 1.8e9
@@ -26,13 +27,13 @@ class Echo(Detector):
         self.graded, self.relearns = kind != "sensor", kind in ("anomaly", "sensor")
         self.charted = kind in ("failure_risk", "anomaly")
 
-    def score(self, batch, notes):
-        count = self.update(batch, notes)
+    def score(self, batch, state):
+        count = self.update(batch, state)
         return Evidence(batch.columns(("risk",))[:, 0], np.tile(count, (1, 3)))
 
-    def update(self, batch, notes):
+    def update(self, batch, state):
         return batch.segments.accumulate(
-            np.ones((len(batch), 1)), np.ones((len(batch), 1)), notes.machine
+            np.ones((len(batch), 1)), np.ones((len(batch), 1)), state.machine
         )
 
     def explain(self, batch, evidence, which):
@@ -60,9 +61,9 @@ class Bench:
             Group(detectors, horizon, run_rule=run_rule or RunRule()),
             TimeBase(wall, horizon, interval),
         )
-        self.engine = Engine([group], time_base, recall=self._recall, **options)
+        self.engine = Engine([group], time_base, read_recording=self._read, **options)
 
-    def _recall(self, machines, since):
+    def _read(self, machines, since):
         return [rows.take(np.isin(rows.machine, machines)) for rows in self.recorded]
 
     def step(self, rows=(), events=(), now=NOW, listened_s=0.0):
@@ -103,3 +104,9 @@ class Bench:
                 strict=True,
             )
         ]
+
+
+def statuses(engine, machines=None):
+    """In words; by default of every machine in service."""
+    found = MachineStatus(engine, np.arange(len(engine.state.fleet)))
+    return [STATUSES[n] for n in found.status[found.in_service if machines is None else machines]]

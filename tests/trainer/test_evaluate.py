@@ -14,6 +14,6 @@ def test_the_other_detectors_do_not_bear_on_a_kind_s_results(plant, kind):
     history.readings.values[500:900, 0] = 61.5  # a stuck sensor, whose values are hidden
     whole = engine_for(model, history, Config())
     narrow = narrowed(whole, kind)
-    assert list(narrow.state.marks) == [kind] and len(whole.state.marks) > 1
+    assert list(narrow.state.graded) == [kind] and len(whole.state.graded) > 1
     results = evaluate(narrow, history, kind)
     assert results == evaluate(whole, history, kind) and results["alert"]["true"]

@@ -85,7 +85,7 @@ def _healthy_rows(history: History, pipeline: Pipeline) -> Floats:
     detectors = [capturing if d.kind == ANOMALY else d for d in group.detectors]
     engine = Engine([replace(group, detectors=detectors)], pipeline.spec.time_base)
     alarmed = [
-        (step.outcomes[ANOMALY].firing | step.outcomes[ANOMALY].high)[step.working]
+        (step.detections[ANOMALY].firing | step.detections[ANOMALY].high)[step.working]
         for step in play(engine, history, "learning")
     ]
     rows = np.vstack(capturing.captured)

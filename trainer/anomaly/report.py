@@ -44,7 +44,7 @@ def backtest(
     for step in play(engine, history, "checking"):
         machine = step.placed.rows.machine[step.admitted][step.working]
         running += np.bincount(machine, minlength=len(names))
-        alarmed += np.bincount(machine, step.outcomes[ANOMALY].firing[step.working], len(names))
+        alarmed += np.bincount(machine, step.detections[ANOMALY].firing[step.working], len(names))
         for alert in (alert for alert in step.alerts if alert.kind == ANOMALY):
             alerts[alert.machine].setdefault(alert.id, f"{alert.raised}: {alert.text}")
     machines = [

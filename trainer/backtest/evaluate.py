@@ -14,8 +14,8 @@ from edge.core.arrays import Flags, Floats
 from edge.core.clock import Clock, Duration
 from edge.core.errors import UserError
 from edge.engine.engine import Engine
-from edge.scorecard import reading_level as readings
-from edge.scorecard.alert_level import Verdict
+from edge.scorecard import reading_level
+from edge.scorecard.alert_level import Episode, Verdict
 from edge.scorecard.scorecard import Counts, precision, recall
 from trainer.backtest.replay import play
 from trainer.history.history import History
@@ -26,33 +26,35 @@ Results = dict[str, dict[str, Any]]
 
 def narrowed(engine: Engine, kind: str) -> Engine:
     """A new engine with only what bears on this kind. Sensor checks do: they hide broken values."""
-    if kind not in engine.state.marks:
+    if kind not in engine.state.graded:
         return engine
     groups = [
-        replace(group, detectors=[d for d in group.detectors if d.kind in (kind, SENSOR)])
+        replace(group, detectors=[d for d in group.detectors if d.id in (kind, SENSOR)])
         for group in engine.groups.all
     ]
-    return Engine(groups, engine.time_base)
+    return Engine(groups, engine.time_base, warn=engine.dispatcher.warn)
 
 
 def evaluate(engine: Engine, history: History, kind: str) -> Results:
-    if kind not in engine.state.marks:
+    if kind not in engine.state.graded:
         raise UserError(
-            f"--kind is {kind!r}; what is graded here is {', '.join(engine.state.marks)}"
+            f"--kind is {kind!r}; what is graded here is {', '.join(engine.state.graded)}"
         )
     # Every stamp is kept, so that these counts are exact at any size.
-    tally = engine.state.marks[kind].tally
-    tally.room = len(history.readings)
+    predictions = engine.state.graded[kind].predictions
+    predictions.room = len(history.readings)
     scores, labels = [], []
     for step in play(engine, history, "scoring"):
-        score = step.outcomes[kind].score
+        score = step.detections[kind].score
         scores.append(score[~np.isnan(score)])
-    # The tally holds the same rows. A step's worth at a time, to save memory.
+    # The scorecard holds the same rows. A step's worth at a time, to save memory.
     for start, stop in pairwise(np.cumsum([0, *map(len, scores)])):
-        found = engine.scorecard.labels(tally.series_id[start:stop], tally.time[start:stop])
+        found = engine.scorecard.labels(
+            predictions.series_id[start:stop], predictions.time[start:stop]
+        )
         labels.append(found.astype(np.int8))
     label = np.concatenate(labels)
-    settled = label <= readings.POSITIVE
+    settled = label <= reading_level.POSITIVE
     judged = np.concatenate(scores)[settled]
     del scores
     leads = [v.lead for _, v in verdicts(engine, kind) if v.lead is not None]
@@ -61,7 +63,7 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
     results["alert"]["median_lead"] = lead
     results["reading"]["average_precision"] = average_precision(
-        judged, label[settled] == readings.POSITIVE
+        judged, label[settled] == reading_level.POSITIVE
     )
     return results
 
@@ -93,36 +95,36 @@ def average_precision(scores: Floats, positive: Flags) -> float | None:
     return float(np.mean((len(positives) - np.searchsorted(positives, positives)) / flagged))
 
 
-def verdicts(engine: Engine, kind: str) -> Iterator[tuple[int, Verdict]]:
-    for machine, ledger in sorted(engine.state.ledgers.items()):
-        if ledger.episodes.get(kind):
-            for grades in engine.scorecard.grades(kind, machine, retired=True):
-                yield from ((machine, verdict) for verdict in grades.verdicts)
+def verdicts(engine: Engine, detector: str) -> Iterator[tuple[int, Verdict]]:
+    for machine in sorted(engine.scorecard.episodes(detector)):
+        for grades in engine.scorecard.grades(detector, machine, superseded=True):
+            yield from ((machine, verdict) for verdict in grades.verdicts)
 
 
 def write_alerts(engine: Engine, path: Path) -> int:
     """Each episode and its outcome. One raised within another's window is `merged` into it."""
-    clock, rows = Clock(engine.time_base.wall), []
-    for kind in engine.state.marks:
-        for machine, verdict in verdicts(engine, kind):
+    state, clock, rows = engine.state, Clock(engine.time_base.wall), []
+
+    def add(
+        detector: str, machine: int, episode: Episode, end: float | None, *outcome: Any
+    ) -> None:
+        times = clock.show(episode.raised), None if end is None else clock.show(end)
+        rows.append((episode.id, as_text(state.fleet.names[machine]), detector, *times, *outcome))
+
+    for detector in state.graded:
+        for machine, verdict in verdicts(engine, detector):
             lead = verdict.lead and verdict.lead / clock.life_unit
             false = verdict.earlier + (verdict.outcome == "false")
             graded = [(verdict.episode, verdict.outcome, lead, false)]
             for episode, *outcome in graded + [(e, "merged", None, 0) for e in verdict.covered]:
                 cleared = episode.cleared
-                if cleared is None and machine not in engine.state.boards[kind].open:
+                if cleared is None and machine not in state.alerts[detector].open:
                     cleared = verdict.end  # by the end of its life
-                times = clock.show(episode.raised), None if cleared is None else clock.show(cleared)
-                name = as_text(engine.state.fleet.names[machine])
-                rows.append((episode.id, name, kind, *times, *outcome))
-    for machine, ledger in sorted(engine.state.ledgers.items()):
-        name = as_text(engine.state.fleet.names[machine])
-        for kind in sorted(ledger.episodes.keys() - engine.state.marks.keys()):
-            for episode in ledger.episodes[kind]:
-                end = None if episode.cleared is None else clock.show(episode.cleared)
-                rows.append(
-                    (episode.id, name, kind, clock.show(episode.raised), end, None, None, 0)
-                )
+                add(detector, machine, episode, cleared, *outcome)
+    ungraded = state.alerts.keys() - state.graded.keys()
+    for machine, detector in sorted((m, d) for d in ungraded for m in state.alerts[d].episodes):
+        for episode in state.alerts[detector].episodes[machine]:
+            add(detector, machine, episode, episode.cleared, None, None, 0)
     header = "id", "machine", "kind", "raised", "cleared", "outcome", "lead", "false_windows"
     with writing_csv(path, header) as writer:
         writer.rows(rows)

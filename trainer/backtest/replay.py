@@ -1,9 +1,9 @@
 """Steps the gateway's engine through a history."""
 
+import dataclasses
 import logging
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -24,7 +24,7 @@ log = logging.getLogger("forewarn")
 
 def engine_for(model: MachineModel | None, history: History, config: Config) -> Engine:
     pipeline = pipeline_of(model, history, config)
-    return Engine(pipeline.groups, pipeline.spec.time_base)
+    return Engine(pipeline.groups, pipeline.spec.time_base, warn=log.warning)
 
 
 def signals_of(model: MachineModel) -> tuple[str, ...]:
@@ -42,10 +42,9 @@ def pipeline_of(model: MachineModel | None, history: History, config: Config) ->
         if len(absent) == len(wanted):
             raise UserError(f"the history has none of the model's signals: {', '.join(wanted)}")
         log.warning("the history lacks the model's %s; scoring without", ", ".join(absent))
-    path = Path() if model else None
-    groups = tuple(replace(group, model=path) for group in config.groups)
-    config = replace(config, model=path, groups=groups, context=history.columns.context)
-    pipeline = pipeline_for(config, {Path(): model} if model else {})
+    pipeline = pipeline_for(replace(config, context=history.columns.context), lambda _: model)
+    # The history's reader has dealt with placeholders, by the model's --missing or the user's own.
+    pipeline.groups = [dataclasses.replace(group, placeholders=()) for group in pipeline.groups]
     for rule in filter(None, (group.run_rule.running for group in pipeline.groups)):
         if absent := [name for name in rule.signals if name not in signals]:
             raise UserError(

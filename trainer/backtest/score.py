@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.core.alerts import FAILURE_RISK, KINDS
+from edge.core.alerts import FAILURE_RISK
 from edge.core.arrays import Floats
 from edge.core.rows import Rows
 from edge.engine.engine import Engine
@@ -22,13 +22,13 @@ _HEADER = (
 
 def write_scores(engine: Engine, history: History, path: Path) -> int:
     names = text_cells(history.readings.names)
-    engine.state.marks.clear()  # nothing is graded
+    engine.state.graded.clear()  # nothing is graded
     written = 0
     with writing_csv(path, _HEADER) as writer:
         for step in play(engine, history, "scoring"):
             rows, scores, alerts = step.placed.rows, _scores(step), _open_kinds(step)
             # A machine's very last stamp may be in doubt, with no next reading to settle it.
-            held = _held_for_good(engine, step, history)
+            held = _never_placed(engine, step, history)
             machine = np.append(rows.machine, held.machine)
             order = np.argsort(machine, kind="stable")
             scores = np.vstack([scores, np.full((len(held), 4), np.nan)])[order]
@@ -67,13 +67,13 @@ def _scores(step: Step) -> Floats:
 
 def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
     kinds, bits = [""], np.zeros(len(step.admitted), np.int64)  # every combination, and each row's
-    for kind in filter(step.outcomes.__contains__, KINDS):
-        bits[step.admitted] += len(kinds) * step.outcomes[kind].firing
+    for kind, detection in step.detections.items():
+        bits[step.admitted] += len(kinds) * detection.firing
         kinds += [f"{others} {kind}".lstrip() for others in kinds]
     return np.array(kinds, object)[bits]
 
 
-def _held_for_good(engine: Engine, step: Step, history: History) -> Rows:
+def _never_placed(engine: Engine, step: Step, history: History) -> Rows:
     held, readings = engine.state.timeline.held, history.readings
     last = np.searchsorted(readings.machine, held.machine, "right") - 1
     return held.take(

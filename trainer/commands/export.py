@@ -6,15 +6,15 @@ from edge.config.config import RecordingConfig
 from edge.core.clock import Clock
 from edge.core.events import FIELDS, event_fields
 from edge.core.readings import align
-from edge.store.database import open_to_read
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
+from edge.store.folder import open_unchanged
 from trainer.backtest.evaluate import write_alerts
 from trainer.support.csv_writer import as_text, number_cells, stamp_cells, text_cells, writing_csv
 
 
 def export_state(state: Path, out: Path) -> dict[str, int]:
     """Returns how many rows each file has."""
-    with open_to_read(state) as db:
+    with open_unchanged(state) as db:
         durable = DurableEngine(db, RecordingConfig())
         clock = Clock(durable.engine.time_base.wall)
         return {
@@ -42,8 +42,7 @@ def _write_readings(durable: DurableEngine, clock: Clock, path: Path) -> int:
 
 
 def _write_events(durable: DurableEngine, clock: Clock, path: Path) -> int:
-    ledgers = durable.engine.state.ledgers.values()
-    events = [event for ledger in ledgers for event in ledger.events.values()]
+    events = [event for log in durable.engine.state.logs.values() for event in log.events.values()]
     with writing_csv(path, ["machine", *FIELDS]) as writer:
         for event in sorted(events, key=lambda event: (event.clock_epoch, event.time)):
             texts = {name: getattr(event, name) for name in ("id", "note", "alert")}

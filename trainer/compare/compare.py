@@ -78,8 +78,8 @@ def run_current(path: Path, model: MachineModel, history: History, config: Confi
     for _ in play(engine, history, "running the current model"):
         pass
     episodes: dict[tuple[int, int], list[Episode]] = {}
-    for machine, ledger in engine.state.ledgers.items():
-        for episode in ledger.episodes.get(kind, ()):
+    for machine, raised in engine.scorecard.episodes(kind).items():
+        for episode in raised:
             episodes.setdefault((machine, episode.clock_epoch), []).append(episode)
     manifest = model.manifest
     seen = find_seen(manifest.fingerprint, history) if manifest.fingerprint else None

@@ -53,7 +53,7 @@ def lives_of(history: History) -> list[Life]:
     readings = history.readings
     ledgers: dict[str, EventLog] = defaultdict(EventLog)
     for event in history.events:
-        ledgers[event.machine].enter(event, -np.inf)
+        ledgers[event.machine].add(event, -np.inf)
     lives: list[Life] = []
     for start, stop in clock_epochs_of(history):
         machine, clock_epoch = int(readings.machine[start]), int(history.clock_epochs[start])
@@ -79,7 +79,7 @@ def _lives_in_lap(
 ) -> Iterator[Life]:
     inspections = [event for event in ledger.reports(clock_epoch) if event.kind == "inspection"]
     life_start = -np.inf
-    for ending in (*ledger.endings(clock_epoch), None):
+    for ending in (*ledger.life_ends(clock_epoch), None):
         end = ending.time if ending else np.inf
         start, stop = np.searchsorted(time, [life_start, end], "right")
         if start < stop:

@@ -1,4 +1,4 @@
-"""Random faults, reports, orders and reloads, with every detector that needs no model."""
+"""Random faults, reports, commands and reloads, with every detector that needs no model."""
 
 import tomllib
 
@@ -9,10 +9,10 @@ import pytest
 from edge.config.config import Config
 from edge.core.events import Event
 from edge.core.readings import Readings
-from edge.engine.pipeline import load_pipeline
-from edge.engine.status import STATUSES, in_service, statuses
-from edge.store.database import open_for_gateway
-from edge.store.journal import DurableEngine
+from edge.store.durable_engine import DurableEngine
+from edge.store.folder import open_for_gateway
+from edge.store.model_file import load_pipeline
+from tests.rig.engine import statuses
 
 NAMES, START, TURN_S = [f"m{n}" for n in range(9)], 1.8e9, 20
 CONFIG = """
@@ -67,17 +67,22 @@ class Day:
         readings = Readings(NAMES, machine, time, ("heat", "hum", "speed"), values[machine])
         for alert in self.durable.step(readings, list(events), now, TURN_S).alerts:
             self.retained[alert.machine, alert.kind] = alert
-        boards = self.durable.engine.state.boards.values()
         told = {key: alert for key, alert in self.retained.items() if alert.state != "cleared"}
-        assert told == {(a.machine, a.kind): a for board in boards for a in board.open.values()}
+        assert told == {(a.machine, a.kind): a for a in self.durable.engine.state.open_alerts()}
 
     def crash(self):
         self.durable.commit(START)
         before, self.durable = self.durable.engine, DurableEngine(self.db, Config().recording)
-        for kind, board in self.durable.engine.state.boards.items():
-            was = before.state.boards[kind]
-            assert (board.open, board.folded, board.raised) == (was.open, was.folded, was.raised)
-            np.testing.assert_array_equal(board.score, was.score)
+        assert not self.durable.facts.restore(before), "the tables differ from the engine"
+        for kind, alerts in self.durable.engine.state.alerts.items():
+            was = before.state.alerts[kind]
+            assert (alerts.open, alerts.grouped, alerts.raised) == (
+                was.open,
+                was.grouped,
+                was.raised,
+            )
+        for name, latest in self.durable.engine.state.latest.items():
+            np.testing.assert_array_equal(latest.score, before.state.latest[name].score)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -105,7 +110,7 @@ def test_subscribers_know_what_is_open_and_nothing_stays_open_once_all_is_well(t
             day.step()
         engine = day.durable.engine
         assert {alert.state for alert in day.retained.values()} == {"cleared"}
-        assert {STATUSES[n] for n in statuses(engine, in_service(engine))} == {"ok"}
+        assert set(statuses(engine)) == {"ok"}
 
 
 def test_a_late_repair_clears_an_anomaly_that_was_judged_by_the_old_normal(tmp_path):

@@ -3,9 +3,8 @@ import numpy as np
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.engine.engine import Engine
-from edge.engine.status import STATUSES, statuses
 from tests.edge.detectors.plant import Plant
-from tests.rig.engine import NOW
+from tests.rig.engine import NOW, statuses
 
 NAMES = [f"m{number}" for number in range(200)]
 
@@ -16,9 +15,9 @@ class Hall:
         self.restart("@here")
         self.run(40)
 
-    def restart(self, listener):
+    def restart(self, summary_name):
         old = self.engine
-        self.engine = Engine(old.groups.all, old.time_base, old.state, listener=listener)
+        self.engine = Engine(old.groups.all, old.time_base, old.state, summary_name=summary_name)
 
     def run(self, turns, no_air=(), no_hum=(), events=()):
         """A reading a minute. Returns what was said."""
@@ -34,8 +33,7 @@ class Hall:
         return [(alert.machine, alert.state) for alert in said]
 
     def unwell(self):
-        found = statuses(self.engine, np.arange(len(NAMES)))
-        return np.flatnonzero(found == STATUSES.index("sensor")).tolist()
+        return [n for n, status in enumerate(statuses(self.engine)) if status == "sensor"]
 
 
 def each(state, *names):
@@ -62,14 +60,14 @@ def test_a_later_fault_of_the_same_signal_is_told_by_itself():
     assert hall.run(10, no_air=[*range(20), 99]) == each("raised", "m99")
 
 
-def test_the_alert_of_many_follows_the_gateways_name():
+def test_the_summary_alert_follows_the_gateways_name():
     hall, most = Hall(), range(20)
     hall.run(10, no_air=most)
     hall.restart("@there")
     assert hall.run(1, no_air=most) == [("@here", "cleared"), ("@there", "raised")]
 
 
-def test_machines_that_are_out_leave_the_alert_of_many():
+def test_machines_that_are_out_leave_the_summary_alert():
     hall = Hall()
     hall.run(10, no_air=range(7))
     out = [Event("m5", "retire"), Event("m6", "failure", NOW + 60 * hall.turn, end=NOW + 1e6)]

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from edge.core.clock import Clock
 from edge.core.events import parse_event
-from edge.engine.status import STATUSES, statuses
-from tests.rig.engine import KIND, NOW, Bench
+from tests.rig.engine import KIND, NOW, Bench, statuses
 
 
 def states(bench, machine="m"):
@@ -15,7 +14,7 @@ def states(bench, machine="m"):
 
 def status(bench, machine="m"):
     number = bench.engine.state.fleet.number(machine)
-    return STATUSES[statuses(bench.engine, np.array([number]))[0]]
+    return statuses(bench.engine, [number])[0]
 
 
 def test_severity_rises_once_and_never_falls():
@@ -27,7 +26,7 @@ def test_severity_rises_once_and_never_falls():
         ("cleared", "critical", 4, 0),
         ("raised", "warning", 5, 5),
     ]
-    assert len({alert.id for alert in bench.alerts}) == bench.engine.state.boards[KIND].raised == 2
+    assert len({alert.id for alert in bench.alerts}) == bench.engine.state.alerts[KIND].raised == 2
 
 
 @given(

@@ -8,7 +8,7 @@ from edge.core.events import Event
 from edge.core.readings import Readings, no_readings
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
-from edge.engine.status import STATUSES, statuses
+from tests.rig.engine import statuses
 
 START = 1.8e9
 
@@ -18,7 +18,7 @@ class Floor:
         self.intervals, self.turn_s = np.array(intervals), turn_s
         self.names = [f"m{n}" for n in range(len(intervals))]
         self.phase = np.random.default_rng(0).integers(0, self.intervals // turn_s) * turn_s
-        self.engine = Engine([Group([], 86_400)], TimeBase(True, 86_400, 600), listener="@here")
+        self.engine = Engine([Group([], 86_400)], TimeBase(True, 86_400, 600), summary_name="@here")
         self.passed, self.alerts = 0, []
 
     def run(self, seconds, quiet=(), connected=True, events=()):
@@ -33,9 +33,9 @@ class Floor:
             self.alerts, events = self.alerts + step.alerts, ()
         return self
 
-    def restart(self, listener):
+    def restart(self, summary_name):
         old = self.engine
-        self.engine = Engine(old.groups.all, old.time_base, old.state, listener=listener)
+        self.engine = Engine(old.groups.all, old.time_base, old.state, summary_name=summary_name)
         return self
 
     def said(self):
@@ -43,7 +43,7 @@ class Floor:
         return said
 
     def status(self, machine):
-        return STATUSES[statuses(self.engine, np.array([machine]))[0]]
+        return statuses(self.engine, [machine])[0]
 
 
 def test_each_machine_is_judged_by_its_own_interval():
@@ -110,7 +110,7 @@ def test_the_end_of_a_backlog_is_no_silence_unless_the_rest_go_on():
     assert alerts == [(True, "c")]
 
 
-def test_the_alert_of_many_does_not_outlive_the_gateways_name():
+def test_the_summary_alert_does_not_outlive_the_gateways_name():
     floor = Floor([2] * 10).run(10).run(30, quiet=range(10))
     floor.restart("@there")
     assert floor.run(5).said() == [("@here", "raised"), ("@here", "cleared")]
@@ -122,7 +122,7 @@ def test_time_with_the_check_turned_off_is_no_silence():
     assert floor.run(60).said() == []
 
 
-def test_the_alert_of_many_takes_no_shelf_that_could_never_end():
+def test_the_summary_alert_takes_no_shelf_that_could_never_end():
     floor = Floor([2] * 10).run(10).run(30, quiet=range(10)).run(5)
     floor.said()
     floor.run(5, events=[Event("*", "shelve", until=START - 1000)])

@@ -20,14 +20,14 @@ def send(engine, *items, machine="m", now=NOW):
     values = Values(
         signal * 0, np.array(time, float), signals, signal, np.array(value, float), unset
     )
-    return engine.gather(Arrivals([machine], values, 2.0), 0, 3, now)
+    return engine.assemble(Arrivals([machine], values, 2.0), 0, 3, now)
 
 
 def tick(engine, seconds):
-    return [row[1:] for row in rows_of(engine.gather(None, seconds, 3, NOW).rows)]
+    return [row[1:] for row in rows_of(engine.assemble(None, seconds, 3, NOW).rows)]
 
 
-def test_a_row_waits_for_its_slower_topics_and_survives_a_snapshot():
+def test_a_row_waits_for_its_slower_topics_and_survives_a_checkpoint():
     engine = Engine([], PACE)
     send(engine, (1, "a", 1), (2, "a", 2))
     assert tick(engine, 1.5) == []
@@ -42,8 +42,8 @@ def test_a_row_waits_for_its_slower_topics_and_survives_a_snapshot():
 def test_what_waits_can_be_written_straight_from_memory():
     engine, (numbers, ones) = Engine([], PACE), (np.arange(2), np.ones(2))
     values = Values(numbers * 0, ones, ("a", "b"), numbers, ones, ones)
-    engine.gather(Arrivals(["m"], values, 2.0).compact(), 0, 3, NOW)
-    (part,) = engine.state.intake.waiting
+    engine.assemble(Arrivals(["m"], values, 2.0).compact(), 0, 3, NOW)
+    (part,) = engine.state.buffer.waiting
     assert part.values.max_age.data.cast("B") == ones.tobytes()
 
 
@@ -72,8 +72,8 @@ def test_machines_and_signals_past_their_limits_are_named():
     engine = Engine([], PACE, max_machines=1)
     send(engine, *((1, signal, 1) for signal in "abcd"))
     assert send(engine, (1, "a", 1), machine="n").no_room == ["n"]
-    gathered = engine.gather(None, 2, 3, NOW)
-    assert (gathered.crowded, rows_of(gathered.rows)) == (
+    gathered = engine.assemble(None, 2, 3, NOW)
+    assert (gathered.too_many_signals, rows_of(gathered.rows)) == (
         ["m"],
         [("m", 1, dict.fromkeys("abc", 1))],
     )

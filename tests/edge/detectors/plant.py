@@ -1,5 +1,6 @@
 """The sensor and limit detectors inside the real engine, set up from a config's text."""
 
+import logging
 import tomllib
 
 import msgspec
@@ -42,7 +43,9 @@ class Plant:
         run_rule = RunRule(RunCondition.parse(running)) if running else RunRule()
         horizon = learn.amount / 14
         self.engine = Engine(
-            [Group(detectors, horizon, run_rule=run_rule)], TimeBase(wall, horizon, interval)
+            [Group(detectors, horizon, run_rule=run_rule)],
+            TimeBase(wall, horizon, interval),
+            warn=logging.warning,
         )
 
     def step(self, names, machine, row, signals, values, events=()):
@@ -81,7 +84,7 @@ def send_in_random_batches(plant, kind, signals, values, rng, events=()):
     machines, rows, _ = values.shape
     names, done = [f"m{number}" for number in range(machines)], np.zeros(machines, int)
     scores = np.full((machines, rows), np.nan)
-    plant.engine.register(names)
+    plant.engine.state.register(names, len(names))
     while (done < rows).any():
         most = rng.choice([1, 1, 1, 4, 90])
         counts = np.minimum(rng.integers(0, most + 1, machines), rows - done)

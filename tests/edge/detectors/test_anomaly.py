@@ -10,7 +10,7 @@ from edge.config.config import Config
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.engine.engine import Engine
-from edge.engine.pipeline import load_pipeline
+from edge.store.model_file import load_pipeline
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -3,7 +3,7 @@ import pytest
 
 from edge.config.load import load_config
 from edge.core.errors import UserError
-from edge.engine.pipeline import load_pipeline
+from edge.store.model_file import load_pipeline
 from tests.edge.detectors.plant import Plant, send_in_random_batches
 
 LIMIT = '[[alerts.limits]]\nsignal = "heat"\n'
@@ -13,7 +13,7 @@ _ = np.nan
 def timeline(keys, values, **options):
     plant, marks = Plant(LIMIT + keys.replace(";", "\n"), **options), ""
     for value in values:
-        alert = plant.send(heat=[value], hum=[1]).engine.state.boards["limit"].open.get(0)
+        alert = plant.send(heat=[value], hum=[1]).engine.state.alerts["limit"].open.get(0)
         marks += alert.severity[0] if alert else "."
     return marks
 

@@ -21,7 +21,7 @@ from tests.rig.engine import KIND, NOW, Bench
 )
 def test_an_alarm_changes_only_on_sustained_evidence(scores, timeline):
     step = Bench(raise_after=1, clear_after=2).step([("m", *row) for row in enumerate(scores)])
-    assert "".join(".F"[firing] for firing in step.outcomes[KIND].firing.tolist()) == timeline
+    assert "".join(".F"[firing] for firing in step.detections[KIND].firing.tolist()) == timeline
 
 
 def test_delays_are_in_time_and_not_in_readings():

@@ -24,7 +24,7 @@ def judged(step):
 def test_stopped_and_starting_rows_are_neither_scored_nor_remembered():
     _, step = run([900, 0, np.nan, 900, 900, 900, np.nan], startup=2)
     assert judged(step) == "x....xx"
-    assert step.scores(KIND)[-1, 1] == 3 and step.unsure == 2
+    assert step.scores(KIND)[-1, 1] == 3 and step.running_unknown == 2
 
 
 def test_a_machine_that_runs_in_short_bursts_is_still_judged():
@@ -39,7 +39,7 @@ def test_a_delay_counts_running_time_across_a_stop():
 def test_a_stop_does_not_clear_an_alert():
     bench = Bench(run_rule=RunRule(RULE))
     step = bench.step([("m", 0, 0.9, 900), ("m", 1, 0.0, 0), ("m", 2, 0.0, 0)])
-    assert step.outcomes[KIND].firing.all() and bench.said == [("raised", 0)]
+    assert step.detections[KIND].firing.all() and bench.said == [("raised", 0)]
 
 
 @given(

@@ -48,8 +48,8 @@ def test_kills_broker_restarts_and_cut_links_change_nothing(plant, tmp_path):
 @pytest.mark.parametrize(
     "step",
     [
-        pytest.param("edge.store.journal.DurableEngine.step", id="before scoring"),
-        pytest.param("edge.store.journal.DurableEngine.commit", id="before the commit"),
+        pytest.param("edge.store.durable_engine.DurableEngine.step", id="before scoring"),
+        pytest.param("edge.store.durable_engine.DurableEngine.commit", id="before the commit"),
         pytest.param("edge.mqtt.client.MqttClient.acknowledge", id="before the acknowledgement"),
         pytest.param("edge.gateway.publisher.Publisher.release", id="before publishing"),
         pytest.param("edge.mqtt.outbox.Outbox._on_delivery", id="before the confirmation"),

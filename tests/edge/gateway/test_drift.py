@@ -5,8 +5,8 @@ import pytest
 
 from edge.config.load import load_config
 from edge.engine.engine import Engine
-from edge.engine.pipeline import load_pipeline
 from edge.gateway.drift import Drift
+from edge.store.model_file import load_pipeline
 from simulator.plant import Plant
 
 NOW = 1.8e9

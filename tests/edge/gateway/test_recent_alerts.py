@@ -20,23 +20,23 @@ def alert(machine, state="raised", kind="failure_risk", severity="warning", id="
     ],
 )
 def test_only_the_last_word_is_listed_and_no_end_of_what_was_never_told(states, listed):
-    bulletin = RecentAlerts()
-    bulletin.post([alert("m", state) for state in states.split()], 0)
-    assert [(notice.alert.state, notice.was) for notice in bulletin.listed(0)] == listed
+    recent = RecentAlerts()
+    recent.update([alert("m", state) for state in states.split()], 0)
+    assert [(notice.alert.state, notice.was) for notice in recent.listed(0)] == listed
 
 
 def test_a_cleared_alert_leaves_in_time_and_an_open_one_never():
-    bulletin = RecentAlerts()
-    bulletin.post([alert("a"), alert("b"), alert("b", "cleared")], 0)
-    assert len(bulletin.listed(CLEARED_FOR_S)) == 2
-    assert [notice.alert.machine for notice in bulletin.listed(CLEARED_FOR_S + 1)] == ["a"]
-    assert bulletin.counts().total() == 1
+    recent = RecentAlerts()
+    recent.update([alert("a"), alert("b"), alert("b", "cleared")], 0)
+    assert len(recent.listed(CLEARED_FOR_S)) == 2
+    assert [notice.alert.machine for notice in recent.listed(CLEARED_FOR_S + 1)] == ["a"]
+    assert recent.counts().total() == 1
 
 
 def test_a_flood_crowds_out_only_its_own_oldest():
-    bulletin = RecentAlerts()
+    recent = RecentAlerts()
     others = [alert("a"), alert("b", kind="sensor", severity="critical")]
-    bulletin.post([*others, *(alert(f"m{n}", kind="sensor") for n in range(5000))], 0)
-    listed = [notice.alert.machine for notice in bulletin.listed(0)]
+    recent.update([*others, *(alert(f"m{n}", kind="sensor") for n in range(5000))], 0)
+    listed = [notice.alert.machine for notice in recent.listed(0)]
     assert set(listed) == {"a", "b", *(f"m{n}" for n in range(5002 - LISTED, 5000))}
-    assert bulletin.counts() == {("raised", "warning"): 5001, ("raised", "critical"): 1}
+    assert recent.counts() == {("raised", "warning"): 5001, ("raised", "critical"): 1}

@@ -91,14 +91,14 @@ def test_a_withdrawn_report_is_taken_out_again():
 def test_a_full_tally_keeps_timely_reports_within_one_bucket(monkeypatch, per_horizon, error):
     monkeypatch.setattr(readings, "_BUDGET", 1000)
     tight, roomy = Bench(per_horizon), Bench(per_horizon)
-    tight.engine.state.marks[KIND].tally.room = 1000
-    roomy.engine.state.marks[KIND].tally.room = 10**9
+    tight.engine.state.graded[KIND].predictions.room = 1000
+    roomy.engine.state.graded[KIND].predictions.room = 10**9
     risks = np.random.default_rng(0).choice([0.1, 0.9], 30_000).tolist()
     for bench in (tight, roomy):
         for start in range(0, len(risks), 500):
             bench.step([("m", time, risks[time]) for time in range(start, start + 500)])
             if start == 20_000:
                 bench.report("failure", start + 499)
-    assert tight.engine.state.marks[KIND].tally.size < 1600
+    assert tight.engine.state.graded[KIND].predictions.size < 1600
     assert sum(tight.totals("reading").values()) == len(risks)
     assert tight.totals("reading") == pytest.approx(roomy.totals("reading"), abs=error)

@@ -135,8 +135,8 @@ def test_the_first_birth_ends_what_was_held_before_a_restart():
             source_of(PRESET), DecodeContext(Clock(True), LimitsConfig(), min, print, Counter())
         )
         for arrivals in host.decode(tahu.encode(story), NOW):
-            rows += rows_of(engine.gather(arrivals, 9, 9, NOW).rows)
-        rows += rows_of(engine.gather(None, 9, 9, NOW).rows)
+            rows += rows_of(engine.assemble(arrivals, 9, 9, NOW).rows)
+        rows += rows_of(engine.assemble(None, 9, 9, NOW).rows)
     assert rows[-1] == ("m", T + 9, {"c": 3})
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edge.gateway import scorecard_cache as standings
+from edge.gateway import scorecard_cache
 from tests.rig.engine import KIND, Bench
 from tests.rig.gateway import Gateway
 from tests.rig.payloads import reading
@@ -45,9 +45,9 @@ def test_a_gateway_with_no_model_tells_how_it_and_its_machines_stand(broker, cli
 
 @pytest.mark.parametrize("large", [False, True])
 def test_the_scorecard_is_that_of_now_or_in_a_large_fleet_of_the_last_scrape(large, monkeypatch):
-    monkeypatch.setattr(standings, "_QUICK", 0 if large else 1000)
+    monkeypatch.setattr(scorecard_cache, "_QUICK", 0 if large else 1000)
     bench = Bench()
-    asked = standings.ScorecardCache(SimpleNamespace(engine=bench.engine), threading.Lock())
+    asked = scorecard_cache.ScorecardCache(SimpleNamespace(engine=bench.engine), threading.Lock())
     bench.send(range(30), risk=0.9)
     before = bench.engine.scorecard.totals(KIND)
     assert asked.totals() == {KIND: before}

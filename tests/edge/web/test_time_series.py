@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.core.rows import OUT_OF_ORDER, Rows
-from edge.store.database import open_for_gateway
+from edge.store.folder import open_for_gateway
 from edge.store.recording import Recording
 from edge.web import time_series as trace_module
-from edge.web.time_series import BUCKETS, Series, Trace, thinned
+from edge.web.time_series import BUCKETS, ChartData, Series, thinned
 
 
 class Recorder:
@@ -46,10 +46,10 @@ def recorder(tmp_path, monkeypatch):
 
 
 def test_each_reading_is_seen_once_on_its_way_to_the_disk(recorder):
-    trace = Trace(1, 0)
+    trace = ChartData(1, 0)
     for stamp, stage in enumerate(["open", "sealed", "open", "written", "sealed", "open", "open"]):
         recorder.add([stamp], stage=stage)
-        assert recorder.stamps(trace) == recorder.stamps(Trace(1, 0)) == list(range(stamp + 1))
+        assert recorder.stamps(trace) == recorder.stamps(ChartData(1, 0)) == list(range(stamp + 1))
     lines, unfinished = recorder.read(trace)
     assert lines.signals["heat"].values.tolist() == list(range(7)) and not unfinished
     assert (lines.scores["risk"].values * 1024).tolist() == list(range(7))
@@ -58,7 +58,7 @@ def test_each_reading_is_seen_once_on_its_way_to_the_disk(recorder):
 def test_readings_with_no_score_leave_the_others_in_place(recorder):
     recorder.add([1, 2], scored=False)
     recorder.add([3], stage="written")
-    risk = recorder.read(Trace(1, 0))[0].scores["risk"]
+    risk = recorder.read(ChartData(1, 0))[0].scores["risk"]
     assert (risk.time.tolist(), risk.values.tolist()) == ([3], [3 / 1024])
 
 
@@ -66,10 +66,10 @@ def test_it_keeps_to_the_span_and_the_present_lap(recorder):
     recorder.add([7, 8, 9], stage="written")
     recorder.add([1, 2, 3], clock_epoch=1, stage="written")
     recorder.add([500], clock_epoch=OUT_OF_ORDER, stage="written")
-    trace = Trace(1, 1)
+    trace = ChartData(1, 1)
     assert recorder.stamps(trace) == [1, 2, 3]
     assert recorder.stamps(trace, since=2) == [2, 3]
-    assert recorder.read(Trace(2, 0)) == (({}, {}), False)
+    assert recorder.read(ChartData(2, 0)) == (({}, {}), False)
 
 
 def test_a_long_recording_is_read_in_steps_newest_first_and_only_so_far(recorder, monkeypatch):
@@ -77,7 +77,7 @@ def test_a_long_recording_is_read_in_steps_newest_first_and_only_so_far(recorder
         recorder.add([stamp], stage="written")
     monkeypatch.setattr(trace_module, "_REQUEST_S", 0)
     monkeypatch.setattr(trace_module, "_REACH_BYTES", 3 * trace_module._LEAST_BYTES)
-    trace = Trace(1, 0)
+    trace = ChartData(1, 0)
     answers = [recorder.read(trace) for _ in range(4)]
     assert [(lines.signals["heat"].time[0], more) for lines, more in answers] == [
         *((5, True), (4, True), (3, False), (3, False))
@@ -89,7 +89,7 @@ def test_a_damaged_chunk_leaves_a_gap(recorder):
         recorder.add([stamp], stage="written")
     with recorder.db:
         recorder.db.execute("UPDATE recording SET rows = x'0000000001' WHERE id = 2")
-    assert recorder.stamps(Trace(1, 0)) == [0, 2]
+    assert recorder.stamps(ChartData(1, 0)) == [0, 2]
 
 
 @given(st.integers(0, 1000), st.integers(1, 5000), st.sampled_from([0, 1e-3, 1, 1e5]))

@@ -3,7 +3,7 @@ import pytest
 
 from edge.config.load import load_config
 from edge.core.errors import UserError
-from edge.core.lives import Lives, endings_of
+from edge.core.lives import Lives, life_ends_of
 from tests.trainer.history.tables import CLEAN, left_out
 from trainer.history.event_list import read_event_rows
 
@@ -76,7 +76,7 @@ def test_a_date_alone_leaves_that_whole_local_day_unlabelled(load):
         events="date,kind\n25 Oct 2026,failure\n",
     )
     lives, time = Lives(), history.readings.time
-    lives.update({0: endings_of(history.events)})
+    lives.update({0: life_ends_of(history.events)})
     place = lives.locate(np.zeros(4, int), time)
     assert place.failed.tolist() == [True, False, False, False]
     assert (time <= place.life_start).tolist() == [False, True, True, False]

@@ -7,11 +7,12 @@ import pytest
 from edge.config.config import Config, RecordingConfig
 from edge.core.errors import UserError
 from edge.core.readings import Readings
-from edge.engine.pipeline import load_pipeline
-from edge.store import journal as durable_module
+from edge.store import durable_engine as durable_module
 from edge.store import recording as recording_module
-from edge.store.database import FILE_NAME, open_for_gateway, refusing_damage
-from edge.store.journal import DurableEngine
+from edge.store.database import FILE_NAME, refusing_damage
+from edge.store.durable_engine import DurableEngine
+from edge.store.folder import open_for_gateway
+from edge.store.model_file import load_pipeline
 from simulator.plant import Plant
 from tests.rig.stress import twin_of
 
@@ -22,7 +23,7 @@ BATCHES = list(PLANT.readings(chunk_rows=700))
 
 @pytest.fixture
 def opened(plant, tmp_path, monkeypatch):
-    monkeypatch.setattr(durable_module, "_JOURNAL_BLOCKS", 4)
+    monkeypatch.setattr(durable_module, "_JOURNAL_ENTRIES", 4)
     monkeypatch.setattr(recording_module, "_CHUNK_CELLS", 12_000)
     setup = load_pipeline(Config(model=plant.model))
 
@@ -54,7 +55,8 @@ def test_reopening_after_every_batch_changes_nothing(opened):
     with opened() as durable:
         np.testing.assert_array_equal(risks, expected)
         assert durable.engine.scorecard.totals(KIND) == calm.engine.scorecard.totals(KIND)
-        assert durable.engine.state.ledgers == calm.engine.state.ledgers
+        assert durable.engine.state.logs == calm.engine.state.logs
+        assert durable.engine.scorecard.episodes(KIND) == calm.engine.scorecard.episodes(KIND)
         assert sum(map(len, durable.recording)) == recorded == sum(map(len, BATCHES))
 
 
@@ -82,7 +84,7 @@ def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plan
             durable.advance_swap()
         durable.commit(NOW)
     with opened() as durable:
-        assert durable.models[0].id == twin
+        assert durable.pipeline.model_ids == [twin]
         risks = feed(durable, BATCHES[-1:])
         assert risks == pytest.approx(expected, abs=1e-5, nan_ok=True)
         totals = durable.engine.scorecard.totals(KIND)["reading"]
@@ -130,10 +132,11 @@ def flip_the_middle(path):
     ("spoil", "said"),
     [
         (run_sql("PRAGMA user_version = 99"), "state format 99.*upgrade Forewarn"),
-        (run_sql("DELETE FROM snapshot"), "damaged"),
-        (run_sql("DELETE FROM snapshot WHERE id = 1"), "damaged"),
-        (run_sql("UPDATE snapshot SET piece = zeroblob(length(piece)) WHERE id = 1"), "checksum"),
+        (run_sql("DELETE FROM checkpoint"), "damaged"),
+        (run_sql("DELETE FROM checkpoint WHERE id = 1"), "damaged"),
+        (run_sql("UPDATE checkpoint SET piece = zeroblob(length(piece)) WHERE id = 1"), "checksum"),
         (run_sql("DELETE FROM journal WHERE id = 1"), "damaged"),
+        (run_sql("PRAGMA user_version = 0"), "no upgrade from state format 0"),
         (run_sql("DROP TABLE outbox"), "damaged"),
         (flip_the_middle, "damaged.*checksum.*move it aside"),
         (lambda path: path.write_bytes(b""), "damaged"),

@@ -1,0 +1,102 @@
+"""Scores one group's rows with one detector, and raises and clears its alerts to match."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edge.alerting.lifecycle import CRITICAL, AlertLifecycle, Finding
+from edge.core.arrays import Flags, Floats, Ints, spread
+from edge.core.hysteresis import Changes
+from edge.detectors.base import Detector, Evidence
+from edge.engine.group_batch import GroupBatch
+from edge.engine.state import LatestScores
+
+RELEARNING = "it is learning its normal again"
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """Per row, those of stopped machines too."""
+
+    score: Floats
+    remaining_life: Floats | None
+    high: Flags  # at or above the threshold
+    firing: Flags
+
+
+def detect(
+    detector: Detector, group: GroupBatch, latest: LatestScores, alerts: AlertLifecycle
+) -> Detection:
+    batch, segments, working = group.batch, group.segments, group.run.working
+    with group.state_of(detector) as state:
+        evidence = detector.score(batch, state) if working.any() else Evidence(np.empty(0))
+    score, remaining_life = spread(evidence.score, working), evidence.remaining_life
+    segments.store(score, latest.score)
+    if remaining_life is not None:
+        remaining_life = spread(remaining_life, working)
+        segments.store(remaining_life, latest.remaining_life)
+    if evidence.learning is not None:
+        last = batch.segments.ends
+        latest.learning[batch.rows.machine[last]] = evidence.learning[last]
+        if alerts.state.open:
+            _cancel_while_learning(group, evidence.learning, alerts)
+
+    changes = alerts.advance(segments, group.run.clock, score, detector.rule, ~working)
+    if (changes.firing | changes.cleared | changes.life_ended).any():
+        _alert(detector, group, evidence, score, changes, alerts)
+    return Detection(score, remaining_life, score >= detector.rule.raise_at, changes.firing)
+
+
+def merged(parts: list[tuple[Detection, Ints | slice]], rows: int) -> Detection:
+    """Several groups' results as one. A row that none of them has was not judged."""
+    if len(parts) == 1 and len(parts[0][0].score) == rows:
+        return parts[0][0]
+    whole = Detection(np.full(rows, np.nan), None, np.zeros(rows, bool), np.zeros(rows, bool))
+    remaining = np.full((rows, 3), np.nan)
+    for found, part in parts:
+        whole.score[part], whole.high[part] = found.score, found.high
+        whole.firing[part] = found.firing
+        if found.remaining_life is not None:
+            remaining[part], whole = found.remaining_life, replace(whole, remaining_life=remaining)
+    return whole
+
+
+def _cancel_while_learning(group: GroupBatch, learning: Flags, alerts: AlertLifecycle) -> None:
+    """A late report or a new config took away the normal that these alerts were judged by, and no
+    score will come to clear them."""
+    rows, firsts = group.batch.rows, group.batch.segments.starts
+    for row in firsts[learning[firsts] & alerts.state.alarm.firing[rows.machine[firsts]]].tolist():
+        if (machine := int(rows.machine[row])) not in group.rows.machine[group.segments.fresh]:
+            alerts.cancel(machine, RELEARNING, float(rows.time[row]))
+
+
+def _alert(
+    detector: Detector,
+    group: GroupBatch,
+    evidence: Evidence,
+    scores: Floats,
+    changes: Changes,
+    alerts: AlertLifecycle,
+) -> None:
+    rows, working = group.rows, group.run.working
+    rank = np.ones(len(rows), np.int64)
+    if evidence.causes is not None:
+        rank[working] = np.maximum(evidence.causes, 1)
+    rank += CRITICAL * (scores >= detector.critical_at)
+    high = changes.firing & (scores >= detector.rule.raise_at)
+    news = alerts.to_announce(group.segments, rank * high, changes.raised)
+
+    in_batch = (np.cumsum(working) - 1)[news]
+    explanations = iter(detector.explain(group.batch, evidence, in_batch) if news.any() else ())
+    for row in np.flatnonzero(news | changes.cleared | changes.life_ended).tolist():
+        machine, time, score = int(rows.machine[row]), float(rows.time[row]), float(scores[row])
+        if changes.life_ended[row]:
+            alerts.clear_for_life_end(machine, time)
+        if changes.cleared[row]:
+            alerts.clear(machine, time, detector.clear_reason(score), score)
+        if news[row]:
+            finding = Finding(next(explanations), int(rank[row]), score, detector.model)
+            if changes.raised[row]:
+                alerts.raise_alert(machine, int(rows.clock_epoch[row]), time, finding)
+            else:
+                alerts.announce(machine, time, finding)

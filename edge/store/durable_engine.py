@@ -1,0 +1,176 @@
+"""An engine whose state survives a crash, and an upgrade.
+
+Recovery loads the checkpoint, replays the journal, and then lets the stored facts overrule the
+result. Nothing is published from a replay: each alert went into the outbox in the same transaction
+as the input that caused it.
+"""
+
+import logging
+import sqlite3
+from collections.abc import Callable
+
+from edge.assemble.buffer import Arrivals, Assembled
+from edge.config.config import RecordingConfig
+from edge.core.alerts import Alert
+from edge.core.arrays import spread
+from edge.core.events import Event
+from edge.core.readings import Readings, no_readings
+from edge.engine.engine import Engine
+from edge.engine.pipeline import Pipeline
+from edge.engine.state import State
+from edge.engine.step import Step
+from edge.store.backfill import Backfill
+from edge.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from edge.store.codec import Damaged
+from edge.store.database import PAGE_BYTES, WAL_BYTES
+from edge.store.facts import Facts
+from edge.store.journal import Journal, JournalEntry
+from edge.store.recording import Recording
+from edge.store.session import StoredSession
+
+# A checkpoint is written when any of these is reached. The first two bound the time to restart.
+_JOURNAL_ENTRIES = 1200
+_JOURNAL_BYTES = 24 << 20  # or a third of the detectors' state, as that is dear to write
+_JOURNAL_AGE_S = 3600.0
+
+log = logging.getLogger("forewarn")
+
+
+class DurableEngine:
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        retention: RecordingConfig,
+        first: Pipeline | None = None,
+        replayed: list[Alert] | None = None,
+    ) -> None:
+        """Recovers what is stored; `first` is used only if nothing is. A migration, which has no
+        facts yet to overrule the replay, passes `replayed` to collect the replay's alerts."""
+        self._db, self._retention = db, retention
+        self._journal, self.facts, self.session = Journal(db), Facts(db), StoredSession(db)
+        self._backfill: Backfill | None = None
+        self._checkpoint_at = 0.0
+        self.observers: list[Callable[[Step], None]] = []  # shown each new step
+        checkpoint = read_checkpoint(db)
+        self.recording = Recording(db, checkpoint.last_chunk if checkpoint else 0)
+        if checkpoint:
+            same = first and first.spec == checkpoint.spec
+            self._start(first if first and same else Pipeline(checkpoint.spec), checkpoint.state)
+            self._checkpoint_due = False
+            alerts = self._replay()
+            if replayed is None:
+                self._checkpoint_due |= self.facts.restore(self.engine)
+            else:
+                replayed += alerts
+        elif first and not any(self._journal.read()):
+            self._start(first, None)
+        else:
+            raise Damaged("it holds no checkpoint")
+
+    def step(
+        self, readings: Readings, events: list[Event], now: float, listened_s: float = 0.0
+    ) -> Step:
+        step = self._apply(JournalEntry(now, readings, events, listened_s))
+        if self._backfill:
+            self._backfill.reported.update(step.touched if events else ())
+        self._journal.append(JournalEntry(now, step.accepted, events, listened_s))
+        self.facts.note(step, events, now)
+        for observer in self.observers:
+            observer(step)
+        return step
+
+    def assemble(
+        self, arrivals: Arrivals | None, tick_s: float, max_signals: int, now: float
+    ) -> Assembled:
+        """The caller must `step` every row of the result before the next commit."""
+        given = arrivals and arrivals.compact(), tick_s, max_signals
+        self._journal.append(JournalEntry(now, no_readings(), [], assemble=given))
+        return self.engine.assemble(*given, now)
+
+    def commit(self, now: float, checkpoint: bool = False) -> None:
+        """Saves everything since the last commit, or raises and can be called again."""
+        journal = self._journal
+        self._checkpoint_at = self._checkpoint_at or now
+        checkpoint = (
+            (checkpoint and journal.count > 0)
+            or self._checkpoint_due
+            or journal.count >= _JOURNAL_ENTRIES
+            or journal.size >= self._journal_room
+            or abs(now - self._checkpoint_at) >= _JOURNAL_AGE_S
+        )
+        if not (checkpoint or journal.unwritten or self.session.changed):
+            return
+        with self._db:
+            self.facts.write(self.engine.state)
+            self.session.write()
+            if checkpoint:
+                self._write_checkpoint(now)
+            else:
+                journal.write()
+                self.recording.write()
+        journal.unwritten.clear()
+        for part in (self.facts, self.session, self.recording):
+            part.written()
+        if checkpoint:
+            self._journal, self._checkpoint_at, self._checkpoint_due = Journal(self._db), now, False
+
+    def change(self, pipeline: Pipeline) -> None:
+        """It takes over once `advance_swap` has brought it up to date."""
+        same = pipeline.spec == self.pipeline.spec
+        self._backfill = None if same else Backfill(pipeline, self.engine)
+
+    @property
+    def swapping(self) -> bool:
+        return self._backfill is not None
+
+    def advance_swap(self) -> None:
+        if (backfill := self._backfill) and backfill.advance(self.recording):
+            self._backfill = None
+            self._start(backfill.pipeline, self.engine.state)
+
+    @property
+    def _max_bytes(self) -> int:
+        return self._retention.max_size_mb * 1_000_000
+
+    @property
+    def _journal_room(self) -> int:
+        return min(max(_JOURNAL_BYTES, self.engine.state.store.nbytes // 3), self._max_bytes // 16)
+
+    def _start(self, pipeline: Pipeline, state: State | None) -> None:
+        self.pipeline, spec = pipeline, pipeline.spec
+        live = self.recording.rows_of, spec.max_machines, spec.summary_name, log.warning
+        self.engine = Engine(pipeline.groups, spec.time_base, state, *live)
+        self._checkpoint_due = True  # a journal is only ever replayed under its own spec
+
+    def _replay(self) -> list[Alert]:
+        if (backfill := Backfill(self.pipeline, self.engine)).outdated:
+            log.info("rebuilding from the recording: %s", ", ".join(sorted(backfill.outdated)))
+            self._backfill = backfill
+            while self.swapping:
+                self.advance_swap()
+        alerts = []
+        for entry in self._journal.read():
+            if entry.assemble:
+                self.engine.assemble(*entry.assemble, entry.now)
+            else:
+                alerts += self._apply(entry).alerts
+        return alerts
+
+    def _apply(self, entry: JournalEntry) -> Step:
+        step = self.engine.step(entry.readings, entry.events, entry.now, entry.listened_s)
+        charted = (name for name, d in self.engine.groups.detectors.items() if d.charted)
+        scores = {name: spread(step.detections[name].score, step.admitted) for name in charted}
+        self.recording.append(step.placed.rows, scores, entry.now)
+        return step
+
+    def _write_checkpoint(self, now: float) -> None:
+        self._db.execute("DELETE FROM journal")
+        self.recording.seal()
+        checkpoint = Checkpoint(self.pipeline.spec, self.engine.state, self.recording.last_id)
+        size = write_checkpoint(self._db, checkpoint)
+        self.recording.write()
+        # Room for the next journal, and for the next checkpoint's passage through the WAL.
+        reserve = WAL_BYTES + 2 * size + 4 * self._journal_room
+        self.recording.prune(self._max_bytes - reserve, now - self._retention.max_age_days * 86_400)
+        if self._db.execute("PRAGMA freelist_count").fetchone()[0] * PAGE_BYTES > reserve:
+            self._db.execute("PRAGMA incremental_vacuum").fetchall()  # the cap has been lowered

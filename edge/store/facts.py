@@ -1,0 +1,130 @@
+"""The tables of events, operators' actions and alerts, which every commit keeps up to date.
+
+The checkpoint and its journal hold the same, but only as this release's code works it out: with
+another threshold, a replay would raise other alerts. So after a replay, these tables decide.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from edge.alerting.lifecycle import AlertRecord
+from edge.core.alerts import Alert
+from edge.core.events import COMMANDS, Event
+from edge.core.lives import MAX_MACHINES
+from edge.engine.engine import Engine
+from edge.engine.state import State
+from edge.engine.step import Step
+from edge.scorecard.alert_level import Episode
+from edge.store.codec import Damaged
+
+Row = tuple[Any, ...]
+
+_ALERT_COLUMNS = "id, clock_epoch, raised, cleared, message, grouped, severity_rank"
+
+
+class Facts:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        # What has changed since the last commit.
+        self._reported: set[int] = set()
+        self._alerted: set[tuple[str, int]] = set()
+        self._actions: list[Row] = []
+
+    def note(self, step: Step, events: Sequence[Event], now: float) -> None:
+        self._reported |= step.reported
+        self._alerted.update((name, m) for name, changed in step.changed.items() for m in changed)
+        for event, refusal in zip(events, step.refusals, strict=True):
+            if event.kind in COMMANDS and not refusal:
+                self._actions.append((now, _json(event)))
+
+    def note_all(self, state: State) -> None:
+        self._reported.update(state.logs)
+        self._alerted.update((name, m) for name, own in state.alerts.items() for m in own.episodes)
+
+    def write(self, state: State) -> None:
+        """Within a transaction."""
+        db, names = self._db, state.fleet.names
+        for machine in self._reported:
+            db.execute("DELETE FROM events WHERE machine = ?", [names[machine]])
+            rows = ((names[machine], event) for event in _event_rows(state, machine))
+            db.executemany("INSERT INTO events VALUES (?, ?)", rows)
+        for detector, machine in self._alerted:
+            # Only the last of the stored episodes can have changed.
+            key, where = (detector, names[machine]), "WHERE detector = ? AND machine = ?"
+            (last,) = db.execute(
+                f"SELECT ifnull(max(number), 0) FROM alerts {where}", key
+            ).fetchone()
+            numbered = enumerate(_alert_rows(state.alerts[detector].record(machine), last), last)
+            db.executemany(
+                "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                ((*key, number, *row) for number, row in numbered),
+            )
+        if self._actions:
+            db.executemany("INSERT INTO actions VALUES (?, ?)", self._actions)
+
+    def written(self) -> None:
+        """Once that transaction has committed."""
+        self._reported, self._alerted, self._actions = set(), set(), []
+
+    def restore(self, engine: Engine) -> bool:
+        """Sets the engine right wherever it differs from the tables. Returns whether it did."""
+        state = engine.state
+
+        def number(name: str) -> int:
+            if (machine := state.fleet.number(name)) < 0:
+                machine = int(state.register([name], MAX_MACHINES)[0])
+            return machine
+
+        events: dict[int, list[str]] = defaultdict(list, {machine: [] for machine in state.logs})
+        for name, event in self._db.execute("SELECT machine, event FROM events ORDER BY rowid"):
+            events[number(name)].append(event)
+        alerts: dict[tuple[str, int], list[Row]] = defaultdict(list)
+        alerts.update(((name, m), []) for name, own in state.alerts.items() for m in own.episodes)
+        query = f"SELECT detector, machine, {_ALERT_COLUMNS} FROM alerts ORDER BY 1, 2, number"
+        for row in self._db.execute(query):
+            alerts[row[0], number(row[1])].append(row[2:])
+        try:
+            other_events = {
+                machine: [msgspec.json.decode(row, type=Event) for row in rows]
+                for machine, rows in events.items()
+                if rows != _event_rows(state, machine)
+            }
+            other_alerts = {
+                (detector, machine): _alert_record(rows)
+                for (detector, machine), rows in alerts.items()
+                if rows != _alert_rows(state.alerts[detector].record(machine))
+            }
+        except (msgspec.DecodeError, KeyError) as error:
+            raise Damaged(f"an event or an alert is unreadable: {error}") from None
+        engine.restore(other_events, other_alerts)
+        return bool(other_events or other_alerts)
+
+
+def _event_rows(state: State, machine: int) -> list[str]:
+    events: Iterable[Event] = state.logs[machine].events.values() if machine in state.logs else ()
+    return list(map(_json, events))
+
+
+def _alert_rows(record: AlertRecord, first: int = 0) -> list[Row]:
+    rows: list[Row] = [
+        (e.id, e.clock_epoch, e.raised, e.cleared, None, False, 0) for e in record.episodes[first:]
+    ]
+    if record.alert:
+        rows[-1] = *rows[-1][:4], _json(record.alert), record.grouped, record.rank
+    return rows
+
+
+def _alert_record(rows: list[Row]) -> AlertRecord:
+    episodes = [Episode(*row[:4]) for row in rows]
+    if not rows or not rows[-1][4]:
+        return AlertRecord(episodes)
+    message, grouped, rank = rows[-1][4:]
+    return AlertRecord(episodes, msgspec.json.decode(message, type=Alert), bool(grouped), rank)
+
+
+def _json(value: Event | Alert) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,190 @@
+"""Copies a state file of format 1, as release 0.1.0 wrote it, into a new one of today's format.
+
+The old file is read as plain maps and lists, so this is the only place that knows its names.
+"""
+
+import logging
+import sqlite3
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from edge.alerting.staleness import GROUPED, HEARD, QUIET
+from edge.config.config import RecordingConfig
+from edge.core.alerts import Alert
+from edge.engine.state_store import RUN_STATE
+from edge.store.checkpoint import Checkpoint, read_pieces, write_checkpoint
+from edge.store.codec import Damaged, pack, unpack
+from edge.store.database import FORMAT, format_of
+from edge.store.durable_engine import DurableEngine
+from edge.store.journal import JournalEntry
+
+Plain = dict[Any, Any]
+T = TypeVar("T")
+
+log = logging.getLogger("forewarn")
+
+
+def migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+    if format_of(old) != 1:
+        raise Damaged(f"there is no upgrade from state format {format_of(old)}")
+    log.info("upgrading the state from format 1 to %d", FORMAT)
+    for table, columns in (("session", "?"), ("filters", "?"), ("outbox", "?, ?, ?")):
+        new.executemany(
+            f"INSERT INTO {table} VALUES ({columns})", old.execute(f"SELECT * FROM {table}")
+        )
+    chunks = ((*index, _chunk(rows)) for *index, rows in old.execute("SELECT * FROM recording"))
+    new.executemany("INSERT INTO recording VALUES (?, ?, ?, ?, ?)", chunks)
+    blocks = old.execute("SELECT id, block FROM journal")
+    entries = ((number, pack(_entry(unpack(block, dict)))) for number, block in blocks)
+    new.executemany("INSERT INTO journal VALUES (?, ?)", entries)
+    if snapshot := read_pieces(
+        old.execute("SELECT checksum, piece FROM snapshot ORDER BY id"), dict
+    ):
+        write_checkpoint(new, _checkpoint(snapshot))
+        del snapshot
+        _fill_facts(new)
+
+
+def _fill_facts(db: sqlite3.Connection) -> None:
+    """Format 1 kept no alerts from after its snapshot, so they have to be replayed. The last word
+    on each is queued again, in case this release arrives at one that was never published."""
+    replayed: list[Alert] = []
+    durable = DurableEngine(db, RecordingConfig(), replayed=replayed)
+    state = durable.engine.state
+    for alert in {(alert.machine, alert.kind): alert for alert in replayed}.values():
+        if not state.retired[state.fleet.number(alert.machine)]:
+            durable.session.queue("", msgspec.json.encode(alert))
+    durable.session.write()
+    durable.facts.note_all(state)
+    durable.facts.write(state)
+
+
+def _chunk(packed: bytes) -> bytes | bytearray:
+    try:
+        rows, scores = unpack(packed, list)
+    except Damaged:
+        return packed  # and is passed over when it is read, as it was before
+    return pack((*(rows[key] for key in ("machine", "lap", "time", "signals", "values")), scores))
+
+
+def _entry(block: Plain) -> JournalEntry:
+    events = [_renamed(event, lap="clock_epoch") for event in block["events"]]
+    return _typed(_renamed(block, gather="assemble") | {"events": events}, JournalEntry)
+
+
+def _checkpoint(snapshot: Plain) -> Checkpoint:
+    spec = _renamed(snapshot["setup"], plans="groups", pace="time_base", listener="summary_name")
+    spec["groups"] = [group | {"placeholders": []} for group in spec["groups"]]
+    state = _state(snapshot["state"])
+    return _typed({"spec": spec, "state": state, "last_chunk": snapshot["last_chunk"]}, Checkpoint)
+
+
+def _state(old: Plain) -> Plain:
+    state = _renamed(old, intake="buffer")
+    memory, silence, waves, ledgers, boards, marks = map(
+        state.pop, ("memory", "silence", "waves", "ledgers", "boards", "marks")
+    )
+    episodes = {
+        kind: {m: found for m, ledger in ledgers.items() if (found := ledger["episodes"].get(kind))}
+        for kind in boards
+    }
+    timeline = _renamed(state["timeline"], lap="clock_epoch")
+    timeline["in_doubt"] = {
+        m: _renamed(r, lap="clock_epoch") for m, r in timeline["in_doubt"].items()
+    }
+    return state | {
+        "store": _store(memory),
+        "timeline": timeline,
+        "staleness": _staleness(silence),
+        "logs": {machine: _event_log(ledger) for machine, ledger in ledgers.items()},
+        "latest": {kind: _latest(board) for kind, board in boards.items()},
+        "alerts": {kind: _alerts(kind, board, episodes[kind]) for kind, board in boards.items()},
+        "grouping": _grouping(silence, waves, boards),
+        "graded": {kind: _grades(own, episodes[kind]) for kind, own in marks.items()},
+    }
+
+
+def _store(memory: Plain) -> Plain:
+    own, none = _renamed(memory["own"], duty=RUN_STATE), np.empty((0, 0))
+    tables = {
+        name: {"version": 1, "machines": table, "signals": memory["signals"].get(name, none)}
+        for name, table in own.items()
+    }
+    return {"tables": tables, "life": memory["life"]}
+
+
+def _staleness(silence: Plain) -> Plain:
+    return {
+        "listened_s": silence["ticks"],
+        "check_at": silence["look_at"],
+        "status": np.array([HEARD, QUIET, GROUPED, QUIET])[silence["stands"]],
+        "heard_at": silence["heard_at"],
+        "intervals": silence["usual"],
+        "longest_gaps": silence["longest"],
+    }
+
+
+def _grouping(silence: Plain, waves: Plain, boards: Plain) -> Plain:
+    alone = np.flatnonzero(silence["stands"] == 1)[: len(silence["singles"])].tolist()
+    return {
+        "sensor": {
+            "singles": waves["by_signal"],
+            "peak": len(boards["sensor"]["folded"]),
+            "busy_at": waves["crowded_at"],
+            "announced_at": waves["told_at"],
+        },
+        "silent": {
+            "singles": {"silent": [max(silence["singles"], default=0.0), alone]},
+            "peak": silence["many_at_most"],
+            "busy_at": silence["ticks"],
+            "announced_at": silence["many_told_at"],
+            "has_news": bool((silence["stands"] == 2).sum() > silence["many_told"]),
+        },
+    }
+
+
+def _event_log(ledger: Plain) -> Plain:
+    events = {key: _renamed(event, lap="clock_epoch") for key, event in ledger["events"].items()}
+    return {"events": events, "last_stamps": ledger["last_stamps"], "set_at": ledger["set_at"]}
+
+
+def _latest(board: Plain) -> Plain:
+    return {"score": board["score"], "remaining_life": board["life"], "learning": board["learning"]}
+
+
+def _alerts(kind: str, board: Plain, episodes: Plain) -> Plain:
+    return {
+        "kind": kind,
+        "episodes": {machine: [e[:4] for e in found] for machine, found in episodes.items()},
+        "grouped": board["folded"],
+        "rank": board["told"],
+    } | {key: board[key] for key in ("alarm", "open", "raised", "shelf")}
+
+
+def _grades(marks: Plain, episodes: Plain) -> Plain:
+    predictions = _renamed(marks["tally"], track="series_id", votes="counts", grain="resolution")
+    superseded = {machine: sum(e[4] for e in found) for machine, found in episodes.items()}
+    kept = {key: marks[key] for key in ("counts", "due", "since")}
+    return kept | {"predictions": predictions, "superseded": superseded}
+
+
+def _renamed(old: Plain, **names: str) -> Plain:
+    return {names.get(key, key): value for key, value in old.items()}
+
+
+def _typed(plain: Plain, kind: type[T]) -> T:
+    typed = msgspec.convert(plain, kind, dec_hook=lambda _, array: array)
+    _require_fields(plain, typed)
+    return typed
+
+
+def _require_fields(plain: Any, typed: Any) -> None:
+    """msgspec drops a field that a class no longer has. After a rename that would be data lost."""
+    if isinstance(plain, dict):
+        for key, value in plain.items():
+            _require_fields(value, typed[key] if isinstance(typed, dict) else getattr(typed, key))
+    elif isinstance(plain, list) and isinstance(typed, list | tuple):
+        for pair in zip(plain, typed, strict=True):
+            _require_fields(*pair)
