@@ -1,6 +1,6 @@
-"""Remaining life and risk on NASA's C-MAPSS turbofans, with the default recipe.
+"""Remaining life and risk on NASA's C-MAPSS turbofans, with the default settings.
 
-With --cross-validate no test file is opened: that is how the recipe is chosen.
+With --cross-validate no test file is opened: that is how the defaults are chosen.
 """
 
 import argparse

@@ -9,13 +9,14 @@ import numpy as np
 from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
 from edge.config.config import Config
 from edge.core.clock import Duration
+from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
 from trainer.backtest.evaluate import evaluate
 from trainer.backtest.replay import engine_for
-from trainer.fit import metrics as measures
+from trainer.fit import metrics
 from trainer.fit.folds import lives_of
+from trainer.fit.grading import AlertGrader
 from trainer.fit.settings import MISS_COST, Settings
-from trainer.fit.thresholds import Grader
 
 HORIZON_S = 600
 SIGNALS = [f"{axis}_{measure}" for axis in "hv" for measure in ("rms", "peak", "kurtosis")]
@@ -31,22 +32,26 @@ def precision_draws(scores, units):
     positive = np.concatenate([unit[-1, 0] - unit[:, 0] <= HORIZON_S for unit in units])
     bearing = np.repeat(np.arange(len(units)), [len(unit) for unit in units])
     held_out = scores, positive, np.ones(len(scores))
-    draws = measures.resampled_precision(*held_out, bearing)[:, 0]
-    return measures.average_precision(*held_out), draws
+    draws = metrics.bootstrap_average_precision(*held_out, bearing)[:, 0]
+    return metrics.average_precision(*held_out), draws
 
 
 def plain_thresholds(units):
     """Prints the best of 100 levels on each signal, and returns that signal's readings."""
-    grader = Grader(lives_of(fleet(units, SIGNALS)), HORIZON_S, Settings())
-    readings = np.vstack(units)[:, 1:].T
-    tried = [
-        (signal, level, grader.grade(column, AlarmRule(level, level, 0, HORIZON_S / 4)))
-        for signal, column in enumerate(readings)
-        for level in np.quantile(column, np.linspace(0.999, 0.8, 100))
-    ]
-    costs = np.array([graded.costs(MISS_COST) for _, _, graded in tried])
+    history = fleet(units, SIGNALS)
+    grader = AlertGrader(history, Config(), TimeBase(False, HORIZON_S, history.interval))
+    lives, readings, tried = lives_of(history), history.readings.values.T, []
+    for signal, column in enumerate(readings):
+        scores = [life.values[:, signal] for life in lives]
+        levels = np.quantile(column, np.linspace(0.999, 0.8, 100))
+        trials = [(scores, AlarmRule(level, level, 0, HORIZON_S / 4)) for level in levels]
+        tried += [(signal, *pair) for pair in zip(levels, grader.grade(lives, trials), strict=True)]
+    costs = np.array([g.outcomes["false"] + MISS_COST * g.outcomes["missed"] for _, _, g in tried])
     picks = (costs.sum(axis=1, keepdims=True) - costs).argmin(axis=0)
-    true, false = sum(tried[pick][2].outcomes[held, :2] for held, pick in enumerate(picks))
+    true, false = (
+        sum(tried[pick][2].outcomes[outcome][held] for held, pick in enumerate(picks))
+        for outcome in ("true", "false")
+    )
     print(f"threshold chosen without each bearing: {true} caught, {false} false")
     for caught in range(len(units) - 3, len(units) + 1):
         fewest = min(g.counts["false"] for _, _, g in tried if g.counts["true"] >= caught)
@@ -62,9 +67,8 @@ def run(units, seed, rival):
         others = fleet(units[:held] + units[held + 1 :], SIGNALS)
         fit, took = timed_fit(others, Settings(Duration(HORIZON_S, False), seed=seed))
         history = fleet([unit], SIGNALS)
-        alerts = evaluate(engine_for(fit.model, history, Config()), history, "failure_risk")[
-            "alert"
-        ]
+        engine = engine_for(fit.model, history, Config())
+        alerts = evaluate(engine, history, "failure_risk")["alert"]
         counts.update(caught=alerts["true"], false=alerts["false"])
         chosen[fit.model.manifest.network] += 1
         risks.append(scored(fit.model, history)[:, 0])

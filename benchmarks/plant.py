@@ -19,8 +19,8 @@ from trainer.backtest.evaluate import evaluate, verdicts
 from trainer.backtest.replay import engine_for, play
 from trainer.fit.metrics import calibration_error
 from trainer.fit.settings import Settings
-from trainer.report.summary import verdict_on
-from trainer.report.timeseries import findings_of
+from trainer.report.summary import summarise
+from trainer.report.timeseries import results_of
 
 KIND, HORIZON, INTERVAL_S = "failure_risk", Duration.parse("24h"), 1800
 COMBINATION = "sticking valve"
@@ -45,7 +45,7 @@ def catches(model, plant, history):
     steps = play(engine, history, "scoring")
     alerts = {a.id: a for step in steps for a in step.alerts if a.state == "raised"}
     caught = {
-        (engine.state.fleet.names[machine], round(verdict.end)): alerts[verdict.episode.id]
+        (history.readings.names[machine], round(verdict.end)): alerts[verdict.episode.id]
         for machine, verdict in verdicts(engine, KIND)
         if verdict.lead is not None
     }
@@ -58,7 +58,7 @@ def combination_recall(found):
     return np.mean([alert is not None for mode, alert in found if mode.name == COMBINATION])
 
 
-def honesty(model, history):
+def calibration_and_coverage(model, history):
     engine, readings = engine_for(model, history, Config()), history.readings
     engine.step(readings.take(slice(0)), history.events, 0)
     place = engine.scorecard.lives.locate(readings.machine, readings.time)
@@ -102,10 +102,8 @@ def run(seed, context, live, rates):
         )
         figures[f"precision, {name}"] = graded(model, history)["alert"]["precision"]
     noise = timed_fit(shuffled(past, np.random.default_rng(seed)), settings)[0]
-    figures["no skill, with shuffled labels"] = (
-        "no skill" in verdict_on(findings_of(noise)).headline
-    )
-    return figures | honesty(fit.model, history) | {"training seconds": seconds}
+    figures["no skill, with shuffled labels"] = "no skill" in summarise(results_of(noise)).headline
+    return figures | calibration_and_coverage(fit.model, history) | {"training seconds": seconds}
 
 
 def main():

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.linear_model import Perceptron
 
 from edge.model.inference import Graph
-from trainer.fit.networks import Network, Plan, fit_network, neuron
+from trainer.fit.networks import Hyperparameters, Network, fit_network, neuron
 from trainer.fit.onnx_export import export
-from trainer.fit.reference_model import Fitted
+from trainer.fit.reference_model import ReferenceModel
 
 CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32)
 AND, OR, XOR = np.array([[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 1, 0]], bool)
@@ -20,7 +20,7 @@ AND, OR, XOR = np.array([[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 1, 0]], bool)
 def served(network):
     """The network's output as onnxruntime gives it, from an exported file."""
     trial = np.eye(network.width, dtype=np.float32)
-    graph = Graph(export(Fitted(network.width, [network]), trial))
+    graph = Graph(export(ReferenceModel(network.width, [network]), trial))
     return lambda points: graph.log_odds(np.asarray(points, np.float32))
 
 
@@ -42,8 +42,12 @@ def perceptron_rule(labels):
 
 def trained(points, labels, hidden=(), activation="relu"):
     rows = np.arange(len(points))
-    plan = Plan(hidden, activation, penalty=1e-4, samples=50_000 + 2000 * len(rows), rate=0.05)
-    return served(fit_network(plan, points, labels, rows, rows, np.random.default_rng(0)))
+    hyperparameters = Hyperparameters(
+        hidden, activation, penalty=1e-4, samples=50_000 + 2000 * len(rows), rate=0.05
+    )
+    return served(
+        fit_network(hyperparameters, points, labels, rows, rows, np.random.default_rng(0))
+    )
 
 
 def circle(seed=0):

@@ -15,7 +15,7 @@ LAYERS = """
     edge.core edge.model edge.config edge.assemble edge.detectors edge.scorecard edge.alerting
     edge.engine edge.mqtt edge.decode edge.sparkplug edge.store edge.gateway edge.web edge.service
     edge.discovery simulator trainer.support trainer.history trainer.backtest trainer.fit
-    trainer.compare trainer.report trainer.anomaly trainer.commands forewarn
+    trainer.report trainer.anomaly trainer.commands forewarn
 """.split()  # noqa: SIM905
 PURE = LAYERS[: LAYERS.index("edge.mqtt")]
 PURE.remove("edge.config")  # reads its file

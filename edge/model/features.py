@@ -16,8 +16,8 @@ from edge.model.normalisation import Conditions, Corrector, Matrix, Positive, Sc
 
 # The trends of one direction, in the order of the features.
 _BASELINE, _FAST, _MIDDLE, _SLOW, _MIDDLE_SLOPE, _SLOW_SLOPE, _VARIANCE, _PER_DIRECTION = range(8)
-# The first columns of a machine's state. State is stored, so its layout must not change.
-_USABLE_READINGS, _LAST_TIME, _AGE, _FIXED_COLUMNS = range(4)
+# The first columns of a machine's state; _SEEN counts usable readings. The layout is stored.
+_SEEN, _LAST_TIME, _AGE, _FIXED_COLUMNS = range(4)
 
 
 class TrendConstants(msgspec.Struct, frozen=True):
@@ -121,9 +121,7 @@ class Features:
         self, time: Floats, usable: Flags, running: Flags, segments: Segments, state: Floats
     ) -> tuple[Floats, Floats]:
         """The step to each reading, and the running time since its life's first usable one."""
-        seen = segments.accumulate(
-            np.ones(len(time)), usable.astype(float), state[:, _USABLE_READINGS]
-        )
+        seen = segments.accumulate(np.ones(len(time)), usable.astype(float), state[:, _SEEN])
         step = (time - segments.previous(time, state[:, _LAST_TIME])) / self.spec.horizon
         step = step.clip(0, self.spec.trends.longest_gap) * (running & (seen > usable))
         segments.store(time, state[:, _LAST_TIME])
@@ -157,7 +155,7 @@ class Features:
 
     def _averages(
         self,
-        projected: Floats,
+        x: Floats,
         step: Floats,
         age: Floats,
         usable: Flags,
@@ -165,11 +163,8 @@ class Features:
         segments: Segments,
         state: Floats,
     ) -> list[Floats]:
-        """The weighted means of the terms: for the baseline, then at each half-life."""
-        terms = (
-            np.vstack([usable, projected, age, age * age, projected * age, projected * projected])
-            * usable
-        )
+        """Weighted means of the projections `x` and their moments: baseline, then by half-life."""
+        terms = np.vstack([usable, x, age, age * age, x * age, x * x]) * usable
         sums = np.concatenate([terms[: part.stop - part.start] for part in self._sums])
         sums[self._sums[0]] *= early
         decay = np.exp2(self._rates * step)[self._rate_of_sum]

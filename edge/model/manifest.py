@@ -118,9 +118,8 @@ def parse_manifest(metadata: dict[str, str]) -> AnyManifest:
                 f"it is in model format {version}, and this release reads up to {FORMAT}; "
                 "upgrade Forewarn"
             )
-        manifest: AnyManifest = msgspec.convert(
-            from_format_1(stored) if version == 1 else stored, AnyManifest
-        )
+        present = from_format_1(stored) if version == 1 else stored
+        manifest: AnyManifest = msgspec.convert(present, AnyManifest)
         if version > 1:
             _require_same_fields(stored, msgspec.json.decode(msgspec.json.encode(manifest)), "$")
         return manifest

@@ -9,7 +9,7 @@ from forewarn.commands.options import LabelColumn, Learn, RunningRule, Seed, opt
 
 if TYPE_CHECKING:
     from edge.core.clock import Duration
-    from trainer.compare.compare import Current
+    from trainer.fit.compare import CurrentModel
     from trainer.fit.settings import Settings
     from trainer.history.history import History
 
@@ -117,11 +117,11 @@ def _train_normal(source: HistorySource, out: Path, **flags: str | None) -> str:
 
 def _run_current(
     source: HistorySource, path: Path, horizon: "Duration", history: "History"
-) -> "Current":
+) -> "CurrentModel":
     """Runs the model given to --compare over the history, so that it fails before any fitting."""
     from edge.model.inference import Model
     from trainer.backtest.replay import signals_of
-    from trainer.compare.compare import load_current, run_current
+    from trainer.fit.compare import load_current, run_current
 
     model, its_history = load_current(path, horizon), history
     if isinstance(model, Model) and not set(signals_of(model)) <= set(history.readings.signals):

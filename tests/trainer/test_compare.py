@@ -13,10 +13,10 @@ from tests.trainer.fleets import SETTINGS, fleet, write_history
 from tests.trainer.test_train import run
 from trainer.backtest.evaluate import evaluate
 from trainer.backtest.replay import engine_for
-from trainer.compare.compare import compare, run_current
+from trainer.fit.compare import compare, run_current
 from trainer.fit.fingerprint import find_seen, fingerprint_of
 from trainer.fit.timeseries import fit_series
-from trainer.report.promotion import advice_on, luck_of
+from trainer.report.promotion import advice_on, permutation_p_value
 
 QUICK = replace(SETTINGS, hidden=())
 FLAGS = "--run-to-failure", "--context", "load", "--hidden", "none"
@@ -51,7 +51,7 @@ def test_a_model_knows_its_readings_again_and_no_others():
     assert seen_to(early, fleet(2, seed=1)) == [[], []]  # the same ids and counts, in other lives
 
 
-def test_hours_that_never_repeat_a_stamp_are_seen_only_in_the_lap_that_was():
+def test_hours_that_never_repeat_a_stamp_are_seen_only_in_the_clock_epoch_that_was():
     both = fleet(2)
     clock_epochs = both.readings.machine
     both = altered(
@@ -60,9 +60,8 @@ def test_hours_that_never_repeat_a_stamp_are_seen_only_in_the_lap_that_was():
     both = replace(both, clock_epochs=clock_epochs, events=[])
     first = part(both, (clock_epochs == 0) & (both.readings.time <= 50))
     assert seen_to(first, both) == [[50], []]
-    assert seen_to(first, part(both, clock_epochs == 1)) == [
-        [50]
-    ]  # nothing says that it is another
+    # Nothing says that it is another.
+    assert seen_to(first, part(both, clock_epochs == 1)) == [[50]]
 
 
 def test_on_a_wall_clock_the_id_and_the_time_are_enough():
@@ -72,11 +71,11 @@ def test_on_a_wall_clock_the_id_and_the_time_are_enough():
 
 
 @pytest.mark.parametrize(
-    ("saving", "luck"),
+    ("saving", "p_value"),
     [([10, 10, 10, 0], 1 / 8), ([-1] * 5, 1 / 32), ([500], 1 / 2), ([10, 1, -1], 3 / 8), ([0], 1)],
 )
-def test_luck_is_that_of_tossing_a_coin_for_each_life(saving, luck):
-    assert luck_of(np.array(saving, float)) == pytest.approx(luck, abs=0.012)
+def test_the_p_value_is_that_of_tossing_a_coin_for_each_life(saving, p_value):
+    assert permutation_p_value(np.array(saving, float)) == pytest.approx(p_value, abs=0.012)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +85,7 @@ def plant():
 
 
 def beside(fit, model, tmp_path):
-    return compare(fit, run_current(tmp_path / "old.onnx", model, fit.study.history, Config()))
+    return compare(fit, run_current(tmp_path / "old.onnx", model, fit.dataset.history, Config()))
 
 
 def test_only_what_came_after_the_current_model_is_judged(plant, tmp_path):
@@ -94,7 +93,7 @@ def test_only_what_came_after_the_current_model_is_judged(plant, tmp_path):
     model = fit_series(part(history, history.readings.time <= 135), QUICK).model
     comparison = beside(fit, model, tmp_path)
     assert [life.time[0] for life in comparison.lives] == [136] * 6
-    old, new = comparison.sides[10]
+    old, new = comparison.outcomes[10]
     assert old.caught.sum() == new.caught.sum() == 6
     assert advice_on(comparison).headline.startswith("No clear winner")
 
@@ -111,7 +110,7 @@ def test_a_worse_model_is_advised_against_and_the_current_graded_as_by_evaluate(
     comparison = compare(fit_series(blind, replace(QUICK, miss_cost=0.5)), current)
     assert advice_on(comparison).headline.startswith("Keep the current model")
 
-    old = comparison.sides[10][0]
+    old = comparison.outcomes[10][0]
     card = evaluate(engine_for(model, history, Config()), history, "failure_risk")["alert"]
     counts = old.caught.sum(), old.missed.sum(), old.false.sum()
     assert counts == (card["true"], card["missed"], card["false"])
@@ -119,7 +118,7 @@ def test_a_worse_model_is_advised_against_and_the_current_graded_as_by_evaluate(
 
 def test_a_fault_found_with_no_warning_is_a_miss(plant, tmp_path):
     history = fleet(5, seed=4, worn=False, kind="repair", fault_found=True)
-    old, _ = beside(fit_series(history, QUICK), plant[1].model, tmp_path).sides[10]
+    old, _ = beside(fit_series(history, QUICK), plant[1].model, tmp_path).outcomes[10]
     assert old.missed.all() and len(old.missed) == 5
 
 

@@ -111,7 +111,7 @@ def test_a_copied_row_does_not_answer_for_its_original(tmp_path):
     rng = np.random.default_rng(0)
     noise = [(*rng.normal(size=2), int(rng.random() < 0.2)) for _ in range(150)]
     fit = fit_table(cases_of(tmp_path, ("a", "b", "broke"), noise * 4), Settings())
-    assert fit.chosen.contender.precision < 2 * fit.jury.base_rate
+    assert fit.selection.chosen.candidate.average_precision < 2 * fit.selection.validation.base_rate
 
 
 def test_a_copy_of_the_label_is_named_among_few_failures(tmp_path):

@@ -4,42 +4,61 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from edge.config.config import Config
 from edge.model.inference import Graph
-from trainer.compare.compare import Current, compare
+from trainer.fit.compare import CurrentModel, compare
 from trainer.fit.settings import Settings
 from trainer.fit.tabular import fit_table
 from trainer.fit.tabular_inputs import Cases
 from trainer.fit.timeseries import fit_series
 from trainer.history.history import History
-from trainer.report import tabular as table
-from trainer.report import timeseries as series
-from trainer.report.page import page, summary
+from trainer.report import curves, tabular, timeseries
 from trainer.report.promotion import advice_on
-from trainer.report.summary import verdict_on
+from trainer.report.summary import summarise
+from trainer.report.template import render
 from trainer.support.atomic_write import write_model
 
 
 def train(
-    data: History | Cases, settings: Settings, out: Path, current: Current | None = None
+    data: History | Cases,
+    settings: Settings,
+    out: Path,
+    current: CurrentModel | None = None,
+    config: Config | None = None,
 ) -> str:
-    """Returns what to tell the user."""
+    """Returns what to tell the user. `config` says when a machine runs."""
     advice = None
     # The matrices are small, so threads only get in each other's way, and change the rounding.
     with threadpool_limits(1):
         if isinstance(data, History):
-            fit = fit_series(data, settings)
+            fit = fit_series(data, settings, config)
             model: Graph = fit.model
-            findings = series.findings_of(fit)
+            results = timeseries.results_of(fit)
             advice = advice_on(compare(fit, current)) if current else None
         else:
             rows = fit_table(data, settings)
-            model, findings = rows.model, table.findings_of(rows, settings.miss_cost)
-        verdict = verdict_on(findings)
-    said = [summary(findings, verdict)]
+            model, results = rows.model, tabular.results_of(rows, settings.miss_cost)
+        summary, selection = summarise(results), results.selection
+    lines = [
+        f"Model: {selection.chosen.candidate.name}, validated by {selection.split_by}.",
+        str(summary),
+    ]
     if current and advice:
-        said.append(f"\n{advice}\n")
+        lines.append(f"\n{advice}\n")
         # A gateway may be watching that file, so only a better model takes its place.
         if out.resolve() == current.path.resolve() and not advice.switch:
-            said.append(f"{out} is left as it was.")
+            lines.append(f"{out} is left as it was.")
             out = out.with_suffix(f".candidate{out.suffix}")
-    return "\n".join([*said, write_model(model, page(out.name, findings, verdict, advice), out)])
+    page = render(
+        "trainer.report",
+        "page.html",
+        name=out.name,
+        model=model,
+        miss_cost=settings.miss_cost,
+        results=results,
+        selection=selection,
+        summary=summary,
+        advice=advice,
+        charts=[curves.precision_recall(selection), curves.calibration(selection), *results.charts],
+    )
+    return "\n".join([*lines, write_model(model, page, out)])

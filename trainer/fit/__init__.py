@@ -1,1 +1,1 @@
-"""Fitting a model, and judging it on data that it was not fitted to."""
+"""Supervised training: fits a model, and validates it on data that it was not fitted to."""

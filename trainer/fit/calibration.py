@@ -1,4 +1,4 @@
-"""Turns a score into a probability that comes true as often as it says, on held-out rows."""
+"""Probability calibration: maps a network's output to a risk, fitted on held-out rows."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from edge.core.arrays import Flags, Floats
 
 _KNOTS = (0.1, 0.35, 0.7)  # quantiles of the positives' scores
-_STIFFNESS = 1.0  # against bending, which a few failures would do by chance
+_STIFFNESS = 1.0  # the penalty on bends, which a few failures would cause by chance
 _LEAST_SLOPE = 0.02  # so that a higher score is always a higher risk
 _BINS = 400
 
@@ -60,7 +60,7 @@ def calibrate(scores: Floats, positive: Flags, weight: Floats, failures: int) ->
 
 
 def _pooled(scores: Floats, positive: Flags, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """Rows with one label and nearly one score, as one: its score, sign and weight."""
+    """Bins the rows by label and score. Returns each bin's mean score, sign and weight."""
     place = ((scores - scores.min()) / (np.ptp(scores) + 1e-9) * _BINS).astype(int)
     groups, group = np.unique(2 * place + positive, return_inverse=True)
     count = np.bincount(group, weight)

@@ -1,35 +1,49 @@
-"""The models of risk that compete: an MLP, a single neuron, and a neuron on one signal."""
+"""The candidate models of risk, and the held-out rows that they are compared on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 from edge.core.arrays import Flags, Floats, Ints, Singles
-from trainer.fit import metrics as measures
 from trainer.fit.calibration import Calibration, calibrate
+from trainer.fit.metrics import average_precision
 from trainer.fit.networks import Network, held_out, neuron
 
 
 @dataclass(frozen=True, slots=True)
-class Contender:
+class Candidate:
     name: str
     networks: Sequence[Network]  # by fold
     calibration: Calibration
-    risk: Floats  # held out
-    precision: float  # average
-    loss: float
+    risk: Floats  # held out, for each row of the validation set
+    average_precision: float
+    log_loss: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GradedCandidate:
+    """A candidate with its threshold, and how its held-out alerts did."""
+
+    candidate: Candidate
+    threshold: float
+    true: int
+    false: int
+    missed: int
+    cost: float  # in false alerts
+    costs: Floats  # by group of the validation set, for the bootstrap
 
 
 @dataclass(frozen=True, slots=True)
-class Jury:
-    """Rows as they really were, at their true weights, each held out from one fold's networks."""
+class ValidationSet:
+    """Unaugmented rows at their true weights, each held out from one fold's networks."""
 
     inputs: Singles
     positive: Flags
     weight: Floats
     fold: Ints
-    group: Ints  # rows of one group stand or fall together
+    group: Ints  # rows of one group, such as a life, are resampled together
 
     @property
     def base_rate(self) -> float:
@@ -39,33 +53,45 @@ class Jury:
     def failures(self) -> int:
         return len(np.unique(self.group[self.positive]))
 
-    def judge(self, name: str, networks: Sequence[Network]) -> Contender:
-        return self.judge_scores(name, held_out(networks, self.inputs, self.fold), networks)
+    def validate(self, name: str, networks: Sequence[Network]) -> Candidate:
+        return self.validate_scores(name, held_out(networks, self.inputs, self.fold), networks)
 
-    def judge_scores(
+    def validate_scores(
         self, name: str, scores: Floats, networks: Sequence[Network] = ()
-    ) -> Contender:
-        truth = self.positive, self.weight
-        calibration = calibrate(scores, *truth, self.failures)
-        loss = measures.log_loss(calibration.log_odds(scores), *truth)
-        precision = measures.average_precision(scores, *truth)
-        return Contender(name, networks, calibration, calibration(scores), precision, loss)
+    ) -> Candidate:
+        calibration = calibrate(scores, self.positive, self.weight, self.failures)
+        risk, area = calibration(scores), average_precision(scores, self.positive, self.weight)
+        loss = log_loss(self.positive, risk, sample_weight=self.weight)
+        return Candidate(name, networks, calibration, risk, area, loss)
 
     def ranked(self, columns: Floats | Singles) -> list[tuple[int, float]]:
-        """Each column and the sign that suits it, the most telling first."""
+        """Each column and the sign that suits it, by falling average precision."""
         truth = self.positive, self.weight
         scored = [
             max(
-                (measures.average_precision(sign * column.astype(float), *truth), -place, sign)
+                (average_precision(sign * column.astype(float), *truth), -place, sign)
                 for sign in (1.0, -1.0)
             )
             for place, column in enumerate(columns.T)
         ]
         return [(-place, sign) for _, place, sign in sorted(scored, reverse=True)]
 
-    def one_input(self, name: str, width: int, place: int, sign: float) -> Contender:
+    def one_input(self, name: str, width: int, place: int, sign: float) -> Candidate:
         alone = neuron(sign * (np.arange(width) == place))
-        return self.judge(f"a neuron on {name} alone", [alone] * (self.fold.max() + 1))
+        return self.validate(f"a neuron on {name} alone", [alone] * (self.fold.max() + 1))
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    validation: ValidationSet
+    split_by: str  # what the folds go by
+    graded: list[GradedCandidate]  # a threshold on one raw signal, then networks of rising size
+    single_neuron: GradedCandidate
+    chosen: GradedCandidate
+
+    @property
+    def plain_threshold(self) -> GradedCandidate:
+        return self.graded[0]
 
 
 def threshold_name(signal: str, sign: float, flagged: Floats) -> str:

@@ -1,22 +1,26 @@
-"""A history made ready for fitting: its lives and folds, features, and rows drawn from them."""
+"""A history made ready for fitting: its lives, folds, features, and rows to fit and validate."""
 
 import logging
 
 import numpy as np
 
+from edge.core.arrays import Flags, Floats, Singles
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
 from edge.model.features import Features
-from trainer.fit import augmentation as examples
-from trainer.fit.candidates import Jury
-from trainer.fit.feature_fit import fit_recipe
-from trainer.fit.folds import deal, lives_of, require_failures
+from trainer.fit.augmentation import ExampleSampler
+from trainer.fit.candidates import ValidationSet
+from trainer.fit.feature_fit import fit_features
+from trainer.fit.folds import assign_folds, lives_of, require_failures
+from trainer.fit.leakage import refuse_countdowns
+from trainer.fit.networks import Hyperparameters, Network, fit_network
+from trainer.fit.normalisation import ordinary_range
 from trainer.fit.reference_model import Scaling
-from trainer.fit.scales import ordinary_range
 from trainer.fit.settings import Settings
-from trainer.fit.subsample import refuse_countdowns, survey
+from trainer.fit.subsample import subsample
 from trainer.history.history import History
+from trainer.support.progress import Progress
 
 _DEFAULT_CAP = 4  # horizons
 _MOST_CAP = 3  # times the longest life
@@ -24,48 +28,63 @@ _MOST_CAP = 3  # times the longest life
 log = logging.getLogger("forewarn")
 
 
-class Study:
+class Dataset:
     def __init__(self, history: History, settings: Settings, rng: np.random.Generator) -> None:
         assert settings.horizon
         self.history, self.settings, self.horizon = history, settings, settings.horizon.amount
         self.time_base = TimeBase(history.clock.wall, self.horizon, history.interval)
         self.lives = lives = lives_of(history)
-        self.folds, self.split_by = deal(lives, self.horizon, rng)
+        self.folds, self.split_by = assign_folds(lives, self.horizon, rng)
         self.max_life = self._max_life()
-        self.cap = cap = self.max_life / self.horizon
+        self.cap = self.max_life / self.horizon  # in horizons
 
         given = history.readings.signals
         context = [name for name in given if name in history.columns.context]
         if len(context) == len(given):
             raise UserError("every signal is named in --context; leave out those that show wear")
         signals = [*context, *(name for name in given if name not in context)]
-        self.order = np.array([given.index(name) for name in signals])
-        sample = survey(lives, self.order, self.horizon, self.max_life)
+        self.order = np.array([given.index(name) for name in signals])  # of the model's signals
+        sample = subsample(lives, self.order, self.horizon, self.max_life)
         refuse_countdowns(sample, lives, signals)
         low, high = ordinary_range(sample)
         self.ranges = {name: (float(low[n]), float(high[n])) for n, name in enumerate(signals)}
-        spec, by_fold = fit_recipe(sample, signals, len(context), self.horizon, self.folds)
-        self.features, self.blind = Features(spec), [Features(each) for each in by_fold]
+        spec, by_fold = fit_features(sample, signals, len(context), self.horizon, self.folds)
+        self.features, self.fold_features = Features(spec), [*map(Features, by_fold)]
 
-        own = [self.blind[fold] for fold in self.folds]
-        judged = examples.unaltered(lives, own, self.order, cap, rng)
-        self.judged = judged = judged.take(judged.known)
+        sampler = ExampleSampler(lives, self.order, self.horizon, self.cap, rng)
+        rows = sampler.unaugmented([self.fold_features[fold] for fold in self.folds])
+        self.validation_rows = rows = rows.take(rows.known)
         self._require_both_kinds()
-        by_life = np.split(judged.row, np.searchsorted(judged.life, np.arange(1, len(lives))))
-        values = [life.values[rows] for life, rows in zip(lives, by_life, strict=True)]
-        self.judged_values = np.concatenate(values)[:, self.order]
+        by_life = np.split(rows.row, np.searchsorted(rows.life, np.arange(1, len(lives))))
+        values = [life.values[kept] for life, kept in zip(lives, by_life, strict=True)]
+        self.validation_values = np.concatenate(values)[:, self.order]
 
-        self.examples = examples.altered(lives, self.features, self.order, cap, rng)
+        self.examples = sampler.augmented(self.features)
         self.scaling = Scaling.of(self.examples.inputs)
         self.trends = self.scaling(self.examples.inputs)[:, self.features.trends].copy()
+        inputs, fold = self.scaling(rows.inputs), self.folds[rows.life]
+        self.validation = ValidationSet(inputs, rows.positive, rows.weight, fold, rows.life)
 
-    def jury(self) -> Jury:
-        judged = self.judged
-        inputs, fold = self.scaling(judged.inputs), self.folds[judged.life]
-        return Jury(inputs, judged.positive, judged.weight, fold, judged.life)
+    def fit_folds(
+        self,
+        what: str,
+        params: Hyperparameters,
+        targets: Flags | Singles,
+        usable: Flags,
+        rng: np.random.Generator,
+        weights: Floats | None = None,
+    ) -> list[Network]:
+        """A network for each fold, fitted to the usable examples of the other folds."""
+        fold, count = self.folds[self.examples.life], self.folds.max() + 1
+        networks, progress = [], Progress(f"fitting {what}", count)
+        for held in range(count):
+            rows, unseen = (np.flatnonzero(usable & side) for side in (fold != held, fold == held))
+            networks.append(fit_network(params, self.trends, targets, rows, unseen, rng, weights))
+            progress.advance()
+        return networks
 
     def _max_life(self) -> float:
-        """The networks learn a share of the cap, so one far beyond every life drowns the answer."""
+        """The networks learn a share of the cap, so one far beyond every life costs accuracy."""
         if not (asked := self.settings.max_life):
             return _DEFAULT_CAP * self.horizon
         longest = max(self.horizon, *(float(life.end - life.time[0]) for life in self.lives))
@@ -79,7 +98,7 @@ class Study:
         return longest
 
     def _require_both_kinds(self) -> None:
-        positive, life = self.judged.positive, self.judged.life
+        positive, life = self.validation_rows.positive, self.validation_rows.life
         what = "failures with running readings in the horizon before them"
         require_failures(len(np.unique(life[positive])), what)
         if len(np.unique(self.folds[life[~positive]])) < 2:

@@ -10,9 +10,14 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.model.features import FeatureSpec, TrendConstants
 from edge.model.imputation import impute
 from edge.model.normalisation import Corrector, Matrix, Scaler
-from trainer.fit.conditions import fit_conditions, precision_of, regress, second_moment
-from trainer.fit.scales import fit_scales
-from trainer.fit.subsample import Survey
+from trainer.fit.normalisation import (
+    fit_conditions,
+    fit_scales,
+    precision_of,
+    regress,
+    second_moment,
+)
+from trainer.fit.subsample import Subsample
 
 # For new models, which store them. A change here leaves existing models as they are.
 _TRENDS = TrendConstants(
@@ -30,10 +35,10 @@ _NEIGHBOURS = 5
 _RIDGE = 0.02
 
 
-def fit_recipe(
-    sample: Survey, signals: Sequence[str], contexts: int, horizon: float, folds: Ints
+def fit_features(
+    sample: Subsample, signals: Sequence[str], contexts: int, horizon: float, folds: Ints
 ) -> tuple[FeatureSpec, list[FeatureSpec]]:
-    """The model's recipe, and for each fold one whose directions owe nothing to its failures."""
+    """The model's features, and for each fold those with directions found without its failures."""
     scales, sample = fit_scales(sample)
     standard = Scaler(scales).standardise(sample.values)
     conditions = fit_conditions(standard, sample, contexts)
@@ -46,10 +51,10 @@ def fit_recipe(
     change = impute(change, change_precision)
     noise = second_moment(change[:, sample.healthy], 0.002) + 1e-3 * np.eye(len(change))
     # With regimes, count only what a reading shares with its neighbours, which are in others.
-    echo = change if regime is None else _neighbours(change, sample.life)
+    shared = change if regime is None else _neighbours(change, sample.life)
 
     def strongest(near: Flags) -> tuple[Floats, Floats]:
-        moved = change[:, near] @ echo[:, near].T / max(near.sum(), 1)
+        moved = change[:, near] @ shared[:, near].T / max(near.sum(), 1)
         gains, vectors = eigh((moved + moved.T) / 2, noise)
         return gains[::-1] + (regime is not None), vectors.T[::-1]
 
@@ -57,8 +62,8 @@ def fit_recipe(
     count = np.clip((gains > _LEAST_GAIN).sum(), _FEWEST_DIRECTIONS, _MOST_DIRECTIONS)
     chosen = [vectors[:count]]
     for fold in range(folds.max() + 1):
-        blind = strongest(sample.near & (folds[sample.life] != fold))[1][:count]
-        chosen.append(chosen[0] @ noise @ blind.T @ blind)  # turned to match the model's
+        own = strongest(sample.near & (folds[sample.life] != fold))[1][:count]
+        chosen.append(chosen[0] @ noise @ own.T @ own)  # rotated to match the model's
 
     maps = _regime_maps(impute(corrected, level_precision), regime, sample.life, conditions.normal)
     precisions = level_precision.tolist(), change_precision.tolist()
@@ -68,7 +73,7 @@ def fit_recipe(
 
 
 def _regime_maps(corrected: Floats, regime: Ints | None, life: Ints, normal: Matrix) -> Floats:
-    """Wear shows differently in each regime: these take each to what all have in common."""
+    """Wear shows differently in each regime: these map each to what all have in common."""
     sensors = len(corrected)
     if regime is None:
         return np.eye(sensors, sensors + 1)[None]

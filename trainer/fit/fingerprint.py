@@ -24,54 +24,50 @@ Spans = dict[tuple[int, int], list[tuple[float, float]]]  # by machine and clock
 def fingerprint_of(history: History) -> Fingerprint:
     readings = history.readings
     variety = [len(np.unique(column)) for column in _sample(readings.values).T]
-    telling = np.argsort(-np.array(variety), kind="stable")[:_SIGNALS]
-    stretches = []
+    chosen = np.argsort(-np.array(variety), kind="stable")[:_SIGNALS]
+    series = []
     for start, stop in clock_epochs_of(history):
         rows = [start, (start + stop) // 2, stop - 1]
         first, middle, last = readings.time[rows].tolist()
         values = tuple(
             tuple(float(f"{value:.9g}") if np.isfinite(value) else None for value in row)
-            for row in readings.values[rows][:, telling]
+            for row in readings.values[rows][:, chosen]
         )
         name = readings.names[readings.machine[start]]
-        stretches.append(SeriesFingerprint(name, (first, middle, last), values))
-    return Fingerprint(tuple(readings.signals[column] for column in telling), tuple(stretches))
+        series.append(SeriesFingerprint(name, (first, middle, last), values))
+    return Fingerprint(tuple(readings.signals[column] for column in chosen), tuple(series))
 
 
-def find_seen(seen: Fingerprint, history: History) -> Spans:
-    """The first and last stamp of each stretch of this history that was trained on."""
+def find_seen(fingerprint: Fingerprint, history: History) -> Spans:
+    """The first and last stamp of each part of this history that was trained on."""
     readings = history.readings
-    values = align(readings.values, [*map(fold, readings.signals)], [*map(fold, seen.signals)])
+    ours, theirs = ([*map(fold, each.signals)] for each in (readings, fingerprint))
+    values = align(readings.values, ours, theirs)
     tolerance = _ROUNDING * np.array([_spread(column) for column in _sample(values).T])
-    names = np.array([stretch.machine for stretch in seen.series])
-    stamps = np.array([stretch.stamps for stretch in seen.series])
-    known = np.array([stretch.values for stretch in seen.series], float)
+    names = np.array([series.machine for series in fingerprint.series])
+    stamps = np.array([series.stamps for series in fingerprint.series])
+    known = np.array([series.values for series in fingerprint.series], float)
     proven, presumed = {}, {}
     for start, stop in clock_epochs_of(history):
         machine, time = int(readings.machine[start]), readings.time[start:stop]
-        agree, differ = _witnesses(time, values[start:stop], stamps, known, tolerance)
-        clock_epoch, itself = (
-            (machine, int(history.clock_epochs[start])),
-            names == readings.names[machine],
-        )
-        likely = itself & (history.clock.wall | (agree > differ))
-        proven[clock_epoch] = np.flatnonzero(likely | ((agree >= _PROOF) & (differ == 0))).tolist()
-        presumed[clock_epoch] = np.flatnonzero(itself & (agree == differ)).tolist()
+        agree, differ = _count_matches(time, values[start:stop], stamps, known, tolerance)
+        key, same_id = (machine, int(history.clock_epochs[start])), names == readings.names[machine]
+        likely = same_id & (history.clock.wall | (agree > differ))
+        proven[key] = np.flatnonzero(likely | ((agree >= _PROOF) & (differ == 0))).tolist()
+        presumed[key] = np.flatnonzero(same_id & (agree == differ)).tolist()
     # With no evidence either way, the same id at the same stamps is seen, unless found elsewhere.
     found = set().union(*proven.values())
     return {
-        clock_epoch: [
-            (a, b) for a, _, b in stamps[[*sure, *set(presumed[clock_epoch]) - found]].tolist()
-        ]
-        for clock_epoch, sure in proven.items()
+        key: [(a, b) for a, _, b in stamps[[*sure, *set(presumed[key]) - found]].tolist()]
+        for key, sure in proven.items()
     }
 
 
-def _witnesses(
+def _count_matches(
     time: Floats, values: Floats, stamps: Floats, known: Floats, tolerance: Floats
 ) -> tuple[Floats, Floats]:
-    """Per stretch, how many of its values this clock epoch repeats, and how many it contradicts."""
-    # A slow counter gives several readings one stamp, and only a stamp's only reading is sure.
+    """Per stored series: how many of its values this clock epoch repeats, and contradicts."""
+    # A slow counter gives several readings one stamp, and those cannot be told apart.
     rows, after = np.searchsorted(time, stamps), np.searchsorted(time, stamps, "right")
     found = values[np.minimum(rows, len(time) - 1)]
     gap = np.where((after - rows == 1)[..., None], np.abs(found - known), np.nan)

@@ -1,4 +1,4 @@
-"""A history cut into lives, by the same endings that the engine goes by, and dealt into folds."""
+"""Cuts a history into lives where the engine would, and assigns them to cross-validation folds."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from edge.core.events import Event
 from edge.core.lives import LifeEnd
@@ -24,7 +24,6 @@ class Life:
     ending: LifeEnd | None  # none if the data ends first
     inspections: list[Event]
     clock_epoch: int = 0
-    life_start: float = -np.inf  # when the downtime before it ended
 
     @property
     def failed(self) -> bool:
@@ -32,36 +31,45 @@ class Life:
 
     @property
     def faulty(self) -> bool:
-        """It failed, or was repaired in time."""
+        """It failed, or its repair found a fault."""
         return self.failed or bool(self.ending and self.ending.fault_found)
 
     @property
     def end(self) -> float:
         return self.ending.time if self.ending else float(self.time[-1])
 
-    def teaches(self, horizon: float) -> bool:
+    def has_positives(self, horizon: float) -> bool:
         return self.faulty and self.end - self.time[-1] <= horizon
 
 
 def clock_epochs_of(history: History) -> Iterator[tuple[int, int]]:
-    """Where the rows of each run of a machine's clock start and stop."""
+    """Where the rows of each clock epoch of each machine start and stop."""
     changes = (np.diff(history.readings.machine) != 0) | (np.diff(history.clock_epochs) != 0)
     return pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(history.readings)])
 
 
 def lives_of(history: History) -> list[Life]:
+    """In the order of the history. Readings in downtime belong to no life."""
     readings = history.readings
-    ledgers: dict[str, EventLog] = defaultdict(EventLog)
+    logs: dict[str, EventLog] = defaultdict(EventLog)
     for event in history.events:
-        ledgers[event.machine].add(event, -np.inf)
-    lives: list[Life] = []
+        logs[event.machine].add(event, -np.inf)
+    lives = []
     for start, stop in clock_epochs_of(history):
-        machine, clock_epoch = int(readings.machine[start]), int(history.clock_epochs[start])
-        ledger = ledgers[readings.names[machine]]
+        machine, epoch = int(readings.machine[start]), int(history.clock_epochs[start])
+        log = logs[readings.names[machine]]
         if stop < len(readings) and readings.machine[stop] == machine:
-            ledger.last_stamps.append(float(readings.time[stop - 1]))
+            log.last_stamps.append(float(readings.time[stop - 1]))
         time, values = _without_repeats(readings.time[start:stop], readings.values[start:stop])
-        lives += _lives_in_lap(machine, time, values, ledger, clock_epoch)
+        inspections = [event for event in log.reports(epoch) if event.kind == "inspection"]
+        begin = -np.inf
+        for ending in (*log.life_ends(epoch), None):
+            end = ending.time if ending else np.inf
+            rows = slice(*np.searchsorted(time, [begin, end], "right"))
+            if len(time[rows]):
+                during = [event for event in inspections if begin < (event.time or 0) <= end]
+                lives.append(Life(machine, time[rows], values[rows], ending, during, epoch))
+            begin = ending.until if ending else begin
     return lives
 
 
@@ -74,36 +82,15 @@ def _without_repeats(time: Floats, values: Floats) -> tuple[Floats, Floats]:
     return np.delete(time, again), np.delete(values, again, axis=0)
 
 
-def _lives_in_lap(
-    machine: int, time: Floats, values: Floats, ledger: EventLog, clock_epoch: int
-) -> Iterator[Life]:
-    inspections = [event for event in ledger.reports(clock_epoch) if event.kind == "inspection"]
-    life_start = -np.inf
-    for ending in (*ledger.life_ends(clock_epoch), None):
-        end = ending.time if ending else np.inf
-        start, stop = np.searchsorted(time, [life_start, end], "right")
-        if start < stop:
-            looks = [event for event in inspections if life_start < (event.time or 0) <= end]
-            yield Life(
-                machine,
-                time[start:stop],
-                values[start:stop],
-                ending,
-                looks,
-                clock_epoch,
-                life_start,
-            )
-        life_start = ending.until if ending else life_start
+def time_watched(lives: Sequence[Life]) -> float:
+    return float(sum(life.time[-1] - life.time[0] for life in lives))
 
 
-def risk_labels(left: Floats, faulty: Flags, horizon: float) -> tuple[Flags, Flags]:
-    """Which readings are positive, and which are known: a censored life's last horizon is not."""
-    return faulty & (left <= horizon), faulty | (left > horizon)
-
-
-def deal(lives: Sequence[Life], horizon: float, rng: np.random.Generator) -> tuple[Ints, str]:
+def assign_folds(
+    lives: Sequence[Life], horizon: float, rng: np.random.Generator
+) -> tuple[Ints, str]:
     """Each life's fold, with failures in every fold; and what the split goes by."""
-    failures = np.array([life.teaches(horizon) for life in lives], int)
+    failures = np.array([life.has_positives(horizon) for life in lives], int)
     require_failures(int(failures.sum()), "failures with readings in the horizon before them")
     machine = np.unique([life.machine for life in lives], return_inverse=True)[1]
     counts = np.bincount(machine, failures)

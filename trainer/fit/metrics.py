@@ -1,36 +1,29 @@
-"""How good scores are, on weighted rows."""
+"""Metrics on weighted rows that scikit-learn lacks: bootstraps by group, and calibration."""
 
 import numpy as np
+from sklearn.metrics import average_precision_score
 
 from edge.core.arrays import Flags, Floats, Ints
 
-LEAST_RISK = 0.1  # below it nearly every reading is healthy, and any model looks calibrated
+_LEAST_RISK = 0.1  # below it nearly every reading is healthy, and any model looks calibrated
 _RESAMPLES = 200
 
 
-def curve(scores: Floats, positive: Flags, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """Precision, recall and the score, at each distinct score from the highest down."""
-    order = np.argsort(-scores)
-    scores, positive, weight = scores[order], positive[order], weight[order]
-    last = np.append(scores[1:] != scores[:-1], True)  # equal scores stand or fall together
-    hits, flagged = np.cumsum(weight * positive)[last], np.cumsum(weight)[last]
-    return hits / flagged, hits / max(hits[-1], 1e-12), scores[last]
+def average_precision(scores: Floats, positive: Flags, weight: Floats | None = None) -> float:
+    return float(average_precision_score(positive, scores, sample_weight=weight))
 
 
-def average_precision(scores: Floats, positive: Flags, weight: Floats) -> float:
-    precision, recall, _ = curve(scores, positive, weight)
-    return float(precision @ np.diff(recall, prepend=0))
+def bootstrap_average_precision(
+    scores: Floats, positive: Flags, weight: Floats, group: Ints
+) -> Floats:
+    """Average precision and the share of positives, with a row for each bootstrap sample of groups.
 
-
-def resampled_precision(scores: Floats, positive: Flags, weight: Floats, group: Ints) -> Floats:
-    """Average precision and the share of positives, on other draws of the groups: a row each.
-
-    The draws are the same for the same groups, so two models can be compared draw by draw.
+    The same groups give the same samples, so two models can be compared sample by sample.
     """
     # Only the steps at positives count, so the rows between two of them are summed first.
     step = np.searchsorted(np.unique(-scores[positive]), -scores)
     found = []
-    for times in redraws(group.max() + 1):
+    for times in bootstrap_counts(group.max() + 1):
         drawn = weight * times[group]
         hits, flagged = np.bincount(step, drawn * positive), np.bincount(step, drawn).cumsum()
         if total := hits.sum():
@@ -39,14 +32,9 @@ def resampled_precision(scores: Floats, positive: Flags, weight: Floats, group: 
     return np.array(found)
 
 
-def redraws(groups: int) -> Ints:
-    """How often each group comes up, in each of many draws with replacement."""
+def bootstrap_counts(groups: int) -> Ints:
+    """How often each group is drawn, in each bootstrap sample."""
     return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), _RESAMPLES)
-
-
-def log_loss(log_odds: Floats, positive: Flags, weight: Floats) -> float:
-    wrong = np.where(positive, -log_odds, log_odds)
-    return float(np.average(np.logaddexp(0, wrong), weights=weight))
 
 
 def reliability(risk: Floats, positive: Flags, weight: Floats) -> tuple[Floats, Floats, Floats]:
@@ -61,7 +49,7 @@ def reliability(risk: Floats, positive: Flags, weight: Floats) -> tuple[Floats, 
 
 
 def calibration_error(risk: Floats, positive: Flags, weight: Floats) -> float | None:
-    if not (high := risk > LEAST_RISK).any():
+    if not (high := risk > _LEAST_RISK).any():
         return None
-    said, happened, total = reliability(risk[high], positive[high], weight[high])
-    return float(np.average(np.abs(said - happened), weights=total))
+    predicted, observed, total = reliability(risk[high], positive[high], weight[high])
+    return float(np.average(np.abs(predicted - observed), weights=total))

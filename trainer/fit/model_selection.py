@@ -1,167 +1,148 @@
-"""Fits the contenders for a history, grades each one's held-out alerts, and chooses among them."""
+"""Fits the candidates for a history, gives each an alert rule, and chooses among them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from edge.core.arrays import Floats, Singles
+from edge.core.hysteresis import AlarmRule
 from edge.model.features import Features
-from trainer.fit import augmentation as examples
-from trainer.fit.candidates import Contender, Jury, threshold_name
-from trainer.fit.dataset import Study
-from trainer.fit.networks import Network, Plan, fit_network, fit_neuron, held_out, neuron
-from trainer.fit.thresholds import Graded, Grader
+from trainer.fit import augmentation
+from trainer.fit.candidates import Candidate, ValidationSet, threshold_name
+from trainer.fit.dataset import Dataset
+from trainer.fit.networks import Hyperparameters, Network, fit_neuron, held_out, neuron
+from trainer.fit.thresholds import ThresholdSearch
 from trainer.support.progress import Progress
 
 _HIDDEN, _PENALTY = (32, 16), 0.05
 _MOST_SAMPLES, _SAMPLES_PER_POSITIVE = 400_000, 100
-_BLURS = (0.2, 2.0)  # whether a machine's baseline says much is left to held-out loss
-_NEURON_FREEDOM, _NEURON_POSITIVES, _NEURON_OTHERS = 10.0, 3_000, 10_000
+_INPUT_NOISES = (0.2, 2.0)  # whether a machine's baseline says much is left to held-out loss
+_NEURON_POSITIVES, _NEURON_OTHERS = 3_000, 10_000
 _SHORTLIST = 3
 _LUCK = 2  # failures: a gain in average precision that so few could account for is not believed
 _BATCH = 50_000
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Entry:
-    contender: Contender
-    alerts: Graded
+class TunedCandidate(NamedTuple):
+    candidate: Candidate
+    risks: list[Singles]  # held out, for every reading, by life
+    rule: AlarmRule
+    loss: float  # of that rule, in the threshold search
 
 
-@dataclass(frozen=True, slots=True)
-class Contest:
-    chosen: Entry
-    risk: Singles  # the chosen one's, held out, for every reading of every life
-    entries: list[Entry]  # smallest first
-    threshold: Entry  # on a raw signal, as a plant could set by itself
-    single_neuron: Entry
-
-
-def hold_contest(
-    study: Study, jury: Jury, grader: Grader, guests: Sequence[Contender], rng: np.random.Generator
-) -> Contest:
-    """`guests` are MLPs fitted elsewhere, which compete with those fitted here."""
-    features, settings = study.features, study.settings
-    threshold, sensor, sign = _best_threshold(study, jury, grader)
+def select_model(
+    dataset: Dataset, extra_mlps: Sequence[Candidate], rng: np.random.Generator
+) -> tuple[list[TunedCandidate], int]:
+    """A plain threshold, a neuron on one signal, a single neuron and, if allowed, the best MLP;
+    and the place of the one that is chosen."""
+    features, settings, validation = dataset.features, dataset.settings, dataset.validation
+    search = ThresholdSearch(dataset.lives, dataset.horizon, settings)
+    threshold, sensor, sign = _best_threshold(dataset, search)
     if features.corrector.contexts:
-        sensor, sign = jury.ranked(jury.inputs[:, features.readings])[0]
+        sensor, sign = validation.ranked(validation.inputs[:, features.readings])[0]
     width, place = features.readings.stop, features.readings.start + sensor
-    alone = jury.one_input(features.sensors[sensor], width, place, sign)
-    contenders = [alone, _single_neuron(jury, alone, features, rng)]
+    alone = validation.one_input(features.sensors[sensor], width, place, sign)
+    candidates = [alone, _single_neuron(validation, alone, features, rng)]
     if settings.hidden != ():
-        mlps = [*guests, *(_mlp(study, jury, blur, rng) for blur in _BLURS)]
-        contenders.append(min(mlps, key=lambda contender: contender.loss))
+        mlps = [*extra_mlps, *(_mlp(dataset, noise, rng) for noise in _INPUT_NOISES)]
+        candidates.append(min(mlps, key=lambda candidate: candidate.log_loss))
 
-    entries, progress = [], Progress("grading held-out alerts", len(contenders))
-    risks = _every_risk(study, contenders)
-    for contender, risk in zip(contenders, risks, strict=True):
-        entries.append(Entry(contender, grader.tune(risk, jury.base_rate)))
+    tuned, progress = [threshold], Progress("choosing thresholds", len(candidates))
+    for each, risks in zip(candidates, _held_out_risks(dataset, candidates), strict=True):
+        tuned.append(TunedCandidate(each, risks, *search.best_rule(risks, validation.base_rate)))
         progress.advance()
-    chosen = _choose(entries, grader, jury.failures) if settings.chooses_network else entries[-1]
-    return Contest(chosen, risks[entries.index(chosen)], entries, threshold, entries[1])
+    return tuned, _choose(tuned, validation.failures) if settings.chooses_network else -1
 
 
-def _choose(entries: Sequence[Entry], grader: Grader, failures: int) -> Entry:
-    """The larger model must earn its place; and none may alert worse than one signal does."""
-    alone, single, mlp = entries
-    gap, smaller_gap = (1 - entry.contender.precision for entry in (mlp, single))
-    liked = (mlp, single) if gap < smaller_gap * (1 - _LUCK / failures) else (single, mlp)
-    bar = grader.loss(alone.alerts)
-    return next((entry for entry in liked if grader.loss(entry.alerts) <= bar), alone)
+def _choose(tuned: Sequence[TunedCandidate], failures: int) -> int:
+    """The MLP must be clearly better than the neuron; and none may alert worse than one signal."""
+    alone, single, mlp = 1, 2, 3
+    gap, neurons_gap = (1 - tuned[n].candidate.average_precision for n in (mlp, single))
+    preferred = (mlp, single) if gap < neurons_gap * (1 - _LUCK / failures) else (single, mlp)
+    return next((n for n in preferred if tuned[n].loss <= tuned[alone].loss), alone)
 
 
-def _mlp(study: Study, jury: Jury, blur: float, rng: np.random.Generator) -> Contender:
-    rows, settings = study.examples, study.settings
-    positives = int(jury.positive.sum())
-    plan = Plan(
+def _mlp(dataset: Dataset, input_noise: float, rng: np.random.Generator) -> Candidate:
+    rows, settings = dataset.examples, dataset.settings
+    params = Hyperparameters(
         settings.hidden or _HIDDEN,
         settings.activation or "relu",
         _PENALTY,
-        min(_MOST_SAMPLES, _SAMPLES_PER_POSITIVE * positives),
-        blur=np.full(study.features.count, blur),
+        min(_MOST_SAMPLES, _SAMPLES_PER_POSITIVE * int(dataset.validation.positive.sum())),
+        input_noise=np.full(dataset.features.count, input_noise),
     )
-    positive, known, fold = rows.positive, rows.known, study.folds[rows.life]
-    networks, progress = [], Progress("fitting risk", study.folds.max() + 1)
-    for held in range(study.folds.max() + 1):
-        seen, unseen = (np.flatnonzero(known & side) for side in (fold != held, fold == held))
-        networks.append(fit_network(plan, study.trends, positive, seen, unseen, rng))
-        progress.advance()
-    return jury.judge(networks[0].name, networks)
+    networks = dataset.fit_folds("risk", params, rows.positive, rows.known, rng)
+    return dataset.validation.validate(networks[0].name, networks)
 
 
 def _single_neuron(
-    jury: Jury, alone: Contender, features: Features, rng: np.random.Generator
-) -> Contender:
-    """A straight line through the readings and their trends: it is not shown the variances.
+    validation: ValidationSet, alone: Candidate, features: Features, rng: np.random.Generator
+) -> Candidate:
+    """Logistic regression on the readings and their trends, without the variances.
 
-    With few failures its weights are noisy, so it is pulled half-way to the best one signal.
+    With few failures its weights are noisy, so it is shrunk half-way to the best one signal.
     """
-    positives = jury.positive.sum()
-    chance = np.where(
-        jury.positive, _NEURON_POSITIVES / positives, _NEURON_OTHERS / (len(jury.fold) - positives)
-    )
-    drawn = rng.random(len(chance)) < chance
-    straight = np.ones(features.readings.stop, np.float32)
-    straight[features.variances] = 0
-    free = [
-        fit_neuron(
-            jury.inputs[rows, : len(straight)] * straight, jury.positive[rows], _NEURON_FREEDOM
-        )
-        for rows in (drawn & (jury.fold != held) for held in range(len(alone.networks)))
+    positive, fold = validation.positive, validation.fold
+    chances = _NEURON_POSITIVES / positive.sum(), _NEURON_OTHERS / (~positive).sum()
+    drawn = rng.random(len(positive)) < np.where(positive, *chances)
+    mask = np.ones(features.readings.stop, np.float32)
+    mask[features.variances] = 0
+    fitted = [
+        fit_neuron(validation.inputs[rows, : len(mask)] * mask, positive[rows])
+        for rows in (drawn & (fold != held) for held in range(len(alone.networks)))
     ]
-    pull = _sharpness(jury, alone.networks) * alone.networks[0].layers[0][0][:, 0]
-    trust = _sharpness(jury, free)
-    pulled = [
-        neuron((trust * weights[:, 0] + pull) / 2, trust * bias[0] / 2)
-        for weights, bias in (network.layers[0] for network in free)
+    prior = _log_odds_per_unit(validation, alone.networks) * alone.networks[0].layers[0][0][:, 0]
+    scale = _log_odds_per_unit(validation, fitted)
+    shrunk = [
+        neuron((scale * weights[:, 0] + prior) / 2, scale * bias[0] / 2)
+        for weights, bias in (network.layers[0] for network in fitted)
     ]
-    return jury.judge("a single neuron", pulled)
+    return validation.validate("a single neuron", shrunk)
 
 
-def _sharpness(jury: Jury, networks: Sequence[Network]) -> float:
-    """How many log odds a unit of these networks' held-out output is worth."""
-    scores = held_out(networks, jury.inputs, jury.fold)[:, None].astype(np.float32)
-    return max(float(fit_neuron(scores, jury.positive, 100).layers[0][0][0, 0]), 0.0)
+def _log_odds_per_unit(validation: ValidationSet, networks: Sequence[Network]) -> float:
+    """Of these networks' held-out output."""
+    scores = held_out(networks, validation.inputs, validation.fold)[:, None].astype(np.float32)
+    return max(float(fit_neuron(scores, validation.positive, 0.01).layers[0][0][0, 0]), 0.0)
 
 
-def _best_threshold(study: Study, jury: Jury, grader: Grader) -> tuple[Entry, int, float]:
-    """Also which sensor it is on, and which way."""
-    features = study.features
-    levels = _levels(features, study.judged_values)
-    tried = []
-    for sensor, sign in jury.ranked(np.nan_to_num(levels))[:_SHORTLIST]:
-        contender = jury.judge_scores("", np.nan_to_num(sign * levels[:, sensor]))
-        parts = (
-            sign * _levels(features, life.values[start : start + _BATCH, study.order])[:, sensor]
-            for life in study.lives
-            for start in range(0, len(life.time), _BATCH)
-        )
-        risk = np.concatenate([contender.calibration(part).astype(np.float32) for part in parts])
-        alerts = grader.tune(risk, jury.base_rate)
-        raw = study.judged_values[:, features.corrector.contexts + sensor]
-        raised = (contender.risk >= alerts.rule.raise_at) & ~np.isnan(raw)
+def _best_threshold(dataset: Dataset, search: ThresholdSearch) -> tuple[TunedCandidate, int, float]:
+    """On one raw sensor, as a plant could set by itself. Also which sensor, and which way."""
+    validation, features, tried = dataset.validation, dataset.features, []
+    levels = _raw_levels(features, dataset.validation_values)
+    for sensor, sign in validation.ranked(np.nan_to_num(levels))[:_SHORTLIST]:
+        candidate = validation.validate_scores("", np.nan_to_num(sign * levels[:, sensor]))
+        risks = []
+        for life in dataset.lives:
+            parts = np.array_split(life.values, len(life.time) // _BATCH + 1)
+            scores = (sign * _raw_levels(features, p[:, dataset.order])[:, sensor] for p in parts)
+            risks.append(np.concatenate([*map(candidate.calibration, scores)], dtype=np.float32))
+        rule, loss = search.best_rule(risks, validation.base_rate)
+        raw = dataset.validation_values[:, features.corrector.contexts + sensor]
+        raised = (candidate.risk >= rule.raise_at) & ~np.isnan(raw)
         name = threshold_name(features.sensors[sensor], sign, raw[raised])
-        tried.append((Entry(replace(contender, name=name), alerts), sensor, sign))
-    return min(tried, key=lambda each: grader.loss(each[0].alerts))
+        tuned = TunedCandidate(replace(candidate, name=name), risks, rule, loss)
+        tried.append((tuned, sensor, sign))
+    return min(tried, key=lambda each: each[0].loss)
 
 
-def _levels(features: Features, values: Floats) -> Floats:
+def _raw_levels(features: Features, values: Floats) -> Floats:
     """The sensors as they read, with no regard to context or history; NaN while stopped."""
     levels = features.scaler.standardise(values)[features.corrector.contexts :].clip(-100, 100)
     return np.where(features.scaler.stopped(values), np.nan, levels).T
 
 
-def _every_risk(study: Study, contenders: Sequence[Contender]) -> list[Singles]:
-    total, done = sum(len(life.time) for life in study.lives), 0
-    risks = [np.empty(total, np.float32) for _ in contenders]
-    progress = Progress("scoring held-out lives", total)
-    for life, fold in zip(study.lives, study.folds, strict=True):
-        copy = examples.as_it_was(life, study.horizon)
-        for _, batch in examples.run(study.blind[fold], life, study.order, copy):
-            inputs, rows = study.scaling(batch), slice(done, done + len(batch))
-            for contender, risk in zip(contenders, risks, strict=True):
-                risk[rows] = contender.calibration(contender.networks[fold](inputs))
-            done = rows.stop
+def _held_out_risks(dataset: Dataset, candidates: Sequence[Candidate]) -> list[list[Singles]]:
+    """By candidate and life: each reading's risk, from the fold that never saw it."""
+    risks = [[np.empty(len(life.time), np.float32) for life in dataset.lives] for _ in candidates]
+    progress = Progress("scoring held-out lives", sum(map(len, risks[0])))
+    for number, (life, fold) in enumerate(zip(dataset.lives, dataset.folds, strict=True)):
+        features, copy = dataset.fold_features[fold], augmentation.exact_copy(life, dataset.horizon)
+        for rows, batch in augmentation.feature_batches(features, life, dataset.order, copy):
+            inputs = dataset.scaling(batch)
+            for candidate, by_life in zip(candidates, risks, strict=True):
+                by_life[number][rows] = candidate.calibration(candidate.networks[fold](inputs))
             progress.advance(len(batch))
     return risks

@@ -1,4 +1,4 @@
-"""Small networks: fitted by scikit-learn in rounds of our own, and held as plain weights."""
+"""Small neural networks: fitted with scikit-learn, and held as plain weights."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -14,9 +14,9 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from edge.core.arrays import Flags, Floats, Ints, Singles
 
-ROUNDS = 20
+_ROUNDS = 20
 _BATCH = 256
-_WATCHED_ROWS = 1000
+_LOSS_ROWS = 1000  # that the loss curves are measured on
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "relu": lambda sums: np.maximum(sums, 0),
@@ -64,17 +64,17 @@ def held_out(networks: Sequence[Network], inputs: Singles, folds: Ints) -> Float
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class Hyperparameters:
     hidden: tuple[int, ...]
     activation: str
-    penalty: float
+    penalty: float  # L2
     samples: int  # rows shown in all
     rate: float = 3e-3
-    blur: Floats | None = None  # noise for the first inputs, so that they cannot name the machine
+    input_noise: Floats | None = None  # on the baselines, so that they cannot identify a machine
 
 
 def fit_network(
-    plan: Plan,
+    params: Hyperparameters,
     inputs: Singles,
     targets: Flags | Singles,
     rows: Ints,
@@ -82,45 +82,49 @@ def fit_network(
     rng: np.random.Generator,
     weights: Floats | None = None,
 ) -> Network:
-    """Cross-entropy for flags, squared error for numbers. `unseen` rows are only watched."""
+    """Cross-entropy for flags, squared error for numbers. `unseen` rows give the held-out loss."""
     classifies = targets.dtype == bool
     mlp = (MLPClassifier if classifies else MLPRegressor)(
-        hidden_layer_sizes=plan.hidden,
-        activation=plan.activation,
-        alpha=plan.penalty,
+        hidden_layer_sizes=params.hidden,
+        activation=params.activation,
+        alpha=params.penalty,
         batch_size=_BATCH,
-        learning_rate_init=plan.rate,
+        learning_rate_init=params.rate,
         shuffle=False,
         random_state=int(rng.integers(2**31)),
     )
     options = {"classes": [False, True]} if classifies else {}
-    odds = None if weights is None else weights / weights[rows].mean()
-    watched = [rng.choice(part, _WATCHED_ROWS) for part in (rows, unseen if len(unseen) else rows)]
+    weights = None if weights is None else weights / weights[rows].mean()
+    loss_rows = [rng.choice(part, _LOSS_ROWS) for part in (rows, unseen if len(unseen) else rows)]
     losses = []
-    for done in range(1, ROUNDS + 1):
-        drawn = rng.choice(rows, _BATCH * max(plan.samples // (ROUNDS * _BATCH), 4))
+    for done in range(1, _ROUNDS + 1):
+        drawn = rng.choice(rows, _BATCH * max(params.samples // (_ROUNDS * _BATCH), 4))
         batch = inputs[drawn]
-        if plan.blur is not None:
-            noise = rng.standard_normal((len(drawn), len(plan.blur)), np.float32)
-            batch[:, : len(plan.blur)] += plan.blur * noise
-        emphasis = None if odds is None else odds[drawn].astype(np.float32)
+        if params.input_noise is not None:
+            noise = rng.standard_normal((len(drawn), len(params.input_noise)), np.float32)
+            batch[:, : len(params.input_noise)] += params.input_noise * noise
+        weight = None if weights is None else weights[drawn].astype(np.float32)
         with _interruptible():
-            mlp.partial_fit(batch, targets[drawn], sample_weight=emphasis, **options)
-        # Adam has no public schedule, and a rate that falls to zero is worth several networks.
-        mlp._optimizer.learning_rate_init = plan.rate * (1 - done / ROUNDS)
-        network = Network(list(zip(mlp.coefs_, mlp.intercepts_, strict=True)), plan.activation)
-        fitted, held = (_loss(network(inputs[part]), targets[part]) for part in watched)
+            mlp.partial_fit(batch, targets[drawn], sample_weight=weight, **options)
+        # Decaying the rate to zero gains as much as averaging several networks. scikit-learn has no
+        # public way to do it for Adam, which is why its version has an upper bound.
+        mlp._optimizer.learning_rate_init = params.rate * (1 - done / _ROUNDS)
+        network = Network(list(zip(mlp.coefs_, mlp.intercepts_, strict=True)), params.activation)
+        fitted, held = (_loss(network(inputs[part]), targets[part]) for part in loss_rows)
         losses.append((fitted, held))
-    return Network(network.layers, plan.activation, losses)
+    return Network(network.layers, params.activation, losses)
 
 
-def fit_neuron(inputs: Singles, positive: Flags, freedom: float) -> Network:
-    """Logistic regression, which is a single neuron solved exactly."""
+def fit_neuron(inputs: Singles, positive: Flags, penalty: float = 0.1) -> Network:
+    """Logistic regression, which is a single neuron solved exactly. `penalty` is L2."""
     if positive.all() or not positive.any():
         return neuron(np.zeros(inputs.shape[1]), 1.0 if positive.any() else -1.0)
+    model = LogisticRegression(solver="lbfgs", max_iter=200)
+    # scikit-learn 1.10 replaces `C` with its inverse, `alpha`.
+    strength = {"alpha": penalty} if "alpha" in model.get_params() else {"C": 1 / penalty}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted = LogisticRegression(C=freedom, max_iter=200).fit(inputs, positive)
-    return neuron(fitted.coef_[0], fitted.intercept_[0])
+        model.set_params(**strength).fit(inputs, positive)
+    return neuron(model.coef_[0], model.intercept_[0])
 
 
 def _loss(outputs: Floats, targets: Flags | Singles) -> float:

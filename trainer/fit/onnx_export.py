@@ -10,23 +10,31 @@ from onnx import TensorProto, helper, numpy_helper
 from edge.core.arrays import Singles
 from edge.model.inference import INPUT, LIFE, LOG_ODDS, RISK, Graph
 from edge.model.manifest import METADATA_KEY, Manifest, TableManifest
-from trainer.fit import remaining_life as life
 from trainer.fit.networks import Network
-from trainer.fit.reference_model import Fitted
+from trainer.fit.reference_model import (
+    GAIN,
+    KNOTS,
+    SETTLED,
+    SHIFT,
+    YOUNG,
+    ReferenceModel,
+    RemainingLifeModel,
+)
 
 _OPSET, _IR_VERSION = 17, 8  # newer ones are refused by runtimes still in use
 _OPERATORS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
+_CHECKED_ROWS = 5000
 _TOLERANCE = 1e-3  # of a probability, or of the cap; float32 accounts for about a hundredth of it
 
 
 class ExportError(Exception):
-    """Our own bug: the file does not compute what was fitted."""
+    """A bug in Forewarn: the file does not compute what was fitted."""
 
 
 def export(
-    fitted: Fitted, trial: Singles, manifest: Manifest | TableManifest | None = None
+    fitted: ReferenceModel, inputs: Singles, manifest: Manifest | TableManifest | None = None
 ) -> bytes:
-    """The file's content, once it has agreed with `fitted` on the `trial` rows."""
+    """The file's content, once it has agreed with `fitted` on a sample of `inputs`."""
     model = helper.make_model(
         _graph(fitted),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -36,7 +44,8 @@ def export(
     if manifest:
         helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(manifest).decode()})
     content: bytes = model.SerializeToString()
-    (risk, left), (true_risk, true_left) = Graph(content).predict(trial), fitted.predict(trial)
+    rows = inputs[:: len(inputs) // _CHECKED_ROWS + 1]
+    (risk, left), (true_risk, true_left) = Graph(content).predict(rows), fitted.predict(rows)
     errors = [np.abs(risk - true_risk).max()]
     if fitted.remaining and left is not None and true_left is not None:
         errors.append(np.abs(left - true_left).max() / fitted.remaining.cap)
@@ -45,7 +54,7 @@ def export(
     return content
 
 
-class _Builder:
+class _GraphBuilder:
     def __init__(self) -> None:
         self.nodes: list[Any] = []
         self.weights: list[Any] = []
@@ -64,8 +73,8 @@ class _Builder:
         return name
 
 
-def _graph(fitted: Fitted) -> Any:
-    node, inputs = _Builder(), INPUT
+def _graph(fitted: ReferenceModel) -> Any:
+    node, inputs = _GraphBuilder(), INPUT
     if scaling := fitted.scaling:
         inputs = node("Min", node("Max", inputs, scaling.low), scaling.high)
         inputs = node("Mul", node("Sub", inputs, scaling.mean), scaling.gain)
@@ -92,11 +101,11 @@ def _rows(name: str, width: int) -> Any:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
 
 
-def _columns(node: _Builder, source: str, start: int, stop: int) -> str:
+def _columns(node: _GraphBuilder, source: str, start: int, stop: int) -> str:
     return node("Slice", source, [start], [stop], [1])
 
 
-def _ensemble(node: _Builder, networks: Sequence[Network], inputs: str) -> str:
+def _ensemble(node: _GraphBuilder, networks: Sequence[Network], inputs: str) -> str:
     """The mean of the networks' outputs."""
     inputs, total = _columns(node, inputs, 0, networks[0].width), None
     for network in networks:
@@ -113,20 +122,20 @@ def _ensemble(node: _Builder, networks: Sequence[Network], inputs: str) -> str:
     return total
 
 
-def _hinges(node: _Builder, source: str, knots: Any, bends: Any, offsets: Any) -> str:
+def _hinges(node: _GraphBuilder, source: str, knots: Any, bends: Any, offsets: Any) -> str:
     """Piecewise linear functions of one column: flat up to the first knot, bending at each."""
     beyond = node("Relu", node("Gemm", source, np.ones((1, len(knots))), -knots))
     return node("Gemm", beyond, bends, offsets)
 
 
-def _remaining(node: _Builder, remaining: life.Remaining, outputs: str) -> None:
-    share = node("Clip", node("Div", node("Sub", outputs, life.SHIFT), life.GAIN), 0.0, 1.0)
-    age = node("Sub", _columns(node, INPUT, remaining.age, remaining.age + 1), life.YOUNG)
-    settled = node("Clip", node("Div", age, life.SETTLED - life.YOUNG), 0.0, 1.0)
+def _remaining(node: _GraphBuilder, remaining: RemainingLifeModel, outputs: str) -> None:
+    share = node("Clip", node("Div", node("Sub", outputs, SHIFT), GAIN), 0.0, 1.0)
+    age = node("Sub", _columns(node, INPUT, remaining.age, remaining.age + 1), YOUNG)
+    settled = node("Clip", node("Div", age, SETTLED - YOUNG), 0.0, 1.0)
 
     def error(at_knots: Any) -> str:
-        bends = np.diff(np.diff(at_knots) / np.diff(life.KNOTS), prepend=0)
-        return _hinges(node, share, life.KNOTS[:-1], bends[:, None], at_knots[:1])
+        bends = np.diff(np.diff(at_knots) / np.diff(KNOTS), prepend=0)
+        return _hinges(node, share, KNOTS[:-1], bends[:, None], at_knots[:1])
 
     ends = []
     for side, bound in enumerate(("Min", "Max")):

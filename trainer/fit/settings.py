@@ -7,6 +7,7 @@ from edge.core.clock import Duration
 FOLDS = 5
 MIN_FAILURES = 3
 MISS_COST = 10.0
+MONTH_S = 30.44 * 86_400
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,5 +22,5 @@ class Settings:
 
     @property
     def chooses_network(self) -> bool:
-        """Whether it is left to validation."""
+        """Whether the kind of network is left to validation."""
         return self.hidden is None and self.activation is None

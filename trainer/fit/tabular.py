@@ -5,51 +5,42 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from edge.model.inference import TableModel
 from edge.model.manifest import TableManifest
 from edge.model.tabular_features import TabularSpec, clip_and_fill
-from trainer.fit.candidates import Contender, Jury, threshold_name
+from trainer.fit.candidates import (
+    Candidate,
+    GradedCandidate,
+    Selection,
+    ValidationSet,
+    threshold_name,
+)
 from trainer.fit.folds import require_failures
 from trainer.fit.leakage import MOST_CODES, refuse_leaks
-from trainer.fit.levels import cheapest, levels_for
-from trainer.fit.networks import Network, Plan, fit_network, fit_neuron
+from trainer.fit.networks import Hyperparameters, fit_network, fit_neuron
 from trainer.fit.onnx_export import export
-from trainer.fit.reference_model import Fitted
+from trainer.fit.reference_model import ReferenceModel
 from trainer.fit.settings import FOLDS, MIN_FAILURES, Settings
 from trainer.fit.tabular_inputs import Cases
+from trainer.fit.thresholds import cheapest, levels_for
 from trainer.fit.tree_splits import find_cuts
 from trainer.support.progress import Progress
 
 _HIDDEN, _PENALTY, _RATE, _SAMPLES = (64, 32), 0.05, 0.01, 200_000
-_NEURON_FREEDOM = 10.0
 _STEEPNESS = 50.0  # of new models: a cut turns over within hundredths of a standard deviation
-_MOST_OF_A_KIND = 100_000
+_MOST_PER_CLASS = 100_000
 _MOST_GROUPS = 2000
 
 log = logging.getLogger("forewarn")
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
-    contender: Contender
-    threshold: float
-    loss: float
-
-    @property
-    def flagged(self) -> Flags:
-        return self.contender.risk >= self.threshold
-
-
-@dataclass(frozen=True, slots=True)
 class TableFit:
     model: TableModel
     cases: Cases
-    jury: Jury
-    split_by: str
-    chosen: Ruling
-    rulings: list[Ruling]  # a plain threshold, a single neuron, and the MLP if there is one
+    selection: Selection
 
 
 def fit_table(cases: Cases, settings: Settings) -> TableFit:
@@ -57,67 +48,66 @@ def fit_table(cases: Cases, settings: Settings) -> TableFit:
     cases, weight = _labelled(cases, rng)
     refuse_leaks(cases)
     positive, values = cases.labels == 1, clip_and_fill(cases.values, cases.inputs)
-    fold, group, split_by = _deal(cases, rng)
+    fold, group, split_by = _assign_folds(cases, rng)
     folds = range(fold.max() + 1)
     log.info("validating in %d folds, by %s", len(folds), split_by)
 
-    # Each fold has cuts of its own, so that none was placed with the rows that judge it.
-    spec, reads = (
-        TabularSpec(cases.inputs, [], _STEEPNESS),
-        [np.arange(len(cases.inputs)) for _ in folds],
-    )
+    # Each fold has cuts of its own, so that none was placed using the rows that validate it.
+    spec = TabularSpec(cases.inputs, [], _STEEPNESS)
+    fold_columns = [np.arange(spec.width) for _ in folds]
     if settings.hidden != () and settings.activation != "identity":
         progress = Progress("finding thresholds", len(folds))
         for held in folds:
             cuts = find_cuts(values[fold != held], cases.inputs, positive[fold != held], rng)
-            reads[held] = np.append(reads[held], spec.width + np.arange(len(cuts)))
+            fold_columns[held] = np.append(fold_columns[held], spec.width + np.arange(len(cuts)))
             spec.cuts.extend(cuts)
             progress.advance()
     inputs = spec.features(values)
-    jury, plain = Jury(inputs, positive, weight, fold, group), inputs[:, : len(cases.inputs)]
+    validation = ValidationSet(inputs, positive, weight, fold, group)
 
-    place, sign = jury.ranked(plain)[0]
+    plain = inputs[:, : len(cases.inputs)]
+    place, sign = validation.ranked(plain)[0]
     name = cases.inputs[place].column
-    neurons = [fit_neuron(plain[fold != k], positive[fold != k], _NEURON_FREEDOM) for k in folds]
-    contenders = [
-        jury.one_input(name, len(cases.inputs), place, sign),
-        jury.judge("a single neuron", neurons),
+    neurons = [fit_neuron(plain[fold != held], positive[fold != held]) for held in folds]
+    candidates = [
+        validation.one_input(name, len(cases.inputs), place, sign),
+        validation.validate("a single neuron", neurons),
     ]
     if settings.hidden != ():
-        contenders.append(_mlp(jury, reads, settings, rng))
-    rulings = [_rule(contender, jury, settings.miss_cost) for contender in contenders]
-    chosen = rulings[-1]
+        candidates.append(_mlp(validation, fold_columns, settings, rng))
+    graded = [_with_threshold(each, validation, settings.miss_cost) for each in candidates]
+    chosen = graded[-1]
     if settings.chooses_network:
-        chosen = min(rulings, key=lambda r: (r.loss, r.contender.loss))
+        chosen = min(graded, key=lambda each: (each.cost, each.candidate.log_loss))
 
     manifest = TableManifest(
         threshold=chosen.threshold,
         features=spec,
-        network=chosen.contender.name,
-        held_out={"average_precision": chosen.contender.precision},
+        network=chosen.candidate.name,
+        held_out={"average_precision": chosen.candidate.average_precision},
     )
-    fitted = Fitted(spec.width, chosen.contender.networks, chosen.contender.calibration)
-    model = TableModel(export(fitted, inputs[:: len(inputs) // 5000 + 1], manifest), manifest)
-    if chosen is not rulings[0] and cases.inputs[place].category is None:
-        name = threshold_name(name, sign, values[rulings[0].flagged, place])
-        rulings[0] = replace(rulings[0], contender=replace(contenders[0], name=name))
-    return TableFit(model, cases, jury, split_by, chosen, rulings)
+    fitted = ReferenceModel(spec.width, chosen.candidate.networks, chosen.candidate.calibration)
+    model = TableModel(export(fitted, inputs, manifest), manifest)
+    if chosen is not graded[0] and cases.inputs[place].category is None:
+        name = threshold_name(name, sign, values[candidates[0].risk >= graded[0].threshold, place])
+        graded[0] = replace(graded[0], candidate=replace(candidates[0], name=name))
+    return TableFit(model, cases, Selection(validation, split_by, graded, graded[1], chosen))
 
 
 def _labelled(cases: Cases, rng: np.random.Generator) -> tuple[Cases, Floats]:
-    """The rows to learn from, and how many each stands for."""
-    failed, sound = (np.flatnonzero(cases.labels == label) for label in (1, 0))
+    """The rows to learn from, and their weights: a large class is subsampled."""
+    failed, healthy = (np.flatnonzero(cases.labels == label) for label in (1, 0))
     require_failures(len(failed), "rows labelled as failures")
-    if len(sound) < MIN_FAILURES:
-        raise UserError(f"only {len(sound)} rows are not failures; check --label-column")
-    if unlabelled := len(cases.labels) - len(failed) - len(sound):
+    if len(healthy) < MIN_FAILURES:
+        raise UserError(f"only {len(healthy)} rows are not failures; check --label-column")
+    if unlabelled := len(cases.labels) - len(failed) - len(healthy):
         log.warning("%d rows have no label, and are left out", unlabelled)
-    kept = [rng.permutation(kind)[:_MOST_OF_A_KIND] for kind in (failed, sound)]
-    weight = np.repeat([len(failed) / len(kept[0]), len(sound) / len(kept[1])], [*map(len, kept)])
+    kept = [rng.permutation(kind)[:_MOST_PER_CLASS] for kind in (failed, healthy)]
+    weight = np.repeat([len(failed) / len(kept[0]), len(healthy) / len(kept[1])], [*map(len, kept)])
     return cases.take(np.concatenate(kept)), weight
 
 
-def _deal(cases: Cases, rng: np.random.Generator) -> tuple[Ints, Ints, str]:
+def _assign_folds(cases: Cases, rng: np.random.Generator) -> tuple[Ints, Ints, str]:
     """Each row's fold and group. The rows come shuffled, failures first."""
     positive = cases.labels == 1
     if cases.machine is not None and len(np.unique(cases.machine[positive])) >= MIN_FAILURES:
@@ -130,9 +120,9 @@ def _deal(cases: Cases, rng: np.random.Generator) -> tuple[Ints, Ints, str]:
 
 
 def _originals(values: Floats) -> Ints:
-    """Numbers the rows in order, a copy as its original, which must not be there to answer for it.
+    """Numbers the rows in order. A duplicate gets its original's number, and so the same fold.
 
-    Rows of a few codes each, as in a truth table, repeat by nature and are no copies.
+    Rows of a few codes each, as in a truth table, repeat by nature and are no duplicates.
     """
     values = np.nan_to_num(values, nan=np.inf)
     if all(len(np.unique(column)) <= MOST_CODES for column in values.T):
@@ -141,25 +131,29 @@ def _originals(values: Floats) -> Ints:
     return np.argsort(np.argsort(first))[kind.ravel()]
 
 
-def _mlp(jury: Jury, reads: list[Ints], settings: Settings, rng: np.random.Generator) -> Contender:
-    plan = Plan(
-        settings.hidden or _HIDDEN, settings.activation or "relu", _PENALTY, _SAMPLES, _RATE
-    )
-    networks, progress = [], Progress("fitting risk", len(reads))
-    for held, columns in enumerate(reads):
-        seen, unseen = np.flatnonzero(jury.fold != held), np.flatnonzero(jury.fold == held)
-        network = fit_network(plan, jury.inputs[:, columns], jury.positive, seen, unseen, rng)
+def _mlp(
+    rows: ValidationSet, fold_columns: list[Ints], settings: Settings, rng: np.random.Generator
+) -> Candidate:
+    hidden, activation = settings.hidden or _HIDDEN, settings.activation or "relu"
+    params = Hyperparameters(hidden, activation, _PENALTY, _SAMPLES, _RATE)
+    networks, progress = [], Progress("fitting risk", len(fold_columns))
+    for held, columns in enumerate(fold_columns):
+        seen, unseen = np.flatnonzero(rows.fold != held), np.flatnonzero(rows.fold == held)
+        network = fit_network(params, rows.inputs[:, columns], rows.positive, seen, unseen, rng)
         (weights, biases), *rest = network.layers
-        wide = np.zeros((jury.inputs.shape[1], len(biases)), np.float32)
+        wide = np.zeros((rows.inputs.shape[1], len(biases)), np.float32)
         wide[columns] = weights
-        networks.append(Network([(wide, biases), *rest], network.activation, network.losses))
+        networks.append(replace(network, layers=[(wide, biases), *rest]))
         progress.advance()
-    return jury.judge(networks[0].name, networks)
+    return rows.validate(networks[0].name, networks)
 
 
-def _rule(contender: Contender, jury: Jury, miss_cost: float) -> Ruling:
-    levels = levels_for(jury.base_rate)
-    price = jury.weight * np.where(jury.positive, miss_cost, 1)
-    losses = [float(price @ ((contender.risk >= level) != jury.positive)) for level in levels]
+def _with_threshold(candidate: Candidate, rows: ValidationSet, miss_cost: float) -> GradedCandidate:
+    positive, weight = rows.positive, rows.weight
+    levels, price = levels_for(rows.base_rate), weight * np.where(positive, miss_cost, 1)
+    losses = [float(price @ ((candidate.risk >= level) != positive)) for level in levels]
     best = cheapest(levels, losses)[0]
-    return Ruling(contender, float(levels[best]), losses[best])
+    flagged = candidate.risk >= levels[best]
+    _, false, missed, true = map(round, np.bincount(2 * positive + flagged, weight, 4).tolist())
+    costs = np.bincount(rows.group, price * (flagged != positive)).astype(float)
+    return GradedCandidate(candidate, float(levels[best]), true, false, missed, losses[best], costs)

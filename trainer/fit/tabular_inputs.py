@@ -9,13 +9,13 @@ import numpy as np
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from edge.model.tabular_features import Input
-from trainer.fit.scales import moments, quantiles
+from trainer.fit.normalisation import moments, quantiles
 from trainer.history.files.table import Table
 
 _MOST_CATEGORIES = 50
 _FEWEST_FOR_AN_ID = 50
-_ANSWERS = {"": np.nan} | dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
-_ANSWERS |= dict.fromkeys(("1", "1.0", "true", "yes", "y"), 1.0)
+_LABELS = {"": np.nan} | dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
+_LABELS |= dict.fromkeys(("1", "1.0", "true", "yes", "y"), 1.0)
 
 log = logging.getLogger("forewarn")
 
@@ -42,7 +42,8 @@ def read_cases(table: Table, label: str, ignore: Sequence[str], machine: str | N
     if not inputs:
         raise UserError(f"{table.name} has no column to learn from, besides the label")
     ignored += [f"{name} (an id, or free text)" for name, items in found.items() if not items]
-    _describe(table, inputs, label=[label], machine=[machine] if machine else [], ignored=ignored)
+    roles = {"label": [label], "machine": [machine] if machine else [], "ignored": ignored}
+    _log_columns(table, inputs, **roles)
     machines = table.categories(machine)[1] if machine else None
     return Cases(inputs, _values(table, inputs), labels_of(table, label), machines)
 
@@ -54,18 +55,18 @@ def values_for(table: Table, inputs: Sequence[Input]) -> Floats:
         if absent == wanted:
             raise UserError(f"{table.name} has none of the model's columns: {', '.join(wanted)}")
         log.warning("%s lacks the model's %s; scoring without", table.name, ", ".join(absent))
-    _describe(table, [item for item in inputs if item.column not in absent])
+    _log_columns(table, [item for item in inputs if item.column not in absent])
     return _values(table, inputs)
 
 
 def labels_of(table: Table, column: str) -> Floats:
     texts, codes = table.categories(table.require(column, "--label-column"))
-    if odd := [text for text in texts if text.strip().lower() not in _ANSWERS]:
+    if odd := [text for text in texts if text.strip().lower() not in _LABELS]:
         raise UserError(
             f"--label-column {column} holds {odd[0]!r:.60}; a label is 1 or 0, true or false, "
             "or yes or no"
         )
-    return np.array([_ANSWERS[text.strip().lower()] for text in texts])[codes]
+    return np.array([_LABELS[text.strip().lower()] for text in texts])[codes]
 
 
 def _inputs_of(table: Table, column: str) -> list[Input]:
@@ -76,16 +77,16 @@ def _inputs_of(table: Table, column: str) -> list[Input]:
         # Wide enough for any real value, and no glitch beyond it sets the scale.
         low, high = quantiles(numbers[:, None].clip(-1e30, 1e30), 0.001, 0.999)[:, 0]
         inside = numbers.clip(2 * low - high, 2 * high - low) if high > low else numbers
-        return [_described(column, None, inside.clip(-1e30, 1e30))]
+        return [_input_from(column, None, inside.clip(-1e30, 1e30))]
     texts, codes = table.categories(column)
     counts = np.bincount(codes, minlength=len(texts))
     common = [code for code in np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES] if texts[code]]
     if len(texts) > _MOST_CATEGORIES and 2 * counts[common].sum() < table.filled(column):
         return []
-    return [_described(column, texts[code], 1.0 * (codes == code)) for code in sorted(common)]
+    return [_input_from(column, texts[code], 1.0 * (codes == code)) for code in sorted(common)]
 
 
-def _described(column: str, category: str | None, values: Floats) -> Input:
+def _input_from(column: str, category: str | None, values: Floats) -> Input:
     (mean,), (spread,) = moments(values[None])
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     return Input(column, category, low, high, float(mean), float(spread) if high > low else 1.0)
@@ -106,7 +107,7 @@ def _values(table: Table, inputs: Sequence[Input]) -> Floats:
     return values
 
 
-def _describe(table: Table, inputs: Sequence[Input], **roles: Collection[str]) -> None:
+def _log_columns(table: Table, inputs: Sequence[Input], **roles: Collection[str]) -> None:
     numbers = [item.column for item in inputs if item.category is None]
     categories = dict.fromkeys(item.column for item in inputs if item.category is not None)
     log.info("%s independent rows", f"{len(table):,}")

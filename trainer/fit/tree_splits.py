@@ -1,4 +1,4 @@
-"""A forest finds the thresholds that matter, which a small network is slow to find by itself."""
+"""Takes cuts from a random forest's splits, which a small network is slow to find by itself."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,16 +12,16 @@ from edge.core.arrays import Flags, Floats
 from edge.model.tabular_features import Cut, Input
 
 _MOST_CUTS, _MOST_PAIRED = 32, 10
-_TREES, _MOST_OF_A_KIND = 40, 10_000
+_TREES, _MOST_PER_CLASS = 40, 10_000
 _SAME_WITHIN = 0.1  # standard deviations
 
 
 def find_cuts(
     values: Floats, inputs: Sequence[Input], positive: Flags, rng: np.random.Generator
 ) -> list[Cut]:
-    """On single inputs, and on the differences and products of the most telling numbers."""
+    """On single inputs, and on the differences and products of the most useful numbers."""
     kinds = (np.flatnonzero(kind) for kind in (positive, ~positive))
-    rows = np.concatenate([rng.permutation(kind)[:_MOST_OF_A_KIND] for kind in kinds])
+    rows = np.concatenate([rng.permutation(kind)[:_MOST_PER_CLASS] for kind in kinds])
     values, positive = values[rows], positive[rows]
     singles = [Cut(place, "", place) for place in range(len(inputs))]
     numbers = [place for place, item in enumerate(inputs) if item.category is None]
@@ -33,9 +33,9 @@ def find_cuts(
 
 
 def _best_cuts(
-    measures: Sequence[Cut], values: Floats, positive: Flags, rng: np.random.Generator
+    options: Sequence[Cut], values: Floats, positive: Flags, rng: np.random.Generator
 ) -> list[Cut]:
-    measured = np.column_stack([cut.measure(values) for cut in measures])
+    measured = np.column_stack([cut.measure(values) for cut in options])
     mean, spread = measured.mean(axis=0), measured.std(axis=0) + 1e-30
     forest = RandomForestClassifier(
         _TREES, max_features=0.3, min_samples_leaf=2, random_state=int(rng.integers(2**31))
@@ -49,6 +49,6 @@ def _best_cuts(
             key = int(tree.feature[node]), round(place[node] / _SAME_WITHIN)
             found[key] += gain[node], gain[node] * place[node]
     return [
-        replace(measures[n], at=float(mean[n] + spread[n] * moment / gain), spread=float(spread[n]))
+        replace(options[n], at=float(mean[n] + spread[n] * moment / gain), spread=float(spread[n]))
         for (n, _), (gain, moment) in sorted(found.items(), key=lambda item: -item[1][0])
     ]

@@ -3,54 +3,59 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from sklearn.metrics import precision_recall_curve
 
 from edge.core.arrays import Flags, Floats
-from trainer.fit import metrics as measures
+from trainer.fit import metrics
+from trainer.fit.candidates import Selection
 from trainer.fit.networks import Network
 from trainer.report.chart import Axis, Chart
-from trainer.report.results import Findings
 
 _CELLS = 30
 
 
-def precision_recall(findings: Findings) -> Chart:
-    jury, chosen = findings.jury, findings.chosen
+def precision_recall(selection: Selection) -> Chart:
+    validation, chosen = selection.validation, selection.chosen
     chart = Chart(
         "Precision and recall",
         "Of single readings or rows, as the threshold falls. Higher is better; guessing gives "
-        f"a precision of {jury.base_rate:.1%}.",
+        f"a precision of {validation.base_rate:.1%}.",
         Axis("recall", 0, 1),
         Axis("precision", 0, 1),
     )
-    rivals = {"second": findings.threshold, "third": findings.single_neuron}
-    shown = {style: record for style, record in rivals.items() if record is not chosen}
-    for style, record in (shown | {"first": chosen}).items():
-        precision, recall, level = measures.curve(record.contender.risk, jury.positive, jury.weight)
+    rivals = {"second": selection.plain_threshold, "third": selection.single_neuron}
+    shown = {style: graded for style, graded in rivals.items() if graded is not chosen}
+    for style, graded in (shown | {"first": chosen}).items():
+        *curve, level = precision_recall_curve(
+            validation.positive, graded.candidate.risk, sample_weight=validation.weight
+        )
+        precision, recall = (values[-2::-1] for values in curve)  # from the highest level down
         steps = np.unique(recall, return_index=True)[1]
-        chart.line(recall[steps], precision[steps], style, record.contender.name)
-    at = np.flatnonzero(level >= chosen.threshold)[-1:]
+        chart.line(recall[steps], precision[steps], style, graded.candidate.name)
+    at = np.flatnonzero(level[::-1] >= chosen.threshold)[-1:]
     chart.dots(recall[at], precision[at], "first large", "its threshold")
     return chart
 
 
-def calibration(findings: Findings) -> Chart:
-    held_out = findings.chosen.contender.risk, findings.jury.positive, findings.jury.weight
-    error = measures.calibration_error(*held_out)
+def calibration(selection: Selection) -> Chart:
+    validation = selection.validation
+    held_out = selection.chosen.candidate.risk, validation.positive, validation.weight
+    error = metrics.calibration_error(*held_out)
     caption = "On the diagonal, a risk of 30% comes true 30% of the time. "
     if error is None:
         caption += "No risk was above 10%."
     else:
         caption += f"Risks above 10% are off by {error:.1%}, on the rows that the scale was set by."
     chart = Chart("Calibration", caption, Axis("risk given", 0, 1), Axis("share that failed", 0, 1))
-    said, happened, _ = measures.reliability(*held_out)
+    predicted, observed, _ = metrics.reliability(*held_out)
     chart.line([0, 1], [0, 1], "guide")
-    chart.line(said, happened, "first")
-    chart.dots(said, happened, "first large")
+    chart.line(predicted, observed, "first")
+    chart.dots(predicted, observed, "first large")
     return chart
 
 
 def losses(what: str, measure: str, networks: Sequence[Network]) -> list[Chart]:
-    """None for a neuron that was solved in one step."""
+    """The loss curves. A neuron that was solved in one step has none."""
     if not networks[0].losses:
         return []
     fitted, held_out = np.mean([network.losses for network in networks], axis=0).T

@@ -8,14 +8,14 @@ import numpy as np
 from edge.core.alerts import FAILURE_RISK
 from edge.core.arrays import Floats
 from edge.core.clock import Duration
-from trainer.compare.compare import Comparison, Side
-from trainer.fit.settings import MIN_FAILURES
-from trainer.fit.thresholds import MONTH_S
+from trainer.fit.compare import Comparison, LifeOutcomes
+from trainer.fit.folds import time_watched
+from trainer.fit.settings import MIN_FAILURES, MONTH_S
 from trainer.report.summary import FEW_FAILURES, share
 from trainer.support.wording import counted, short_list
 
-_LUCK = 0.05
-_SWAPS = 10_000
+_SIGNIFICANCE = 0.05
+_PERMUTATIONS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +48,9 @@ def advice_on(comparison: Comparison) -> Advice:
         return Advice("doubtful", f"Cannot compare: {current.path.name} {why}.", [], [remedy])
 
     assert settings.horizon
-    old, new = comparison.sides[settings.horizon.amount]
-    saving = _costs(old, settings.miss_cost) - _costs(new, settings.miss_cost)
-    failures, luck = sum(life.faulty for life in lives), luck_of(saving)
+    old, new = comparison.outcomes[settings.horizon.amount]
+    saving = old.costs - new.costs
+    failures, p_value = sum(life.faulty for life in lives), permutation_p_value(saving)
     readings, machines = sum(len(life.time) for life in lives), {life.machine for life in lives}
     sentences = [
         f"Judged on {counted(readings, 'reading')} of {counted(len(machines), 'machine')}, with "
@@ -59,7 +59,7 @@ def advice_on(comparison: Comparison) -> Advice:
         f"Cost counts a false alert as 1 and a missed failure as {settings.miss_cost:g}.",
     ]
     if saving.sum():
-        odds = f"{luck:.0%}" if luck >= 0.01 else "under 1%"
+        odds = f"{p_value:.0%}" if p_value >= 0.01 else "under 1%"
         sentences.append(
             f"Life by life, the new model did better on {(saving > 0).sum():,} and worse on "
             f"{(saving < 0).sum():,}. Equal models would give it such a "
@@ -71,27 +71,27 @@ def advice_on(comparison: Comparison) -> Advice:
         ("", f"current ({current.model.id})", f"new ({comparison.new_id})"),
         *zip(_ROWS, _column(old, comparison), _column(new, comparison), strict=True),
     ]
-    grade, headline = _decide(failures, float(saving.sum()), luck)
+    grade, headline = _decide(failures, float(saving.sum()), p_value)
     return Advice(grade, headline, table, sentences + _caveats(comparison, old, new))
 
 
-def luck_of(saving: Floats) -> float:
-    """How often swapping the two models' results at random, life by life, does as much for the
-    leader. Unlike resampling, this stays honest where they differ on only a few lives."""
+def permutation_p_value(saving: Floats) -> float:
+    """How often swapping the two models' results at random, life by life, gives as large a lead.
+    Unlike the bootstrap, this stays valid where they differ on only a few lives."""
     sizes, lives = np.unique(np.abs(saving[saving != 0]), return_counts=True)
-    won = np.random.default_rng(0).binomial(lives, 0.5, (_SWAPS, len(sizes)))
+    won = np.random.default_rng(0).binomial(lives, 0.5, (_PERMUTATIONS, len(sizes)))
     return float(np.mean((2 * won - lives) @ sizes >= abs(saving.sum()) * (1 - 1e-12)))
 
 
-def _decide(failures: int, saving: float, luck: float) -> tuple[str, str]:
+def _decide(failures: int, saving: float, p_value: float) -> tuple[str, str]:
     if failures < MIN_FAILURES:
         return "doubtful", (
             f"Too few failures to tell: the unseen data has {failures}, and it takes at least "
             f"{MIN_FAILURES}. Keep the current model for now."
         )
-    if luck <= _LUCK and saving > 0:
+    if p_value <= _SIGNIFICANCE and saving > 0:
         return "good", "Switch: the new model is clearly better."
-    if luck <= _LUCK:
+    if p_value <= _SIGNIFICANCE:
         return "bad", "Keep the current model: the new one is clearly worse."
     how = f"did {'better' if saving > 0 else 'worse'}, but that may be luck"
     how = how if saving else "did no better and no worse"
@@ -101,30 +101,24 @@ def _decide(failures: int, saving: float, luck: float) -> tuple[str, str]:
 _ROWS = "Failures caught", "False alerts", "Median lead time", "Cost"
 
 
-def _column(side: Side, comparison: Comparison) -> tuple[str, ...]:
+def _column(side: LifeOutcomes, comparison: Comparison) -> tuple[str, ...]:
     caught = share("", int(side.caught.sum()), int(side.missed.sum()))
     wall = comparison.current.model.manifest.time_base.wall
     return (
         f"{caught.value} ({caught.note})",
         f"{side.false.sum():,}",
         str(Duration(round(statistics.median(side.leads), 2), wall)) if side.leads else "n/a",
-        f"{_costs(side, comparison.settings.miss_cost).sum():g}",
+        f"{side.costs.sum():g}",
     )
 
 
-def _costs(side: Side, miss_cost: float) -> Floats:
-    return side.false + float(miss_cost) * side.missed
-
-
-def _caveats(comparison: Comparison, old: Side, new: Side) -> list[str]:
+def _caveats(comparison: Comparison, old: LifeOutcomes, new: LifeOutcomes) -> list[str]:
     current, settings, said = comparison.current, comparison.settings, []
     time_base = current.model.manifest.time_base
     if current.kind != FAILURE_RISK:
         said.append(f"The current model is graded on its {current.kind} alerts.")
-    if len(comparison.sides) > 1:
-        before, after = (
-            _costs(s, settings.miss_cost).sum() for s in comparison.sides[time_base.horizon]
-        )
+    if len(comparison.outcomes) > 1:
+        before, after = (each.costs.sum() for each in comparison.outcomes[time_base.horizon])
         said.append(
             f"Both are graded by the new horizon, {settings.horizon}. By the current model's own, "
             f"{Duration(time_base.horizon, time_base.wall)}, it costs {before:g} and the new one "
@@ -136,7 +130,7 @@ def _caveats(comparison: Comparison, old: Side, new: Side) -> list[str]:
             "still send that, the current model may do better than it does here."
         )
     if (rate := settings.false_alerts_per_month) is not None:
-        allowed = rate * sum(life.time[-1] - life.time[0] for life in comparison.lives) / MONTH_S
+        allowed = rate * time_watched(comparison.lives) / MONTH_S
         said += [
             f"The {name} model raised more than {rate:g} false alerts a machine-month here."
             for name, side in (("current", old), ("new", new))

@@ -1,17 +1,38 @@
-"""The findings in plain words, with how sure they are."""
+"""What validation found, and the same in plain words with how sure it is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from edge.core.arrays import Floats
-from trainer.fit import metrics as measures
-from trainer.report.results import Findings, Record
+from edge.core.clock import Duration
+from trainer.fit.candidates import GradedCandidate, Selection
+from trainer.fit.metrics import average_precision, bootstrap_average_precision, bootstrap_counts
+from trainer.report.chart import Chart
 
 _TAILS = np.array([0.05, 0.95])
 _LEAST_SKILL = 0.02  # of the way from guessing to perfect average precision
 FEW_FAILURES = 30
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingResults:
+    """In the same terms for histories and for independent rows."""
+
+    selection: Selection
+    failures: int
+    exposure: float  # how much was watched, in units of `per`
+    per: str
+    importance: dict[str, float]  # by signal, the strongest first
+    charts: list[Chart]
+    facts: dict[str, str]
+    # Independent rows have none of these.
+    lead: Duration | None = None  # the median
+    timelines: Sequence[Chart] = ()
+    notes: Sequence[str] = ()
+    age: Floats | None = None  # how long each validation row had been watched, on any scale
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,82 +43,83 @@ class Figure:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Summary:
     grade: str  # good, doubtful or bad
     headline: str
     figures: list[Figure]
     sentences: list[str]
 
+    def __str__(self) -> str:
+        width = max(len(figure.name) for figure in self.figures)
+        figures = (f"  {f.name:<{width}}  {f.value:<6} ({f.note})" for f in self.figures)
+        return "\n".join([self.headline, *figures, *self.sentences])
 
-def verdict_on(findings: Findings) -> Verdict:
-    jury, chosen = findings.jury, findings.chosen
-    draws = measures.resampled_precision(
-        chosen.contender.risk, jury.positive, jury.weight, jury.group
-    )
-    area, chance = draws.T
+
+def summarise(results: TrainingResults) -> Summary:
+    selection = results.selection
+    rows, chosen, threshold = selection.validation, selection.chosen, selection.plain_threshold
+    risk = chosen.candidate.risk
+    area, chance = bootstrap_average_precision(risk, rows.positive, rows.weight, rows.group).T
     skilled = np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) > _LEAST_SKILL
     low, high = np.quantile(area, _TAILS)
-    rivals = {
-        "the best single threshold": findings.threshold,
-        "a single neuron": findings.single_neuron,
-    }
+    rivals = {"the best single threshold": threshold, "a single neuron": selection.single_neuron}
     failures = chosen.true + chosen.missed
     sentences = [
-        *findings.notes,
+        *results.notes,
         *(_compare(chosen, rival, name) for name, rival in rivals.items() if rival is not chosen),
-        f"Its average precision is {chosen.contender.precision:.2f} (likely {low:.2f} to "
-        f'{high:.2f}), where guessing gives {jury.base_rate:.3f}. Saying "never fails" is '
-        f"{1 - jury.base_rate:.1%} accurate, and catches nothing.",
+        f"Its average precision is {chosen.candidate.average_precision:.2f} (likely {low:.2f} "
+        f'to {high:.2f}), where guessing gives {rows.base_rate:.3f}. Saying "never fails" is '
+        f"{1 - rows.base_rate:.1%} accurate, and catches nothing.",
     ]
-    if by_age := _doubt_from_age(findings, area):
+    if by_age := _doubt_from_age(results, area):
         sentences.append(by_age)
     if failures < FEW_FAILURES:
         sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
     caught = f"caught {chosen.true:,} of {failures:,} failures, with {_false_alerts(chosen)}"
     if not skilled:
         grade, headline = "bad", "has no skill: it cannot be told from guessing"
-    elif chosen.cost >= findings.threshold.cost:
+    elif chosen.cost >= threshold.cost:
         grade, headline = "doubtful", f"is no better than a plain threshold: it {caught}"
-    elif not _clearly_beats(chosen, findings.threshold):
+    elif not _clearly_beats(chosen, threshold):
         grade, headline = "doubtful", f"may be no better than a plain threshold: it {caught}"
     elif by_age:
         grade, headline = "doubtful", f"may be no better than going by age: it {caught}"
     else:
         grade, headline = "good", caught
-    return Verdict(grade, f"This model {headline}.", _figures(findings), sentences)
+    return Summary(grade, f"This model {headline}.", _figures(results), sentences)
 
 
-def _doubt_from_age(findings: Findings, area: Floats) -> str | None:
+def _doubt_from_age(results: TrainingResults, area: Floats) -> str | None:
     """Where lives are alike, age alone beats any threshold, with sensors that say nothing."""
-    if findings.age is None:
+    if results.age is None:
         return None
-    jury = findings.jury
-    truth = jury.positive, jury.weight
-    rival = measures.resampled_precision(findings.age, *truth, jury.group)[:, 0]
+    rows = results.selection.validation
+    truth = rows.positive, rows.weight
+    rival = bootstrap_average_precision(results.age, *truth, rows.group)[:, 0]
     if np.quantile(area - rival, _TAILS[0]) > 0:
         return None
     return (
         "A machine's age alone gives an average precision of "
-        f"{measures.average_precision(findings.age, *truth):.2f}, so the sensors may add nothing."
+        f"{average_precision(results.age, *truth):.2f}, so the sensors may add nothing."
     )
 
 
-def _figures(findings: Findings) -> list[Figure]:
-    chosen = findings.chosen
-    rate, rates = chosen.false / findings.exposure, gammaincinv(chosen.false + 0.5, _TAILS)
-    low, high = rates / findings.exposure * [bool(chosen.false), 1]
+def _figures(results: TrainingResults) -> list[Figure]:
+    chosen = results.selection.chosen
+    rate, rates = chosen.false / results.exposure, gammaincinv(chosen.false + 0.5, _TAILS)
+    low, high = rates / results.exposure * [bool(chosen.false), 1]
     figures = [
         share("Failures caught (recall)", chosen.true, chosen.missed),
         share("Alerts that were right (precision)", chosen.true, chosen.false),
         Figure(
-            f"False alerts per {findings.per}",
+            f"False alerts per {results.per}",
             _rounded(rate),
             f"likely {_rounded(low)} to {_rounded(high)}",
         ),
     ]
-    if findings.lead:
-        note = f"{'' if findings.lead.wall else 'counts '}from alert to failure"
-        figures.append(Figure("Median lead time", str(findings.lead), note))
+    if results.lead:
+        note = f"{'' if results.lead.wall else 'counts '}from alert to failure"
+        figures.append(Figure("Median lead time", str(results.lead), note))
     return figures
 
 
@@ -109,9 +131,9 @@ def share(name: str, right: int, wrong: int) -> Figure:
     return Figure(name, f"{right / (right + wrong):.0%}", f"{right:,} of {right + wrong:,}; {span}")
 
 
-def _compare(chosen: Record, rival: Record, name: str) -> str:
-    if rival.contender.name != name:
-        name += f" ({rival.contender.name})"
+def _compare(chosen: GradedCandidate, rival: GradedCandidate, name: str) -> str:
+    if rival.candidate.name != name:
+        name += f" ({rival.candidate.name})"
     record = f"{name}, which caught {rival.true:,} with {_false_alerts(rival)}"
     if chosen.cost >= rival.cost:
         return f"It does not beat {record}."
@@ -120,13 +142,13 @@ def _compare(chosen: Record, rival: Record, name: str) -> str:
     return f"It did better than {record}, but by a margin that may be luck."
 
 
-def _clearly_beats(chosen: Record, rival: Record) -> bool:
-    saving = measures.redraws(len(chosen.costs)) @ (rival.costs - chosen.costs)
+def _clearly_beats(chosen: GradedCandidate, rival: GradedCandidate) -> bool:
+    saving = bootstrap_counts(len(chosen.costs)) @ (rival.costs - chosen.costs)
     return bool(np.quantile(saving, _TAILS[0]) > 0)
 
 
-def _false_alerts(record: Record) -> str:
-    return f"{record.false:,} false alert{'s' * (record.false != 1)}"
+def _false_alerts(graded: GradedCandidate) -> str:
+    return f"{graded.false:,} false alert{'s' * (graded.false != 1)}"
 
 
 def _rounded(number: float) -> str:

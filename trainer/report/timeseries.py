@@ -1,91 +1,187 @@
-"""The findings on a model of machines over time."""
+"""The report's results and charts for a model of machines over time."""
 
 import statistics
+from collections.abc import Sequence
 
 import numpy as np
 
+from edge.core.arrays import Floats
 from edge.core.clock import Duration
+from edge.core.rows import Rows
+from edge.core.segments import Segments
 from edge.model.attribution import attribute
-from trainer.fit.model_selection import Entry
-from trainer.fit.thresholds import MONTH_S
+from trainer.fit.folds import time_watched
+from trainer.fit.settings import MONTH_S
 from trainer.fit.timeseries import SeriesFit
 from trainer.report import curves
-from trainer.report import machine_charts as machines
-from trainer.report.results import Findings, Record
+from trainer.report.chart import Axis, Chart
+from trainer.report.summary import TrainingResults
 
-_EXPLAINED = 500
+_EXPLAINED_ROWS = 500
 _COUNTS = 1000
+_TITLES = {"true": "caught", "missed": "missed", "false": "a false alert"}
+_LIVES_PER_OUTCOME = 2
+_SHOWN_HORIZONS = 12
+_STEPS_PER_HORIZON, _HEALTHY_HORIZONS, _DRIFTING_HORIZONS = 8, 3, 2
 
 
-def findings_of(fit: SeriesFit) -> Findings:
-    study, contest, manifest = fit.study, fit.contest, fit.model.manifest
-    settings, wall, rule = study.settings, manifest.time_base.wall, manifest.rule
-    records = {id(e): _record(e, settings.miss_cost) for e in (contest.threshold, *contest.entries)}
-    chosen, leads = records[id(contest.chosen)], contest.chosen.alerts.leads
-    exposure = max(fit.grader.watched, study.horizon) / (MONTH_S if wall else _COUNTS)
-    importance, largest = _importance(fit), contest.entries[-1].contender
+def results_of(fit: SeriesFit) -> TrainingResults:
+    dataset, manifest, chosen = fit.dataset, fit.model.manifest, fit.selection.chosen
+    settings, wall, rule = dataset.settings, manifest.time_base.wall, manifest.rule
+    exposure = max(time_watched(dataset.lives), dataset.horizon) / (MONTH_S if wall else _COUNTS)
+    importance, largest = _importance(fit), fit.selection.graded[-1].candidate
 
-    charts, remaining = [], fit.fitted.remaining
+    charts, remaining, leads = [], fit.remaining, fit.alerts.leads
     if not remaining or largest.networks is not remaining.networks:
         charts += curves.losses(f"risk, by {largest.name}", "cross-entropy", largest.networks)
     if remaining:
         charts += curves.losses("remaining life", "squared error, scaled", remaining.networks)
-        charts.append(machines.life_against_truth(fit))
-    charts += machines.drift_map(fit, list(importance)[:2])
+        charts.append(_life_against_truth(fit))
+    charts += _drift_map(fit, list(importance)[:2])
 
     allowed, notes = settings.false_alerts_per_month, []
     if allowed is not None and chosen.false > allowed * exposure:
         notes.append(f"No threshold keeps false alerts within {allowed:g} a machine-month.")
-    failures = sum(life.failed for life in study.lives)
-    if found := chosen.true + chosen.missed - failures:
+    if found := chosen.true - len(leads):
         notes.append(f"Faults that were found in time after an alert count as caught: {found}.")
     aim = f"a miss costing {settings.miss_cost:g} false alerts"
     if allowed is not None:
         aim = f"at most {allowed:g} false alerts a machine-month"
-    names, signals = study.history.readings.names, manifest.features.signals
+    names, signals = dataset.history.readings.names, manifest.features.signals
     facts = {
-        "History": f"{len(study.history.readings):,} readings of {len(names):,} machines",
-        "Signals": ", ".join(study.features.sensors),
-        "Context": ", ".join(signals[: study.features.corrector.contexts]) or "none",
-        "Horizon": str(Duration(study.horizon, wall)),
+        "History": f"{len(dataset.history.readings):,} readings of {len(names):,} machines",
+        "Signals": ", ".join(dataset.features.sensors),
+        "Context": ", ".join(signals[: dataset.features.corrector.contexts]) or "none",
+        "Horizon": str(Duration(dataset.horizon, wall)),
         "Alert": f"raised once the risk has been {rule.raise_at:.1%} or more for "
         f"{Duration(rule.raise_after, wall)}; chosen for {aim}",
-        "Remaining life": f"capped at {Duration(study.max_life, wall)}"
+        "Remaining life": f"capped at {Duration(dataset.max_life, wall)}"
         if remaining
         else "not given, as too few failures support it",
     }
-    return Findings(
-        model=fit.model.id,
-        jury=fit.jury,
-        split_by=study.split_by,
-        miss_cost=settings.miss_cost,
-        failures=failures,
-        chosen=chosen,
-        threshold=records[id(contest.threshold)],
-        single_neuron=records[id(contest.single_neuron)],
-        records=list(records.values()),
+    return TrainingResults(
+        selection=fit.selection,
+        failures=len(leads) + chosen.missed,
         exposure=exposure,
         per="machine-month" if wall else f"{_COUNTS:,} counts of {manifest.life_unit}",
-        lead=Duration(round(statistics.median(leads), 2), wall) if leads else None,
         importance=importance,
         charts=charts,
-        timelines=machines.timelines(fit),
         facts=facts,
+        lead=Duration(round(statistics.median(leads), 2), wall) if leads else None,
+        timelines=_timelines(fit),
         notes=notes,
-        age=study.judged.inputs[:, study.features.age].astype(float),
+        age=dataset.validation_rows.inputs[:, dataset.features.age].astype(float),
     )
-
-
-def _record(entry: Entry, miss_cost: float) -> Record:
-    alerts, counts = entry.alerts, entry.alerts.counts
-    outcomes = counts["true"], counts["false"], counts["missed"]
-    return Record(entry.contender, alerts.rule.raise_at, *outcomes, alerts.costs(miss_cost))
 
 
 def _importance(fit: SeriesFit) -> dict[str, float]:
     """Each sensor's share of the reasons, over readings before failures, weighted by their risk."""
-    study, rows = fit.study, np.flatnonzero(fit.jury.positive)
-    rows = rows[:: len(rows) // _EXPLAINED + 1]
-    shares = attribute(fit.model, study.judged_values[rows], study.judged.inputs[rows])[0]
-    mean = np.average(shares, axis=0, weights=fit.contest.chosen.contender.risk[rows] + 1e-9)
-    return {study.features.sensors[n]: float(mean[n]) for n in np.argsort(-mean)}
+    dataset, rows = fit.dataset, np.flatnonzero(fit.dataset.validation.positive)
+    rows = rows[:: len(rows) // _EXPLAINED_ROWS + 1]
+    values, inputs = dataset.validation_values[rows], dataset.validation_rows.inputs[rows]
+    weights = fit.selection.chosen.candidate.risk[rows] + 1e-9
+    mean = np.average(attribute(fit.model, values, inputs)[0], axis=0, weights=weights)
+    return {dataset.features.sensors[n]: float(mean[n]) for n in np.argsort(-mean)}
+
+
+def _life_against_truth(fit: SeriesFit) -> Chart:
+    assert fit.intervals is not None and fit.remaining
+    rows, cap, unit = fit.dataset.validation_rows, fit.remaining.cap, fit.model.manifest.life_unit
+    below = rows.failed & (rows.left < fit.dataset.cap)
+    truth, (estimate, low, high) = rows.left[below] / fit.dataset.cap * cap, fit.intervals[below].T
+    error, covered = np.mean((estimate - truth) ** 2) ** 0.5, (low <= truth) & (truth <= high)
+    chart = Chart(
+        "Remaining life against truth",
+        f"Held-out readings below the cap: the error is {error:,.1f} {unit} (RMS), and the 80% "
+        f"interval, which was fitted to them, covers {covered.mean():.0%}.",
+        Axis(f"true remaining life ({unit})", 0, cap),
+        Axis(f"estimate ({unit})", 0, cap),
+    )
+    parts = np.array_split(np.argsort(truth), min(20, len(truth)))
+    at, middle, lows, highs = np.array(
+        [[np.median(column[part]) for part in parts] for column in (truth, estimate, low, high)]
+    )
+    chart.band(at, lows, highs, "first", "usual interval")
+    chart.dots(truth, estimate, "first")
+    chart.line([0, cap], [0, cap], "guide")
+    chart.line(at, middle, "ink", "median")
+    return chart
+
+
+def _timelines(fit: SeriesFit) -> list[Chart]:
+    """The first lives with each outcome, so that the bad is shown beside the good."""
+    shown: dict[int, str] = {}
+    for outcome in _TITLES:
+        lives = [n for n in np.flatnonzero(fit.alerts.outcomes[outcome]).tolist() if n not in shown]
+        shown |= dict.fromkeys(lives[:_LIVES_PER_OUTCOME], outcome)
+    return [_timeline(fit, life, outcome) for life, outcome in shown.items()]
+
+
+def _timeline(fit: SeriesFit, number: int, outcome: str) -> Chart:
+    dataset, manifest = fit.dataset, fit.model.manifest
+    life, episodes, risk = dataset.lives[number], fit.alerts.episodes[number], fit.risks[number]
+    span, end = _SHOWN_HORIZONS * dataset.horizon, life.end
+    if outcome == "false":
+        end = min(end, episodes[0].raised + span / 2)
+    start, unit = max(end - span, life.time[0]), manifest.clock.life_unit
+    ending = "it failed" if life.failed else "it was repaired" if life.ending else "the data ends"
+    chart = Chart(
+        f"{dataset.history.readings.names[life.machine]}: {_TITLES[outcome]}",
+        f"Zero is {manifest.clock.show(life.end)}, when {ending}.",
+        Axis(manifest.life_unit, (start - life.end) / unit, (end - life.end) / unit),
+        Axis("held-out risk", 0, 1),
+        height=170,
+    )
+    for episode in episodes:
+        times = episode.raised, life.end if episode.cleared is None else episode.cleared
+        if times[1] >= start and times[0] <= end:
+            open_for = [(time - life.end) / unit for time in times]
+            chart.box(open_for, [0, 1], "risk", 0.2, "alert open")
+    shown = (life.time >= start) & (life.time <= end)
+    chart.line([chart.x.low, chart.x.high], [manifest.rule.raise_at] * 2, "guide", "threshold")
+    chart.line((life.time[shown] - life.end) / unit, risk[shown], "first", "risk")
+    return chart
+
+
+def _drift_map(fit: SeriesFit, names: Sequence[str]) -> list[Chart]:
+    """Asks the model about synthetic machines that drift from health to each point of the map."""
+    dataset, features = fit.dataset, fit.model.features
+    if len(names) < 2:
+        return []
+    pair = [features.sensors.index(name) for name in names]
+    contexts, values = features.corrector.contexts, dataset.validation_values[::5]
+    running = ~features.scaler.stopped(values)
+    standard = features.scaler.standardise(values[running] if running.any() else values)
+    usual = standard[:, [np.nan_to_num(standard**2, nan=100).sum(axis=0).argmin()]]
+    expected = features.corrector.correct(usual)[1]
+
+    def readings(change: Floats) -> Floats:
+        """Under the usual conditions, with the sensors this far from healthy."""
+        context = np.repeat(usual[:contexts], len(change), axis=1)
+        sensors = expected.level + expected.noise * change.T
+        return features.scaler.restore(np.vstack([context, sensors]))
+
+    healthy, columns = readings(np.zeros((1, len(features.sensors))))[0], np.add(pair, contexts)
+
+    def risk_at(points: Floats) -> Floats:
+        age = np.arange(0, _HEALTHY_HORIZONS + _DRIFTING_HORIZONS, 1 / _STEPS_PER_HORIZON)
+        drift = ((age - _HEALTHY_HORIZONS) / (age[-1] - _HEALTHY_HORIZONS)).clip(0, 1)
+        machine, state = np.arange(len(points)), np.zeros((len(points), features.state_width))
+        for when, share in zip(age * dataset.horizon, drift, strict=True):
+            now = np.tile(healthy, (len(points), 1))
+            if share:
+                now[:, contexts:] = np.nan  # the features fill in how the others follow
+                now[:, columns] = healthy[columns] + share * (points - healthy[columns])
+            rows = Rows(machine, machine, np.full(len(now), when), features.spec.signals, now)
+            inputs = features.update(rows, Segments(machine), state)
+        return fit.model.predict(inputs)[0]
+
+    inputs, units = dataset.validation_rows.inputs, fit.model.manifest.units
+    cases = readings((inputs[:, features.readings] - inputs[:, features.baselines]).astype(float))
+    caption = (
+        "The risk of an average machine, in usual conditions, that drifts steadily to each point "
+        "over two horizons, as its other signals follow. Dots are real readings, so adjusted."
+    )
+    labels = [f"{name} ({units[name]})" if name in units else name for name in names]
+    positive = dataset.validation.positive
+    return [curves.decision_map(labels, cases[:, columns], positive, risk_at, caption)]

@@ -8,8 +8,8 @@ from edge.core.hysteresis import Alarm, AlarmRule
 from edge.core.lives import LifeEnd
 from edge.core.segments import Segments
 from trainer.fit.folds import Life
-from trainer.fit.settings import Settings
-from trainer.fit.thresholds import MONTH_S, Grader
+from trainer.fit.settings import MONTH_S, Settings
+from trainer.fit.thresholds import ThresholdSearch
 
 DAY = 86_400.0
 
@@ -22,8 +22,9 @@ def tuned(**choices):
     risk[:, 100:110] = risk[:, 300:310] = risk[:, -20:] = 0.2
     risk[:5, -20:] = 0.9
     settings = replace(Settings(Duration(DAY, True)), **choices)
-    counts = Grader(lives, DAY, settings).tune(risk.ravel(), 0.01).counts
-    return counts["true"], counts["false"]
+    search = ThresholdSearch(lives, DAY, settings)
+    false, missed = search._errors(risk.ravel(), search.best_rule(risk, 0.01)[0])
+    return len(lives) - missed, false
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_episodes_are_those_of_an_alarm_that_sees_every_row(seed, monkeypatch):
     levels = rng.choice([0, 0, 0.3, 0.9, np.nan], 3000)
     risk = np.repeat(levels, rng.integers(1, 12, 3000))[:3000].astype(np.float32)
     lives = [Life(n, time, time, None, []) for n in range(3)]
-    episodes = Grader(lives, 24, Settings(Duration(24, False))).grade(risk, rule).episodes
+    episodes = ThresholdSearch(lives, 24, Settings(Duration(24, False))).episodes(risk, rule)
     alarm, times = Alarm(), np.tile(time, 3)
     alarm.grow(3)
     changes = alarm.advance(Segments(np.repeat(np.arange(3), 1000)), times, risk, rule)

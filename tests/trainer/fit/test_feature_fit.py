@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from edge.model.features import Features
-from trainer.fit.feature_fit import fit_recipe
-from trainer.fit.subsample import Survey
+from trainer.fit.feature_fit import fit_features
+from trainer.fit.subsample import Subsample
 
 LIVES, LENGTH = 10, 200
 LEFT = np.tile(np.arange(LENGTH)[::-1], LIVES)
@@ -11,10 +11,10 @@ LEFT = np.tile(np.arange(LENGTH)[::-1], LIVES)
 
 def fitted(values, contexts):
     life = np.repeat(np.arange(LIVES), LENGTH)
-    sample = Survey(values.copy(), life, LEFT.astype(float), LEFT > 40, LEFT <= 10)
+    sample = Subsample(values.copy(), life, LEFT.astype(float), LEFT > 40, LEFT <= 10)
     names = [f"s{n}" for n in range(values.shape[1])]
-    spec, blind = fit_recipe(sample, names, contexts, 10, np.arange(LIVES) % 5)
-    return Features(spec), [Features(each) for each in blind]
+    spec, by_fold = fit_features(sample, names, contexts, 10, np.arange(LIVES) % 5)
+    return Features(spec), [Features(each) for each in by_fold]
 
 
 def test_distinct_operating_points_are_each_corrected_for():
@@ -43,7 +43,7 @@ def test_a_folds_directions_owe_nothing_to_its_own_failures():
     values[near & (life % 5 == 0), 0] += 20
     values[near & (life % 2 == 0), 1] += 8
     values[near & (life % 2 == 1), 2] += 8
-    features, blind = fitted(values, contexts=0)
-    weight = [np.linalg.norm(each.directions[0, :, 0]) for each in (features, *blind)]
+    features, by_fold = fitted(values, contexts=0)
+    weight = [np.linalg.norm(each.directions[0, :, 0]) for each in (features, *by_fold)]
     assert weight[1] < 0.3
     assert np.delete(weight, 1) == pytest.approx(1, abs=0.1)

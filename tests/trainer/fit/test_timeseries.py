@@ -88,25 +88,27 @@ def test_the_manifest_has_each_signals_range(fit):
 
 def test_held_out_alerts_are_graded_as_the_engine_grades_them(fit):
     history, rule = (
-        fit.study.history,
+        fit.dataset.history,
         replace(fit.model.manifest.rule, raise_at=1e-4, clear_at=9e-5),
     )
     engine = engine_for(fit.model, history, Config())
     next(d for d in engine.groups.all[0].detectors if d.model).rule = rule
     expected = evaluate(engine, history, "failure_risk")["alert"]
-    counts = fit.grader.grade(scored(fit.model, history)[:, 0], rule).counts
+    lives = fit.dataset.lives
+    risks = np.split(scored(fit.model, history)[:, 0], np.cumsum([len(x.time) for x in lives]))
+    counts = fit.grader.grade(lives, [(risks, rule)])[0].counts
     assert counts == {outcome: expected[outcome] for outcome in counts}
 
 
 def test_no_machine_is_in_two_folds():
-    study = fit_series(fleet(4, lives=2), NEURON).study
-    pairs = {(life.machine, fold) for life, fold in zip(study.lives, study.folds, strict=True)}
-    assert (study.split_by, len(pairs)) == ("machine", 4)
+    dataset = fit_series(fleet(4, lives=2), NEURON).dataset
+    pairs = {(life.machine, fold) for life, fold in zip(dataset.lives, dataset.folds, strict=True)}
+    assert (dataset.split_by, len(pairs)) == ("machine", 4)
 
 
 def test_a_single_machine_is_validated_by_time(unseen):
     fit = fit_series(fleet(1, lives=10), NEURON)
-    assert (fit.study.split_by, fit.study.folds.tolist()) == (
+    assert (fit.dataset.split_by, fit.dataset.folds.tolist()) == (
         "time",
         [0, 0, 1, 1, 2, 2, 3, 3, 4, 4],
     )
@@ -122,8 +124,8 @@ def test_faults_found_in_time_teach_risk_but_not_remaining_life(unseen):
 def test_the_last_horizon_of_a_censored_life_is_not_taken_for_healthy():
     history = fleet(20)
     fit = fit_series(replace(history, events=history.events[:6]), NEURON)
-    censored = ~fit.study.judged.failed
-    assert fit.study.judged.left[censored].min() > 1
+    censored = ~fit.dataset.validation_rows.failed
+    assert fit.dataset.validation_rows.left[censored].min() > 1
     assert np.median(scored(fit.model, history)[time_left(history) == 5, 0]) > 0.9
 
 

@@ -1,1 +1,0 @@
-"""Sets a new model against the one that is serving."""

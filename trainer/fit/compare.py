@@ -1,0 +1,137 @@
+"""`train --compare`: the new model's alerts and the current one's, on data that neither saw."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from edge.config.config import Config
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.clock import Duration
+from edge.core.errors import UserError
+from edge.model.inference import MachineModel, machine_model
+from edge.scorecard.alert_level import Episode
+from edge.store.model_file import load
+from trainer.backtest.replay import engine_for, play, signals_of
+from trainer.fit.fingerprint import Spans, find_seen
+from trainer.fit.folds import Life
+from trainer.fit.grading import AlertGrades
+from trainer.fit.settings import Settings
+from trainer.fit.thresholds import ThresholdSearch
+from trainer.fit.timeseries import SeriesFit
+from trainer.history.history import History
+
+_LEAST_WARNING = 0.1  # horizons: by the scorecard, no alert catches a failure in less
+
+
+@dataclass(frozen=True, slots=True)
+class CurrentModel:
+    """The serving model, and the alerts that it raised on the history."""
+
+    path: Path
+    model: MachineModel
+    config: Config
+    kind: str
+    episodes: dict[tuple[int, int], list[Episode]]  # by machine and clock epoch
+    seen: Spans | None  # none if the model does not say
+    lacking: list[str]  # its signals that the history does not have
+
+
+@dataclass(frozen=True, slots=True)
+class LifeOutcomes:
+    """How one model's alerts did, life by life."""
+
+    caught: Flags
+    missed: Flags
+    false: Ints
+    leads: list[float]
+    costs: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    current: CurrentModel
+    new_id: str
+    settings: Settings
+    lives: list[Life]  # as much of each as was unseen
+    outcomes: dict[float, list[LifeOutcomes]]  # the current and the new, by each one's horizon
+
+
+def load_current(path: Path, horizon: Duration) -> MachineModel:
+    model = load(path, machine_model)
+    if model.manifest.time_base.wall != horizon.wall:
+        its, ours = ("a counter", "wall time")[:: 1 if horizon.wall else -1]
+        raise UserError(
+            f"cannot compare with {path}: its clock is {its}, and --horizon {horizon} means "
+            f"{ours}; train on the same clock, or drop --compare"
+        )
+    return model
+
+
+def run_current(path: Path, model: MachineModel, history: History, config: Config) -> CurrentModel:
+    try:
+        engine = engine_for(model, history, config)
+    except UserError as error:
+        raise UserError(f"cannot compare with {path}: {error}") from None
+    detector = next(d for d in engine.groups.all[-1].detectors if d.model == model.id)
+    for _ in play(engine, history, "running the current model"):
+        pass
+    episodes: dict[tuple[int, int], list[Episode]] = {}
+    for machine, raised in engine.scorecard.episodes(detector.id).items():
+        for episode in raised:
+            episodes.setdefault((machine, episode.clock_epoch), []).append(episode)
+    manifest = model.manifest
+    seen = find_seen(manifest.fingerprint, history) if manifest.fingerprint else None
+    lacking = [name for name in signals_of(model) if name not in history.readings.signals]
+    return CurrentModel(path, model, config, detector.kind, episodes, seen, lacking)
+
+
+def compare(fit: SeriesFit, current: CurrentModel) -> Comparison:
+    dataset = fit.dataset
+    unseen = {
+        number: part
+        for number, life in enumerate(dataset.lives)
+        if current.seen is not None and (part := _unseen(life, current.seen, dataset.horizon))
+    }
+    lives = list(unseen.values())
+    outcomes = {}
+    if lives:
+        old = [current.episodes.get((life.machine, life.clock_epoch), []) for life in lives]
+        new = _held_out_episodes(fit, current.config, list(unseen))
+        for horizon in {dataset.horizon, current.model.manifest.time_base.horizon}:
+            grades = fit.grader.regrade(lives, [old, new], horizon)
+            outcomes[horizon] = [_outcomes(lives, each, dataset.settings) for each in grades]
+    return Comparison(current, fit.model.id, dataset.settings, lives, outcomes)
+
+
+def _unseen(life: Life, seen: Spans, horizon: float) -> Life | None:
+    """What follows the last of its readings that the current model was trained on."""
+    spans = seen.get((life.machine, life.clock_epoch), [])
+    known_to = max((last for first, last in spans if first <= life.time[-1]), default=-np.inf)
+    start = int(np.searchsorted(life.time, known_to, "right"))
+    if start == len(life.time) or life.end - life.time[start] < _LEAST_WARNING * horizon:
+        return None
+    return replace(life, time=life.time[start:], values=life.values[start:])
+
+
+def _held_out_episodes(fit: SeriesFit, config: Config, numbers: list[int]) -> list[list[Episode]]:
+    """Of each of these lives. The model's own threshold was picked on them, and would flatter it,
+    so each fold gets the one that the other folds pick."""
+    dataset, settings, rules = fit.dataset, fit.dataset.settings, {}
+    for fold in np.unique(dataset.folds[numbers]):
+        others = dataset.folds != fold
+        search = ThresholdSearch([*compress(dataset.lives, others)], dataset.horizon, settings)
+        rule, _ = search.best_rule([*compress(fit.risks, others)], dataset.validation.base_rate)
+        rules[fold] = config.alerts.rule(rule, dataset.time_base.wall)
+    distinct = list(dict.fromkeys(rules.values()))
+    grades = fit.grader.grade(dataset.lives, [(fit.risks, rule) for rule in distinct])
+    return [grades[distinct.index(rules[dataset.folds[n]])].episodes[n] for n in numbers]
+
+
+def _outcomes(lives: list[Life], alerts: AlertGrades, settings: Settings) -> LifeOutcomes:
+    # A fault found in time was a failure to come, so it is a miss for a model that kept quiet.
+    faulty, warned = np.array([life.faulty for life in lives]), alerts.outcomes["true"] > 0
+    missed, false = faulty & ~warned, alerts.outcomes["false"]
+    costs = false + float(settings.miss_cost) * missed
+    return LifeOutcomes(faulty & warned, missed, false, alerts.leads, costs)
