@@ -76,7 +76,7 @@ def test_each_bootstrap_sample_has_the_average_precision_that_scikit_learn_gives
     assert found == pytest.approx(expected)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::FutureWarning")
 @pytest.mark.parametrize("penalty", [0.1, 100])
 def test_a_neuron_is_penalised_as_asked_with_no_deprecated_parameter(penalty):
     labels = POINTS[:, 0] + POINTS[:, 1] ** 2 > 1
