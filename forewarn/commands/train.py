@@ -85,7 +85,6 @@ def train(
 
     config = source.config_with(running=running, horizon=horizon)
 
-    from trainer.backtest.running_filter import running_only
     from trainer.commands.train import train
     from trainer.fit.tabular_inputs import read_cases
     from trainer.support.atomic_write import protect, report_path
@@ -95,8 +94,7 @@ def train(
     if settings.horizon:
         history = source.load(wall=settings.horizon.wall)
         current = _run_current(source, compare, settings.horizon, history) if compare else None
-        history = running_only(history, config) if config.running else history
-        print(train(history, settings, out, current))
+        print(train(history, settings, out, current, config))
     elif label_column:
         roles = config.history
         ignore = [name for name in source.ignore.split(",") if name.strip()] or roles.ignore
