@@ -187,8 +187,9 @@ class AlertLifecycle:
 
     def clock_restarted(self, machine: int) -> None:
         """Ends a shelf that only the machine's clock could end, or each later run would have it."""
-        if (shelf := self.state.shelf[machine])[1] == np.inf:
-            shelf[:] = NO_SHELF
+        _, wall = self.state.shelf[machine]
+        if wall == np.inf:
+            self.state.shelf[machine] = NO_SHELF
 
     def expired_shelves(self, now: float) -> list[int]:
         """The machines whose open alerts have been shelved long enough."""

@@ -21,7 +21,9 @@ _SLACK_INTERVALS = 10
 
 @dataclass(frozen=True, slots=True)
 class TimeBase:
-    wall: bool
+    """How a fleet tells the time, and so which stamps are odd."""
+
+    wall: bool  # or else each machine has a counter, such as cycles
     horizon: float
     interval: float  # the usual step between readings
 
@@ -76,6 +78,8 @@ class Restart(NamedTuple):
 
 
 class Placed(NamedTuple):
+    """Rows with their clock epochs, and what was odd about their stamps."""
+
     rows: Rows
     restarts: list[Restart]
     late: int
@@ -84,11 +88,11 @@ class Placed(NamedTuple):
 
 @dataclass
 class Timeline:
-    clock: Floats = field(default_factory=lambda: np.empty(0))
+    clock: Floats = field(default_factory=lambda: np.empty(0))  # each machine's latest stamp
     clock_epoch: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    in_doubt: dict[int, Rows] = field(default_factory=dict)  # by machine, one row each
-    left_at: dict[int, float] = field(default_factory=dict)  # by clocks now in the future
-    now: float = 0.0
+    in_doubt: dict[int, Rows] = field(default_factory=dict)  # held rows, one a machine
+    left_at: dict[int, float] = field(default_factory=dict)  # last stamp before a leap ahead
+    now: float = 0.0  # our own time at the last step
 
     @property
     def held(self) -> Rows:
@@ -114,7 +118,7 @@ class Timeline:
 
         troubled = np.logical_or.reduceat(odd, segments.starts)
         self.clock[segments.keys[~troubled]] = rows.time[segments.ends[~troubled]]
-        walk = _Walk(self, rows, np.flatnonzero(odd), time_base, now)
+        walk = _OddStamps(self, rows, np.flatnonzero(odd), time_base, now)
         for head, tail in zip(segments.starts[troubled], segments.ends[troubled], strict=True):
             walk.through(int(head), int(tail) + 1)
         for row in np.flatnonzero(walk.held).tolist():
@@ -122,7 +126,7 @@ class Timeline:
         return Placed(rows.where(~walk.held), walk.restarts, walk.late, walk.glitches)
 
 
-class _Walk:
+class _OddStamps:
     """Steps from one odd stamp to the next, for the few machines that have any."""
 
     def __init__(

@@ -10,7 +10,7 @@ from edge.core.clock import Clock
 
 Kind = Literal["failure", "repair", "inspection", "withdraw", "ack", "shelve", "relearn", "retire"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-REPORTS, COMMANDS = KINDS[:4], KINDS[4:]  # only reports are history
+REPORTS, COMMANDS = KINDS[:4], KINDS[4:]  # what happened; and what to do
 FIELDS = ("kind", "time", "id", "end", "fault_found", "note", "alert")
 _NEEDS = dict.fromkeys(REPORTS, "time") | {"withdraw": "id", "shelve": "until"}
 MAX_TEXT = 4096

@@ -26,6 +26,8 @@ class Changes(NamedTuple):
 
 @dataclass
 class Alarm:
+    """Per machine. An alarm is only on or off; an alert is what people are told of it."""
+
     firing: Flags = field(default_factory=lambda: np.empty(0, bool))
     side: Floats = field(default_factory=lambda: np.empty(0))  # +1 high, -1 low, 0 neither
     since: Floats = field(default_factory=lambda: np.empty(0))  # when it came to that side

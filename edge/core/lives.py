@@ -16,6 +16,8 @@ from edge.core.events import Event
 
 MAX_MACHINES = 1 << 24
 
+_UNTIL, _FAILED, _FAULT_FOUND = range(3)  # the columns that `Lives` keeps of each end
+
 Index = TypeVar("Index", int, Ints)
 
 
@@ -63,22 +65,20 @@ def life_ends_of(events: Iterable[Event]) -> list[LifeEnd]:
 class LifeSpan(NamedTuple):
     """Per reading, the life around it."""
 
-    life_start: (
-        Floats  # the end of the last downtime, or -inf; at or before it, the machine is down
-    )
+    life_start: Floats  # the end of the last downtime, or -inf; up to here the machine is down
     ends: Floats  # the next failure or repair, or inf
     failed: Flags  # that one is a failure
     fault_found: Flags  # or a repair that found a fault
 
 
 class Lives:
-    """Every ending in the fleet, in one sorted table that whole batches are looked up in."""
+    """Every end of life in the fleet, in one sorted table that whole batches are looked up in."""
 
     def __init__(self) -> None:
         # Complex numbers sort by their real part, then the imaginary: here by series id, then time.
         # The two rows of no series id spare `locate` its bounds checks.
         self._keys = np.array([-1, 2.0**60], np.complex128)
-        self._facts = np.zeros((2, 3))
+        self._ends = np.zeros((2, 3))
 
     def update(self, series_ids: Mapping[int, list[LifeEnd]]) -> None:
         life_ends = [
@@ -91,7 +91,7 @@ class Lives:
         facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in life_ends]
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
-        self._facts = np.vstack([self._facts[kept], np.reshape(facts, (-1, 3))])[order]
+        self._ends = np.vstack([self._ends[kept], np.reshape(facts, (-1, 3))])[order]
 
     def life_start(self, series_id: Ints, time: Floats) -> Floats:
         return self._life_start(series_id, np.searchsorted(self._keys, series_id + 1j * time) - 1)
@@ -102,9 +102,9 @@ class Lives:
         return LifeSpan(
             self._life_start(series_id, ahead - 1),
             np.where(ends, self._keys.imag[ahead], np.inf),
-            ends & (self._facts[:, 1] > 0)[ahead],
-            ends & (self._facts[:, 2] > 0)[ahead],
+            ends & (self._ends[:, _FAILED] > 0)[ahead],
+            ends & (self._ends[:, _FAULT_FOUND] > 0)[ahead],
         )
 
     def _life_start(self, series_id: Ints, behind: Ints) -> Floats:
-        return np.where(self._keys.real[behind] == series_id, self._facts[behind, 0], -np.inf)
+        return np.where(self._keys.real[behind] == series_id, self._ends[behind, _UNTIL], -np.inf)

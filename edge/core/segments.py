@@ -1,7 +1,7 @@
-"""Recurrences over many machines' readings at once.
+"""Segmented scans: running sums and carried values for many machines at once, with no Python loop.
 
-A run is the rows of one life of one machine within a batch. It goes on from that machine's stored
-state, unless its life is new. However batches are cut, the results are the same.
+A *segment* is a stretch of rows with one key, such as one machine's rows in a batch. Each method
+goes on from `stored[key]`, so the results are the same however the rows are cut into batches.
 """
 
 from typing import Any
@@ -14,12 +14,12 @@ from edge.core.arrays import Flags, Floats, Ints
 
 class Segments:
     def __init__(self, key: Ints, fresh: Flags | None = None) -> None:
-        """`machine` has each machine's rows together; `fresh` marks the first row of a life."""
+        """`key` has equal keys together. `fresh` marks the rows that start anew, as a life does."""
         edge = np.ones(len(key) + 1, bool)
         np.not_equal(key[1:], key[:-1], out=edge[1:-1])
         self.key = key
-        self.starts = np.flatnonzero(edge[:-1])
-        self.ends = np.flatnonzero(edge[1:])
+        self.starts = np.flatnonzero(edge[:-1])  # each segment's first row
+        self.ends = np.flatnonzero(edge[1:])  # and its last
         self.keys = key[self.starts]
         self.fresh = np.zeros(len(key), bool) if fresh is None else fresh
         self.first = edge[:-1] | self.fresh
@@ -31,22 +31,22 @@ class Segments:
         self._places = slice(len(self.starts)) if in_order else self.keys
 
     def previous(
-        self, column: NDArray[Any], stored: NDArray[Any], at_birth: float | None = None
+        self, column: NDArray[Any], stored: NDArray[Any], initial: float | None = None
     ) -> NDArray[Any]:
-        """Each row's predecessor; `at_birth`, if given, for the first row of a life."""
+        """Each row's predecessor; `initial`, if given, for a fresh row."""
         before = np.empty_like(column)
         if not self._single:
             before[1:] = column[:-1]
         before[self._starts] = stored[self._places]
-        if at_birth is not None:
-            before[self.fresh] = at_birth
+        if initial is not None:
+            before[self.fresh] = initial
         return before
 
     def latest(
-        self, marked: Flags, column: NDArray[Any], stored: NDArray[Any], at_birth: float
+        self, marked: Flags, column: NDArray[Any], stored: NDArray[Any], initial: float
     ) -> NDArray[Any]:
-        """Each row's value of `column` at the last marked row of its life."""
-        seeds = np.where(marked, column, self.previous(column, stored, at_birth))
+        """Each row's value of `column` at the last marked row; `initial` after a fresh one."""
+        seeds = np.where(marked, column, self.previous(column, stored, initial))
         if self._single:
             return seeds
         anchors = np.where(marked | self.first, np.arange(len(column)), 0)
@@ -54,7 +54,7 @@ class Segments:
         return latest
 
     def accumulate(self, decay: Floats, inputs: Floats, stored: Floats) -> Floats:
-        """Solves sum = decay * previous sum + input. Overwrites both arguments, stores the ends.
+        """Solves sum = decay * previous sum + input. Overwrites both, and stores the last sums.
 
         `decay` has a row per reading, and broadcasts against `inputs`.
         """

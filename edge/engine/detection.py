@@ -8,7 +8,7 @@ from edge.alerting.lifecycle import CRITICAL, AlertLifecycle, Finding
 from edge.core.arrays import Flags, Floats, Ints, spread
 from edge.core.hysteresis import Changes
 from edge.detectors.base import Detector, Evidence
-from edge.engine.group_batch import GroupBatch
+from edge.engine.dispatcher import GroupBatch
 from edge.engine.state import LatestScores
 
 RELEARNING = "it is learning its normal again"

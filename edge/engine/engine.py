@@ -11,8 +11,7 @@ import numpy as np
 
 from edge.alerting.grouping import SignalGrouper
 from edge.alerting.lifecycle import NO_SHELF, AlertLifecycle, AlertRecord
-from edge.alerting.silence_monitor import SilenceMonitor
-from edge.alerting.staleness import HEARD
+from edge.alerting.silence import HEARD, SilenceMonitor
 from edge.assemble.buffer import Arrivals, Assembled
 from edge.core.alerts import SILENT
 from edge.core.arrays import Flags, Floats, Ints

@@ -13,17 +13,8 @@ from edge.core.segments import Segments
 from edge.detectors.base import Screen
 
 VERSION = 1  # of the columns below, as for a detector's state
-(
-    _TIME,  # of the last row
-    _WORKING,
-    WORKED,  # running time in this life, or since it was told to learn again
-    _TOTAL,  # running time in this life
-    _STOPPED,
-    _HAS_STARTED,
-    _STARTED_AT,
-    _STARTUP_CUT,  # by how much the next start-up is shortened
-    WIDTH,
-) = range(9)
+# WORKED is running time since the life began or was told to learn again; _TOTAL, in the whole life.
+_TIME, _WORKING, WORKED, _TOTAL, _STOPPED, _HAS_STARTED, _STARTED_AT, _STARTUP_CUT, WIDTH = range(9)
 _OF_LAST_RUN = 0.25  # the longest start-up, so that a machine that runs in bursts is still judged
 
 

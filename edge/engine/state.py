@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.alerting.grouping import GroupingState
 from edge.alerting.lifecycle import AlertState
-from edge.alerting.staleness import Staleness
+from edge.alerting.silence import Staleness
 from edge.assemble.buffer import ValueBuffer
 from edge.assemble.deduplicate import Deduplicator
 from edge.core.alerts import SILENT, Alert, kind_order

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge.alerting.staleness import HEARD
+from edge.alerting.silence import HEARD
 from edge.core.alerts import SENSOR, SILENT
 from edge.core.arrays import Flags, Floats, Ints
 from edge.engine.engine import Engine

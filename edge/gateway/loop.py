@@ -18,14 +18,13 @@ import time
 from edge.config.config import Config
 from edge.engine.step import Step
 from edge.gateway.batching import SLEEP_S, Batcher
-from edge.gateway.counters import Counters
+from edge.gateway.counters import Counters, Traffic
 from edge.gateway.drift import Drift
 from edge.gateway.ingest import BATCH_MESSAGES, Ingest
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.recent_alerts import RecentAlerts
 from edge.gateway.reload import Reloader
 from edge.gateway.scorecard_cache import ScorecardCache
-from edge.gateway.traffic import Traffic
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Connection
 from edge.store.database import cannot_write

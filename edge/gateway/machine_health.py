@@ -29,7 +29,7 @@ class HealthPublisher:
         self._round_at = -math.inf
 
     def touch(self, machines: Ints, urgent: bool = False) -> None:
-        """Notes that there is news of these. A change of status goes to the head of the line."""
+        """Marks these machines as due. An `urgent` one, whose status changed, is sent first."""
         known = len(self._durable.engine.state.fleet)
         self._stale = grown(self._stale, known)
         self._sent_at = grown(self._sent_at, known, -np.inf)

@@ -63,7 +63,7 @@ def grade(
     horizon: float,
     watched_since: float = -math.inf,
 ) -> Grades:
-    """Episodes and endings are in time order. A failure that nobody was watching for is no miss."""
+    """Both lists are in time order. A failure that nobody was watching for is no miss."""
     grades = Grades()
     findings = [(e.time, e.fault_found, e.alert) for e in inspections if e.time is not None]
     now = max([clock, *(time for time, _, _ in findings)])

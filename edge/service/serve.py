@@ -1,22 +1,27 @@
-"""Starts a gateway: checks everything, recovers the state, and runs until it is told to stop."""
+"""`serve`: checks everything, recovers the state, and runs the gateway until it is told to stop."""
 
 import gc
 import logging
 import os
 import signal
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from edge.config.config import Config
 from edge.core import topics
+from edge.core.clock import Clock
+from edge.decode.decoder import Decoder
 from edge.gateway.counters import Counters
 from edge.gateway.loop import Gateway
 from edge.gateway.publisher import status_message
 from edge.gateway.reload import Reloader, change_pipeline
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Session
+from edge.mqtt.credentials import load_credentials
 from edge.service.systemd import Notifier, notifying
+from edge.sparkplug.host import Host
 from edge.store.database import refusing_damage
 from edge.store.durable_engine import DurableEngine
 from edge.store.folder import open_for_gateway
@@ -67,3 +72,18 @@ def _default_folder(config: Config, wall: bool) -> Path:
     broker = config.broker.addresses[0]
     name = f"{config.name}-{broker.host}-{broker.port}{'' if wall else '-counter'}"
     return home / "forewarn" / topics.escape(name)
+
+
+def check_config(config: Config) -> str:
+    """Says what the gateway would do, or raises what `serve` would."""
+    pipeline = load_pipeline(config)
+    load_credentials(config.broker)
+    # A source is set against the model's clock when its decoder is made.
+    clock = Clock(pipeline.spec.time_base.wall, config.zone)
+    decoder = Decoder(config, clock, lambda *_: 0.0, lambda _: None, Counter())
+    hosts = [Host(source, decoder.context) for source in config.sources if source.sparkplug]
+    filters = [*config.filters, *(host.pattern.subscription for host in hosts)]
+    return (
+        f"The config is valid. The gateway {config.name!r} would serve {pipeline}, and "
+        f"subscribe to {', '.join(filters)} at {' or '.join(map(str, config.broker.addresses))}."
+    )

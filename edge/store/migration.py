@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from edge.alerting.staleness import GROUPED, HEARD, QUIET
+from edge.alerting.silence import GROUPED, HEARD, QUIET
 from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
 from edge.engine.state_store import RUN_STATE

@@ -24,10 +24,9 @@ from prometheus_client.utils import floatToGoString
 from edge.core.alerts import FAILURE_RISK, KINDS
 from edge.decode.rejects import Cause
 from edge.engine.status import STATUSES
-from edge.gateway.counters import FALLBACKS
+from edge.gateway.counters import BUCKETS_S, FALLBACKS
 from edge.gateway.fleet_snapshot import FleetSnapshot
 from edge.gateway.publisher import VERSION
-from edge.gateway.traffic import BUCKETS_S
 from edge.mqtt.client import Trouble
 from edge.scorecard.scorecard import precision, recall
 

@@ -44,8 +44,7 @@ def serve(
     It scores live readings, raises alerts, and grades them.
     """
     from edge.config.load import load_config
-    from edge.service.preflight import check_config
-    from edge.service.serve import serve
+    from edge.service.serve import check_config, serve
 
     for handler in logging.getLogger("forewarn").handlers:
         line = "%(asctime)s %(levelname)s %(message)s"

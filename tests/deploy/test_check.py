@@ -5,7 +5,7 @@ import pytest
 
 from edge.config.load import load_config
 from edge.core.errors import UserError
-from edge.service.preflight import check_config
+from edge.service.serve import check_config
 from edge.store.model_file import load_model
 from tests.rig.programs import forewarn
 

@@ -1,4 +1,4 @@
-from edge.gateway.traffic import Traffic
+from edge.gateway.counters import Traffic
 
 
 def test_a_backlog_is_timed_from_when_each_part_of_it_came():
