@@ -65,7 +65,7 @@ def test_the_users_alert_settings_reach_the_demo(tmp_path):
     assert load_config(write_config(tmp_path, own, embedded=False)).alerts == own.alerts
 
 
-def test_an_episode_is_raised_once_however_many_messages_it_sends(capsys):
+def test_an_alert_is_shown_as_new_once_however_many_messages_it_sends(capsys):
     def alert(kind, state, severity="warning", text="m: hot."):
         fields = {"id": kind, "machine": "m", "kind": kind, "state": state, "severity": severity}
         return json.dumps(fields | {"time": "2027-01-02T10:00:00Z", "text": text}).encode()

@@ -1,4 +1,4 @@
-"""Mosquitto, a stock paho client to talk to it, and a link that can be cut."""
+"""Mosquitto, a stock paho client to talk to it, and a TCP relay that can be cut."""
 
 import json
 import select
@@ -38,7 +38,7 @@ class Mosquitto(Server):
 
 
 class Client:
-    """Stock paho. It keeps what it hears, as (topic, parsed payload)."""
+    """Stock paho. It keeps what it receives in `heard`, as (topic, parsed payload)."""
 
     def __init__(self, port, *filters, client_id="", login=None, v5=True):
         self.heard, subscribed = [], threading.Event()

@@ -91,7 +91,7 @@ def test_it_agrees_on_long_packets_split_anywhere(case, cuts):
 
 
 @given(streams([0, 5, 120, 17_000]))
-def test_it_agrees_on_packets_whose_layout_it_has_met(case):
+def test_it_agrees_on_packets_whose_layout_is_cached(case):
     stream, v5 = case
     received, subscribed = stock(stream, v5)
     assert bulk([stream, stream[:7], stream[7:]], v5)[0] == (received * 2, subscribed * 2)
@@ -102,7 +102,7 @@ def test_properties_are_not_taken_for_the_payload_of_a_packet_as_long():
     assert bulk([stream], v5=True)[0][0] == [(b"t", b"abc", 1), (b"t", b"c", 2)]
 
 
-def test_an_oversized_payload_is_never_held_and_costs_no_neighbour():
+def test_an_oversized_payload_is_never_buffered_and_its_neighbours_arrive():
     stream = b"".join(
         publish(b"t", b"x" * size, n + 1, b"") for n, size in enumerate([9, 11, 900_000, 1])
     )
