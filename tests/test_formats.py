@@ -9,8 +9,8 @@ import hashlib
 import pytest
 from msgspec import inspect
 
-from edge.config.checks import Limit
 from edge.config.config import Alerts, Config
+from edge.config.monitoring import Limit
 from edge.engine.state_store import StateStore
 from edge.model import manifest
 from edge.store import database

@@ -1,15 +1,66 @@
-"""`[broker]`: where to connect, and how."""
+"""`[broker]` and `[topics]`: where to connect and how, and where to subscribe and publish."""
 
 import string
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from edge.config.section import Section, several
 from edge.core import topics
-from edge.core.broker_url import Address
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_TOPIC_FIELDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("events", "receipts", "health"), ("machine",)),
+    **dict.fromkeys(("scores", "rejects"), ()),
+    "alerts": ("machine", "kind"),
+    "gateway": ("name",),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """A broker's URL."""
+
+    scheme: str
+    host: str
+    port: int
+    path: str
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        if "@" in url:
+            # The URL is not repeated here, since it may hold a password.
+            raise ValueError(
+                "a broker URL cannot hold a login; set broker.username, and the password in "
+                "broker.password_file or FOREWARN_PASSWORD"
+            )
+        try:
+            parts = urlsplit(url)
+            host = (parts.hostname or "").encode("idna").decode()
+            address = cls(parts.scheme, host, parts.port or _PORTS[parts.scheme], parts.path)
+        except (KeyError, ValueError):
+            address = None
+        if not (address and address.host and address.scheme in _PORTS):
+            raise ValueError(
+                f"{url!r} is not a broker URL; write mqtt://HOST:PORT, or mqtts://, ws:// or wss://"
+            )
+        return address
+
+    @property
+    def secure(self) -> bool:
+        return self.scheme in ("mqtts", "wss")
+
+    @property
+    def websocket(self) -> bool:
+        return self.scheme in ("ws", "wss")
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}{self.path}"
 
 
 class Broker(Section, frozen=True):
@@ -51,3 +102,40 @@ class Broker(Section, frozen=True):
     @property
     def addresses(self) -> list[Address]:
         return [Address.parse(url) for url in several(self.url)]
+
+
+class Topics(Section, frozen=True):
+    readings: str | tuple[str, ...] = "sensors/{machine}"
+    events: str = "forewarn/events/{machine}"
+    receipts: str = "forewarn/receipts/{machine}"
+    alerts: str = "forewarn/alerts/{machine}/{kind}"
+    health: str = "forewarn/health/{machine}"
+    scores: str = "forewarn/scores"
+    gateway: str = "forewarn/gateways/{name}"
+    rejects: str = "forewarn/rejects"
+
+    def __post_init__(self) -> None:
+        for pattern in self.reading_patterns:
+            topics.check_pattern("readings", pattern, ("machine",), wildcards=True)
+        for key, fields in _TOPIC_FIELDS.items():
+            topics.check_pattern(key, getattr(self, key), fields)
+            ours = topics.subscription(getattr(self, key))
+            for heard in (*self.reading_patterns, *([] if key == "events" else [self.events])):
+                if topics.overlap(heard, ours):
+                    raise ValueError(f"{key} ({ours}) overlaps {heard}, which is listened to")
+
+    @property
+    def reading_patterns(self) -> tuple[str, ...]:
+        return tuple(map(topics.unshared, several(self.readings)))
+
+    @property
+    def reading_filters(self) -> list[str]:
+        return [topics.subscription(pattern) for pattern in several(self.readings)]
+
+    def is_own(self, topic: str) -> bool:
+        return any(topics.overlap(getattr(self, key), topic) for key in _TOPIC_FIELDS)
+
+    def own_within(self, heard: str) -> str | None:
+        """The key of one of the gateway's own topics that this filter also matches, if any."""
+        ours = {key: topics.subscription(getattr(self, key)) for key in _TOPIC_FIELDS}
+        return next((key for key in ours if topics.overlap(heard, ours[key])), None)

@@ -8,14 +8,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from edge.config.alerts import Alerts
-from edge.config.broker import Broker
-from edge.config.checks import Sensors
-from edge.config.groups import GroupConfig, WatchSettings
+from edge.config.broker import Broker, Topics
 from edge.config.history import HistoryConfig
+from edge.config.monitoring import Alerts, GroupConfig, Sensors, WatchSettings
 from edge.config.section import Positive, Section, zone_named
 from edge.config.sources import Source
-from edge.config.topics import Topics
 from edge.core.lives import MAX_MACHINES
 from edge.core.topics import MAX_ID_CHARS, fewest, subscription
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.config.checks import Limit, delay_of
+from edge.config.monitoring import Limit, delay_of
 from edge.core.alerts import LIMIT, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.hysteresis import AlarmRule

@@ -16,8 +16,7 @@ from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
 from edge.core.event_time import TimeBase
-from edge.discovery.capture import Capture, CapturedMessage, listen
-from edge.discovery.dry_run import DryRun, dry_run
+from edge.discovery.capture import Capture, CapturedMessage, DryRun, dry_run, listen
 from edge.discovery.infer_mapping import propose
 from edge.discovery.render import as_text, config_as_toml, keys_of
 from edge.model.inference import Model

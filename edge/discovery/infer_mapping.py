@@ -22,8 +22,7 @@ from edge.core.values import parse_number
 from edge.decode.json_parse import flatten, parse_document
 from edge.decode.json_path import Items
 from edge.decode.rejects import RejectError
-from edge.discovery.capture import CapturedMessage
-from edge.discovery.dry_run import DryRun
+from edge.discovery.capture import CapturedMessage, DryRun
 
 SourceKeys = dict[str, Any]
 Tester = Callable[[Source, Sequence[CapturedMessage]], DryRun]

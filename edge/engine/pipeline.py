@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from edge.config.alerts import Alerts
-from edge.config.checks import Sensors
 from edge.config.config import Config
-from edge.config.groups import WatchSettings
+from edge.config.monitoring import Alerts, Sensors, WatchSettings
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.core.event_time import TimeBase

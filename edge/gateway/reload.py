@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edge.config.config import Config
-from edge.config.groups import WatchSettings
+from edge.config.monitoring import WatchSettings
 from edge.core.errors import UserError
 from edge.engine.pipeline import Pipeline
 from edge.gateway.counters import Counters

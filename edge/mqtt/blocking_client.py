@@ -1,11 +1,18 @@
-"""A client for commands that publish and then exit. Its calls block, and fail with the cause."""
+"""MQTT for commands that do one thing and exit. Calls block, and fail with the cause."""
 
+import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Self
 
+import msgspec
+
 from edge.config.broker import Broker
+from edge.config.config import Config
+from edge.core import topics
 from edge.core.errors import UserError
+from edge.core.events import Receipt
 from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Message, Session, random_client_id
 from edge.mqtt.outbox import Outbox
@@ -14,6 +21,9 @@ _CONNECT_TIMEOUT_S = 5.0
 _OUTAGE_TIMEOUT_S = 60.0
 _MAX_QUEUED = 200
 _FATAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
+_RECEIPT_TIMEOUT_S = 5.0
+_OTHER_GATEWAYS_S = 1.5  # a gateway that lacks the machine may answer before the one that has it
+_NO_ANSWER = "no gateway confirmed it; check that `forewarn serve` is running on this broker"
 
 
 class BlockingClient:
@@ -65,3 +75,32 @@ class BlockingClient:
     def _on_trouble(self, trouble: Trouble, explanation: str) -> None:
         if not self._fatal:  # a refusal explains the dropped connection that follows it
             self._trouble, self._fatal = explanation, trouble in _FATAL
+
+
+def send_events(
+    events: Sequence[tuple[str, Mapping[str, object]]], config: Config
+) -> list[str | None]:
+    """Publishes (machine, fields) pairs. Returns None for each a gateway confirms, or why not."""
+    token = secrets.token_hex(8)
+    problems: dict[str, str | None] = {f"{token}-{n}": _NO_ANSWER for n in range(len(events))}
+
+    def read_receipts() -> bool:
+        received = False
+        for payload in client.inbox.payloads:
+            with suppress(msgspec.DecodeError, TypeError, ValueError):
+                receipt = msgspec.json.decode(payload, type=Receipt)  # type: ignore[arg-type]
+                if problems.get(receipt.ref):
+                    problems[receipt.ref], received = receipt.problem, True
+        client.acknowledge()
+        return received
+
+    with BlockingClient(config.broker, [topics.subscription(config.topics.receipts)]) as client:
+        for ref, (machine, fields) in zip(list(problems), events, strict=True):
+            topic = topics.fill(config.topics.events, machine=machine)
+            client.send(topic, msgspec.json.encode({**fields, "ref": ref}))
+            read_receipts()
+        while any(problems.values()):
+            timeout_s = _RECEIPT_TIMEOUT_S if _NO_ANSWER in problems.values() else _OTHER_GATEWAYS_S
+            if not client.wait(timeout_s, until=read_receipts):
+                break
+    return list(problems.values())

@@ -8,10 +8,8 @@ from enum import StrEnum
 
 from paho.mqtt.client import WebsocketConnectionError
 
-from edge.config.broker import Broker
-from edge.core.broker_url import Address
-from edge.mqtt.connection import Connection, Session
-from edge.mqtt.credentials import load_credentials
+from edge.config.broker import Address, Broker
+from edge.mqtt.connection import Connection, Session, load_credentials
 from edge.mqtt.inbox import Inbox
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 5.0

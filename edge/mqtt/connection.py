@@ -1,8 +1,10 @@
 """One connection to one broker, from CONNECT until it drops. It runs in the caller's thread."""
 
+import os
 import secrets
 import select
 import socket
+import ssl
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,10 +17,9 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edge.config.broker import Broker
-from edge.core.broker_url import Address
+from edge.config.broker import Address, Broker
+from edge.core.errors import UserError
 from edge.mqtt.bulk_receive import BulkClient
-from edge.mqtt.credentials import Credentials
 from edge.mqtt.inbox import Inbox
 
 STOCK_WINDOW = 20  # unacknowledged messages that a broker allows when nothing else is agreed
@@ -26,6 +27,43 @@ MAX_WINDOW = 65_535
 _SEND_WINDOW = 1000
 _CONNECT_TIMEOUT_S = 5.0
 _KEEPALIVE_TIMEOUT = 141
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    password: str | None = field(repr=False)
+    tls: ssl.SSLContext | None
+
+
+def load_credentials(broker: Broker) -> Credentials:
+    """The password and the TLS context. They are read at the start, so a mistake shows at once."""
+    password = os.environ.get("FOREWARN_PASSWORD")
+    if broker.password_file:
+        try:
+            password = broker.password_file.read_text("utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeDecodeError) as error:
+            cause = getattr(error, "strerror", "it is not UTF-8 text")
+            raise UserError(
+                f"cannot read broker.password_file {broker.password_file}: {cause}"
+            ) from None
+    secure = any(address.secure for address in broker.addresses)
+    return Credentials(password, _tls_context(broker) if secure else None)
+
+
+def _tls_context(broker: Broker) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+    except OSError as error:
+        raise UserError(f"cannot use broker.ca_file {broker.ca_file}: {error}") from None
+    try:
+        if broker.cert_file:
+            # With an empty password an encrypted key fails, where it would prompt and hang.
+            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+    except OSError as error:
+        raise UserError(
+            f"cannot use broker.cert_file {broker.cert_file} with its unencrypted key: {error}"
+        ) from None
+    return context
 
 
 @dataclass(frozen=True, slots=True)

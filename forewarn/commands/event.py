@@ -53,7 +53,7 @@ def event(
     from edge.config.load import load_config
     from edge.core.clock import Clock, Duration
     from edge.core.events import parse_event
-    from edge.mqtt.send_events import send_events
+    from edge.mqtt.blocking_client import send_events
 
     settings, wall = load_config(config, broker), Clock(wall=True)
     if file and not machine:

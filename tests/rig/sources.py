@@ -8,8 +8,7 @@ import msgspec
 from edge.config.config import Config
 from edge.config.sources import Source, with_preset
 from edge.core.event_time import TimeBase
-from edge.discovery.capture import CapturedMessage
-from edge.discovery.dry_run import dry_run
+from edge.discovery.capture import CapturedMessage, dry_run
 
 NOW = 1.8e9
 

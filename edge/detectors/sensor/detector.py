@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from edge.config.checks import Sensors, delay_of
+from edge.config.monitoring import Sensors, delay_of
 from edge.config.section import several
 from edge.core.alerts import SENSOR, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints

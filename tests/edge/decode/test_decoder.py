@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge.config.broker import Topics
 from edge.config.config import Config
-from edge.config.topics import Topics
 from edge.core.clock import Clock
 from edge.decode.decoder import Decoder
 from edge.decode.rejects import Cause

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edge.config.checks import Sensors
 from edge.config.config import Config
+from edge.config.monitoring import Sensors
 from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.engine.engine import Engine
