@@ -144,11 +144,33 @@ def test_a_files_other_qualities_say_whether_zero_is_good(load, caplog, qualitie
     assert "`good` lists what does" in caplog.text
 
 
-def test_a_file_with_no_good_quality_names_the_remedies(load):
-    table = "time,tag,value,status\n1,x,5,Running\n2,x,6,Stopped\n"
-    with pytest.raises(UserError, match=r"'Running', 'Stopped' .*\[history\].*--ignore 'status'"):
-        load(table)
-    assert len(load(table, ignore="status").readings) == 2
+@pytest.mark.parametrize(
+    ("states", "kept"),
+    [
+        (["Running", "Stopped"], [1, 1]),
+        (["Running", "", "Stopped"], [1, 1, 1]),
+        ([2, 3], [1, 1]),
+        (["Running", "Error 7", "Stopped"], [1, 0, 1]),
+    ],
+)
+def test_a_column_of_states_loses_only_what_is_plainly_bad(load, caplog, states, kept):
+    assert good_in_file(load, states) == kept
+    assert ("not known to mean good" in caplog.text) != all(kept)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "config"),
+    [
+        ("Bad", "Uncertain", None),
+        ("0x80000000", "2147483648", None),
+        ("Running", "Stopped", "[history]\ngood = ['Auto']"),
+    ],
+)
+def test_a_file_with_no_good_quality_names_the_remedies(load, first, second, config):
+    table = f"time,tag,value,status\n1,x,5,{first}\n2,x,6,{second}\n"
+    with pytest.raises(UserError, match=rf"'{first}', '{second}' .*\[history].*--ignore 'status'"):
+        load(table, config)
+    assert len(load(table, config, ignore="status").readings) == 2
 
 
 def tag_in_file(load, pattern, tag):

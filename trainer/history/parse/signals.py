@@ -14,6 +14,11 @@ from trainer.history.files.table import Table
 from trainer.support.wording import short_list
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
+# Words, and OPC UA's uncertain and bad codes, unsigned or signed.
+_KNOWN_BAD = (
+    *("bad*", "uncertain*", "questionable*", "invalid*", "fail*", "error*", "false"),
+    *("no data*", "nodata*", "not good*", "notgood*", (2**30, np.inf), (-(2**31), -(2**30))),
+)
 
 log = logging.getLogger("forewarn")
 
@@ -76,10 +81,14 @@ def warn_of_placeholders(extents: dict[str, Extent]) -> None:
 
 
 def _bad_quality(table: Table, column: str) -> Flags:
-    """The rows whose quality is not known to be good."""
+    """The rows whose quality is not known to be good. A column with no good quality at all is more
+    likely a state, such as Running or Stopped, and loses only the rows known to be bad."""
     qualities, codes = table.categories(column)
     good = table.settings.good or likely_good(qualities, np.bincount(codes))
     bad = np.array([not is_good(quality, good) for quality in qualities])
+    if not table.settings.good and all(bad[code] for code, text in enumerate(qualities) if text):
+        # `is_good` only matches a list, which here is of the bad ones.
+        bad &= [is_good(quality, _KNOWN_BAD) for quality in qualities]
     if bad.any():
         problem = (
             f"{column} {short_list(map(repr, compress(qualities, bad)))} is not known to mean "
