@@ -113,7 +113,7 @@ class HistorySource:
     @property
     def files(self) -> list[Path]:
         """Every input, so that no output overwrites one."""
-        from trainer.history.files.paths import files_of
+        from trainer.history.files.staging import files_of
 
         return [*(file for path in self.paths for file in files_of(path)), *self._side_files]
 

@@ -4,8 +4,7 @@ import msgspec
 from onnx import TensorProto, helper, numpy_helper
 
 from edge.core.errors import UserError
-from edge.detectors.anomaly.layout import Tables
-from edge.detectors.anomaly.pretrained import model_columns
+from edge.detectors.anomaly.layout import Tables, model_columns
 from edge.model.inference import CONDITIONS, MACHINE, MAX_BYTES, SIGNALS, NormalModel
 from edge.model.manifest import METADATA_KEY, NormalManifest
 

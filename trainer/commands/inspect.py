@@ -70,17 +70,12 @@ def describe_rows(table: Table, label: str | None = None) -> Report:
     others = [name for name in table.columns if name not in (machine, label, *extents)]
     roles = {"machine": machine, "time": "none, so the rows stand alone; --time names one"}
     roles |= {"label": label, "signals": ", ".join(extents), "others": ", ".join(others)}
-    read_summary = ReadSummary(
-        {k: v for k, v in roles.items() if v}, extents, table.omissions.warn()
-    )
-    log.info(
-        "%s", "\n".join(f"  {role + ':':<8} {text}" for role, text in read_summary.roles.items())
-    )
+    named = {role: text for role, text in roles.items() if text}
+    read_summary = ReadSummary(named, extents, table.omissions.warn())
+    log.info("%s", "\n".join(f"  {role + ':':<8} {text}" for role, text in named.items()))
     machines = table.categories(machine)[0] if machine else [table.parts[0].path.stem]
-    return _common_report(len(table), machines, read_summary, table.units) | {
-        "start": None,
-        "end": None,
-    }
+    report = _common_report(len(table), machines, read_summary, table.units)
+    return report | {"start": None, "end": None}
 
 
 def write_left_out(tables: Iterable[Table], path: Path) -> None:
@@ -130,9 +125,7 @@ def _common_report(
         "machine_names": machines,
         "signals": signals,
         "columns": read_summary.roles,
-        "left_out": [
-            asdict(omission) | {"text": str(omission)} for omission in read_summary.left_out
-        ],
+        "left_out": [asdict(each) | {"text": str(each)} for each in read_summary.left_out],
     }
 
 
@@ -145,9 +138,8 @@ def _stuck(values: Floats, follows: Flags) -> tuple[int, int] | None:
     first, last = edges[np.argmax(edges[:, 1] - edges[:, 0])].tolist()
     changes = int((follows & ~same & np.isfinite(values[1:])).sum())
     usual_run = 1 + (same.sum() - (last - first)) / max(changes, 1)
-    return (
-        (first, last) if changes > _STUCK_ROWS and last - first >= _STUCK_ROWS * usual_run else None
-    )
+    stuck = changes > _STUCK_ROWS and last - first >= _STUCK_ROWS * usual_run
+    return (first, last) if stuck else None
 
 
 def _findings(report: Report) -> Iterable[str]:

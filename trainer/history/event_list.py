@@ -15,6 +15,7 @@ from edge.core.events import REPORTS
 from edge.model.manifest import Columns
 from trainer.history.files.staging import events_fit
 from trainer.history.files.table import Table
+from trainer.history.history import History
 from trainer.history.parse.timestamps import read_stamps, stamp_text
 from trainer.history.schema.time_column import time_columns
 from trainer.history.spelling import column_names
@@ -68,18 +69,11 @@ def read_event_rows(path: Path, config: Config | None = None) -> list[EventRow]:
     return list(rows.values())
 
 
-def event_rows(
-    table: Table,
-    config: Config,
-    shared: Columns | None = None,
-    only_machine: str | None = None,
-    wall: bool | None = None,
-) -> dict[int, EventRow]:
-    """Each usable row's machine and fields, by its index in the table.
-
-    `shared` are the history's columns, which the list may use too. `only_machine` stands in for a
-    missing machine column.
-    """
+def event_rows(table: Table, config: Config, history: History | None = None) -> dict[int, EventRow]:
+    """Each usable row's machine and fields, by its index in the table. The list may use the
+    `history`'s column names, and needs no machine column if that has only one machine."""
+    shared, wall = (history.columns, history.clock.wall) if history else (None, None)
+    only_machine = history.readings.names[0] if history and len(history.readings.names) == 1 else ""
     listed = config.history.events
     found = {field: _column(table, listed, field, usual) for field, usual in _FIELD_NAMES.items()}
     machine = _column(table, listed, "machine", column_names.MACHINE)
@@ -110,7 +104,7 @@ def event_rows(
 
     cells = {field: table.texts(name) for field, name in found.items()}
     cells["kind"] = _kinds(table, cells["kind"], listed)
-    machines = table.texts(machine) if machine else [only_machine or ""] * len(table)
+    machines = table.texts(machine) if machine else [only_machine] * len(table)
     end = [name for name in [found["end"]] if name and table.filled(name)]
     if end and len(time) == 2:
         end = list(time_columns(table, end[0], skip=time))
@@ -132,11 +126,7 @@ def event_rows(
     for bad, reason, text in [
         (np.equal(machines, ""), "no machine", "NULL"),
         (kind == "", "no kind", "NULL"),
-        (
-            np.equal(cells["time"], "") & (kind != "withdraw"),
-            "no readable time",
-            stamp_text(table, time),
-        ),
+        (np.isnan(first) & (kind != "withdraw"), "no readable time", stamp_text(table, time)),
     ]:
         table.omissions.add(bad & kept, reason, text)
         kept &= ~bad

@@ -1,5 +1,6 @@
 """A history's events: from a list, from a column, or from where each machine's rows end."""
 
+import dataclasses
 import logging
 import re
 from collections import Counter, defaultdict
@@ -8,14 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge.config.config import Config
-from edge.core.arrays import Flags, Floats, Ints
-from edge.core.clock import Clock
+from edge.core.arrays import Flags, Floats
 from edge.core.errors import UserError
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
-from edge.model.manifest import Columns
 from trainer.history.event_list import event_rows, kind_words
 from trainer.history.files.table import Table
+from trainer.history.history import History, Labels
 from trainer.history.spelling.column_names import fold
 from trainer.support.wording import short_list
 
@@ -28,22 +28,26 @@ _RECENT_ROWS = 5000
 log = logging.getLogger("forewarn")
 
 
-def listed_events(
-    table: Table,
-    config: Config,
-    columns: Columns,
-    readings: Readings,
-    clock_epochs: Ints,
-    clock: Clock,
+def find_events(
+    history: History, labels: Labels, marks: Flags, event_list: Table | None, config: Config
 ) -> list[Event]:
-    """The list's events for machines that have readings. `columns` are the history's."""
-    names = readings.names
-    rows = event_rows(table, config, columns, names[0] if len(names) == 1 else None, clock.wall)
+    """`marks` are the readings at which the failure column is set."""
+    if event_list is not None:
+        return _listed_events(event_list, config, history)
+    if labels.failure_column:
+        return _marked_failures(marks, history)
+    return _final_failures(history) if labels.run_to_failure else []
+
+
+def _listed_events(table: Table, config: Config, history: History) -> list[Event]:
+    """The list's events for machines that have readings."""
+    readings, clock, names = history.readings, history.clock, history.readings.names
+    rows = event_rows(table, config, history)
     known = _match_machines({written for written, _ in rows.values()}, names)
     alike = {_spreadsheet_id(name): name for name in names}
     taken: dict[object, tuple[int, Event]] = {}
     omitted: list[tuple[int, str, str]] = []
-    restarts = clock_epochs.any()
+    restarts = history.clock_epochs.any()
     for row, (written, fields) in rows.items():
         try:
             event = parse_event(known.get(written, written), fields, clock)
@@ -70,11 +74,9 @@ def listed_events(
             events[event.machine].append(event)
     _check_dates([event for _, event in taken.values()], readings.time)
     epoch_ends: dict[str, list[float]] = defaultdict(list)
-    for last in np.flatnonzero(_last_of_epoch(readings, clock_epochs)):
+    for last in np.flatnonzero(_last_of_epoch(history)):
         epoch_ends[names[readings.machine[last]]].append(float(readings.time[last]))
-    return [
-        event for name in events for event in _with_clock_epochs(events[name], epoch_ends[name])
-    ]
+    return [e for name, own in events.items() for e in _with_clock_epochs(own, epoch_ends[name])]
 
 
 def failure_marks(table: Table, column: str, config: Config) -> Flags:
@@ -96,9 +98,9 @@ def failure_marks(table: Table, column: str, config: Config) -> Flags:
     return marks | (np.abs(numbers) > 0)
 
 
-def marked_failures(broken: Flags, readings: Readings, clock_epochs: Ints) -> list[Event]:
+def _marked_failures(broken: Flags, history: History) -> list[Event]:
     """Consecutive marked rows are one failure: the first is its time, the rest its downtime."""
-    last = _last_of_epoch(readings, clock_epochs)
+    readings, last = history.readings, _last_of_epoch(history)
     goes_on = broken & np.append(broken[1:], False) & ~last
     starts = np.flatnonzero(broken & ~np.append(False, goes_on[:-1]))
     ends = np.flatnonzero(broken & ~goes_on)
@@ -108,23 +110,23 @@ def marked_failures(broken: Flags, readings: Readings, clock_epochs: Ints) -> li
             "failure",
             float(readings.time[start]),
             end=float(readings.time[end]) if end > start else None,
-            clock_epoch=int(clock_epochs[start]),
+            clock_epoch=int(history.clock_epochs[start]),
         )
         for start, end in zip(starts, ends, strict=True)
     ]
 
 
-def final_failures(readings: Readings, clock_epochs: Ints) -> list[Event]:
+def _final_failures(history: History) -> list[Event]:
     """A failure at each clock epoch's last running row. Any rows after it are downtime."""
-    broken = _last_of_epoch(readings, clock_epochs)
+    broken = _last_of_epoch(history)
     stops = np.flatnonzero(broken) + 1
     for start, stop in zip(np.append(0, stops[:-1]), stops, strict=True):
-        stopped = _rows_stopped(readings.values[max(start, stop - _RECENT_ROWS) : stop])
+        stopped = _rows_stopped(history.readings.values[max(start, stop - _RECENT_ROWS) : stop])
         broken[stop - 1 - stopped : stop] = True
     log.info("--run-to-failure: assuming %d failures, each at a last running row", len(stops))
     if after := broken.sum() - len(stops):
         log.info("%d later rows read as if the machine had stopped, and are downtime", after)
-    return marked_failures(broken, readings, clock_epochs)
+    return _marked_failures(broken, history)
 
 
 def _check_dates(events: list[Event], time: Floats) -> None:
@@ -164,8 +166,9 @@ def _rows_stopped(values: Floats) -> int:
     return 0 if gradual else count
 
 
-def _last_of_epoch(readings: Readings, clock_epochs: Ints) -> Flags:
-    return np.append((np.diff(readings.machine) != 0) | (np.diff(clock_epochs) != 0), True)
+def _last_of_epoch(history: History) -> Flags:
+    machine, clock_epochs = history.readings.machine, history.clock_epochs
+    return np.append((np.diff(machine) != 0) | (np.diff(clock_epochs) != 0), True)
 
 
 def _with_clock_epochs(events: list[Event], epoch_ends: list[float]) -> list[Event]:
@@ -176,17 +179,24 @@ def _with_clock_epochs(events: list[Event], epoch_ends: list[float]) -> list[Eve
         if placed:
             before = placed[-1]
             again = time == before.time and event.kind == before.kind and not event.id
-            first = min(
-                (before.clock_epoch or 0) + (time < (before.time or 0) or again),
-                len(epoch_ends) - 1,
-            )
+            restarted = time < (before.time or 0) or again
+            first = min((before.clock_epoch or 0) + restarted, len(epoch_ends) - 1)
+        possible = range(first, len(epoch_ends))
         if event.kind == "inspection":
-            clock_epoch = next(
-                (k for k in range(first, len(epoch_ends)) if epoch_ends[k] >= time), first
-            )
+            clock_epoch = next((k for k in possible if epoch_ends[k] >= time), first)
         else:
-            clock_epoch = min(
-                range(first, len(epoch_ends)), key=lambda k: abs(epoch_ends[k] - time)
-            )
+            clock_epoch = min(possible, key=lambda k: abs(epoch_ends[k] - time))
         placed.append(replace(event, clock_epoch=clock_epoch))
     return placed
+
+
+def failure_tag(table: Table, tag: str, readings: Readings, marks: Flags) -> tuple[Readings, Flags]:
+    """In a long table the failures are a tag: the readings without it, and where it is set."""
+    is_it = np.array([fold(signal) == fold(tag) for signal in readings.signals])
+    if not is_it.any():
+        table.require(tag, "--failure-column")
+    signals = tuple(signal for signal in readings.signals if fold(signal) != fold(tag))
+    state = readings.values[:, np.argmax(is_it)]
+    # A tag that never returns to zero marks moments, and must not be held as a state.
+    marks = np.abs(state) > 0 if (state == 0).any() else marks
+    return dataclasses.replace(readings, signals=signals, values=readings.values[:, ~is_it]), marks

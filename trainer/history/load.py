@@ -1,36 +1,30 @@
 """Turns a table into a History: each row's time and machine, its signals, and then the labels."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
 import numpy as np
+from msgspec import structs
 
 from edge.config.config import Config
-from edge.core.arrays import Flags, Floats, Ints
+from edge.config.history import HistoryConfig
+from edge.core.arrays import Flags, Ints
 from edge.core.clock import Clock, Duration
 from edge.core.errors import UserError
-from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.model.manifest import Columns
 from trainer.history import long_format
-from trainer.history.files.paths import machine_names
+from trainer.history.files.sources import machine_names
 from trainer.history.files.table import Table
-from trainer.history.history import History, Labels, ReadSummary
-from trainer.history.labels import failure_marks, final_failures, listed_events, marked_failures
+from trainer.history.history import History, Labels, ReadSummary, time_order
+from trainer.history.labels import failure_marks, failure_tag, find_events
 from trainer.history.long_format import SortedReadings, is_sparse, join_long, join_wide
-from trainer.history.parse.signals import (
-    Extent,
-    extent_of,
-    extents_by,
-    read_signal,
-    warn_of_placeholders,
-)
-from trainer.history.row_order import time_order
-from trainer.history.schema import from_manifest
-from trainer.history.schema.roles import check_one_table, long_layout, machine_column, tag_quality
+from trainer.history.parse.signals import Extent, extent_of, read_signal, warn_of_placeholders
+from trainer.history.schema import roles
 from trainer.history.schema.tags import check_distinct, read_tags
 from trainer.history.schema.time_column import checked_stamps, time_columns
 from trainer.history.spelling import column_names
@@ -64,22 +58,11 @@ def load_history(
     reader = TableReader(table, labels.failure_column, wall, remembered, expected)
     marks = failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
     rows, clock = reader.read(config.zone, marks)
-    readings, clock_epochs = _normalised(rows.readings, expected), rows.clock_epochs
-    marks = rows.marks
+    readings, marks = _normalised(rows.readings, expected), rows.marks
     extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
     if labels.failure_column and not failure:
-        readings, state = _failure_tag(readings, labels.failure_column, table)
-        # A tag that never returns to zero marks moments, and must not be held as a state.
-        marks = np.abs(state) > 0 if (state == 0).any() else marks
+        readings, marks = failure_tag(table, labels.failure_column, readings, marks)
         extents = {name: extents[name] for name in readings.signals}
-
-    events: list[Event] = []
-    if event_list is not None:
-        events = listed_events(event_list, config, reader.columns(), readings, clock_epochs, clock)
-    elif labels.failure_column:
-        events = marked_failures(marks, readings, clock_epochs)
-    elif labels.run_to_failure:
-        events = final_failures(readings, clock_epochs)
 
     signal = {fold(name): name for name in readings.signals}
     asked = [table.find(name) or name for name in table.settings.context]
@@ -92,16 +75,16 @@ def load_history(
     units = reader.units | config.history.units
     units = {signal[fold(name)]: unit for name, unit in units.items() if fold(name) in signal}
 
+    summary, columns = ReadSummary(extents=extents), reader.columns(context)
+    history = History(readings, rows.clock_epochs, [], clock, columns, units, summary)
+    history.events.extend(find_events(history, labels, marks, event_list, config))
+
     taken = reader.roles | {"context": ", ".join(context)}
     taken["signals"] = short_list((name for name in readings.signals if name not in context), 100)
-    roles = {role: taken[role] for role in _ROLES if taken.get(role)}
+    summary.roles.update((role, taken[role]) for role in _ROLES if taken.get(role))
     log.info("%s of %s", counted(len(readings), "reading"), counted(len(readings.names), "machine"))
-    for role, text in roles.items():
+    for role, text in summary.roles.items():
         log.info("  %-8s %s", f"{role}:", text)
-    summary = ReadSummary(roles, extents)
-    history = History(
-        readings, clock_epochs, events, clock, reader.columns(context), units, summary
-    )
     if restarts := history.restarts:
         log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
     for each in (table, event_list):
@@ -115,16 +98,6 @@ def load_history(
     return history
 
 
-def _failure_tag(readings: Readings, name: str, table: Table) -> tuple[Readings, Floats]:
-    """In a long table the failures are a tag among the others, and no signal."""
-    is_it = np.array([fold(signal) == fold(name) for signal in readings.signals])
-    if not is_it.any():
-        table.require(name, "--failure-column")
-    signals = tuple(signal for signal in readings.signals if fold(signal) != fold(name))
-    state = readings.values[:, np.argmax(is_it)]
-    return replace(readings, signals=signals, values=readings.values[:, ~is_it]), state
-
-
 def _normalised(readings: Readings, expected: Sequence[str]) -> Readings:
     """Without machines that have no rows, and with signals spelt as expected."""
     spelling = {fold(name): name for name in expected}
@@ -133,6 +106,22 @@ def _normalised(readings: Readings, expected: Sequence[str]) -> Readings:
     names = [name for name, there in zip(readings.names, present, strict=True) if there]
     machine = readings.machine if present.all() else (np.cumsum(present) - 1)[readings.machine]
     return replace(readings, names=names, machine=machine, signals=signals)
+
+
+def _with_stored_settings(table: Table, model: Columns) -> HistoryConfig:
+    """The table's settings, with the model's in place of flags that were not given."""
+    given = table.settings
+    if given.missing == () and model.missing:
+        log.info("as in training, --missing %s", ",".join(f"{n:.15g}" for n in model.missing))
+        given = structs.replace(given, missing=model.missing)
+    long = model.tag and model.value and table.find(model.tag) and table.find(model.value)
+    if long and not (given.tag or given.value):
+        given = structs.replace(given, tag=model.tag, value=model.value)
+    return structs.replace(
+        given,
+        time_format=given.time_format or ("counter" if model.counter else None),
+        max_age=model.max_age if given.max_age is None else given.max_age,
+    )
 
 
 class TableReader:
@@ -147,9 +136,9 @@ class TableReader:
         remembered: Columns,
         expected: Sequence[str],
     ) -> None:
-        given = table.settings = from_manifest.stored_settings(table, remembered)
+        given = table.settings = _with_stored_settings(table, remembered)
         self._table = table
-        self._tags = read_tags(given) or from_manifest.stored_tags(table, remembered, expected)
+        self._tags = read_tags(table, remembered, expected)
         self.units = dict(table.units)
         self.roles: dict[str, str] = {}  # by role, in words for the user
         self.extents: dict[str, Extent] = {}  # of the values as written, before any is held
@@ -163,7 +152,9 @@ class TableReader:
         )
         self._stamps = checked_stamps(table, self.time, wall)
         self._kept = np.isfinite(self._stamps.written)
-        check_one_table(table, self.time, self.ignore, bool(self._kept.all()))
+        if not self._kept.all():  # a header holds no time
+            roles.check_not_stacked(table, self.time[0])
+        roles.check_not_side_by_side(table, self.time[0], self.ignore)
 
         self._label = label
         assigned = {self.machine, label and table.find(label), *self.time, *self.ignore}
@@ -171,7 +162,7 @@ class TableReader:
         if not (self.machine or given.machine_name):
             self._take_as_machine(find_named(self._unused, column_names.MACHINE))
         tags = {*map(fold, expected), *self._tags.listed}
-        self._long = long_layout(table, self._unused, self._stamps.written, tags)
+        self._long = roles.long_layout(table, self._unused, self._stamps.written, tags)
         if long := self._long:
             assigned |= {long.tag, long.value, long.unit, long.quality}
             self._unused = [name for name in self._unused if name not in assigned]
@@ -182,13 +173,22 @@ class TableReader:
             series = table.select("part::BIGINT")
             if long:
                 series += len(table.parts) * table.categories(long.tag)[1]
-            found = machine_column(table, self._unused, self._stamps.written, series)
+            found = roles.machine_column(table, self._unused, self._stamps.written, series)
             self._take_as_machine(found)
 
-    def columns(self, context: tuple[str, ...] = ()) -> Columns:
+    def columns(self, context: tuple[str, ...]) -> Columns:
         """How the table is read, to store in a model's manifest."""
-        found = Columns(self.machine, ",".join(self.time), context, self.ignore)
-        return from_manifest.to_store(found, self._table.settings, self._tags, self._long)
+        settings, long = self._table.settings, self._long
+        return structs.replace(
+            Columns(self.machine, ",".join(self.time), context, self.ignore),
+            missing=tuple(filter(math.isfinite, np.ravel(settings.missing).tolist())),
+            counter=settings.time_format == "counter",
+            tag=long.tag if long else None,
+            value=long.value if long else None,
+            tags=dict(self._tags.listed),
+            tag_pattern=self._tags.pattern,
+            max_age=settings.max_age,
+        )
 
     def read(self, zone: tzinfo, marks: Flags) -> tuple[SortedReadings, Clock]:
         """Call once, as it frees the stamps. `marks` are the rows with the failure column set."""
@@ -206,7 +206,7 @@ class TableReader:
     def _wide(self, clock: Clock, marks: Flags, age: float | None) -> SortedReadings:
         table, (machines, machine) = self._table, self._machines()
         signals = tuple(n for n in self._unused if n not in table.unnamed and table.is_numeric(n))
-        quality = tag_quality(table, self._unused, signals)
+        quality = roles.tag_quality(table, self._unused, signals)
         self._unused = [name for name in self._unused if name != quality]
         signals, self.roles["quality"] = tuple(n for n in signals if n != quality), quality or ""
         self._note_unused(signals)
@@ -229,9 +229,8 @@ class TableReader:
             del found
             if not sparse and self.extents[name].count < 0.6 * len(order):
                 sparse = is_sparse(table.non_empty(name)[order], machine)
-        rows = SortedReadings(
-            Readings(machines, machine, time, signals, values), clock_epochs, marks
-        )
+        readings = Readings(machines, machine, time, signals, values)
+        rows = SortedReadings(readings, clock_epochs, marks)
         if not sparse:
             return rows
         return join_wide(rows, lambda column: table.non_empty(signals[column])[order], age)
@@ -248,9 +247,9 @@ class TableReader:
         del cells, machine, self._stamps
         self._require_signals(found.signals)
         if self._label and not self._table.find(self._label):
-            long_format.mark_failures(found, self._label)
+            found.mark_failures(self._label)
         self.roles["no numbers"] = short_list(found.text_only)
-        self.extents = extents_by(found.columns["signal"], found.columns["value"], found.signals)
+        self.extents = found.extents()
         return join_long(self._table.db, found, clock.wall, age)
 
     def _tagged_cells(self) -> long_format.TagCells:
@@ -276,8 +275,7 @@ class TableReader:
 
     def _machines(self) -> tuple[list[str], Ints]:
         table = self._table
-        own = machine_names([(part.path, part.sheet) for part in table.parts])
-        own = [table.settings.machine_name or name for name in own]
+        own = [table.settings.machine_name or name for name in machine_names(table.parts)]
         part = table.select("part")
         if not self.machine:
             machines = sorted(set(own))

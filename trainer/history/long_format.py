@@ -17,11 +17,11 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.readings import Readings, align
 from edge.core.tag_values import Values
-from trainer.history.files.database import Database
+from trainer.history.files.sql import Database
 from trainer.history.files.table import Table
-from trainer.history.parse.signals import read_signal
+from trainer.history.history import time_order
+from trainer.history.parse.signals import Extent, extent_of, read_signal
 from trainer.history.parse.timestamps import TimeColumn
-from trainer.history.row_order import time_order
 from trainer.history.schema.roles import LongColumns
 from trainer.history.schema.tags import TagMap, TagMeaning
 from trainer.history.spelling.column_names import fold
@@ -46,6 +46,23 @@ class SingleValues:
     signals: tuple[str, ...]
     columns: dict[str, np.ndarray]  # machine, signal, time, value and marked
     text_only: list[str]  # signals left out, as they never hold a number
+
+    def extents(self) -> dict[str, Extent]:
+        signal, value = self.columns["signal"], self.columns["value"]
+        ends = np.cumsum(np.bincount(signal, minlength=len(self.signals)))
+        groups = np.split(value[np.argsort(signal, kind="stable")], ends[:-1])
+        return dict(zip(self.signals, map(extent_of, groups), strict=True))
+
+    def mark_failures(self, tag: str) -> None:
+        """Marks the values at which this tag is set."""
+        if fold(tag) in map(fold, self.text_only):
+            raise UserError(
+                f"the tag {tag!r} holds only words; as --failure-column it needs 1 and 0, or true "
+                "and false (or list the failures for --events)"
+            )
+        is_it = np.array([fold(name) == fold(tag) for name in self.signals])
+        columns = self.columns
+        columns["marked"] |= is_it[columns["signal"]] & (np.abs(columns["value"]) > 0)
 
 
 def long_cells(
@@ -74,9 +91,8 @@ def long_cells(
     known = [meaning or TagMeaning("", "") for meaning in meanings]
     if long.unit:
         units, unit = table.categories(long.unit)
-        for code, which in zip(
-            *divmod(np.unique(tag * len(units) + unit), len(units)), strict=True
-        ):
+        for pair in np.unique(tag * len(units) + unit):
+            code, which = divmod(pair, len(units))
             known[code] = known[code]._replace(unit=known[code].unit or units[which])
     return TagCells(np.flatnonzero(kept), tag[kept], value[kept], known)
 
@@ -120,18 +136,6 @@ def single_values(
     return SingleValues(everyone, tuple(spelt[name] for name in place), columns, sorted(text_only))
 
 
-def mark_failures(samples: SingleValues, tag: str) -> None:
-    """Marks the values at which this tag is set."""
-    if fold(tag) in map(fold, samples.text_only):
-        raise UserError(
-            f"the tag {tag!r} holds only words; as --failure-column it needs 1 and 0, or true and "
-            "false (or list the failures for --events)"
-        )
-    is_it = np.array([fold(name) == fold(tag) for name in samples.signals])
-    columns = samples.columns
-    columns["marked"] |= is_it[columns["signal"]] & (np.abs(columns["value"]) > 0)
-
-
 @dataclass(slots=True)
 class SortedReadings:
     """Readings by machine, clock epoch and time."""
@@ -147,9 +151,8 @@ def join_long(db: Database, samples: SingleValues, wall: bool, age: float | None
     beside the result. `age` is `--max-age`, if given."""
     machines, signals, columns = samples.machines, samples.signals, samples.columns
     series = columns.pop("machine") * len(signals) + columns.pop("signal")
-    order, clock_epochs = time_order(
-        np.repeat(machines, len(signals)).tolist(), series, columns["time"], wall
-    )
+    machine_of_series = np.repeat(machines, len(signals)).tolist()
+    order, clock_epochs = time_order(machine_of_series, series, columns["time"], wall)
     series = series[order]
     for name in columns:
         columns[name] = columns[name][order]

@@ -10,11 +10,12 @@ from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.detectors.anomaly import layout
 from edge.detectors.anomaly.baseline import add_samples, fit_baseline
-from edge.detectors.anomaly.pretrained import load_pretrained
+from edge.detectors.anomaly.layout import LOADED_SLOTS, PHASE, PRETRAINED, Tables
 from edge.detectors.anomaly.sampling import resample
 from edge.detectors.anomaly.scoring import CLEAR_SCORE, RAISE_SCORE, score_samples
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
+from edge.detectors.channels import EMPTY_SLOT
 from edge.model.attribution import in_words
 from edge.model.inference import NormalModel
 
@@ -47,15 +48,15 @@ class AnomalyDetector(Detector):
         self.state_width, self.signal_width = layout.widths(len(context) + 1)
 
     def score(self, batch: Batch, state: DetectorState) -> Evidence:
-        tables = layout.Tables.of(state, len(self._context) + 1)
+        tables = Tables.of(state, len(self._context) + 1)
         if self._trained:
-            load_pretrained(self._trained, batch, tables)
+            _load_pretrained(self._trained, batch, tables)
         machines, segments = tables.machines, batch.segments
         elapsed = self._elapsed(batch, machines)
         samples = resample(batch.values, self.conditions(batch), elapsed, segments, tables)
         if (early := samples.progress < 1).any():
             add_samples(samples.where(early), tables)
-        samples, fitted = samples.where(~early), machines[:, layout.PHASE] != layout.LEARNING
+        samples, fitted = samples.where(~early), machines[:, PHASE] != layout.LEARNING
         if not fitted[samples.key].all():
             due = np.unique(samples.key[~fitted[samples.key]])
             fit_baseline(tables, due, self._monitored(batch, due))
@@ -116,3 +117,35 @@ class AnomalyDetector(Detector):
         passed[segments.starts] *= machines[segments.keys, layout.SAMPLED_AT] > 0
         segments.store(time, machines[:, layout.LAST_STAMP])
         return np.column_stack([batch.elapsed, passed]) / self._period
+
+
+def _load_pretrained(model: NormalModel, batch: Batch, tables: Tables) -> None:
+    """Gives a machine that the model knows its baseline: at first sight, and again if it gains a
+    signal. One that was repaired, or told to relearn, since its training data began learns live."""
+    machines, segments, rows = tables.machines, batch.segments, batch.rows
+    slots = (batch.signal != EMPTY_SLOT).sum(axis=1) + 1  # so that 0 is a machine not yet seen
+    changed = (machines[:, LOADED_SLOTS] != slots)[segments.keys]
+    for row, key in zip(segments.starts[changed], segments.keys[changed], strict=True):
+        number = model.machines.get(batch.machines[rows.machine[row]])
+        if number is None:
+            continue
+        valid = not rows.clock_epoch[row] and batch.reset_at[key] <= model.manifest.since[number]
+        if valid and not machines[key, LOADED_SLOTS]:
+            machines[key, [layout.AGE, PHASE]] = 1, PRETRAINED
+        if machines[key, PHASE] == PRETRAINED:
+            _copy(model, number, batch.signals_of(row), tables, key)
+    machines[segments.keys, LOADED_SLOTS] = np.broadcast_to(slots, len(machines))[segments.keys]
+
+
+def _copy(model: NormalModel, number: int, names: list[str], tables: Tables, key: int) -> None:
+    """The model has its own order of signals, so each, and its partner, is matched by name."""
+    of_signal, of_condition = layout.model_columns(tables)
+    tables.conditions[key][:, of_condition] = model.conditions[number]
+    known, slots = model.manifest.signals, {name: slot for slot, name in enumerate(names)}
+    for name, baseline in zip(known, model.signals[number], strict=True):
+        if name in slots:
+            state = tables.signals[key, slots[name]]
+            state[of_signal] = baseline
+            partner = known[int(state[layout.PARTNER]) % len(known)]
+            state[layout.PARTNER] = slots.get(partner, 0)
+            state[layout.CORRELATION] *= partner in slots

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import NamedTuple, Self
 
-from edge.core.arrays import Floats
+import numpy as np
+
+from edge.core.arrays import Floats, Ints
 from edge.detectors.base import DetectorState
 
 PARTS = 8  # of the learning period, each with its own sums
@@ -74,3 +76,11 @@ class Tables(NamedTuple):
 def widths(conditions: int) -> tuple[int, int]:
     """Of a machine's state, and of a signal's."""
     return COUNTS.stop + conditions * (GRAM.start + conditions), SLOPES.start + conditions
+
+
+def model_columns(tables: Tables) -> tuple[Ints, Ints]:
+    """The columns of a signal, and of a condition, that a model file holds."""
+    signal, condition = np.arange(tables.signals.shape[2]), np.arange(tables.conditions.shape[2])
+    scalars = USUAL, REQUIRED, MIDDLE, PER_HALF_RANGE
+    of_signal = np.append(signal[BASELINE], signal[SLOPES])
+    return of_signal, np.append(scalars, condition[PRECISION])

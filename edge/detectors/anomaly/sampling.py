@@ -3,8 +3,7 @@
 More would add cost and no knowledge, since all that is judged is averaged over many samples.
 """
 
-from dataclasses import dataclass, fields
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +18,7 @@ _EPSILON = 1e-7  # keeps the clock off zero, and round stamps off the edges of t
 _MAX_VALUE = 1e15  # beyond this a number is a logger's code, and its square a danger
 
 
-@dataclass(frozen=True, slots=True)
-class Resampled:
+class Resampled(NamedTuple):
     row: Ints  # of the batch
     key: Ints  # of that row's segment
     clock: Floats  # running time, in learning periods like all times here
@@ -31,10 +29,8 @@ class Resampled:
     conditions: Floats  # sample by condition
     condition_ages: Floats
 
-    def where(self, keep: Flags) -> Self:
-        if keep.all():
-            return self
-        return type(self)(*(getattr(self, field.name)[keep] for field in fields(self)))
+    def where(self, keep: Flags) -> "Resampled":
+        return self if keep.all() else Resampled._make(field[keep] for field in self)
 
 
 def is_recent(age: Floats) -> Flags:

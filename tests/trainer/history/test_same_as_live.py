@@ -16,8 +16,7 @@ from edge.core.values import parse_number, parse_numbers, without_placeholders
 from edge.decode.decoder import Decoder
 from tests.rig.sources import decode, rows_of
 from tests.trainer.history.tables import rows
-from trainer.history.files.database import connect
-from trainer.history.files.number_sql import number_sql
+from trainer.history.files.sql import connect, number_sql
 
 NUMBERS = {
     "12": 12, " -1.5 ": -1.5, "+.5": 0.5, "5.": 5, "1e3": 1000, "1.234": 1.234, "007": 7,

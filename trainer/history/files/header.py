@@ -5,21 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from trainer.history.spelling import column_names
-from trainer.history.spelling.column_names import bare
+from trainer.history.spelling.column_names import KIND, MACHINE, TAG, TIME, VALUE, bare
 from trainer.history.spelling.dates import looks_dated
 
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
-_USUAL = {
-    *column_names.MACHINE,
-    *column_names.TIME,
-    *column_names.TAG,
-    *column_names.VALUE,
-    *column_names.KIND,
-}
-_USUAL.remove("ts")  # also a unit
+_USUAL = {*MACHINE, *TIME, *TAG, *VALUE, *KIND} - {"ts"}  # which is also a unit
 _DATA = ("date", "number")
 _MOST_TITLE_ROWS = 200
 

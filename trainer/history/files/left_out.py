@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.core.arrays import Flags
-from trainer.history.files.database import Database, literal
+from trainer.history.files.sql import Database, literal
 from trainer.support.wording import counted, short_list
 
 _EXAMPLES = 3

@@ -2,28 +2,26 @@
 
 import csv
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, groupby
+from itertools import count, groupby, zip_longest
 from pathlib import Path
-from typing import NamedTuple
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from trainer.history.files import text
-from trainer.history.files.database import Database, literal, quoted
 from trainer.history.files.header import Layout, find_layout, is_plain, kind_of
-from trainer.history.files.paths import JSON, PARQUET, WORKBOOKS, extension
+from trainer.history.files.sql import Database, literal, quoted
 from trainer.history.spelling.column_names import fold
 
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_PARQUET = {".parquet", ".pq"}
+_JSON = {".jsonl", ".ndjson", ".json"}
+EXTENSIONS = sorted({".csv", ".tsv", ".tab", ".txt", ".dat"} | _WORKBOOKS | _PARQUET | _JSON)
 _SPARE = 3  # columns read beyond the header, to notice a row that has too many cells
-
-
-class Delimited(NamedTuple):
-    copy: Path
-    separator: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +30,36 @@ class Part:
 
     path: Path
     layout: Layout
-    source: str | Delimited  # a query, for formats that name their columns themselves
+    source: Path | str  # a copy as delimited text; or a query, if the format names its columns
+    separator: str = ","
     sheet: str | None = None
     broken: dict[int, str] = field(default_factory=dict)  # lines with a quote left open
 
     def __str__(self) -> str:
         return f"{self.path}, sheet {self.sheet}" if self.sheet else str(self.path)
+
+
+def machine_names(parts: Sequence[Part]) -> list[str]:
+    """For each part, its file's or sheet's name, with its folders where that alone would clash."""
+    stems = [(*part.path.absolute().parent.parts, _stem(part.path)) for part in parts]
+    places = [
+        (*stem, part.sheet) if part.sheet and stems.count(stem) > 1 else stem
+        for stem, part in zip(stems, parts, strict=True)
+    ]
+    last = [place[-1] for place in places]
+    if len(set(last)) == len(set(places)):
+        return last
+    shared = next(n for n, level in enumerate(zip_longest(*places)) if len(set(level)) > 1)
+    return ["/".join(place[shared : -1 if len(set(last)) == 1 else None]) for place in places]
+
+
+def _stem(path: Path) -> str:
+    name = path.stem if path.suffix.lower() == ".gz" else path.name
+    return os.fsencode(Path(name).stem).decode(errors="replace")
+
+
+def extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 class FileOpener:
@@ -50,22 +72,22 @@ class FileOpener:
 
     def parts(self, path: Path) -> Iterator[Part]:
         suffix = extension(path)
-        if suffix in WORKBOOKS:
+        if suffix in _WORKBOOKS:
             for sheet, rows in read_sheets(path, self._settings.sheet):
                 copy = next(self._spare_paths)
                 with copy.open("w", encoding="utf-8", newline="") as out:
                     csv.writer(out, lineterminator="\n").writerows(rows)
                 layout = find_layout(rows[: text.HEAD_LINES])
-                yield Part(path, layout, Delimited(copy, ","), sheet)
+                yield Part(path, layout, copy, sheet=sheet)
             return
         copy = next(self._spare_paths)
-        if suffix in PARQUET:
+        if suffix in _PARQUET:
             copy.symlink_to(path.resolve())
             yield self._parquet(path, copy)
             return
         open_quote = text.copy_text(path, self._settings.encoding, copy)
         head = text.head(copy)
-        if suffix in JSON or "".join("".join(head)[:1000].split()).startswith('{"'):
+        if suffix in _JSON or "".join("".join(head)[:1000].split()).startswith('{"'):
             yield self._json(path, copy)
             return
         separator, known = self._like_an_earlier(head) or (text.find_separator(head), None)
@@ -74,7 +96,7 @@ class FileOpener:
         broken = text.drop_open_quotes(copy, separator) if open_quote else {}
         layout = known or find_layout(text.split(text.head(copy), separator))
         self._seen["".join(head[:1])] = separator, layout
-        yield Part(path, layout, Delimited(copy, separator), broken=broken)
+        yield Part(path, layout, copy, separator, broken=broken)
 
     def _like_an_earlier(self, head: list[str]) -> tuple[str, Layout] | None:
         """A logger's thousands of files share one layout, which takes long to find."""
@@ -130,8 +152,8 @@ def queries(parts: Sequence[Part]) -> Iterator[tuple[list[Part], str]]:
     and a column for each of the header's: v0, v1 and so on."""
 
     def shape(number: int) -> object:
-        source = parts[number].source
-        return number if isinstance(source, str) else (parts[number].layout, source.separator)
+        part = parts[number]
+        return number if isinstance(part.source, str) else (part.layout, part.separator)
 
     for _, numbers in groupby(range(len(parts)), shape):
         first, *others = numbers
@@ -139,8 +161,7 @@ def queries(parts: Sequence[Part]) -> Iterator[tuple[list[Part], str]]:
         if isinstance(part.source, str):
             yield run, f"SELECT {first} AS part, * FROM ({part.source})"
         else:
-            copies = [each.source.copy for each in run if isinstance(each.source, Delimited)]
-            yield run, _delimited(first, copies, part.source.separator, part.layout)
+            yield run, _delimited(first, [Path(p.source) for p in run], part.separator, part.layout)
 
 
 def _delimited(first: int, copies: list[Path], separator: str, layout: Layout) -> str:
@@ -196,9 +217,7 @@ def read_sheets(path: Path, wanted: str | None) -> Iterator[tuple[str, list[list
                 )
             for name in names:
                 sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-                rows = [
-                    list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)
-                ]
+                rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
                 # A cell merged down a column, such as a machine's name, is said of each row.
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                     for row in rows[top + 1 : bottom + 1]:
@@ -211,5 +230,5 @@ def read_sheets(path: Path, wanted: str | None) -> Iterator[tuple[str, list[list
         ) from None
 
 
-def _cell_text(cell: object) -> str:
+def _as_text(cell: object) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

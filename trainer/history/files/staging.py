@@ -1,21 +1,15 @@
 """Chooses the files and sheets that hold the wanted table, and copies their cells into DuckDB."""
 
-import csv
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from pathlib import Path
 
-import duckdb
-
-from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
-from trainer.history.files.database import Database, limit_memory
 from trainer.history.files.header import Layout
-from trainer.history.files.left_out import Omissions
-from trainer.history.files.paths import files_of
-from trainer.history.files.sources import FileOpener, Part, queries
+from trainer.history.files.sources import EXTENSIONS, Part, extension
+from trainer.history.files.sql import Database, limit_memory
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import find_named, fold
 from trainer.support.csv_writer import from_text
@@ -37,6 +31,25 @@ def events_fit(layout: Layout) -> int:
 
 def tag_table_fit(layout: Layout) -> int:
     return bool(find_named(layout.header, column_names.TAG)) + (not _timed(layout))
+
+
+def files_of(path: Path, others: Collection[Path] = ()) -> list[Path]:
+    """A file itself, or a folder's tables at any depth, except the `others`."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+    if not path.is_dir():
+        return [path]
+    taken = {other.resolve() for other in others}
+    found = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file() and extension(file) in EXTENSIONS and file.resolve() not in taken
+        # Hidden files, and the locks that spreadsheets leave beside an open workbook.
+        if not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise UserError(f"the folder {path} has no file that ends in {', '.join(EXTENSIONS)}")
+    return found
 
 
 def best_parts(parts: list[Part], fit: Fit) -> list[Part]:
@@ -110,39 +123,3 @@ class Staging:
             if unit := below or "".join(_UNIT_IN_TITLE.findall(title)):
                 self.units[name] = unit
         return list(columns.values())
-
-
-def stage_files(
-    db: Database,
-    scratch: Path,
-    paths: Sequence[Path],
-    settings: HistoryConfig,
-    fit: Fit,
-    others: Collection[Path],
-) -> tuple[Staging, list[Part], Omissions]:
-    staged, parts = Staging(db), list[Part]()
-    opener, place = FileOpener(db, scratch, settings), short_list(map(str, paths), 3)
-    try:
-        for path in dict.fromkeys(paths):
-            found: list[Part] = []
-            for file in files_of(path, others):
-                place = str(file)
-                found += opener.parts(file)
-            parts += best_parts(found, fit)
-        omissions = Omissions(db, list(map(str, parts)))
-        for run, query in queries(parts):
-            place = "one of " * (len(run) > 1) + short_list(map(str, run), 3)
-            staged.append(run[0].layout, query)
-        omissions.add_lines(
-            [
-                (number, line, "a quote is never closed", text)
-                for number, part in enumerate(parts)
-                for line, text in part.broken.items()
-            ]
-        )
-    except (duckdb.Error, csv.Error, OSError) as error:
-        reason = str(error).partition("\n")[0].replace(str(scratch), "...")
-        raise UserError(f"cannot read {place}: {reason}") from None
-    for copy in scratch.glob("*.part"):
-        copy.unlink()
-    return staged, parts, omissions

@@ -1,5 +1,6 @@
 """Files as one table of text cells, held by DuckDB."""
 
+import csv
 import shutil
 import tempfile
 import unicodedata
@@ -9,15 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 
 from edge.config.history import HistoryConfig
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.values import without_placeholders
-from trainer.history.files.database import Database, connect, trimmed
-from trainer.history.files.number_sql import comma_parts, number_sql, plain_sql
-from trainer.history.files.staging import Fit, readings_fit, stage_files
+from trainer.history.files.left_out import Omissions
+from trainer.history.files.sources import FileOpener, Part, queries
+from trainer.history.files.sql import Database, comma_parts, connect, number_sql, plain_sql, trimmed
+from trainer.history.files.staging import Fit, Staging, best_parts, files_of, readings_fit
 from trainer.history.spelling.column_names import fold
 from trainer.support.csv_writer import from_text
 from trainer.support.wording import short_list
@@ -41,9 +44,7 @@ class Table:
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
         self.db = connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
-        staged, self.parts, self.omissions = stage_files(
-            self.db, scratch, paths, self.settings, fit, others
-        )
+        staged = self._stage(scratch, paths, fit, others)
         self._cells, self.units, self.unnamed = staged.cells, staged.units, staged.unnamed
         self.columns = list(self._cells)
         if not self.columns:
@@ -181,6 +182,33 @@ class Table:
     def _comma_parts(self) -> dict[str, set[int]]:
         sources = list(map(str, self.parts))
         return comma_parts(self.db, self._cells, sources, self.settings.decimal)
+
+    def _stage(
+        self, scratch: Path, paths: Sequence[Path], fit: Fit, others: Collection[Path]
+    ) -> Staging:
+        """Copies the cells into DuckDB, and sets `parts` and `omissions`."""
+        staged, opener = Staging(self.db), FileOpener(self.db, scratch, self.settings)
+        self.parts, place = list[Part](), self.name
+        try:
+            for path in dict.fromkeys(paths):
+                found: list[Part] = []
+                for file in files_of(path, others):
+                    place = str(file)
+                    found += opener.parts(file)
+                self.parts += best_parts(found, fit)
+            for run, query in queries(self.parts):
+                place = "one of " * (len(run) > 1) + short_list(map(str, run), 3)
+                staged.append(run[0].layout, query)
+            self.omissions = Omissions(self.db, list(map(str, self.parts)))
+            broken = [(n, *line) for n, p in enumerate(self.parts) for line in p.broken.items()]
+            why = "a quote is never closed"
+            self.omissions.add_lines([(part, line, why, text) for part, line, text in broken])
+        except (duckdb.Error, csv.Error, OSError) as error:
+            reason = str(error).partition("\n")[0].replace(str(scratch), "...")
+            raise UserError(f"cannot read {place}: {reason}") from None
+        for copy in scratch.glob("*.part"):
+            copy.unlink()
+        return staged
 
     def _drop_flawed(self) -> None:
         flawed = np.flatnonzero(self.select("flaw IS NOT NULL"))

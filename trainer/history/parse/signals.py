@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Flags, Floats
 from edge.core.errors import UserError
 from edge.core.values import is_good, is_placeholder, likely_good
 from trainer.history.files.table import Table
@@ -63,12 +63,6 @@ def extent_of(values: Floats) -> Extent:
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     found = {end: times for end in (low, high) if (times := _as_placeholder(values, end))}
     return Extent(count, low, high, found)
-
-
-def extents_by(signal: Ints, values: Floats, names: tuple[str, ...]) -> dict[str, Extent]:
-    ends = np.cumsum(np.bincount(signal, minlength=len(names)))
-    groups = np.split(values[np.argsort(signal, kind="stable")], ends[:-1])
-    return dict(zip(names, map(extent_of, groups), strict=True))
 
 
 def warn_of_placeholders(extents: dict[str, Extent]) -> None:

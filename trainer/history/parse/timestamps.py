@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import duckdb
@@ -13,7 +13,7 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from trainer.history.files.database import literal
+from trainer.history.files.sql import literal
 from trainer.history.files.table import Table
 from trainer.history.spelling import dates
 from trainer.history.spelling.column_names import bare
@@ -28,7 +28,6 @@ _ISO_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
 _ZONE_IN_TITLE = r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?"
 _RUNNING_TIME = r"(run|running|up|operating|elapsed|life)time|hours"
 _STEP_S = 900  # clocks change on a quarter of an hour
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (local times have no zone yet)
 
 log = logging.getLogger("forewarn")
 
@@ -48,9 +47,8 @@ class TimeColumn:
         """The times, with the stamps that name no zone taken as local to `zone`."""
         time = self.written + shift_s
         if self.local is not None and (rows := self.local & np.isfinite(time)).any():
-            time[rows], skipped = to_instants(
-                time[rows], zone, None if series is None else series[rows]
-            )
+            series = None if series is None else series[rows]
+            time[rows], skipped = to_instants(time[rows], zone, series)
             if skipped.any() and series is not None:
                 log.warning(
                     "%d stamps fall in an hour that clocks in %s skip; is the timezone right?",
@@ -143,17 +141,14 @@ def _parse_dates(table: Table, text: str) -> TimeColumn:
     if local.any():
         np.fmax(seconds, iso(_ISO, "TIMESTAMP"), out=seconds)
     if (rest := np.isnan(seconds)).any():
-        seconds[rest], local[rest], whole_day[rest] = _parse_spelled(
-            table, text, np.flatnonzero(rest)
-        )
+        rows = np.flatnonzero(rest)
+        seconds[rows], local[rows], whole_day[rows] = _parse_spelled(table, text, rows)
     return TimeColumn(_in_range(seconds), True, local, whole_day)
 
 
 def _parse_spelled(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, Flags]:
     """Reads any spelling: the seconds, the rows with no zone, and those with no time."""
-    chosen = (
-        "cells" if len(rows) == len(table) else "cells WHERE rowid IN (FROM chosen) ORDER BY rowid"
-    )
+    where = "WHERE rowid IN (FROM chosen) ORDER BY rowid" if len(rows) < len(table) else ""
     table.db.register("chosen", {"row": rows})
     table.db.execute(rf"""
         CREATE OR REPLACE TABLE stamps AS
@@ -168,7 +163,7 @@ def _parse_spelled(table: Table, text: str, rows: Ints) -> tuple[Floats, Flags, 
             SELECT regexp_extract(
                 upper(regexp_replace({text}, '[\s\x{{a0}}\x{{202f}}]+', ' ', 'g')),
                 '^{dates.STAMP}$', ['day', 'hour', 'minute', 'second', 'half', 'zone']) AS cut
-            FROM {chosen})""")
+            FROM cells {where})""")
     table.db.unregister("chosen")
     seconds = table.select("coalesce(seconds, 'nan')", "stamps")
     whole_day = seconds < 0
@@ -195,29 +190,21 @@ def to_instants(local: Floats, zone: tzinfo, series: Ints | None = None) -> tupl
     if zone is UTC or not len(local):
         return local, np.zeros(len(local), bool)
     steps = np.unique(local // _STEP_S)
-    moments = [(_EPOCH + timedelta(seconds=s * _STEP_S)).replace(tzinfo=zone) for s in steps]
-    first, second = np.array([[_offset_s(m, 0), _offset_s(m, 1)] for m in moments]).T
+    moments = [datetime.fromtimestamp(s * _STEP_S, UTC).replace(tzinfo=zone) for s in steps]
+    instants = np.array([[m.replace(fold=fold).timestamp() for m in moments] for fold in (0, 1)])
+    first, second = steps * _STEP_S - instants  # the offsets, which differ where clocks change
     step = np.searchsorted(steps, local // _STEP_S)
     time = local - first[step]
     twice = np.flatnonzero((first > second)[step])
     if series is not None and len(twice):
-        newest_first = _newest_first(local, series)
-        nights = series[twice] + 1j * (local[twice] // (30 * 86_400))
+        newest_first = np.sign(np.diff(local[series == series[0]])).sum() < 0
+        nights = series[twice] + 1j * (local[twice] // (30 * DAY_S))
         order = np.argsort(nights, kind="stable")
         for rows in np.split(twice[order], np.flatnonzero(np.diff(nights[order])) + 1):
             rows = rows[::-1] if newest_first else rows
             again = rows[_in_repeated_hour(local[rows])]
             time[again] = local[again] - second[step[again]]
     return time, (first < second)[step]
-
-
-def _offset_s(moment: datetime, fold: int) -> float:
-    return (moment.replace(fold=fold).utcoffset() or timedelta()).total_seconds()
-
-
-def _newest_first(local: Floats, series: Ints) -> bool:
-    steps = np.diff(local[series == series[0]])
-    return bool((steps < 0).sum() > (steps > 0).sum())
 
 
 def _in_repeated_hour(local: Floats) -> Flags:

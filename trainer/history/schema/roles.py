@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
-from trainer.history.files.database import literal
+from trainer.history.files.sql import literal
 from trainer.history.files.table import Table
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import bare, find_named, fold
@@ -126,17 +126,8 @@ def _alternates(table: Table, column: str, time: Floats) -> bool:
     return bool((np.diff(codes[np.lexsort((codes, time))]) != 0).mean() > _MANY_REPEATS)
 
 
-def check_one_table(
-    table: Table, time: Sequence[str], ignored: Collection[str], all_timed: bool
-) -> None:
-    """Refuses several tables in one file, whose values would get the wrong name or time."""
-    if not all_timed:  # a header holds no time
-        _check_stacked(table, time[0])
-    _check_side_by_side(table, time[0], ignored)
-
-
-def _check_stacked(table: Table, time: str) -> None:
-    """A logger that restarts writes its header again, perhaps with other channels."""
+def check_not_stacked(table: Table, time: str) -> None:
+    """Refuses a second header with other names, as a logger that restarts may write."""
     names = ", ".join(literal(name.lower()) for name in table.columns)
     again = table.db.sql(f"""
         SELECT rowid, {", ".join(map(table.text, table.columns))} FROM cells
@@ -152,8 +143,8 @@ def _check_stacked(table: Table, time: str) -> None:
                 )
 
 
-def _check_side_by_side(table: Table, time: str, ignored: Collection[str]) -> None:
-    """Some trend exports give each signal a time column of its own."""
+def check_not_side_by_side(table: Table, time: str, ignored: Collection[str]) -> None:
+    """Refuses a time column for each signal, as some trend exports have."""
     for other in table.columns[table.columns.index(time) + 2 : -1]:
         if other in ignored or bare(other).rstrip("0123456789") != bare(time).rstrip("0123456789"):
             continue

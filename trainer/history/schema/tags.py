@@ -3,12 +3,14 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from edge.core.patterns import Pattern
+from edge.model.manifest import Columns
 from trainer.history.files.staging import tag_table_fit
 from trainer.history.files.table import Table
 from trainer.history.spelling import column_names
@@ -64,8 +66,20 @@ def check_distinct(meanings: Iterable[TagMeaning]) -> None:
         )
 
 
-def read_tags(settings: HistoryConfig) -> TagMap:
-    return TagMap(_listed(settings) if settings.tags else {}, settings.tag_pattern)
+def read_tags(table: Table, model: Columns, signals: Sequence[str]) -> TagMap:
+    """The tag table and pattern that were given, or else those of a model with these `signals`."""
+    given = table.settings
+    if tags := TagMap(_listed(given.tags, given.encoding) if given.tags else {}, given.tag_pattern):
+        return tags
+    tags = TagMap({tag: TagMeaning(*meant) for tag, meant in model.tags.items()}, model.tag_pattern)
+    wanted = set(map(fold, signals))
+    cells = (cell for name in table.columns for cell in table.sample(name))
+    for text in (*table.columns, *cells) if tags else ():
+        meaning = tags.meaning(text)
+        if meaning and fold(meaning.signal) in wanted and fold(text) not in wanted:
+            log.info("tags are read as in training")
+            return tags
+    return TagMap({}, None)  # this table names its signals directly
 
 
 def _as_in_release_0_1(pattern: str) -> str:
@@ -76,16 +90,13 @@ def _as_in_release_0_1(pattern: str) -> str:
     return pattern
 
 
-def _listed(settings: HistoryConfig) -> dict[str, TagMeaning]:
-    assert settings.tags
-    if settings.tags.is_dir():
-        raise UserError(f"the tag table is {settings.tags}, a folder; name its file")
-    table = Table([settings.tags], HistoryConfig(encoding=settings.encoding), tag_table_fit)
+def _listed(path: Path, encoding: str) -> dict[str, TagMeaning]:
+    if path.is_dir():
+        raise UserError(f"the tag table is {path}, a folder; name its file")
+    table = Table([path], HistoryConfig(encoding=encoding), tag_table_fit)
     signal = find_named(table.columns, ("signal", "signalname"))
-    tag = find_named(
-        [name for name in table.columns if name != signal],
-        (*column_names.TAG, *column_names.TAG_OR_MACHINE, "name"),
-    )
+    others = [name for name in table.columns if name != signal]
+    tag = find_named(others, (*column_names.TAG, *column_names.TAG_OR_MACHINE, "name"))
     if not (tag and signal):
         raise UserError(
             f"the tag table {table.name} needs the columns tag and signal, and may have machine "

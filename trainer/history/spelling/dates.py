@@ -48,6 +48,8 @@ DAY_S = 86_400.0
 _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _STRAYS = 0.05  # the share of dates that may be typing mistakes
 
+Cite = Callable[[int], str]  # a row's place and text, for a message
+
 log = logging.getLogger("forewarn")
 
 
@@ -86,12 +88,7 @@ def offset_s(zone: str) -> float:
 
 
 def read_days(
-    texts: list[str],
-    codes: Ints,
-    seconds: Floats,
-    parts: Ints,
-    given: str | None,
-    cite: Callable[[int], str],
+    texts: list[str], codes: Ints, seconds: Floats, parts: Ints, given: str | None, cite: Cite
 ) -> Floats:
     """Days since 1970 for each row, given its index into `texts`, its time of day and its file.
 
@@ -113,7 +110,8 @@ def read_days(
         if len(orders) > 1 and len(proven) == 1 and proven <= set(orders):
             orders = list(proven)
         if len(orders) != 1:
-            raise UserError(_date_order_error(days, codes, rows, orders, given, cite))
+            of_rows = {order: days[order][codes[rows]] for order in DATE_ORDERS}
+            raise UserError(_date_order_error(of_rows, rows, orders, given, cite))
         found[rows] = days[orders[0]][codes[rows]]
         used |= {_WORDS[orders[0]]} if len(rows) else set()
     log.info("dates are read %s; --date-order overrides that", " or ".join(sorted(used)))
@@ -136,9 +134,7 @@ def _possible_orders(
             orders.remove("mdy")
     if "ymd" in orders and len(orders) > 1:
         # With two-digit years, the wrong end taken for the year scatters days over decades.
-        span = {
-            order: np.nanmax(days[order][seen]) - np.nanmin(days[order][seen]) for order in orders
-        }
+        span = {o: np.nanmax(days[o][seen]) - np.nanmin(days[o][seen]) for o in orders}
         as_ymd = span.pop("ymd")
         if as_ymd >= min(span.values()):
             orders.remove("ymd")
@@ -160,14 +156,10 @@ def _continuous(time: Floats) -> bool:
 
 
 def _date_order_error(
-    days: dict[str, Floats],
-    codes: Ints,
-    rows: Ints,
-    orders: list[str],
-    given: str | None,
-    cite: Callable[[int], str],
+    days: dict[str, Floats], rows: Ints, orders: list[str], given: str | None, cite: Cite
 ) -> str:
-    dmy, mdy = days["dmy"][codes[rows]], days["mdy"][codes[rows]]
+    """`days` are those of the `rows`, in each date order."""
+    dmy, mdy = days["dmy"], days["mdy"]
     if orders:
         return (
             f"{cite(rows[np.argmax(dmy != mdy)])} is ambiguous: it may be "
@@ -176,7 +168,7 @@ def _date_order_error(
         )
     if given:
         return (
-            f"{cite(rows[np.argmax(np.isnan(days[given][codes[rows]]))])} is not "
+            f"{cite(rows[np.argmax(np.isnan(days[given]))])} is not "
             f"{_WORDS[given]}; correct --date-order (an event list may have its own date_order "
             "in [history.events])"
         )
