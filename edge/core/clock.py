@@ -144,9 +144,12 @@ class Clock:
         numbers, dated = [math.nan] * len(stamps), [math.nan] * len(stamps)
         repeated, zoneless = {}, 0
         for row, text in enumerate(map(str, stamps)):
-            with suppress(ValueError):
-                numbers[row] = float(text)
-                continue
+            try:
+                if "_" not in text:  # Python would read 1_2 as twelve
+                    numbers[row] = float(text)
+                    continue
+            except ValueError:
+                pass
             with suppress(ValueError, OverflowError):
                 moment = datetime.fromisoformat(text.strip().upper() if self.wall else "")
                 zoneless += moment.tzinfo is None

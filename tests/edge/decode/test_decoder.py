@@ -44,7 +44,7 @@ def decode(*payloads, topic=b"sensors/m", wall=True, zone=UTC, now=0.0):
     [
         *(EIGHT * unit for unit in (1, 10**3, 10**6, 10**9)),
         *(str(EIGHT), "2026-03-02T08:00:00Z", "2026-03-02T09:00:00+01:00", "2026-03-02 08:00"),
-        *("2026-03-02t08:00:00z", "2026-03-02T08:00:00.000000123Z"),
+        *("2026-03-02t08:00:00z", "2026-03-02T08:00:00.000000123Z", "2026-03-02_08:00"),
     ],
 )
 @pytest.mark.parametrize("neighbour", [None, 5, "2026-01-01T00:00:00Z", "bad"])
@@ -100,6 +100,8 @@ def test_one_bad_item_of_an_array_costs_no_other():
         (Withheld.TOO_LARGE, {}, "too_large", "limits.payload_bytes"),
         ({"time": 1, "state": "idle"}, {}, "no_signals", "number"),
         ({"a": 1}, {"wall": False}, "bad_time", "counter"),
+        ({"time": "1_2", "a": 1}, {"wall": False}, "bad_time", "'1_2'"),
+        ({"time": "1_2", "a": 1}, {}, "bad_time", "'1_2'"),
         ({"time": "2026-03-02T08:00:00Z", "a": 1}, {"wall": False}, "bad_time", "counter"),
         ({"a": 1}, {"topic": b"sensors/"}, "bad_topic", "1 to 256"),
         ({"a": 1}, {"topic": b"sensors/%FF"}, "bad_topic", "UTF-8"),
