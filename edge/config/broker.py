@@ -128,10 +128,6 @@ class Topics(Section, frozen=True):
     def reading_patterns(self) -> tuple[str, ...]:
         return tuple(map(topics.unshared, several(self.readings)))
 
-    @property
-    def reading_filters(self) -> list[str]:
-        return [topics.subscription(pattern) for pattern in several(self.readings)]
-
     def is_own(self, topic: str) -> bool:
         return any(topics.overlap(getattr(self, key), topic) for key in _TOPIC_FIELDS)
 

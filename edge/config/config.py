@@ -11,7 +11,7 @@ from msgspec import Meta
 from edge.config.broker import Broker, Topics
 from edge.config.history import HistoryConfig
 from edge.config.monitoring import Alerts, GroupConfig, Sensors, WatchSettings
-from edge.config.section import Positive, Section, zone_named
+from edge.config.section import Positive, Section, several, zone_named
 from edge.config.sources import Source
 from edge.core.lives import MAX_MACHINES
 from edge.core.topics import MAX_ID_CHARS, fewest, subscription
@@ -69,9 +69,9 @@ class Config(WatchSettings, frozen=True, kw_only=True):
     @property
     def filters(self) -> list[str]:
         """What the gateway's persistent session subscribes to."""
-        events = subscription(self.topics.events)
+        plain = map(subscription, (*several(self.topics.readings), self.topics.events))
         mapped = [source.filter for source in self.sources if not source.sparkplug]
-        return fewest([*self.topics.reading_filters, events, *mapped])
+        return fewest([*plain, *mapped])
 
     @property
     def model_files(self) -> list[Path]:

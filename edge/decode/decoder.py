@@ -69,14 +69,12 @@ class Decoder:
             topic_names, payloads = self._pass_to_sources(topic_names, payloads)
         self._plain = plain = PlainBatch(topic_names, payloads)
         machines, rows = plain.machines, plain.rows
-        reports: list[EventMessage] = []
         known: list[Any] = list(map(self._machines.get, topic_names))
         parsed, failed = self._parser.parse(payloads)
         # No Python runs for a message that is one flat object, on a topic heard before.
         done = 0
-        for place in sorted(
-            {*failed, *_indices_of(None, known), *_indices_of(list, list(map(type, parsed)))}
-        ):
+        arrays = _indices_of(list, list(map(type, parsed)))
+        for place in sorted({*failed, *_indices_of(None, known), *arrays}):
             machines += known[done:place]
             rows += parsed[done:place]
             topic, payload, start, done = topic_names[place], payloads[place], len(rows), place + 1
@@ -85,7 +83,7 @@ class Decoder:
                 machines += [machine] * (len(rows) - start)
             else:
                 try:
-                    self._decode_one(topic, payload, machines, rows, reports)
+                    self._decode_one(topic, payload)
                 except RejectError as refused:
                     shown = payload if isinstance(payload, bytes) else b""
                     self._on_reject(Reject.of(topic, shown, refused.cause, refused.detail))
@@ -93,7 +91,8 @@ class Decoder:
         machines += known[done:]
         rows += parsed[done:]
         tables = self._tabulator.tabulate(machines, rows, now, self.refuse)
-        return chain(tables, *(m.decode(now) for m in self._mappings if m.payloads)), reports
+        mapped = (mapping.decode(now) for mapping in self._mappings if mapping.payloads)
+        return chain(tables, *mapped), plain.events
 
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
         """Rejects one item of the latest batch, after its message has been parsed."""
@@ -107,14 +106,7 @@ class Decoder:
                 fields = self._plain.as_sent(fields)
         self._on_reject(Reject.of(topic, msgspec.json.encode(fields), cause, detail))
 
-    def _decode_one(
-        self,
-        topic: bytes,
-        payload: bytes | Withheld,
-        machines: list[str],
-        rows: list[Row],
-        reports: list[EventMessage],
-    ) -> None:
+    def _decode_one(self, topic: bytes, payload: bytes | Withheld) -> None:
         """The slow path: a new topic, an event, or a payload that is not flat, strict JSON."""
         if payload is Withheld.RETAINED:
             self._fallbacks["retained"] += 1
@@ -127,10 +119,10 @@ class Decoder:
                 detail = "expected an object, or an array of objects"
                 self._on_reject(Reject.of(topic, payload, Cause.NOT_AN_OBJECT, detail))
             elif is_event:
-                reports.append(self._parse_event(machine, item))
+                self._plain.events.append(self._parse_event(machine, item))
             else:
-                machines.append(machine)
-                rows.append(item)
+                self._plain.machines.append(machine)
+                self._plain.rows.append(item)
 
     def _pass_to_sources(
         self, topic_names: Sequence[bytes], payloads: Sequence[bytes | Withheld]
@@ -195,12 +187,13 @@ def _indices_of(odd: object, column: list[Any]) -> Iterable[int]:
 
 @dataclass
 class PlainBatch:
-    """A batch's plain readings. Which message a row came in is worked out only for a reject."""
+    """Messages that no source takes. Which one a row came in is worked out only for a reject."""
 
     topics: Sequence[bytes] = ()
     payloads: Sequence[bytes | Withheld] = ()
     machines: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
+    events: list[EventMessage] = field(default_factory=list)
     sizes: dict[int, int] = field(default_factory=dict)  # rows by message, if not surely one
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from edge.assemble.buffer import Arrivals
 from edge.config.section import zone_named
 from edge.config.sources import FIELD_KEYS, Source
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Flags, Floats
 from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern
 from edge.core.readings import Readings
 from edge.core.values import parse_number, parse_numbers
@@ -34,9 +34,9 @@ class SourceBatch:
     """One source's messages. Each is rejected at most once, however many of its items are bad."""
 
     def __init__(
-        self, topics: list[TopicMatch], payloads: list[bytes], on_reject: Callable[[Reject], None]
+        self, topics: list[TopicMatch], payloads: list[bytes], now: float, context: DecodeContext
     ) -> None:
-        self.topics, self.payloads, self._on_reject = topics, payloads, on_reject
+        self.topics, self.payloads, self.now, self._context = topics, payloads, now, context
         self._refused: set[int] = set()
         self.contains_null = cache(lambda message: b"null" in payloads[message])
 
@@ -44,18 +44,24 @@ class SourceBatch:
         if message not in self._refused:
             self._refused.add(message)
             topic, payload = self.topics[message][0], self.payloads[message]
-            self._on_reject(Reject.of(topic, payload, why.cause, why.detail))
+            self._context.on_reject(Reject.of(topic, payload, why.cause, why.detail))
 
-    def require(
-        self, items: Items, wanted: Flags, fit: Flags, cause: Cause, detail: Detail
-    ) -> Flags:
-        """Returns the wanted items that fit, and rejects the messages of those that do not."""
-        faulty: Ints = np.flatnonzero(wanted & ~fit)
+
+class ItemFilter:
+    """A batch's items, and which of them are still wanted after the checks so far."""
+
+    def __init__(self, items: Items, batch: SourceBatch) -> None:
+        self.items, self.batch = items, batch
+        self.wanted: Flags = np.ones(len(items.nodes), bool)
+
+    def require(self, fit: Flags, cause: Cause, detail: Detail) -> None:
+        """Drops the wanted items that do not fit, and rejects their messages."""
+        faulty, message = np.flatnonzero(self.wanted & ~fit), self.items.message
         if len(faulty):
-            for item in faulty[np.unique(items.message[faulty], return_index=True)[1]].tolist():
+            for item in faulty[np.unique(message[faulty], return_index=True)[1]].tolist():
                 text = detail(item) if callable(detail) else detail
-                self.refuse(int(items.message[item]), RejectError(cause, text))
-        return wanted & fit
+                self.batch.refuse(int(message[item]), RejectError(cause, text))
+        self.wanted = self.wanted & fit
 
 
 class _TagCache(dict[object, dict[str, str]]):
@@ -95,7 +101,7 @@ class Mapping:
         self.payloads: list[bytes] = []
 
     def decode(self, now: float) -> Iterator[Readings | Arrivals]:
-        batch = SourceBatch(self.topics, self.payloads, self._context.on_reject)
+        batch = SourceBatch(self.topics, self.payloads, now, self._context)
         self.topics, self.payloads = [], []
         nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse, self._parse)
         captured = [batch.topics[at][1] for at in message.tolist()] if self.pattern.names else []
@@ -108,7 +114,7 @@ class Mapping:
             taken = {name: column.take(left) for name, column in captures.items()}
             items = Items(taken[_DOCUMENT].tolist(), message[left], taken).each(item_path)
             if items.nodes:
-                yield from self._decode_items(items, batch, now)
+                yield from self._decode_items(items, batch)
             left = left[~np.isin(left, items.captures[_DOCUMENT].at)]
             if not len(left):
                 return
@@ -117,73 +123,63 @@ class Mapping:
             if not (beat and beat in batch.payloads[place]):
                 batch.refuse(place, RejectError(Cause.NO_SIGNALS, f"nothing is at each = {text!r}"))
 
-    def _decode_items(
-        self, items: Items, batch: SourceBatch, now: float
-    ) -> Iterator[Readings | Arrivals]:
-        rules, fields = self._rules, self._fields
-        wanted = self._split_tags(items, batch)
+    def _decode_items(self, items: Items, batch: SourceBatch) -> Iterator[Readings | Arrivals]:
+        rules, fields, selection = self._rules, self._fields, ItemFilter(items, batch)
+        if self._tag_pattern:
+            self._split_tags(selection, self._tag_pattern)
         machine = items.labels(fields["machine"]).map(rules.machine)
         where = self._source.machine or "{machine}"
         detail = f"no id of 1 to {MAX_NAME_CHARS} characters is at machine = {where!r}"
-        wanted = batch.require(items, wanted, machine.array(bool), Cause.NO_MACHINE, detail)
+        selection.require(machine.array(bool), Cause.NO_MACHINE, detail)
         good = items.labels(fields["quality"]).map(rules.is_good).array(bool)
-        self._context.fallbacks["bad_quality"] += int((wanted & ~good).sum())
-        heard = machine.take(wanted)
-        last = np.full(len(heard.cells), -1)
-        last[heard.at] = items.message[wanted]
-        last_topics = zip(heard.cells, last.tolist(), strict=True)
+        self._context.fallbacks["bad_quality"] += int((selection.wanted & ~good).sum())
+        last = np.full(len(machine.cells), -1)
+        last[machine.at[selection.wanted]] = items.message[selection.wanted]
+        last_topics = zip(machine.cells, last.tolist(), strict=True)
         self._context.last_topics.remember(
             (name, batch.topics[at][0]) for name, at in last_topics if at >= 0
         )
         if self._single_valued:
-            yield self._single_values(items, batch, machine, wanted, good, now)
+            yield self._single_values(selection, machine, good)
         elif self._source.max_age is not None:
-            yield self._partial_readings(items, batch, machine, wanted, good, now)
+            yield self._partial_readings(selection, machine, good)
         else:
-            yield from map(
-                rules.readings, self._readings(items, batch, machine, wanted & good, now)
-            )
+            selection.wanted &= good
+            yield from map(rules.readings, self._readings(selection, machine))
 
-    def _split_tags(self, items: Items, batch: SourceBatch) -> Flags:
-        """Adds the tag pattern's captures to the items. Marks those that fit, unless ignored."""
-        if not self._tag_pattern:
-            return np.ones(len(items.nodes), bool)
-        tag = items.labels(self._fields["tag"])
+    def _split_tags(self, selection: ItemFilter, pattern: Pattern) -> None:
+        """Adds the pattern's captures to the items. A tag must fit it, unless it is ignored."""
+        tag = selection.items.labels(self._fields["tag"])
         parts = tag.map(self._split_tag)
-        for name in self._tag_pattern.names:
-            items.captures[name] = parts.map(methodcaller("get", name))
+        for name in pattern.names:
+            selection.items.captures[name] = parts.map(methodcaller("get", name))
 
         def detail(item: int) -> str:
             text = tag.cells[tag.at[item]]
             return f"the tag {text!r:.80} does not fit {self._source.tag_pattern}"
 
-        wanted = self._rules.keeps(tag)
-        return batch.require(items, wanted, parts.map(bool).array(bool), Cause.BAD_TAG, detail)
+        selection.wanted &= self._rules.keeps(tag)
+        selection.require(parts.map(bool).array(bool), Cause.BAD_TAG, detail)
 
-    def _objects(
-        self, items: Items, batch: SourceBatch, wanted: Flags
-    ) -> tuple[list[Fields], Flags]:
-        """A flat copy of each wanted item's signals, and the items that have such an object."""
-        found = items.field(self._fields["values"], objects=True)
+    def _objects(self, selection: ItemFilter) -> list[Fields]:
+        """Requires an object of signals in each item, and returns a flat copy of each."""
+        found = selection.items.field(self._fields["values"], objects=True)
         present = found.map(lambda cell: cell is not None).array(bool)
         detail = f"no object is at values = {self._source.values or '.'!r}"
-        wanted = batch.require(items, wanted, present, Cause.NOT_AN_OBJECT, detail)
-        rows: list[Fields] = found.take(wanted).tolist()
-        own = Column.of(items.nodes).take(wanted).tolist()
-        if dict in set(map(type, chain.from_iterable(map(dict.values, rows)))):
-            flat = list(map(flatten, rows))
-        else:
-            flat = list(map(dict.copy, rows))
+        selection.require(present, Cause.NOT_AN_OBJECT, detail)
+        rows: list[Fields] = found.take(selection.wanted).tolist()
+        own = Column.of(selection.items.nodes).take(selection.wanted).tolist()
+        nested = dict in set(map(type, chain.from_iterable(map(dict.values, rows))))
+        flat = list(map(flatten, rows) if nested else map(dict.copy, rows))
         for row, given, item in zip(flat, rows, own, strict=True):
             if given is item:
                 for role in self._roles:
                     row.pop(role, None)
-        return flat, wanted
+        return flat
 
-    def _readings(
-        self, items: Items, batch: SourceBatch, machine: Column, wanted: Flags, now: float
-    ) -> Iterator[Readings]:
-        rows, wanted = self._objects(items, batch, wanted)
+    def _readings(self, selection: ItemFilter, machine: Column) -> Iterator[Readings]:
+        rows = self._objects(selection)
+        items, batch, wanted = selection.items, selection.batch, selection.wanted
         for row, stamp in zip(rows, self._stamps(items).take(wanted).tolist(), strict=True):
             row[TIME] = stamp
         message: dict[int, int] = {}
@@ -193,67 +189,45 @@ class Mapping:
                 message.update(zip(map(id, rows), items.message[wanted].tolist(), strict=True))
             batch.refuse(message[id(row)], RejectError(cause, detail))
 
-        return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, now, refuse)
+        return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, batch.now, refuse)
 
     def _stamps(self, items: Items) -> Column:
         given = items.labels(self._fields["time"])
         return given.map(lambda cell: parse_number(cell) if type(cell) is int else cell)
 
-    def _times(
-        self, items: Items, batch: SourceBatch, machine: Column, wanted: Flags, now: float
-    ) -> tuple[Floats, Flags]:
-        """Each item's time, NaN if it has no stamp; and `wanted`, less unreadable stamps."""
-        clock, given = self._context.clock, self._stamps(items)
-        time = self._tabulator.stamps(given, machine, now)
+    def _times(self, selection: ItemFilter, machine: Column) -> Floats:
+        """Requires that stamps can be read. Returns each item's time, or NaN if it has no stamp."""
+        clock, given = self._context.clock, self._stamps(selection.items)
+        time = self._tabulator.stamps(given, machine, selection.batch.now)
         unstamped = given.map(lambda cell: cell is None).array(bool) & clock.wall
+        fit = unstamped | ~np.isnan(time)
+        selection.require(fit, Cause.BAD_TIME, lambda n: clock.complaint(given.cells[given.at[n]]))
+        return time
 
-        def complaint(item: int) -> str:
-            return clock.complaint(given.cells[given.at[item]])
-
-        timely = unstamped | ~np.isnan(time)
-        return time, batch.require(items, wanted, timely, Cause.BAD_TIME, complaint)
-
-    def _partial_readings(
-        self,
-        items: Items,
-        batch: SourceBatch,
-        machine: Column,
-        wanted: Flags,
-        good: Flags,
-        now: float,
-    ) -> Arrivals:
+    def _partial_readings(self, selection: ItemFilter, machine: Column, good: Flags) -> Arrivals:
         """Splits readings into single values to be joined. A bad value ends its signal's hold."""
-        rules = self._rules
-        time, wanted = self._times(items, batch, machine, wanted, now)
-        rows, wanted = self._objects(items, batch, wanted)
-        item: Ints = np.repeat(np.flatnonzero(wanted), np.fromiter(map(len, rows), np.int64))
+        rules, time = self._rules, self._times(selection, machine)
+        rows = self._objects(selection)
+        item = np.repeat(np.flatnonzero(selection.wanted), np.fromiter(map(len, rows), np.int64))
         signal = Column.numbered(chain.from_iterable(rows)).map(rules.signal)
         cells = list(chain.from_iterable(map(dict.values, rows)))
         value: Floats = np.where(good[item], parse_numbers(cells, self._source.decimal), np.nan)
         named = signal.array(bool)
         informative = ~good
         informative[item[named & np.isfinite(value)]] = True
-        batch.require(items, wanted, informative, Cause.NO_SIGNALS, "no field is a number")
-        self._context.fallbacks["no_stamp"] += int((wanted & np.isnan(time)).sum())
+        selection.require(informative, Cause.NO_SIGNALS, "no field is a number")
+        self._context.fallbacks["no_stamp"] += int((selection.wanted & np.isnan(time)).sum())
         kept = named & rules.keeps(signal)
         item = item[kept]
         return rules.arrivals(machine.take(item), time[item], signal.take(kept), value[kept])
 
-    def _single_values(
-        self,
-        items: Items,
-        batch: SourceBatch,
-        machine: Column,
-        wanted: Flags,
-        good: Flags,
-        now: float,
-    ) -> Arrivals:
-        rules, source = self._rules, self._source
+    def _single_values(self, selection: ItemFilter, machine: Column, good: Flags) -> Arrivals:
+        rules, source, items, batch = self._rules, self._source, selection.items, selection.batch
         signal = items.labels(self._fields["signal"]).map(rules.signal)
-        wanted &= rules.keeps(signal)
+        selection.wanted &= rules.keeps(signal)
         detail = f"no name is at signal = {source.signal or '{signal}'!r}"
-        wanted = batch.require(items, wanted, signal.array(bool), Cause.BAD_TAG, detail)
-        time, wanted = self._times(items, batch, machine, wanted, now)
+        selection.require(signal.array(bool), Cause.BAD_TAG, detail)
+        time = self._times(selection, machine)
         unstamped = np.isnan(time)
 
         found = items.field(self._fields["value"])
@@ -262,13 +236,12 @@ class Mapping:
         for item in np.flatnonzero(~informative).tolist():  # null is a way to say "missing"
             absent = found.cells[found.at[item]] is None
             informative[item] = absent and batch.contains_null(int(items.message[item]))
-        informative = np.bincount(items.message, wanted & informative)[items.message] > 0
+        informative = np.bincount(items.message, selection.wanted & informative)[items.message] > 0
         detail = f"no number is at value = {source.value or '.'!r}"
         # Text in place of a number is rejected, but still ends the signal's hold if it has a
         # stamp or is the whole payload. Anything else may not have been a reading at all.
-        stamped = wanted & (~unstamped | self._bare)
-        wanted = batch.require(items, wanted, informative, Cause.NO_SIGNALS, detail) | stamped
-        self._context.fallbacks["no_stamp"] += int((wanted & unstamped).sum())
-        return rules.arrivals(
-            machine.take(wanted), time[wanted], signal.take(wanted), value[wanted]
-        )
+        stamped = selection.wanted & (~unstamped | self._bare)
+        selection.require(informative, Cause.NO_SIGNALS, detail)
+        kept = selection.wanted | stamped
+        self._context.fallbacks["no_stamp"] += int((kept & unstamped).sum())
+        return rules.arrivals(machine.take(kept), time[kept], signal.take(kept), value[kept])

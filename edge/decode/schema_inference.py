@@ -34,7 +34,7 @@ def items_parser(
     item_path: Path, fields: Sequence[Path | Template], sample: list[Any]
 ) -> Parse | None:
     """A parser for documents where `item_path` leads to objects. Outside them it keeps `fields`."""
-    # A payload that is an array holds documents, and the route starts within each.
+    # A payload that is an array holds documents, and the path starts within each.
     steps = item_path.steps
     if not steps or steps[0] == Each(None) or not isinstance(steps[-1], Each):
         return None
@@ -59,7 +59,7 @@ def _build_plain_parser(names: frozenset[str]) -> Parse:
 def _build_items_parser(
     item_path: Path, wanted: frozenset[str], names: frozenset[str], always: frozenset[str]
 ) -> Parse | None:
-    # Nothing on the way may be absent or empty, so no other route is ever left such a document.
+    # Nothing on the way may be absent or empty, so no other path is ever left such a document.
     shape: Any = record_type(Any, dict.fromkeys(names) | dict.fromkeys(always, msgspec.NODEFAULT))
     if not always <= shape.places.keys():
         return None

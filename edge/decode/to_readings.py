@@ -45,7 +45,7 @@ class Tabulator:
             machines, rows = [machines[i] for i in fit], [rows[i] for i in fit]
             yield from self.tabulate(machines, rows, now, refuse)
         elif rows:
-            yield self._batch(machines, rows, table, now, refuse)
+            yield self._batch(machines, table, now, refuse)
 
     def stamps(self, given: Column, machine: Column, now: float) -> Floats:
         """The times of single values, many of which share a stamp. NaN where there is none."""
@@ -58,15 +58,10 @@ class Tabulator:
         return stamps.time
 
     def _batch(
-        self,
-        machines: list[str],
-        rows: Sequence[Row],
-        table: RowColumns,
-        now: float,
-        refuse: Refuse,
+        self, machines: list[str], table: RowColumns, now: float, refuse: Refuse
     ) -> Readings:
         signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
-        values = np.empty((len(rows), len(signals)))
+        values = np.empty((len(machines), len(signals)))
         for column, signal in enumerate(signals):
             values[:, column] = parse_numbers(table.column(signal), self._decimal)
         present = np.isfinite(values)
@@ -86,9 +81,9 @@ class Tabulator:
             if unstamped[row] and (given[row] is not None or not self._clock.wall):
                 good[row] = False
                 complaint = self._clock.complaint(given[row])
-                refuse(machines[row], rows[row], Cause.BAD_TIME, complaint)
+                refuse(machines[row], table.rows[row], Cause.BAD_TIME, complaint)
             elif not good[row]:
-                refuse(machines[row], rows[row], Cause.NO_SIGNALS, "no field is a number")
+                refuse(machines[row], table.rows[row], Cause.NO_SIGNALS, "no field is a number")
         self._fallbacks["no_stamp"] += int((unstamped & good).sum())
         numeric = np.asarray(present[good].any(axis=0))
         heard, machine = np.unique(machine[good], return_inverse=True)

@@ -78,7 +78,7 @@ class RowColumns:
     """Reads rows a column at a time, whether they are dicts, records of one kind, or both."""
 
     def __init__(self, rows: Sequence[Any]) -> None:
-        kinds = set(map(type, rows))
+        self.rows, kinds = rows, set(map(type, rows))
         self._dicts: Sequence[Any] = rows if dict in kinds else ()
         records: Sequence[Any] = () if dict in kinds else rows
         self._order: list[int] = []  # each row's place among the records and then the dicts

@@ -94,10 +94,6 @@ class DryRun:
     examples: dict[str, Reject] = field(default_factory=dict)  # the first, by reason
     fallbacks: Counter[str] = field(default_factory=Counter)
 
-    @property
-    def readings(self) -> int:
-        return sum(map(len, self.batches))
-
     def reject(self, reject: Reject) -> None:
         self.refused[reject.reason] += 1
         self.examples.setdefault(reject.reason, reject)

@@ -60,7 +60,7 @@ def discover(capture: Capture, config: Config, manifest: Manifest | None) -> dic
         "retained": capture.retained,
         "too_large": capture.too_large,
         "cut_short": capture.full,
-        "sources": [_describe(run, config, Clock(time_base.wall), manifest) for run in runs],
+        "sources": [_describe(run, config, manifest) for run in runs],
         "unread": {"messages": len(others), "topics": dict(unread.most_common(_SHOWN))},
         "config": config_as_toml(config),
     }
@@ -85,11 +85,11 @@ def _by_reader(messages: Sequence[CapturedMessage], config: Config) -> list[list
     return groups
 
 
-def _describe(
-    run: DryRun, config: Config, clock: Clock, manifest: Manifest | None
-) -> dict[str, Any]:
+def _describe(run: DryRun, config: Config, manifest: Manifest | None) -> dict[str, Any]:
+    clock = Clock(manifest.time_base.wall if manifest else True)
     source, first = run.source, next(iter(run.messages), None)
     sparkplug = source is not None and source.sparkplug
+    payload = "(protobuf)" if sparkplug else first and first.payload[:200].decode(errors="replace")
     held = source and source.single_valued and not sparkplug and source.max_age is None
     hold = manifest and Duration(manifest.time_base.slack, clock.wall)
     return _summary([run], clock) | {
@@ -97,11 +97,7 @@ def _describe(
         "topic": source.topic if source else ", ".join(config.topics.reading_patterns),
         "keys": keys_of(source) if source else {},
         "messages": len(run.messages),
-        "example": first
-        and {
-            "topic": first.topic,
-            "payload": "(protobuf)" if sparkplug else first.payload[:200].decode(errors="replace"),
-        },
+        "example": first and {"topic": first.topic, "payload": payload},
         "machine_names": sorted(_machines([run]))[:_SHOWN],
         "refused": [asdict(run.examples[k]) | {"count": n} for k, n in run.refused.items()],
         "fallbacks": dict(+run.fallbacks),

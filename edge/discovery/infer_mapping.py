@@ -90,15 +90,13 @@ def _variants(
         return
     parent, seen = source.machine.rpartition(".")[0], dict[str, set[str]]()
     items = Items(list(map(_document, examples)), np.arange(len(examples)), {})
-    for route in source.item_paths:
-        for found in filter(None, items.each(route).field([Path.parse(parent)], True).tolist()):
+    for path in source.item_paths:
+        for found in filter(None, items.each(path).field([Path.parse(parent)], True).tolist()):
             for key, value in found.items():
                 seen.setdefault(key, set()).add(str(value))
     if seen:
-        key = max(
-            seen, key=lambda key: (_names_role(key, "machine"), len(seen[key]), key != "host")
-        )
-        yield table | {"machine": f"{parent}.{key}"}
+        best = max(seen, key=lambda k: (_names_role(k, "machine"), len(seen[k]), k != "host"))
+        yield table | {"machine": f"{parent}.{best}"}
 
 
 def _guess_mapping(document: Any) -> SourceKeys | None:
@@ -126,16 +124,14 @@ def _with_topics(table: SourceKeys, heard: set[str]) -> Iterator[SourceKeys]:
     if "value" in table and "signal" not in table and informative:
         levels[informative.pop()] = "{signal}"
     if "preset" not in table and "machine" not in table and informative:
-        *outer, at = [at for at in informative if levels[at] == "+"] or informative[-1:]
+        varying = [at for at in informative if levels[at] == "+"] or informative[-1:]
+        at = varying[-1]
         named = {"topic": "/".join([*levels[:at], "{machine}", *levels[at + 1 :]])}
-        if len({tuple(path[n] for n in (*outer, at)) for path in paths}) > len(columns[at]):
+        if len({tuple(path[n] for n in varying) for path in paths}) > len(columns[at]):
             # Machines of one name in several places must not be merged.
-            for n in (*outer, at):
+            for n in varying:
                 levels[n] = f"{{level{n + 1}}}"
-            named = {
-                "topic": "/".join(levels),
-                "machine": "-".join(levels[n] for n in (*outer, at)),
-            }
+            named = {"topic": "/".join(levels), "machine": "-".join(levels[n] for n in varying)}
         yield table | named
         table = table | {"machine_name": paths[0][at]} if at == 0 else table
     yield table | {"topic": "/".join(levels)}
@@ -165,5 +161,5 @@ def _works(
 ) -> bool:
     with suppress(UserError):
         run = test(source, examples[: 50 * _TRIED])
-        return bool(run.readings) and not (stamped and run.fallbacks["no_stamp"])
+        return any(map(len, run.batches)) and not (stamped and run.fallbacks["no_stamp"])
     return False

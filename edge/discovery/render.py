@@ -90,10 +90,8 @@ def _against_the_model(report: dict[str, Any]) -> Iterator[str]:
 
 
 def _counted(seen: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{seen[key]:,} {key if seen[key] != 1 else key[:-1]}"
-        for key in ("messages", "readings", "machines")
-    )
+    nouns = "messages", "readings", "machines"
+    return ", ".join(f"{seen[key]:,} {key if seen[key] != 1 else key[:-1]}" for key in nouns)
 
 
 def config_as_toml(config: Config) -> str:
@@ -103,10 +101,8 @@ def config_as_toml(config: Config) -> str:
     changed.pop("sources", None)
     changed["broker"] = {"url": config.broker.url} | changed.get("broker", {})
     tables = {key: changed.pop(key) for key in list(changed) if isinstance(changed[key], dict)}
-    parts = [
-        _toml_lines(changed),
-        *(f"[{key}]\n{_toml_lines(table)}" for key, table in tables.items()),
-    ]
+    parts = [_toml_lines(changed)]
+    parts += [f"[{key}]\n{_toml_lines(table)}" for key, table in tables.items()]
     parts += [f"[[sources]]\n{_toml_lines(keys_of(source))}" for source in config.sources]
     return "\n".join(filter(None, parts))
 

@@ -5,6 +5,7 @@ chunks, parses the PUBLISH packets itself, and hands every other packet to paho 
 the socket. paho still does the connecting, TLS, keepalive and publishing.
 """
 
+import socket
 import time
 from struct import Struct
 from typing import Any
@@ -47,16 +48,12 @@ class BulkClient(Client):
             self._inbox.size += size
             ended |= not self.feed(b"".join(chunks))
         if ended and self.socket():
-            self._for_paho = None
-            self.loop_read()
+            self._pass_to_paho(None)
 
-    def has_buffered(self) -> bool:
-        """TLS may hold decrypted bytes that polling the socket does not show."""
-        return bool(getattr(self.socket(), "pending", int)())
-
-    def tcp_socket(self) -> Any:
-        """The TCP socket, also when a WebSocket wraps it."""
-        return getattr(self.socket(), "_socket", self.socket())
+    def set_tcp_option(self, option: int) -> None:
+        sock: Any = getattr(self.socket(), "_socket", self.socket())  # a WebSocket wraps it
+        if sock:
+            sock.setsockopt(socket.IPPROTO_TCP, option, 1)
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
         if packet_ids:
@@ -131,7 +128,7 @@ class BulkClient(Client):
         self._unparsed = data[at:]
         return True
 
-    def _pass_to_paho(self, packet: bytes) -> None:
+    def _pass_to_paho(self, packet: bytes | None) -> None:
         self._for_paho = packet
         self.loop_read()
 

@@ -64,7 +64,9 @@ class MqttClient:
             return
         attempt = self._attempt
         attempt.poll(timeout_s, read or not self.subscribed)
-        if self.connection is None:
+        if self.connection is None and attempt.connack and not attempt.connack.is_failure:
+            self._on_connected(attempt)
+        elif self.connection is None:
             self._await_connack(attempt)
         elif attempt.timed_out and read:
             # Move on to the next broker: this one would only time out again.
@@ -104,14 +106,12 @@ class MqttClient:
 
     def _await_connack(self, attempt: Connection) -> None:
         address, connack = attempt.address, attempt.connack
-        if connack is not None and not connack.is_failure:
-            return self._on_connected(attempt)
         # A broker that has spoken MQTT 5 is only restarting when it fails to answer.
         may_lack_v5 = attempt.v5 and self._broker.protocol == "auto"
         unproven = may_lack_v5 and address not in self._speaks_v5
         waited_s = time.monotonic() - attempt.opened
         if attempt.alive and waited_s < (_V5_TIMEOUT_S if unproven else _TIMEOUT_S):
-            return None
+            return
         self._v5_unanswered += connack is None
         refuses_v5 = may_lack_v5 and connack == _UNSUPPORTED_PROTOCOL
         ignores_v5 = attempt.alive or self._v5_unanswered > len(self._addresses)
@@ -119,19 +119,14 @@ class MqttClient:
             self._fall_back, self._v5_unanswered = True, 0
             self.close()
         elif connack is None:
-            self._fail(
-                Trouble.UNREACHABLE,
-                f"{address} did not answer as an MQTT broker; check the port, whether it uses "
-                "TLS, and whether it wants a client certificate",
-            )
+            said = f"{address} did not answer as an MQTT broker; check the port"
+            tls = "whether it uses TLS, and whether it wants a client certificate"
+            self._fail(Trouble.UNREACHABLE, f"{said}, {tls}")
         elif connack in _BAD_LOGIN:
-            self._fail(
-                Trouble.LOGIN_REFUSED,
-                f"{address} refused the login ({connack}); check broker.username and the password",
-            )
+            remedy = "check broker.username and the password"
+            self._fail(Trouble.LOGIN_REFUSED, f"{address} refused the login ({connack}); {remedy}")
         else:
             self._fail(Trouble.CONNECTION_REFUSED, f"{address} refused the connection: {connack}")
-        return None
 
     def _on_connected(self, attempt: Connection) -> None:
         self.connection, self._v5_unanswered, session = attempt, 0, self.session
@@ -148,11 +143,8 @@ class MqttClient:
     def _check_suback(self, attempt: Connection) -> None:
         grants = dict(zip(self.session.filters, attempt.grants or (), strict=False))
         if refused := [f"{topic} ({code})" for topic, code in grants.items() if code.is_failure]:
-            self._fail(
-                Trouble.SUBSCRIPTION_REFUSED,
-                f"{attempt.address} refused the subscription to {', '.join(refused)}; "
-                "check its access rules",
-            )
+            said = f"{attempt.address} refused the subscription to {', '.join(refused)}"
+            self._fail(Trouble.SUBSCRIPTION_REFUSED, f"{said}; check its access rules")
             return
         self.subscribed = True
         self.session.known_filters.update(grants)

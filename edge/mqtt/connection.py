@@ -38,14 +38,12 @@ class Credentials:
 def load_credentials(broker: Broker) -> Credentials:
     """The password and the TLS context. They are read at the start, so a mistake shows at once."""
     password = os.environ.get("FOREWARN_PASSWORD")
-    if broker.password_file:
+    if file := broker.password_file:
         try:
-            password = broker.password_file.read_text("utf-8-sig").rstrip("\r\n")
+            password = file.read_text("utf-8-sig").rstrip("\r\n")
         except (OSError, UnicodeDecodeError) as error:
             cause = getattr(error, "strerror", "it is not UTF-8 text")
-            raise UserError(
-                f"cannot read broker.password_file {broker.password_file}: {cause}"
-            ) from None
+            raise UserError(f"cannot read broker.password_file {file}: {cause}") from None
     secure = any(address.secure for address in broker.addresses)
     return Credentials(password, _tls_context(broker) if secure else None)
 
@@ -134,7 +132,7 @@ class Connection:
         client.connect_timeout, client.max_inflight_messages = _CONNECT_TIMEOUT_S, 0
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
-        client.on_socket_open = lambda *_: self._set_tcp(socket.TCP_NODELAY)
+        client.on_socket_open = lambda *_: client.set_tcp_option(socket.TCP_NODELAY)
         client.ws_set_options(address.path or "/mqtt")
         if address.secure:
             client.tls_set_context(credentials.tls)
@@ -171,12 +169,13 @@ class Connection:
             return
         poller = select.poll()
         poller.register(sock, select.POLLIN * read | select.POLLOUT * client.want_write())
-        buffered = read and client.has_buffered()
+        # TLS may hold decrypted bytes that polling the socket does not show.
+        buffered = read and getattr(sock, "pending", int)()
         ready = sum(flags for _, flags in poller.poll(0 if buffered else timeout_s * 1000))
         if buffered or ready & ~select.POLLOUT:
             client.receive()
             # A broker with Nagle's algorithm on holds its next packets until ours are answered.
-            self._set_tcp(getattr(socket, "TCP_QUICKACK", socket.TCP_NODELAY))
+            client.set_tcp_option(getattr(socket, "TCP_QUICKACK", socket.TCP_NODELAY))
         if client.want_write():
             client.loop_write()
         client.loop_misc()
@@ -206,10 +205,6 @@ class Connection:
         for message, on_delivery in reversed(self._in_flight.values()):
             on_delivery(message, Delivery.UNKNOWN)
         self._in_flight.clear()
-
-    def _set_tcp(self, option: int) -> None:
-        if sock := self._client.tcp_socket():
-            sock.setsockopt(socket.IPPROTO_TCP, option, 1)
 
     def _on_connect(self, _: Any, __: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         self.connack, self.resumed = reason, flags.session_present

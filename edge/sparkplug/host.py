@@ -157,6 +157,8 @@ class MessageState:
 
 
 class MetricReader:
+    """Gathers the values in messages' metrics, until `take` hands them over as one batch."""
+
     def __init__(
         self, registry: DeviceRegistry, rules: SourceRules, context: DecodeContext
     ) -> None:
@@ -223,9 +225,8 @@ class MetricReader:
             held_stamps = device.held_stamps()
             last = min(max(held_stamps.values(), default=0), device.last_ms)
             for slot, stamp in held_stamps.items():
-                self._add_missing(
-                    slot, min(max(stamp, last) + _INSTANT_MS, before_ms - _INSTANT_MS)
-                )
+                just_after = max(stamp, last) + _INSTANT_MS
+                self._add_missing(slot, min(just_after, before_ms - _INSTANT_MS))
             held_stamps.clear()
 
     def take(self) -> Arrivals | None:

@@ -55,18 +55,16 @@ class Listener:
 
     def _ask_for_a_rebirth(self, now: float) -> None:
         connection = self.client.connection
-        for host in self._hosts:
-            if host.needs_rebirth and connection and connection.has_room:
-                self._next_request_at = {
-                    n: at for n, at in self._next_request_at.items() if at > now
-                }
-                if node := next(
-                    (n for n in host.needs_rebirth if n not in self._next_request_at), None
-                ):
-                    del host.needs_rebirth[node]
-                    self._next_request_at[node] = now + host.source.rebirth_every_s
-                    topic = f"spBv1.0/{node[0]}/NCMD/{node[1]}"
-                    if topics.can_publish(topic):
-                        connection.send(Message(topic, rebirth_request(time.time())), None)
-                        self._fallbacks["rebirth_requested"] += 1
-                    return
+        hosts = [host for host in self._hosts if host.needs_rebirth]
+        if not (hosts and connection and connection.has_room):
+            return
+        too_soon = {node: at for node, at in self._next_request_at.items() if at > now}
+        self._next_request_at = too_soon
+        for host in hosts:
+            if node := next((node for node in host.needs_rebirth if node not in too_soon), None):
+                del host.needs_rebirth[node]
+                self._next_request_at[node] = now + host.source.rebirth_every_s
+                if topics.can_publish(topic := f"spBv1.0/{node[0]}/NCMD/{node[1]}"):
+                    connection.send(Message(topic, rebirth_request(time.time())), None)
+                    self._fallbacks["rebirth_requested"] += 1
+                return

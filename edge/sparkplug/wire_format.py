@@ -49,18 +49,17 @@ _BOOLEAN, _STRING, TEMPLATE = 11, 12, 19
 MetricColumns = tuple[list[bytes | int], list[float], list[float]]
 
 _UNREADABLE = DecodeError, TypeError
-_LISTS = {
-    name: (number, f"{kind}[]")
-    for name, (number, kind) in _SCHEMA["Metric"].items()
-    if kind not in _SCHEMA
-}
 _BULK_SCHEMA = {
     **_SCHEMA,
     # Written as one and read as the other, each payload is parsed within its own length.
     "Contents": {"contents": (1, "bytes[]")},
     "Payloads": {"payloads": (1, "Payload[]")},
     "Merged": {"metrics": (2, "Lists")},
-    "Lists": _LISTS,
+    "Lists": {
+        name: (number, f"{kind}[]")
+        for name, (number, kind) in _SCHEMA["Metric"].items()
+        if kind not in _SCHEMA
+    },
 }
 
 
