@@ -8,6 +8,7 @@ from edge.core.errors import UserError
 from edge.store.model_file import load_model
 from forewarn.cli import app
 from tests.trainer.fleets import fleet, write_history
+from trainer.fit.grading import AlertGrader
 
 
 def run(*arguments):
@@ -29,6 +30,20 @@ def test_train_score_and_evaluate_agree_on_a_file(tmp_path):
     assert results["alert"]["true"] == 6
     with pytest.raises(UserError, match="--label-column is for independent rows"):
         run("evaluate", model, history, "--label-column", "hum")
+
+
+def test_alerts_are_graded_on_the_whole_history_with_its_stops(tmp_path, monkeypatch):
+    given = []
+
+    def grader(history, config, time_base):
+        given.append((len(history.readings), config.running))
+        return AlertGrader(history, config, time_base)
+
+    monkeypatch.setattr("trainer.fit.timeseries.AlertGrader", grader)
+    history = fleet(6)
+    flags = "--run-to-failure", "--horizon", 10, "--hidden", "none", "--running", "load > 45"
+    run("train", write_history(tmp_path / "h.csv", history), *flags, "--out", tmp_path / "m.onnx")
+    assert given == [(len(history.readings), "load > 45")]
 
 
 @pytest.mark.parametrize(
