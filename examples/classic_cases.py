@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.linear_model import Perceptron
 
 from edge.model.inference import Graph
+from trainer.fit.fitted_model import ReferenceModel, export
 from trainer.fit.networks import Hyperparameters, Network, fit_network, neuron
-from trainer.fit.onnx_export import export
-from trainer.fit.reference_model import ReferenceModel
 
 CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32)
 AND, OR, XOR = np.array([[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 1, 0]], bool)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from edge.core.errors import UserError
-from forewarn.commands import event, export, inspect, score, serve, simulate, train
+from forewarn.commands import gateway, inspect, score, simulate, train
 
 _TRAIN_MODULES = "duckdb", "jinja2", "onnx", "python_calamine", "scipy", "sklearn", "threadpoolctl"
 _EXTRAS = {"amqtt": "demo"} | dict.fromkeys(_TRAIN_MODULES, "train")  # by the module it installs
@@ -29,9 +29,9 @@ for command in (
     train.train,
     score.score,
     score.evaluate,
-    serve.serve,
-    event.event,
-    export.export,
+    gateway.serve,
+    gateway.event,
+    gateway.export,
 ):
     app.command()(command)
 

@@ -1,7 +1,7 @@
 """How and when machines fail: each life runs from health through a fault to a stop and downtime."""
 
-from dataclasses import dataclass, field, fields
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,8 +58,7 @@ class Fault:
     failed: bool
 
 
-@dataclass(frozen=True, slots=True)
-class LifeTable:
+class LifeTable(NamedTuple):
     """A row per life. Times are whole seconds since the plant's start."""
 
     machine: Ints
@@ -81,8 +80,8 @@ class LifeTable:
     def faulty(self) -> Flags:
         return self.onset_s <= self.stop_s
 
-    def take(self, rows: Ints | Flags) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+    def take(self, rows: Ints | Flags) -> "LifeTable":
+        return LifeTable._make(column[rows] for column in self)
 
     def progress(self, time_s: Floats) -> Floats:
         """0 up to the fault's onset, and 1 when the failure is due."""
@@ -100,9 +99,7 @@ class LifeSchedule:
             generations.append(lives.take(lives.end_s >= 0))
             continuing = lives.end_s < span_s
             machine, start_s = machine[continuing], lives.end_s[continuing]
-        lives = LifeTable(
-            *(np.concatenate([getattr(g, c.name) for g in generations]) for c in fields(LifeTable))
-        )
+        lives = LifeTable(*map(np.concatenate, zip(*generations, strict=True)))
         self.lives = lives.take(np.lexsort((lives.number, lives.machine)))
         self._ends = _sort_key(self.lives.machine, self.lives.end_s)
 

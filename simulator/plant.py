@@ -69,9 +69,8 @@ class Plant:
         width = min(self.machines, chunk_rows)
         depth = chunk_rows // width
         for moment in range(0, self.moments, depth):
-            time_s = np.floor(
-                np.arange(moment, min(moment + depth, self.moments)) * self.interval_s
-            )
+            moments = np.arange(moment, min(moment + depth, self.moments))
+            time_s = np.floor(moments * self.interval_s)
             for first in range(0, self.machines, width):
                 if chunk := self._read(np.arange(first, min(first + width, self.machines)), time_s):
                     yield chunk
@@ -101,12 +100,10 @@ class Plant:
         """Every fault that is present at some time in the span, in order of onset."""
         lives = self._schedule.lives
         lives = lives.take(lives.faulty & (lives.stop_s >= 0) & (lives.onset_s < self._span_s))
-        rows = zip(
-            lives.machine, lives.mode, lives.onset_s, lives.stop_s, lives.failed, strict=True
-        )
+        columns = lives.machine, lives.mode, lives.onset_s, lives.stop_s, lives.failed
         faults = (
             Fault(self.names[k], MODES[mode], self._stamp(onset), self._stamp(stop), bool(failed))
-            for k, mode, onset, stop, failed in rows
+            for k, mode, onset, stop, failed in zip(*columns, strict=True)
         )
         return sorted(faults, key=lambda fault: fault.onset)
 

@@ -62,9 +62,8 @@ def true_state(
 
     pressure_factor, current_factor = _process(rng, pump, time_s, decoupling(life.mode, progress))
     head_bar = rng.between(5, 9, "head") * speed_ratio**2
-    oil_bar = (
-        rng.between(2.8, 3.8, "oil pressure") * speed_ratio * (1 - 0.12 * heat)
-    )  # warm oil is thin
+    # Warm oil is thin.
+    oil_bar = rng.between(2.8, 3.8, "oil pressure") * speed_ratio * (1 - 0.12 * heat)
     current_a = rng.between(25, 70, "rated current") * running * (0.3 + 0.7 * load)
 
     vibration = rng.between(1.4, 2.8, "vibration") * speed_ratio * (0.8 + 0.2 * load)

@@ -11,8 +11,7 @@ from edge.core.arrays import Flags, Floats, Ints, Singles
 from edge.core.readings import align
 from edge.core.rows import Rows
 from edge.core.segments import Segments
-from edge.model.imputation import impute
-from edge.model.normalisation import Conditions, Corrector, Matrix, Positive, Scaler, Scales
+from edge.model.normalisation import Conditions, Corrector, Matrix, Positive, Scaler, Scales, impute
 
 # The trends of one direction, in the order of the features.
 _BASELINE, _FAST, _MIDDLE, _SLOW, _MIDDLE_SLOPE, _SLOW_SLOPE, _VARIANCE, _PER_DIRECTION = range(8)

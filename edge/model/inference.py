@@ -1,25 +1,44 @@
-"""Loads a model file, and runs it on batches with onnxruntime."""
+"""Checks and loads a model file, and runs it on batches with onnxruntime."""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from os import environ
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from edge.core.arrays import Floats, Singles
 from edge.core.errors import UserError
+from edge.core.protobuf_schema import Outline, message_class
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.model.features import Features
 from edge.model.manifest import Manifest, NormalManifest, TableManifest, parse_manifest
-from edge.model.operator_allowlist import check_operators
 
 MAX_BYTES = 64 << 20
 INPUT, RISK, LOG_ODDS, LIFE = "features", "risk", "log_odds", "remaining_life"
 MACHINE, SIGNALS, CONDITIONS = "machine", "signals", "conditions"
 _ROWS_PER_RUN = 512  # keeps the layers' activations in cache
+
+# Plain arithmetic on tensors: no loops, no subgraphs, nothing that reads a file.
+_OPERATORS = {
+    *("Abs", "Add", "Div", "Exp", "Log", "Max", "Min", "Mul", "Neg", "Sqrt", "Sub"),
+    *("Clip", "Greater", "Relu", "Sigmoid", "Softplus", "Tanh", "Where"),
+    *("Gemm", "MatMul", "ReduceMean", "ReduceSum"),
+    *("Cast", "Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze"),
+}
+
+# Field numbers from onnx.proto. The gateway has no `onnx` package, and needs only these.
+_SCHEMA: Outline = {
+    "Model": {"graph": (7, "Graph[]"), "functions": (25, "Opaque[]")},
+    "Graph": {"node": (1, "Node[]"), "initializer": (5, "Tensor[]"), "sparse": (15, "Opaque[]")},
+    "Node": {"op_type": (4, "bytes"), "domain": (7, "bytes")},
+    "Tensor": {"external_data": (13, "Opaque[]")},
+    "Opaque": {},
+}
 
 
 class Graph:
@@ -29,7 +48,7 @@ class Graph:
         """Takes bytes, so that the id covers all that runs, and no other file can be read."""
         self.content = content
         self.id = hashlib.sha256(content).hexdigest()[:12]
-        check_operators(content)
+        _check_operators(content)
         with _as_user_error():
             self._session = _open_session(content)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
@@ -161,3 +180,30 @@ def _open_session(content: bytes) -> Any:
     options.enable_cpu_mem_arena = False  # the heap has that room to spare between runs
     options.log_severity_level = 4  # errors are raised; this keeps them from being printed too
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def _check_operators(content: bytes) -> None:
+    """Refuses a file that could do more than arithmetic, before onnxruntime sees it."""
+    try:
+        model = _model_type().FromString(content)
+    except DecodeError:
+        model = None
+    if model is None or not model.graph:
+        raise UserError("it is not an ONNX file, or is cut short; copy or train it again")
+    for graph in model.graph:
+        if model.functions or graph.sparse or any(t.external_data for t in graph.initializer):
+            raise UserError(
+                "it has functions, or sparse or external weights, which are not allowed"
+            )
+        for node in graph.node:
+            name = b".".join(filter(None, (node.domain, node.op_type))).decode(errors="replace")
+            if name not in _OPERATORS:
+                raise UserError(
+                    f"it uses the operator {name!r:.80}, which is not allowed; "
+                    "make a model with `forewarn train`"
+                )
+
+
+@cache
+def _model_type() -> Any:
+    return message_class(_SCHEMA, "Model")

@@ -71,6 +71,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag=
     fingerprint: Fingerprint | None = None
 
     @property
+    def signals(self) -> tuple[str, ...]:
+        return self.features.signals
+
+    @property
     def clock(self) -> Clock:
         return Clock(self.time_base.wall)
 

@@ -1,4 +1,4 @@
-"""Scales readings, and subtracts what a healthy machine reads under the same conditions.
+"""Scales readings, imputes gaps, and subtracts what a healthy machine reads in that context.
 
 Arrays here have a row per signal and a column per reading: NumPy is fastest along a long axis.
 """
@@ -10,11 +10,12 @@ import numpy as np
 from msgspec.structs import astuple
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.model.imputation import impute
 
 Vector = list[float]
 Matrix = list[Vector]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+_CELLS_PER_SOLVE = 1 << 20
 
 
 class Scales(msgspec.Struct, frozen=True):
@@ -110,3 +111,23 @@ class Corrector:
         context = offset[:contexts].clip(-self._context_limit, self._context_limit)
         first, second = self._pairs
         return regime, np.concatenate([context, context[first] * context[second]])
+
+
+def impute(values: Floats, precision: Floats) -> Floats:
+    """Each NaN becomes its expectation given the rest of its column, for a zero-mean Gaussian.
+
+    `values` has a row per signal, and `precision` is the inverse of their covariance.
+    """
+    missing = np.isnan(values)
+    values, counts = np.where(missing, 0.0, values), missing.sum(axis=0)
+    known = precision @ values
+    # Readings with equally many gaps are solved together, whichever signals they lack.
+    for count in np.flatnonzero(np.bincount(counts)[1 : len(values)]) + 1:
+        same_count, most = np.flatnonzero(counts == count), _CELLS_PER_SOLVE // count**2 + 1
+        for start in range(0, len(same_count), most):
+            readings = same_count[start : start + most, None]
+            gaps = np.nonzero(missing.T[readings[:, 0]])[1].reshape(-1, count)
+            matrix, rhs = precision[gaps[:, :, None], gaps[:, None]], known[gaps, readings, None]
+            solved = rhs / matrix if count == 1 else np.linalg.solve(matrix, rhs)
+            values[gaps, readings] = -solved[:, :, 0]
+    return values

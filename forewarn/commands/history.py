@@ -14,13 +14,13 @@ from forewarn.commands.options import ConfigFile, Context, option, parse_names
 
 if TYPE_CHECKING:
     from edge.config.config import Config
-    from edge.model.manifest import Manifest
+    from edge.model.manifest import Manifest, NormalManifest
     from trainer.history.files.table import Table
     from trainer.history.history import History, Labels
 
 
-Encoding = Annotated[str | None, option("--encoding", "NAME", "Such as cp1252; UTF-8 if unset.")]
-DateOrder = Annotated[str | None, option("--date-order", "dmy|mdy|ymd", "How to read 03/04/2026.")]
+Encoding = Annotated[str | None, option("NAME", "Such as cp1252; UTF-8 if unset.", "--encoding")]
+DateOrder = Annotated[str | None, option("dmy|mdy|ymd", "How to read 03/04/2026.", "--date-order")]
 _CHOICES = {"decimal": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd")}
 _PLAIN_FLAGS = (
     *("machine", "time", "machine_name", "tag", "value", "tags", "tag_pattern"),
@@ -35,44 +35,34 @@ class HistorySource:
     paths: Annotated[
         list[Path], Argument(metavar="HISTORY", help="Files of readings, or folders of them.")
     ] = ()  # type: ignore[assignment]  # typer wants a list, and a dataclass no mutable default
-    machine: Annotated[
-        str | None, option("--machine", "COL", "Machine ids, by name or position.")
-    ] = None
-    time: Annotated[
-        str | None, option("--time", "COL", "Time stamps, DATE,TIME, or a counter.")
-    ] = None
+    machine: Annotated[str | None, option("COL", "Machine ids, by name or position.")] = None
+    time: Annotated[str | None, option("COL", "Time stamps, DATE,TIME, or a counter.")] = None
     context: Context = ""
-    ignore: Annotated[str, option("--ignore", "A,B", "Columns or tags to leave out.")] = ""
-    events: Annotated[Path | None, option("--events", "FILE", "Labels: machine,time,kind.")] = None
-    failure_column: Annotated[
-        str | None, option("--failure-column", "COL", "Labels: set where the machine broke.")
-    ] = None
+    ignore: Annotated[str, option("A,B", "Columns or tags to leave out.")] = ""
+    events: Annotated[Path | None, option("FILE", "Labels: machine,time,kind.")] = None
+    failure_column: Annotated[str | None, option("COL", "Labels: set where the machine broke.")] = (
+        None
+    )
     run_to_failure: Annotated[
         bool, Option("--run-to-failure", help="Labels: each machine fails at its last running row.")
     ] = False
-    machine_name: Annotated[
-        str | None, option("--machine-name", "NAME", "All files are of this one machine.")
-    ] = None
-    tag: Annotated[str | None, option("--tag", "COL", "A long table's tags.")] = None
-    value: Annotated[str | None, option("--value", "COL", "A long table's values.")] = None
-    tags: Annotated[Path | None, option("--tags", "FILE", "A table: tag,machine,signal,unit.")] = (
-        None
-    )
-    tag_pattern: Annotated[
-        str | None, option("--tag-pattern", "TEXT", "Such as '*.{machine}.{signal}'.")
-    ] = None
+    machine_name: Annotated[str | None, option("NAME", "All files are of this one machine.")] = None
+    tag: Annotated[str | None, option("COL", "A long table's tags.")] = None
+    value: Annotated[str | None, option("COL", "A long table's values.")] = None
+    tags: Annotated[Path | None, option("FILE", "A table: tag,machine,signal,unit.")] = None
+    tag_pattern: Annotated[str | None, option("TEXT", "Such as '*.{machine}.{signal}'.")] = None
     max_age: Annotated[
-        str | None, option("--max-age", "DURATION", "How long a value stands in for later rows.")
+        str | None, option("DURATION", "How long a value stands in for later rows.")
     ] = None
     missing: Annotated[
-        list[str] | None, option("--missing", "N,M", "Numbers that mean no value, such as -200.")
+        list[str] | None, option("N,M", "Numbers that mean no value, such as -200.")
     ] = None
     encoding: Encoding = None
-    sheet: Annotated[str | None, option("--sheet", "NAME", "The workbook's sheet to read.")] = None
-    decimal: Annotated[str | None, option("--decimal", "point|comma", "The decimal mark.")] = None
+    sheet: Annotated[str | None, option("NAME", "The workbook's sheet to read.")] = None
+    decimal: Annotated[str | None, option("point|comma", "The decimal mark.")] = None
     date_order: DateOrder = None
     time_format: Annotated[
-        str | None, option("--time-format", "FORMAT", "As for strptime; or excel, or counter.")
+        str | None, option("FORMAT", "As for strptime; or excel, or counter.")
     ] = None
     config_file: ConfigFile = None
 
@@ -138,17 +128,20 @@ class HistorySource:
 
         return open_events(self.events, self.config) if self.events else None
 
-    def load(self, wall: bool | None = None, model: "Manifest | None" = None) -> "History":
-        return self.read(self.cells(), self.event_list(), wall, model)
-
-    def read(
-        self, table: "Table", events: "Table | None", wall: bool | None, model: "Manifest | None"
+    def load(
+        self,
+        wall: bool | None = None,
+        model: "Manifest | NormalManifest | None" = None,
+        opened: "tuple[Table, Table | None] | None" = None,
     ) -> "History":
+        """On the clock that `wall` asks for, or as `model` reads it. `opened` are the cells and the
+        event list, if the caller has them already."""
         from trainer.history.load import load_history
 
+        table, events = opened or (self.cells(), self.event_list())
         given = table, self.config, self.labels, events
         if model:
-            return load_history(*given, model.time_base.wall, model.columns, model.features.signals)
+            return load_history(*given, model.time_base.wall, model.columns, model.signals)
         return load_history(*given, wall)
 
     @property

@@ -11,16 +11,12 @@ from forewarn.commands.options import AsJson, BrokerUrl, LabelColumn, option
 def inspect(
     source: HistorySource,
     as_json: AsJson = False,
-    left_out: Annotated[
-        Path | None, option("--left-out", "CSV", "List every row and cell left out.")
-    ] = None,
+    left_out: Annotated[Path | None, option("CSV", "List every row and cell left out.")] = None,
     label_column: LabelColumn = None,
     broker: BrokerUrl = None,
-    seconds: Annotated[
-        float, option("--seconds", "N", "How long to listen to the broker.", min=0.1)
-    ] = 10,
+    seconds: Annotated[float, option("N", "How long to listen to the broker.", min=0.1)] = 10,
     model_file: Annotated[
-        Path | None, option("--model", "MODEL", "Read the data as this model would.")
+        Path | None, option("MODEL", "Read the data as this model would.", "--model")
     ] = None,
 ) -> None:
     """Show how files, or a broker's messages, are understood."""
@@ -47,7 +43,7 @@ def inspect(
         if label_column:
             report = describe_rows(table, label_column)
         else:
-            report = describe(source.read(table, events, None, manifest))
+            report = describe(source.load(model=manifest, opened=(table, events)))
     except NoTimeError:
         if source.labels:
             raise

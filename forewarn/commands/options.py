@@ -11,27 +11,29 @@ if TYPE_CHECKING:
     from edge.core.clock import Duration
 
 
-def option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
-    return Option(flag, metavar=metavar, help=text, **limits)
+def option(metavar: str, text: str, *flag: str, **limits: Any) -> Any:
+    """The flag is the parameter's name, unless given. Give it also where `metavar` is that name,
+    or typer would spell the flag in capitals."""
+    return Option(*flag, metavar=metavar, help=text, **limits)
 
 
-ConfigFile = Annotated[Path | None, option("--config", "TOML", "A config file.")]
-BrokerUrl = Annotated[str | None, option("--broker", "URL", "mqtt://, mqtts://, ws:// or wss://.")]
+ConfigFile = Annotated[Path | None, option("TOML", "A config file.", "--config")]
+BrokerUrl = Annotated[str | None, option("URL", "mqtt://, mqtts://, ws:// or wss://.", "--broker")]
 Learn = Annotated[
-    str | None, option("--learn", "D", "How long to learn each machine's normal; 14d if unset.")
+    str | None, option("D", "How long to learn each machine's normal; 14d if unset.", "--learn")
 ]
 RunningRule = Annotated[
-    str | None, option("--running", "RULE", "When a machine runs: 'speed > 100'.")
+    str | None, option("RULE", "When a machine runs: 'speed > 100'.", "--running")
 ]
-Context = Annotated[str, option("--context", "A,B", "Operating conditions, such as load.")]
+Context = Annotated[str, option("A,B", "Operating conditions, such as load.", "--context")]
 Horizon = Annotated[
-    str | None, option("--horizon", "H", "With no model: what alerts are graded by; 24h if unset.")
+    str | None, option("H", "With no model: what alerts are graded by; 24h if unset.", "--horizon")
 ]
 Seed = Annotated[
-    int, option("--seed", "S", "The same seed, the same result.", min=0, max=2**31 - 1)
+    int, option("S", "The same seed, the same result.", "--seed", min=0, max=2**31 - 1)
 ]
 LabelColumn = Annotated[
-    str | None, option("--label-column", "COL", "Labels: independent rows, with no clock.")
+    str | None, option("COL", "Labels: independent rows, with no clock.", "--label-column")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 

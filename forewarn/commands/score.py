@@ -22,7 +22,7 @@ ModelFile = Annotated[
 def score(
     model_file: ModelFile,
     source: HistorySource,
-    out: Annotated[Path, option("--out", "CSV", "The file to write.")],
+    out: Annotated[Path, option("CSV", "The file to write.")],
     learn: Learn = None,
     running: RunningRule = None,
 ) -> None:
@@ -36,9 +36,8 @@ def score(
     model = _load(model_file)
     if isinstance(model, TableModel):
         risk = model.risk(values_for(source.table(), model.manifest.features.inputs))
-        rows = write_row_scores(
-            risk, source.config.alerts.raise_at or model.manifest.threshold, out
-        )
+        threshold = source.config.alerts.raise_at or model.manifest.threshold
+        rows = write_row_scores(risk, threshold, out)
     else:
         rows = write_scores(*_prepare(model, source, learn=learn, running=running), out)
     print(f"Wrote {rows:,} rows to {out}.")
@@ -52,14 +51,12 @@ def evaluate(
     kind: Annotated[
         str | None,
         option(
-            "--kind",
             "KIND",
             "failure_risk, anomaly or limit; if unset, the model's kind, or anomaly.",
+            "--kind",
         ),
     ] = None,
-    alerts: Annotated[
-        Path | None, option("--alerts", "CSV", "List each episode and its outcome.")
-    ] = None,
+    alerts: Annotated[Path | None, option("CSV", "List each episode and its outcome.")] = None,
     label_column: LabelColumn = None,
     learn: Learn = None,
     running: RunningRule = None,
@@ -116,14 +113,11 @@ def _prepare(
 ) -> "tuple[Engine, History]":
     """Loads the history as the model expects it, and builds an engine for it."""
     from edge.core.clock import Duration
-    from trainer.backtest.replay import engine_for, signals_of
-    from trainer.history.load import load_history
+    from trainer.backtest.replay import engine_for
 
     config = source.config_with(**flags)
     if model:
-        given = source.cells(), source.config, source.labels, source.event_list()
-        wall, columns = model.manifest.time_base.wall, model.manifest.columns
-        history = load_history(*given, wall, columns, signals_of(model))
+        history = source.load(model=model.manifest)
     else:
         history = source.load(wall=Duration.parse(config.learn).wall if config.learn else None)
         if not (history.clock.wall or config.learn):

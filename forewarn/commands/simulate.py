@@ -9,14 +9,12 @@ from forewarn.commands.history import HistorySource, reads_history
 from forewarn.commands.options import BrokerUrl, ConfigFile, Seed, option, parse_duration
 
 Speed = Annotated[
-    str, option("--speed", "X|max", "Times real time; on a counter, counts a second.")
+    str, option("X|max", "Times real time; on a counter, counts a second.", "--speed")
 ]
 
 
 def demo(
-    seconds: Annotated[
-        float, option("--seconds", "N", "How long the plant runs.", min=1, max=3600)
-    ] = 60,
+    seconds: Annotated[float, option("N", "How long the plant runs.", min=1, max=3600)] = 60,
     config: ConfigFile = None,
 ) -> None:
     """See it all work, on a simulated plant.
@@ -29,13 +27,11 @@ def demo(
 
 
 def simulate(
-    out: Annotated[
-        Path | None, option("--out", "DIR", "Write readings.csv and events.csv.")
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "Write readings.csv and events.csv.")] = None,
     broker: BrokerUrl = None,
-    machines: Annotated[int, option("--machines", "N", "Pumps and motors.")] = 40,
-    days: Annotated[float, option("--days", "D", "How long the plant runs.")] = 180,
-    interval: Annotated[str, option("--interval", "DURATION", "Time between readings.")] = "10m",
+    machines: Annotated[int, option("N", "Pumps and motors.")] = 40,
+    days: Annotated[float, option("D", "How long the plant runs.")] = 180,
+    interval: Annotated[str, option("DURATION", "Time between readings.")] = "10m",
     seed: Seed = 0,
     speed: Speed = "3600",
     config: ConfigFile = None,
@@ -57,9 +53,8 @@ def simulate(
         readings, events = write_plant(plant, out)
         print(f"Wrote {readings:,} readings and {events:,} events to {out}.")
     else:
-        _print_published(
-            *publish(plant_stream(plant), Clock(wall=True), settings, _parse_speed(speed))
-        )
+        sent = publish(plant_stream(plant), Clock(wall=True), settings, _parse_speed(speed))
+        _print_published(*sent)
 
 
 @reads_history

@@ -21,29 +21,21 @@ _MAX_LAYERS, _MAX_NEURONS = 6, 512
 @reads_history
 def train(
     source: HistorySource,
-    out: Annotated[Path, option("--out", "MODEL", "The ONNX file to write.")],
-    horizon: Annotated[
-        str | None, option("--horizon", "H", "How far ahead: 24h, or 30 counts.")
-    ] = None,
-    max_life: Annotated[
-        str | None, option("--max-life", "L", "Cap on remaining life; 4H if unset.")
-    ] = None,
+    out: Annotated[Path, option("MODEL", "The ONNX file to write.")],
+    horizon: Annotated[str | None, option("H", "How far ahead: 24h, or 30 counts.")] = None,
+    max_life: Annotated[str | None, option("L", "Cap on remaining life; 4H if unset.")] = None,
     miss_cost: Annotated[
-        float | None,
-        option("--miss-cost", "N", "False alerts that one miss is worth; 10 if unset."),
+        float | None, option("N", "False alerts that one miss is worth; 10 if unset.")
     ] = None,
     false_alerts_per_month: Annotated[
-        float | None,
-        option("--false-alerts-per-month", "N", "Instead of a cost: the limit for each machine."),
+        float | None, option("N", "Instead of a cost: the limit for each machine.")
     ] = None,
     hidden: Annotated[
-        str | None, option("--hidden", "A,B|none", "Layer sizes; if unset, validation chooses.")
+        str | None, option("A,B|none", "Layer sizes; if unset, validation chooses.")
     ] = None,
-    activation: Annotated[
-        str | None, option("--activation", "F", "relu, tanh, logistic or identity.")
-    ] = None,
+    activation: Annotated[str | None, option("F", "relu, tanh, logistic or identity.")] = None,
     compare: Annotated[
-        Path | None, option("--compare", "CURRENT_MODEL", "Say whether to switch from this model.")
+        Path | None, option("CURRENT_MODEL", "Say whether to switch from this model.")
     ] = None,
     seed: Seed = 0,
     label_column: LabelColumn = None,
@@ -97,8 +89,7 @@ def train(
         print(train(history, settings, out, current, config))
     elif label_column:
         roles = config.history
-        ignore = [name for name in source.ignore.split(",") if name.strip()] or roles.ignore
-        cases = read_cases(source.table(), label_column, ignore, source.machine or roles.machine)
+        cases = read_cases(source.table(), label_column, roles.ignore, roles.machine)
         print(train(cases, settings, out))
 
 
@@ -118,11 +109,10 @@ def _run_current(
 ) -> "CurrentModel":
     """Runs the model given to --compare over the history, so that it fails before any fitting."""
     from edge.model.inference import Model
-    from trainer.backtest.replay import signals_of
     from trainer.fit.compare import load_current, run_current
 
     model, its_history = load_current(path, horizon), history
-    if isinstance(model, Model) and not set(signals_of(model)) <= set(history.readings.signals):
+    if isinstance(model, Model) and set(model.manifest.signals) - set(history.readings.signals):
         # The files may still have what it needs: ignored now, or spelt in another way.
         again = replace(source, ignore="", context="").load(model=model.manifest)
         its_history = again if again.readings.names == history.readings.names else history

@@ -12,13 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from edge.mqtt.inbox import Inbox
 
 # Capitals are for a model's predictions, and for the failures themselves.
-_COLOURS = {
-    "ALERT": "red",
-    "WORSE": "red",
-    "FAILURE": "magenta",
-    "cleared": "green",
-    "repair": "blue",
-}
+_COLOURS = {"ALERT": "red", "WORSE": "red", "FAILURE": "magenta"}
+_COLOURS |= {"cleared": "green", "repair": "blue"}
 _COLOURS |= dict.fromkeys(("anomaly", "limit", "sensor", "silent", "worse"), "yellow")
 _KINDS = {"failure_risk": "risk"}
 

@@ -14,7 +14,7 @@ from edge.model.inference import any_model
 from edge.model.manifest import FORMAT
 from tests.trainer.fleets import fleet, write_history
 from tests.trainer.test_train import run
-from trainer.fit import feature_fit, normalisation, tabular
+from trainer.fit import feature_fit, tabular
 
 FOLDER = Path(__file__).parent / "format_1" / "models"
 WALL = FOLDER / "readings.csv", "--events", FOLDER / "events.csv"
@@ -87,7 +87,7 @@ def other_choices(monkeypatch):
     """A later release, which trains with other constants."""
     trends = msgspec.structs.replace(feature_fit._TRENDS, half_lives=(0.2, 0.6, 2.0), squash=4.0)
     monkeypatch.setattr(feature_fit, "_TRENDS", trends)
-    monkeypatch.setattr(normalisation, "_LIMITS", (2.0, 10.0))
+    monkeypatch.setattr(feature_fit, "_LIMITS", (2.0, 10.0))
     monkeypatch.setattr(tabular, "_STEEPNESS", 5.0)
     monkeypatch.setattr(anomaly, "WARM_UP", 0.2)
 

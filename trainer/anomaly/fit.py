@@ -19,8 +19,7 @@ from edge.detectors.base import DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.engine.engine import Engine
 from edge.engine.pipeline import Pipeline
-from trainer.backtest.replay import play
-from trainer.backtest.running_filter import require_running
+from trainer.backtest.replay import play, require_running
 from trainer.history.history import History
 
 MIN_LEARNING_PERIODS = 0.5  # of running time; a machine with less is left to learn live

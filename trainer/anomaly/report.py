@@ -27,17 +27,10 @@ class _MachineResult:
     normals: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class NormalResults:
-    model: str
-    sentences: list[str]
-    machines: list[_MachineResult]  # those most in alarm first
-
-
 def backtest(
-    model: NormalModel, learned: Baselines, engine: Engine, history: History
-) -> NormalResults:
-    """Runs the model over the history that it was trained on."""
+    model: NormalModel, learned: Baselines, engine: Engine, history: History, file_name: str
+) -> tuple[str, str]:
+    """Runs the model over the history that it was trained on. Returns a summary, and the page."""
     manifest, names, wall = model.manifest, history.readings.names, history.clock.wall
     running, alarmed = np.zeros((2, len(names)))
     alerts: dict[str, dict[str, str]] = {name: {} for name in names}
@@ -78,7 +71,9 @@ def backtest(
     if idle := [name for name in manifest.signals if name not in (*signals, *context)]:
         why = "being counters, always zero or often missing"
         sentences.append(f"Not judged, {why}: {short_list(idle)}.")
-    return NormalResults(model.id, sentences, machines)
+    shown = {"name": file_name, "model": model.id, "sentences": sentences, "machines": machines}
+    page = render("trainer.anomaly", "report.html", most=_MAX_MACHINES, **shown)
+    return "\n".join(sentences), page
 
 
 def _normals(model: NormalModel, tables: Tables, number: int) -> list[str]:
@@ -91,11 +86,3 @@ def _normals(model: NormalModel, tables: Tables, number: int) -> list[str]:
                 f"{name} {baseline[MEAN]:.5g} ± {band}{partner if baseline[CORRELATION] else ''}"
             )
     return normals
-
-
-def summary(results: NormalResults) -> str:
-    return "\n".join(results.sentences)
-
-
-def page(name: str, results: NormalResults) -> str:
-    return render("trainer.anomaly", "report.html", name=name, results=results, most=_MAX_MACHINES)

@@ -2,20 +2,22 @@
 
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
+from onnx import TensorProto, helper, numpy_helper
 
 from edge.config.config import Config
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
 from edge.detectors.anomaly.detector import WARM_UP
-from edge.model.manifest import NormalManifest
-from trainer.anomaly import report
+from edge.detectors.anomaly.layout import Tables, model_columns
+from edge.model.inference import CONDITIONS, MACHINE, MAX_BYTES, SIGNALS, NormalModel
+from edge.model.manifest import METADATA_KEY, NormalManifest
 from trainer.anomaly.fit import MIN_LEARNING_PERIODS, learn
-from trainer.anomaly.onnx_export import export
-from trainer.backtest.replay import engine_for, pipeline_of
-from trainer.backtest.running_filter import running_only, with_rule
+from trainer.anomaly.report import backtest
+from trainer.backtest.replay import engine_for, pipeline_of, running_only, with_rule
 from trainer.fit.fingerprint import fingerprint_of
 from trainer.fit.folds import clock_epochs_of
 from trainer.history.history import History
@@ -52,9 +54,9 @@ def train_normal(history: History, config: Config, out: Path) -> str:
         since=tuple(learned.since.tolist()),
         fingerprint=fingerprint_of(history),
     )
-    model = export(learned.tables, manifest)
-    results = report.backtest(model, learned, engine_for(model, history, config), history)
-    return f"{report.summary(results)}\n{write_model(model, report.page(out.name, results), out)}"
+    model = _export(learned.tables, manifest)
+    summary, page = backtest(model, learned, engine_for(model, history, config), history, out.name)
+    return f"{summary}\n{write_model(model, page, out)}"
 
 
 def _default_period(history: History) -> str | float:
@@ -64,3 +66,29 @@ def _default_period(history: History) -> str | float:
     ran = np.median([np.minimum(step, _GAP_INTERVALS * interval).sum() for step in steps])
     period = max(float(ran), interval)
     return f"{min(period, _MAX_PERIOD_S):f}s" if history.clock.wall else period
+
+
+def _export(tables: Tables, manifest: NormalManifest) -> NormalModel:
+    """One ONNX graph, which looks up a machine's baseline by its number."""
+    signal, condition = model_columns(tables)
+    parts = {SIGNALS: tables.signals[..., signal], CONDITIONS: tables.conditions[..., condition]}
+    graph = helper.make_graph(
+        [helper.make_node("Gather", [f"all_{name}", MACHINE], [name]) for name in parts],
+        "normal",
+        [helper.make_tensor_value_info(MACHINE, TensorProto.INT64, ["machines"])],
+        [
+            helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["machines", *table.shape[1:]])
+            for name, table in parts.items()
+        ],
+        [numpy_helper.from_array(table, f"all_{name}") for name, table in parts.items()],
+    )
+    # The oldest versions that will do, so that any runtime opens it.
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 13)])
+    helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(manifest).decode()})
+    content = model.SerializeToString()
+    if len(content) > MAX_BYTES:
+        raise UserError(
+            f"the model would be over the limit of {MAX_BYTES >> 20} MB; train one for each group "
+            "of machines, or leave signals out with --ignore"
+        )
+    return NormalModel(content, manifest)

@@ -49,10 +49,8 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
         scores.append(score[~np.isnan(score)])
     # The scorecard holds the same rows. A step's worth at a time, to save memory.
     for start, stop in pairwise(np.cumsum([0, *map(len, scores)])):
-        found = engine.scorecard.labels(
-            predictions.series_id[start:stop], predictions.time[start:stop]
-        )
-        labels.append(found.astype(np.int8))
+        rows = predictions.series_id[start:stop], predictions.time[start:stop]
+        labels.append(engine.scorecard.labels(*rows).astype(np.int8))
     label = np.concatenate(labels)
     settled = label <= reading_level.POSITIVE
     judged = np.concatenate(scores)[settled]
@@ -62,9 +60,8 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
     results["alert"]["median_lead"] = lead
-    results["reading"]["average_precision"] = average_precision(
-        judged, label[settled] == reading_level.POSITIVE
-    )
+    positive = label[settled] == reading_level.POSITIVE
+    results["reading"]["average_precision"] = average_precision(judged, positive)
     return results
 
 
@@ -135,13 +132,11 @@ def summary(results: Results, clock: Clock) -> str:
     alert, reading = results["alert"], results["reading"]
     lead, area = alert["median_lead"], reading["average_precision"]
     lead_text = "none" if lead is None else Duration(lead * clock.life_unit, clock.wall)
-    return "\n".join(
-        [
-            f"Alerts    {_ratios(alert)}, median lead {lead_text}",
-            f"          {_counts(alert)}",
-            f"Readings  {_ratios(reading)}, average precision {_ratio(area)}",
-            f"          {_counts(reading)}",
-        ]
+    return (
+        f"Alerts    {_ratios(alert)}, median lead {lead_text}\n"
+        f"          {_counts(alert)}\n"
+        f"Readings  {_ratios(reading)}, average precision {_ratio(area)}\n"
+        f"          {_counts(reading)}"
     )
 
 

@@ -12,7 +12,8 @@ from trainer.fit.tabular import fit_table
 from trainer.fit.tabular_inputs import Cases
 from trainer.fit.timeseries import fit_series
 from trainer.history.history import History
-from trainer.report import curves, tabular, timeseries
+from trainer.report import tabular, timeseries
+from trainer.report.charts import calibration_chart, precision_recall_chart
 from trainer.report.promotion import advice_on
 from trainer.report.summary import summarise
 from trainer.report.template import render
@@ -39,10 +40,8 @@ def train(
             rows = fit_table(data, settings)
             model, results = rows.model, tabular.results_of(rows, settings.miss_cost)
         summary, selection = summarise(results), results.selection
-    lines = [
-        f"Model: {selection.chosen.candidate.name}, validated by {selection.split_by}.",
-        str(summary),
-    ]
+    network = selection.chosen.candidate.name
+    lines = [f"Model: {network}, validated by {selection.split_by}.", str(summary)]
     if current and advice:
         lines.append(f"\n{advice}\n")
         # A gateway may be watching that file, so only a better model takes its place.
@@ -59,6 +58,6 @@ def train(
         selection=selection,
         summary=summary,
         advice=advice,
-        charts=[curves.precision_recall(selection), curves.calibration(selection), *results.charts],
+        charts=[precision_recall_chart(selection), calibration_chart(selection), *results.charts],
     )
     return "\n".join([*lines, write_model(model, page, out)])

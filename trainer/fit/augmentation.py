@@ -5,8 +5,7 @@ sensor. So copies start at random points, lose a signal, and run a little faster
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -28,8 +27,7 @@ _WATCHED_FOR = (1.3, 1.5, 3.0)  # horizons, after joining mid-life
 _TIME_WARP = 0.12  # the standard deviation of a copy's log speed
 
 
-@dataclass(frozen=True, slots=True)
-class Examples:
+class Examples(NamedTuple):
     inputs: Singles
     row: Ints  # within its life
     left: Floats  # until the life's end, in horizons
@@ -39,12 +37,8 @@ class Examples:
     failed: Flags
     faulty: Flags
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
-    def take(self, rows: Flags | Ints) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def take(self, rows: Flags | Ints) -> "Examples":
+        return Examples._make(column[rows] for column in self)
 
     @property
     def positive(self) -> Flags:
@@ -86,7 +80,7 @@ class ExampleSampler:
             thinned = len(life.time) // _ROWS_PER_COPY + 1
             parts += self._sample(number, features, copy, chances, thinned)
             progress.advance(len(life.time))
-        return Examples.join(parts)
+        return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
     def unaugmented(self, features: Sequence[Features]) -> Examples:
         """The readings as they were, each life through its own `features`."""
@@ -94,7 +88,7 @@ class ExampleSampler:
         parts, chances = list[Examples](), self._chances(room, room / 2)
         for number, (life, own) in enumerate(zip(self._lives, features, strict=True)):
             parts += self._sample(number, own, exact_copy(life, own.spec.horizon), chances, 1)
-        return Examples.join(parts)
+        return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _chances(self, room: float, least_far: float) -> tuple[float, float]:
         """The chance of keeping a row that is near a fault, and one that is not."""

@@ -92,11 +92,3 @@ class Selection:
     @property
     def plain_threshold(self) -> GradedCandidate:
         return self.graded[0]
-
-
-def threshold_name(signal: str, sign: float, flagged: Floats) -> str:
-    """`flagged` are the signal's values where the threshold was passed."""
-    if not len(flagged):
-        return f"a threshold on {signal}"
-    side, level = ("≥", flagged.min()) if sign > 0 else ("≤", flagged.max())
-    return f"{signal} {side} {level:.5g}"

@@ -13,7 +13,7 @@ from edge.core.errors import UserError
 from edge.model.inference import MachineModel, machine_model
 from edge.scorecard.alert_level import Episode
 from edge.store.model_file import load
-from trainer.backtest.replay import engine_for, play, signals_of
+from trainer.backtest.replay import engine_for, play
 from trainer.fit.fingerprint import Spans, find_seen
 from trainer.fit.folds import Life
 from trainer.fit.grading import AlertGrades
@@ -83,7 +83,7 @@ def run_current(path: Path, model: MachineModel, history: History, config: Confi
             episodes.setdefault((machine, episode.clock_epoch), []).append(episode)
     manifest = model.manifest
     seen = find_seen(manifest.fingerprint, history) if manifest.fingerprint else None
-    lacking = [name for name in signals_of(model) if name not in history.readings.signals]
+    lacking = [name for name in manifest.signals if name not in history.readings.signals]
     return CurrentModel(path, model, config, detector.kind, episodes, seen, lacking)
 
 

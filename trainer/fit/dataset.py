@@ -11,14 +11,12 @@ from edge.core.event_time import TimeBase
 from edge.model.features import Features
 from trainer.fit.augmentation import ExampleSampler
 from trainer.fit.candidates import ValidationSet
-from trainer.fit.feature_fit import fit_features
+from trainer.fit.feature_fit import fit_features, ordinary_range, subsample
+from trainer.fit.fitted_model import Scaling
 from trainer.fit.folds import assign_folds, lives_of, require_failures
 from trainer.fit.leakage import refuse_countdowns
 from trainer.fit.networks import Hyperparameters, Network, fit_network
-from trainer.fit.normalisation import ordinary_range
-from trainer.fit.reference_model import Scaling
 from trainer.fit.settings import Settings
-from trainer.fit.subsample import subsample
 from trainer.history.history import History
 from trainer.support.progress import Progress
 
@@ -90,11 +88,8 @@ class Dataset:
         longest = max(self.horizon, *(float(life.end - life.time[0]) for life in self.lives))
         if asked.amount <= _MOST_CAP * longest:
             return asked.amount
-        log.warning(
-            "--max-life is %s, but the longest life in this history is %s; capping it there",
-            asked,
-            Duration(longest, asked.wall),
-        )
+        message = "--max-life is %s, but the longest life in this history is %s; capping it there"
+        log.warning(message, asked, Duration(longest, asked.wall))
         return longest
 
     def _require_both_kinds(self) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from edge.core.arrays import Flags, Floats
 from edge.core.errors import UserError
+from trainer.fit.feature_fit import Subsample
 from trainer.fit.folds import Life
 from trainer.fit.metrics import average_precision
-from trainer.fit.subsample import Subsample
 from trainer.fit.tabular_inputs import Cases
 
 MOST_CODES = 20  # a column with more distinct values is a measurement

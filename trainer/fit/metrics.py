@@ -41,11 +41,8 @@ def reliability(risk: Floats, positive: Flags, weight: Floats) -> tuple[Floats, 
     """For each tenth of risk that has rows: the mean risk, the share that failed, the weight."""
     tenth = np.unique(np.minimum(risk * 10, 9).astype(int), return_inverse=True)[1]
     total = np.bincount(tenth, weight).astype(float)
-    return (
-        np.bincount(tenth, weight * risk) / total,
-        np.bincount(tenth, weight * positive) / total,
-        total,
-    )
+    predicted, observed = (np.bincount(tenth, weight * each) / total for each in (risk, positive))
+    return predicted, observed, total
 
 
 def calibration_error(risk: Floats, positive: Flags, weight: Floats) -> float | None:

@@ -8,8 +8,8 @@ import numpy as np
 from edge.core.arrays import Floats, Singles
 from trainer.fit.augmentation import Examples
 from trainer.fit.dataset import Dataset
+from trainer.fit.fitted_model import GAIN, KNOTS, SHIFT, RemainingLifeModel, share_of_cap
 from trainer.fit.networks import Hyperparameters, Network, held_out
-from trainer.fit.reference_model import GAIN, KNOTS, SHIFT, RemainingLifeModel, share_of_cap
 
 _MIN_FAILURES = 5
 _HIDDEN, _PENALTY, _INPUT_NOISE = (64, 32), 0.1, 0.1

@@ -1,37 +1,37 @@
 """Fits a model of independent rows, from cases to the checked file."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
+from msgspec import structs
+from sklearn.ensemble import RandomForestClassifier
 
-from edge.core.arrays import Floats, Ints
+from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.model.inference import TableModel
 from edge.model.manifest import TableManifest
-from edge.model.tabular_features import TabularSpec, clip_and_fill
-from trainer.fit.candidates import (
-    Candidate,
-    GradedCandidate,
-    Selection,
-    ValidationSet,
-    threshold_name,
-)
+from edge.model.tabular_features import Cut, Input, TabularSpec, clip_and_fill
+from trainer.fit.candidates import Candidate, GradedCandidate, Selection, ValidationSet
+from trainer.fit.fitted_model import ReferenceModel, export
 from trainer.fit.folds import require_failures
 from trainer.fit.leakage import MOST_CODES, refuse_leaks
 from trainer.fit.networks import Hyperparameters, fit_network, fit_neuron
-from trainer.fit.onnx_export import export
-from trainer.fit.reference_model import ReferenceModel
 from trainer.fit.settings import FOLDS, MIN_FAILURES, Settings
 from trainer.fit.tabular_inputs import Cases
-from trainer.fit.thresholds import cheapest, levels_for
-from trainer.fit.tree_splits import find_cuts
+from trainer.fit.thresholds import cheapest, levels_for, threshold_name
 from trainer.support.progress import Progress
 
 _HIDDEN, _PENALTY, _RATE, _SAMPLES = (64, 32), 0.05, 0.01, 200_000
 _STEEPNESS = 50.0  # of new models: a cut turns over within hundredths of a standard deviation
 _MOST_PER_CLASS = 100_000
 _MOST_GROUPS = 2000
+_MOST_CUTS, _MOST_PAIRED = 32, 10
+_TREES, _FOREST_ROWS_PER_CLASS = 40, 10_000
+_SAME_WITHIN = 0.1  # standard deviations
 
 log = logging.getLogger("forewarn")
 
@@ -58,7 +58,7 @@ def fit_table(cases: Cases, settings: Settings) -> TableFit:
     if settings.hidden != () and settings.activation != "identity":
         progress = Progress("finding thresholds", len(folds))
         for held in folds:
-            cuts = find_cuts(values[fold != held], cases.inputs, positive[fold != held], rng)
+            cuts = _find_cuts(values[fold != held], cases.inputs, positive[fold != held], rng)
             fold_columns[held] = np.append(fold_columns[held], spec.width + np.arange(len(cuts)))
             spec.cuts.extend(cuts)
             progress.advance()
@@ -157,3 +157,43 @@ def _with_threshold(candidate: Candidate, rows: ValidationSet, miss_cost: float)
     _, false, missed, true = map(round, np.bincount(2 * positive + flagged, weight, 4).tolist())
     costs = np.bincount(rows.group, price * (flagged != positive)).astype(float)
     return GradedCandidate(candidate, float(levels[best]), true, false, missed, losses[best], costs)
+
+
+def _find_cuts(
+    values: Floats, inputs: Sequence[Input], positive: Flags, rng: np.random.Generator
+) -> list[Cut]:
+    """Takes cuts from a random forest's splits, which a small network is slow to find by itself:
+    on single inputs, and on the differences and products of the most useful numbers."""
+    kinds = (np.flatnonzero(kind) for kind in (positive, ~positive))
+    rows = np.concatenate([rng.permutation(kind)[:_FOREST_ROWS_PER_CLASS] for kind in kinds])
+    values, positive = values[rows], positive[rows]
+    singles = [Cut(place, "", place) for place in range(len(inputs))]
+    numbers = [place for place, item in enumerate(inputs) if item.category is None]
+    if len(numbers) > _MOST_PAIRED:
+        best = (cut.first for cut in _best_cuts(singles, values, positive, rng))
+        numbers = [place for place in dict.fromkeys(best) if place in numbers][:_MOST_PAIRED]
+    pairs = [Cut(a, operator, b) for operator in "-*" for a, b in combinations(numbers, 2)]
+    return _best_cuts(singles + pairs, values, positive, rng)[:_MOST_CUTS]
+
+
+def _best_cuts(
+    options: Sequence[Cut], values: Floats, positive: Flags, rng: np.random.Generator
+) -> list[Cut]:
+    measured = np.column_stack([cut.measure(values) for cut in options])
+    mean, spread = measured.mean(axis=0), measured.std(axis=0) + 1e-30
+    forest = RandomForestClassifier(
+        _TREES, max_features=0.3, min_samples_leaf=2, random_state=int(rng.integers(2**31))
+    ).fit((measured - mean) / spread, positive)
+    # Per cut: the impurity that it removed, and that times its place.
+    found: dict[tuple[int, int], Floats] = defaultdict(lambda: np.zeros(2))
+    for tree in (estimator.tree_ for estimator in forest.estimators_):
+        mass, place = tree.weighted_n_node_samples * tree.impurity, tree.threshold
+        gain = np.maximum(mass - mass[tree.children_left] - mass[tree.children_right], 1e-9)
+        for node in np.flatnonzero(tree.feature >= 0):
+            key = int(tree.feature[node]), round(place[node] / _SAME_WITHIN)
+            found[key] += gain[node], gain[node] * place[node]
+    cuts = []
+    for (n, _), (gain, moment) in sorted(found.items(), key=lambda item: -item[1][0]):
+        at = float(mean[n] + spread[n] * moment / gain)
+        cuts.append(structs.replace(options[n], at=at, spread=float(spread[n])))
+    return cuts

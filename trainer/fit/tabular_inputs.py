@@ -9,7 +9,7 @@ import numpy as np
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from edge.model.tabular_features import Input
-from trainer.fit.normalisation import moments, quantiles
+from trainer.fit.feature_fit import moments, quantiles
 from trainer.history.files.table import Table
 
 _MOST_CATEGORIES = 50

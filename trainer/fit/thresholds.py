@@ -39,6 +39,14 @@ def cheapest(levels: Floats, losses: Sequence[float], smoothed: bool = True) -> 
     return best, float(expected[best])
 
 
+def threshold_name(signal: str, sign: float, flagged: Floats) -> str:
+    """`flagged` are the signal's values where the threshold was passed."""
+    if not len(flagged):
+        return f"a threshold on {signal}"
+    side, level = ("≥", flagged.min()) if sign > 0 else ("≤", flagged.max())
+    return f"{signal} {side} {level:.5g}"
+
+
 class ThresholdSearch:
     def __init__(self, lives: Sequence[Life], horizon: float, settings: Settings) -> None:
         self._lives, self._horizon, self._settings = lives, horizon, settings

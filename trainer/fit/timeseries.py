@@ -1,28 +1,41 @@
-"""Fits a model of machines over time, from a history to the checked file."""
+"""Fits a model of machines over time: the candidates, an alert rule for each, and the choice."""
 
 import logging
 import statistics
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from edge.config.config import Config
 from edge.core.arrays import Floats, Singles
+from edge.core.hysteresis import AlarmRule
+from edge.model.features import Features
 from edge.model.inference import Model
 from edge.model.manifest import Manifest
 from edge.scorecard.scorecard import precision, recall
-from trainer.backtest.running_filter import running_only
-from trainer.fit.candidates import GradedCandidate, Selection
+from trainer.backtest.replay import running_only
+from trainer.fit.augmentation import exact_copy, feature_batches
+from trainer.fit.candidates import Candidate, GradedCandidate, Selection, ValidationSet
 from trainer.fit.dataset import Dataset
 from trainer.fit.fingerprint import fingerprint_of
+from trainer.fit.fitted_model import ReferenceModel, RemainingLifeModel, export
 from trainer.fit.grading import AlertGrader, AlertGrades
-from trainer.fit.model_selection import TunedCandidate, select_model
-from trainer.fit.networks import held_out
-from trainer.fit.onnx_export import export
-from trainer.fit.reference_model import ReferenceModel, RemainingLifeModel
+from trainer.fit.networks import Hyperparameters, Network, fit_neuron, held_out, neuron
 from trainer.fit.remaining_life import fit_remaining_life
 from trainer.fit.settings import Settings
+from trainer.fit.thresholds import ThresholdSearch, threshold_name
 from trainer.history.history import History
+from trainer.support.progress import Progress
+
+_HIDDEN, _PENALTY = (32, 16), 0.05
+_MOST_SAMPLES, _SAMPLES_PER_POSITIVE = 400_000, 100
+_INPUT_NOISES = (0.2, 2.0)  # whether a machine's baseline says much is left to held-out loss
+_NEURON_POSITIVES, _NEURON_OTHERS = 3_000, 10_000
+_SHORTLIST = 3
+_LUCK = 2  # failures: a gain in average precision that so few could account for is not believed
+_BATCH = 50_000
 
 log = logging.getLogger("forewarn")
 
@@ -39,6 +52,13 @@ class SeriesFit:
     intervals: Floats | None  # held-out remaining life by validation row: estimate, low and high
 
 
+class TunedCandidate(NamedTuple):
+    candidate: Candidate
+    risks: list[Singles]  # held out, for every reading, by life
+    rule: AlarmRule
+    loss: float  # of that rule, in the threshold search
+
+
 def fit_series(history: History, settings: Settings, config: Config | None = None) -> SeriesFit:
     """If `config` has a rule for running, only the rows that it admits are learned from."""
     rng, config = np.random.default_rng(settings.seed), config or Config()
@@ -51,7 +71,7 @@ def fit_series(history: History, settings: Settings, config: Config | None = Non
         intervals = remaining.interval(outputs, dataset.validation_rows.inputs[:, remaining.age])
         # Where wear is gradual, the time left teaches more about risk than a yes or a no does.
         extra_mlps.append(validation.validate_scores(networks[0].name, outputs, networks))
-    tuned, place = select_model(dataset, extra_mlps, rng)
+    tuned, place = _select_model(dataset, extra_mlps, rng)
 
     grader = AlertGrader(history, config, dataset.time_base)
     grades = grader.grade(dataset.lives, [(each.risks, each.rule) for each in tuned])
@@ -94,3 +114,119 @@ def _manifest(dataset: Dataset, chosen: TunedCandidate, alerts: AlertGrades) -> 
         },
         fingerprint=fingerprint_of(history),
     )
+
+
+def _select_model(
+    dataset: Dataset, extra_mlps: Sequence[Candidate], rng: np.random.Generator
+) -> tuple[list[TunedCandidate], int]:
+    """A plain threshold, a neuron on one signal, a single neuron and, if allowed, the best MLP;
+    and the place of the one that is chosen."""
+    features, settings, validation = dataset.features, dataset.settings, dataset.validation
+    search = ThresholdSearch(dataset.lives, dataset.horizon, settings)
+    threshold, sensor, sign = _best_threshold(dataset, search)
+    if features.corrector.contexts:
+        sensor, sign = validation.ranked(validation.inputs[:, features.readings])[0]
+    width, place = features.readings.stop, features.readings.start + sensor
+    alone = validation.one_input(features.sensors[sensor], width, place, sign)
+    candidates = [alone, _single_neuron(validation, alone, features, rng)]
+    if settings.hidden != ():
+        mlps = [*extra_mlps, *(_mlp(dataset, noise, rng) for noise in _INPUT_NOISES)]
+        candidates.append(min(mlps, key=lambda candidate: candidate.log_loss))
+
+    tuned, progress = [threshold], Progress("choosing thresholds", len(candidates))
+    for each, risks in zip(candidates, _held_out_risks(dataset, candidates), strict=True):
+        tuned.append(TunedCandidate(each, risks, *search.best_rule(risks, validation.base_rate)))
+        progress.advance()
+    return tuned, _choose(tuned, validation.failures) if settings.chooses_network else -1
+
+
+def _choose(tuned: Sequence[TunedCandidate], failures: int) -> int:
+    """The MLP must be clearly better than the neuron; and none may alert worse than one signal."""
+    alone, single, mlp = 1, 2, 3
+    gap, neurons_gap = (1 - tuned[n].candidate.average_precision for n in (mlp, single))
+    preferred = (mlp, single) if gap < neurons_gap * (1 - _LUCK / failures) else (single, mlp)
+    return next((n for n in preferred if tuned[n].loss <= tuned[alone].loss), alone)
+
+
+def _mlp(dataset: Dataset, input_noise: float, rng: np.random.Generator) -> Candidate:
+    rows, settings = dataset.examples, dataset.settings
+    params = Hyperparameters(
+        settings.hidden or _HIDDEN,
+        settings.activation or "relu",
+        _PENALTY,
+        min(_MOST_SAMPLES, _SAMPLES_PER_POSITIVE * int(dataset.validation.positive.sum())),
+        input_noise=np.full(dataset.features.count, input_noise),
+    )
+    networks = dataset.fit_folds("risk", params, rows.positive, rows.known, rng)
+    return dataset.validation.validate(networks[0].name, networks)
+
+
+def _single_neuron(
+    validation: ValidationSet, alone: Candidate, features: Features, rng: np.random.Generator
+) -> Candidate:
+    """Logistic regression on the readings and their trends, without the variances.
+
+    With few failures its weights are noisy, so it is shrunk half-way to the best one signal.
+    """
+    positive, fold = validation.positive, validation.fold
+    chances = _NEURON_POSITIVES / positive.sum(), _NEURON_OTHERS / (~positive).sum()
+    drawn = rng.random(len(positive)) < np.where(positive, *chances)
+    mask = np.ones(features.readings.stop, np.float32)
+    mask[features.variances] = 0
+    fitted = [
+        fit_neuron(validation.inputs[rows, : len(mask)] * mask, positive[rows])
+        for rows in (drawn & (fold != held) for held in range(len(alone.networks)))
+    ]
+    prior = _log_odds_per_unit(validation, alone.networks) * alone.networks[0].layers[0][0][:, 0]
+    scale = _log_odds_per_unit(validation, fitted)
+    shrunk = [
+        neuron((scale * weights[:, 0] + prior) / 2, scale * bias[0] / 2)
+        for weights, bias in (network.layers[0] for network in fitted)
+    ]
+    return validation.validate("a single neuron", shrunk)
+
+
+def _log_odds_per_unit(validation: ValidationSet, networks: Sequence[Network]) -> float:
+    """Of these networks' held-out output."""
+    scores = held_out(networks, validation.inputs, validation.fold)[:, None].astype(np.float32)
+    return max(float(fit_neuron(scores, validation.positive, 0.01).layers[0][0][0, 0]), 0.0)
+
+
+def _best_threshold(dataset: Dataset, search: ThresholdSearch) -> tuple[TunedCandidate, int, float]:
+    """On one raw sensor, as a plant could set by itself. Also which sensor, and which way."""
+    validation, features, tried = dataset.validation, dataset.features, []
+    levels = _raw_levels(features, dataset.validation_values)
+    for sensor, sign in validation.ranked(np.nan_to_num(levels))[:_SHORTLIST]:
+        candidate = validation.validate_scores("", np.nan_to_num(sign * levels[:, sensor]))
+        risks = []
+        for life in dataset.lives:
+            parts = np.array_split(life.values, len(life.time) // _BATCH + 1)
+            scores = (sign * _raw_levels(features, p[:, dataset.order])[:, sensor] for p in parts)
+            risks.append(np.concatenate([*map(candidate.calibration, scores)], dtype=np.float32))
+        rule, loss = search.best_rule(risks, validation.base_rate)
+        raw = dataset.validation_values[:, features.corrector.contexts + sensor]
+        raised = (candidate.risk >= rule.raise_at) & ~np.isnan(raw)
+        name = threshold_name(features.sensors[sensor], sign, raw[raised])
+        tuned = TunedCandidate(replace(candidate, name=name), risks, rule, loss)
+        tried.append((tuned, sensor, sign))
+    return min(tried, key=lambda each: each[0].loss)
+
+
+def _raw_levels(features: Features, values: Floats) -> Floats:
+    """The sensors as they read, with no regard to context or history; NaN while stopped."""
+    levels = features.scaler.standardise(values)[features.corrector.contexts :].clip(-100, 100)
+    return np.where(features.scaler.stopped(values), np.nan, levels).T
+
+
+def _held_out_risks(dataset: Dataset, candidates: Sequence[Candidate]) -> list[list[Singles]]:
+    """By candidate and life: each reading's risk, from the fold that never saw it."""
+    risks = [[np.empty(len(life.time), np.float32) for life in dataset.lives] for _ in candidates]
+    progress = Progress("scoring held-out lives", sum(map(len, risks[0])))
+    for number, (life, fold) in enumerate(zip(dataset.lives, dataset.folds, strict=True)):
+        features, copy = dataset.fold_features[fold], exact_copy(life, dataset.horizon)
+        for rows, batch in feature_batches(features, life, dataset.order, copy):
+            inputs = dataset.scaling(batch)
+            for candidate, by_life in zip(candidates, risks, strict=True):
+                by_life[number][rows] = candidate.calibration(candidate.networks[fold](inputs))
+            progress.advance(len(batch))
+    return risks

@@ -16,6 +16,7 @@ from trainer.support.wording import counted, short_list
 
 _SIGNIFICANCE = 0.05
 _PERMUTATIONS = 10_000
+_ROWS = "Failures caught", "False alerts", "Median lead time", "Cost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +33,8 @@ class Advice:
     def __str__(self) -> str:
         first, second = (max((len(row[n]) for row in self.table), default=0) for n in (0, 1))
         rows = (f"  {name:<{first}}  {old:<{second}}  {new}" for name, old, new in self.table)
-        return "\n".join(
-            ["Compared with the current model:", self.headline, *rows, *self.sentences]
-        )
+        title = "Compared with the current model:"
+        return "\n".join([title, self.headline, *rows, *self.sentences])
 
 
 def advice_on(comparison: Comparison) -> Advice:
@@ -96,9 +96,6 @@ def _decide(failures: int, saving: float, p_value: float) -> tuple[str, str]:
     how = f"did {'better' if saving > 0 else 'worse'}, but that may be luck"
     how = how if saving else "did no better and no worse"
     return "doubtful", f"No clear winner: the new model {how}. Keep the current model for now."
-
-
-_ROWS = "Failures caught", "False alerts", "Median lead time", "Cost"
 
 
 def _column(side: LifeOutcomes, comparison: Comparison) -> tuple[str, ...]:

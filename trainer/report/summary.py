@@ -10,7 +10,8 @@ from edge.core.arrays import Floats
 from edge.core.clock import Duration
 from trainer.fit.candidates import GradedCandidate, Selection
 from trainer.fit.metrics import average_precision, bootstrap_average_precision, bootstrap_counts
-from trainer.report.chart import Chart
+from trainer.report.charts import Chart
+from trainer.support.wording import counted
 
 _TAILS = np.array([0.05, 0.95])
 _LEAST_SKILL = 0.02  # of the way from guessing to perfect average precision
@@ -75,7 +76,8 @@ def summarise(results: TrainingResults) -> Summary:
         sentences.append(by_age)
     if failures < FEW_FAILURES:
         sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
-    caught = f"caught {chosen.true:,} of {failures:,} failures, with {_false_alerts(chosen)}"
+    false = counted(chosen.false, "false alert")
+    caught = f"caught {chosen.true:,} of {failures:,} failures, with {false}"
     if not skilled:
         grade, headline = "bad", "has no skill: it cannot be told from guessing"
     elif chosen.cost >= threshold.cost:
@@ -108,14 +110,11 @@ def _figures(results: TrainingResults) -> list[Figure]:
     chosen = results.selection.chosen
     rate, rates = chosen.false / results.exposure, gammaincinv(chosen.false + 0.5, _TAILS)
     low, high = rates / results.exposure * [bool(chosen.false), 1]
+    likely = f"likely {_rounded(low)} to {_rounded(high)}"
     figures = [
         share("Failures caught (recall)", chosen.true, chosen.missed),
         share("Alerts that were right (precision)", chosen.true, chosen.false),
-        Figure(
-            f"False alerts per {results.per}",
-            _rounded(rate),
-            f"likely {_rounded(low)} to {_rounded(high)}",
-        ),
+        Figure(f"False alerts per {results.per}", _rounded(rate), likely),
     ]
     if results.lead:
         note = f"{'' if results.lead.wall else 'counts '}from alert to failure"
@@ -134,7 +133,7 @@ def share(name: str, right: int, wrong: int) -> Figure:
 def _compare(chosen: GradedCandidate, rival: GradedCandidate, name: str) -> str:
     if rival.candidate.name != name:
         name += f" ({rival.candidate.name})"
-    record = f"{name}, which caught {rival.true:,} with {_false_alerts(rival)}"
+    record = f"{name}, which caught {rival.true:,} with {counted(rival.false, 'false alert')}"
     if chosen.cost >= rival.cost:
         return f"It does not beat {record}."
     if _clearly_beats(chosen, rival):
@@ -145,10 +144,6 @@ def _compare(chosen: GradedCandidate, rival: GradedCandidate, name: str) -> str:
 def _clearly_beats(chosen: GradedCandidate, rival: GradedCandidate) -> bool:
     saving = bootstrap_counts(len(chosen.costs)) @ (rival.costs - chosen.costs)
     return bool(np.quantile(saving, _TAILS[0]) > 0)
-
-
-def _false_alerts(graded: GradedCandidate) -> str:
-    return f"{graded.false:,} false alert{'s' * (graded.false != 1)}"
 
 
 def _rounded(number: float) -> str:

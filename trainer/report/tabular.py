@@ -7,8 +7,7 @@ from edge.core.arrays import Floats
 from edge.model.tabular_features import clip_and_fill
 from trainer.fit.networks import held_out
 from trainer.fit.tabular import TableFit
-from trainer.report import curves
-from trainer.report.chart import Chart
+from trainer.report.charts import Chart, decision_map, loss_charts
 from trainer.report.summary import TrainingResults
 
 _ROWS = 1000
@@ -18,7 +17,7 @@ _SHUFFLED_ROWS = 10_000
 def results_of(fit: TableFit, miss_cost: float) -> TrainingResults:
     validation, largest = fit.selection.validation, fit.selection.graded[-1].candidate
     importance, total = _importance(fit), validation.weight.sum()
-    charts = curves.losses(f"risk, by {largest.name}", "cross-entropy", largest.networks)
+    charts = loss_charts(f"risk, by {largest.name}", "cross-entropy", largest.networks)
     return TrainingResults(
         selection=fit.selection,
         failures=round(float(validation.weight @ validation.positive)),
@@ -68,4 +67,4 @@ def _decision_map(fit: TableFit, strongest: list[str]) -> list[Chart]:
 
     caption = "The risk with every other column at its median. Dots are real rows."
     positive = fit.selection.validation.positive
-    return [curves.decision_map(names, values[:, pair], positive, risk_at, caption)]
+    return [decision_map(names, values[:, pair], positive, risk_at, caption)]

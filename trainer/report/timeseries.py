@@ -13,8 +13,7 @@ from edge.model.attribution import attribute
 from trainer.fit.folds import time_watched
 from trainer.fit.settings import MONTH_S
 from trainer.fit.timeseries import SeriesFit
-from trainer.report import curves
-from trainer.report.chart import Axis, Chart
+from trainer.report.charts import Axis, Chart, decision_map, loss_charts
 from trainer.report.summary import TrainingResults
 
 _EXPLAINED_ROWS = 500
@@ -33,9 +32,9 @@ def results_of(fit: SeriesFit) -> TrainingResults:
 
     charts, remaining, leads = [], fit.remaining, fit.alerts.leads
     if not remaining or largest.networks is not remaining.networks:
-        charts += curves.losses(f"risk, by {largest.name}", "cross-entropy", largest.networks)
+        charts += loss_charts(f"risk, by {largest.name}", "cross-entropy", largest.networks)
     if remaining:
-        charts += curves.losses("remaining life", "squared error, scaled", remaining.networks)
+        charts += loss_charts("remaining life", "squared error, scaled", remaining.networks)
         charts.append(_life_against_truth(fit))
     charts += _drift_map(fit, list(importance)[:2])
 
@@ -184,4 +183,4 @@ def _drift_map(fit: SeriesFit, names: Sequence[str]) -> list[Chart]:
     )
     labels = [f"{name} ({units[name]})" if name in units else name for name in names]
     positive = dataset.validation.positive
-    return [curves.decision_map(labels, cases[:, columns], positive, risk_at, caption)]
+    return [decision_map(labels, cases[:, columns], positive, risk_at, caption)]

@@ -5,7 +5,7 @@ from edge.core.readings import align
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.model.attribution import reasons
-from edge.model.imputation import impute
+from edge.model.normalisation import impute
 from edge.store.model_file import load_model
 from simulator.plant import Plant
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from edge.model.features import Features
-from trainer.fit.feature_fit import fit_features
-from trainer.fit.subsample import Subsample
+from trainer.fit.feature_fit import Subsample, fit_features
 
 LIVES, LENGTH = 10, 200
 LEFT = np.tile(np.arange(LENGTH)[::-1], LIVES)

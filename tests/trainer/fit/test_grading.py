@@ -16,8 +16,7 @@ from edge.scorecard.alert_level import Episode
 from edge.store.model_file import load_model
 from tests.trainer.fleets import SETTINGS, fleet
 from trainer.backtest.evaluate import evaluate
-from trainer.backtest.replay import engine_for
-from trainer.backtest.running_filter import running_only
+from trainer.backtest.replay import engine_for, running_only
 from trainer.commands.train import train
 from trainer.fit.folds import lives_of
 from trainer.fit.grading import AlertGrader

@@ -4,11 +4,11 @@ from scipy.special import expit
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from edge.model.inference import Graph
-from trainer.fit import onnx_export
+from trainer.fit import fitted_model
 from trainer.fit.calibration import calibrate
+from trainer.fit.fitted_model import ReferenceModel
 from trainer.fit.metrics import average_precision, bootstrap_average_precision, bootstrap_counts
 from trainer.fit.networks import Hyperparameters, Network, fit_network, fit_neuron
-from trainer.fit.reference_model import ReferenceModel
 
 POINTS = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
 LABELS = POINTS[:, 0] * POINTS[:, 1] > 0
@@ -20,15 +20,15 @@ def test_the_file_gives_what_scikit_learn_does(activation):
     mlp = MLPClassifier((5, 4), activation, random_state=0)
     mlp.partial_fit(POINTS, LABELS, classes=[False, True])
     network = Network(list(zip(mlp.coefs_, mlp.intercepts_, strict=True)), activation)
-    risk, _ = Graph(onnx_export.export(ReferenceModel(3, [network]), POINTS)).predict(POINTS)
+    risk, _ = Graph(fitted_model.export(ReferenceModel(3, [network]), POINTS)).predict(POINTS)
     assert risk == pytest.approx(mlp.predict_proba(POINTS)[:, 1], abs=1e-6)
 
 
 def test_an_export_that_disagrees_with_the_fit_is_not_written(monkeypatch):
     network = Network([(np.eye(3), np.zeros(3)), (np.ones((3, 1)), np.zeros(1))], "relu")
-    monkeypatch.setitem(onnx_export._OPERATORS, "relu", "Tanh")
-    with pytest.raises(onnx_export.ExportError):
-        onnx_export.export(ReferenceModel(3, [network]), POINTS)
+    monkeypatch.setitem(fitted_model._OPERATORS, "relu", "Tanh")
+    with pytest.raises(fitted_model.ExportError):
+        fitted_model.export(ReferenceModel(3, [network]), POINTS)
 
 
 def test_ctrl_c_is_not_swallowed(monkeypatch):

@@ -1,30 +1,92 @@
-"""Writes a fitted model as one ONNX graph, and checks that onnxruntime gives the same answers."""
+"""A fitted model twice over: in NumPy, and as the ONNX graph that is checked against that."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from edge.core.arrays import Singles
+from edge.core.arrays import Floats, Singles
 from edge.model.inference import INPUT, LIFE, LOG_ODDS, RISK, Graph
 from edge.model.manifest import METADATA_KEY, Manifest, TableManifest
+from trainer.fit.calibration import UNCALIBRATED, Calibration
 from trainer.fit.networks import Network
-from trainer.fit.reference_model import (
-    GAIN,
-    KNOTS,
-    SETTLED,
-    SHIFT,
-    YOUNG,
-    ReferenceModel,
-    RemainingLifeModel,
-)
 
+KNOTS = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 1])  # shares of the cap on life
+_YOUNG, _SETTLED = np.log1p(1), np.log1p(3)  # horizons watched, on the scale of the age feature
+# From a share of the cap to a target of about unit spread, which rises with wear as risk does.
+GAIN, SHIFT = -3.0, 2.0
 _OPSET, _IR_VERSION = 17, 8  # newer ones are refused by runtimes still in use
 _OPERATORS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
 _CHECKED_ROWS = 5000
 _TOLERANCE = 1e-3  # of a probability, or of the cap; float32 accounts for about a hundredth of it
+
+
+@dataclass(frozen=True, slots=True)
+class Scaling:
+    """Clips inputs to the range seen in training, and standardises them."""
+
+    low: Singles
+    high: Singles
+    mean: Singles
+    gain: Singles
+
+    @classmethod
+    def of(cls, inputs: Singles) -> Self:
+        sample = inputs[:: len(inputs) // 50_000 + 1].astype(float)
+        mean, gain = sample.mean(axis=0), 1 / (sample.std(axis=0) + 1e-3)
+        return cls(inputs.min(axis=0), inputs.max(axis=0), *np.array([mean, gain], np.float32))
+
+    def __call__(self, inputs: Singles) -> Singles:
+        scaled: Singles = inputs.clip(self.low, self.high)
+        scaled -= self.mean
+        scaled *= self.gain
+        return scaled
+
+
+@dataclass(frozen=True, slots=True)
+class RemainingLifeModel:
+    networks: Sequence[Network]  # by fold
+    errors: Floats  # at each knot: low and high when young, then low and high when settled
+    age: int  # the input that says how long the machine has been watched
+    cap: float  # in the unit of remaining life
+
+    def interval(self, outputs: Floats, age: Singles) -> Floats:
+        """Estimate, low and high, from the networks' output."""
+        share = share_of_cap(outputs)
+        ends = np.column_stack([np.interp(share, KNOTS, error) for error in self.errors.T])
+        settled = ((age - _YOUNG) / (_SETTLED - _YOUNG)).clip(0, 1)[:, None]
+        low, high = (share[:, None] + ends[:, :2] + settled * (ends[:, 2:] - ends[:, :2])).T
+        return self.cap * np.column_stack([share, low.clip(0, share), high.clip(share, 1)])
+
+
+@dataclass(frozen=True, slots=True)
+class ReferenceModel:
+    """What the ONNX file must agree with. The folds' networks are also the ensemble."""
+
+    width: int
+    networks: Sequence[Network]
+    calibration: Calibration = UNCALIBRATED
+    scaling: Scaling | None = None
+    remaining: RemainingLifeModel | None = None
+
+    def predict(self, features: Singles) -> tuple[Floats, Floats | None]:
+        inputs = self.scaling(features) if self.scaling else features
+        risk = self.calibration(_mean(self.networks, inputs))
+        if not (remaining := self.remaining):
+            return risk, None
+        outputs = _mean(remaining.networks, inputs)
+        return risk, remaining.interval(outputs, features[:, remaining.age])
+
+
+def share_of_cap(outputs: Floats) -> Floats:
+    return ((outputs - SHIFT) / GAIN).clip(0, 1)
+
+
+def _mean(networks: Sequence[Network], inputs: Singles) -> Floats:
+    return np.asarray(np.mean([network(inputs) for network in networks], axis=0))
 
 
 class ExportError(Exception):
@@ -35,12 +97,8 @@ def export(
     fitted: ReferenceModel, inputs: Singles, manifest: Manifest | TableManifest | None = None
 ) -> bytes:
     """The file's content, once it has agreed with `fitted` on a sample of `inputs`."""
-    model = helper.make_model(
-        _graph(fitted),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="forewarn",
-    )
+    versions = {"opset_imports": [helper.make_opsetid("", _OPSET)], "ir_version": _IR_VERSION}
+    model = helper.make_model(_graph(fitted), producer_name="forewarn", **versions)
     if manifest:
         helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(manifest).decode()})
     content: bytes = model.SerializeToString()
@@ -88,13 +146,8 @@ def _graph(fitted: ReferenceModel) -> Any:
         wear = score if networks is fitted.networks else _ensemble(node, networks, inputs)
         _remaining(node, fitted.remaining, wear)
         outputs[LIFE] = 3
-    return helper.make_graph(
-        node.nodes,
-        "forewarn",
-        [_rows(INPUT, fitted.width)],
-        [_rows(name, width) for name, width in outputs.items()],
-        node.weights,
-    )
+    takes, gives = [_rows(INPUT, fitted.width)], [_rows(*output) for output in outputs.items()]
+    return helper.make_graph(node.nodes, "forewarn", takes, gives, node.weights)
 
 
 def _rows(name: str, width: int) -> Any:
@@ -130,8 +183,8 @@ def _hinges(node: _GraphBuilder, source: str, knots: Any, bends: Any, offsets: A
 
 def _remaining(node: _GraphBuilder, remaining: RemainingLifeModel, outputs: str) -> None:
     share = node("Clip", node("Div", node("Sub", outputs, SHIFT), GAIN), 0.0, 1.0)
-    age = node("Sub", _columns(node, INPUT, remaining.age, remaining.age + 1), YOUNG)
-    settled = node("Clip", node("Div", age, SETTLED - YOUNG), 0.0, 1.0)
+    age = node("Sub", _columns(node, INPUT, remaining.age, remaining.age + 1), _YOUNG)
+    settled = node("Clip", node("Div", age, _SETTLED - _YOUNG), 0.0, 1.0)
 
     def error(at_knots: Any) -> str:
         bends = np.diff(np.diff(at_knots) / np.diff(KNOTS), prepend=0)
