@@ -19,8 +19,8 @@ SummaryId = Callable[[bool], int]
 
 @dataclass
 class GroupingState:
-    # By cause: when it last struck, and the first few machines that it struck.
-    singles: dict[str, tuple[float, list[int]]] = field(default_factory=dict)
+    # By cause: the machines that lately got their own alert for it, each with the time.
+    singles: dict[str, list[tuple[float, int]]] = field(default_factory=dict)
     peak: int = 0  # the most machines that the open summary has covered
     busy_at: float = 0.0  # when it last covered more than a few, or gained one
     announced_at: float = 0.0
@@ -28,31 +28,32 @@ class GroupingState:
 
 
 class AlertGrouper:
-    def __init__(
-        self,
-        lifecycle: AlertLifecycle,
-        state: GroupingState,
-        summary_id: SummaryId,
-        singles: int,
-        linger_s: float,
-    ) -> None:
-        """`singles` machines get their own alert for one cause. The summary stays open for
-        `linger_s` once most of its machines are back."""
-        self.lifecycle, self._state, self._summary_id = lifecycle, state, summary_id
-        self._singles, self._linger_s = singles, linger_s
+    """As it stands, for causes that come and go at once, such as an outage."""
+
+    singles = FEW  # machines that get their own alert for one cause
+    # For a cause that creeps: each alert extends the window, and the summary clears only once it
+    # has been small for a whole one.
+    gradual = False
+
+    def __init__(self, lifecycle: AlertLifecycle, state: GroupingState, summary: SummaryId) -> None:
+        self.lifecycle, self._state, self._summary_id = lifecycle, state, summary
 
     def admits(self, machine: int, causes: Sequence[str], now: float) -> bool:
         """Whether the machine joins the summary, as enough recent alerts share a cause with it."""
-        state, most, joins = self._state, self._singles, False
+        joins, is_open = False, self.lifecycle.state.open
         for cause in causes:
-            last, singles = state.singles.get(cause, (now, []))
-            recent = singles if now - last < _WINDOW_S else []
-            singles = [other for other in recent if other in self.lifecycle.state.open]
-            joins |= len(singles) >= most
-            state.singles[cause] = now, [*singles, machine][:most]
+            earlier = self._state.singles.get(cause, [])
+            recent = [(at, m) for at, m in earlier if now - at < _WINDOW_S and m in is_open]
+            joins |= len(recent) >= self.singles
+            recent = [(now if self.gradual else at, m) for at, m in [*recent, (now, machine)]]
+            self._state.singles[cause] = recent[: self.singles]
         if joins:
             self.note_joined(now)
         return joins
+
+    @property
+    def has_news(self) -> bool:
+        return self._state.has_news
 
     def note_joined(self, now: float) -> None:
         self._state.has_news, self._state.busy_at = True, now
@@ -70,8 +71,8 @@ class AlertGrouper:
         is_open, state.peak = summary in lifecycle.state.open, max(state.peak, members)
         if members > FEW:
             state.busy_at = now
-        wait_s = self._linger_s if members <= state.peak // 2 else _WINDOW_S
-        if not members or (members <= FEW and now - state.busy_at >= wait_s):
+        over = now - state.busy_at >= _WINDOW_S if self.gradual else members <= state.peak // 2
+        if not members or (members <= FEW and over):
             if members:
                 state.singles.clear()  # or they would only be grouped again
                 release()
@@ -90,10 +91,12 @@ class AlertGrouper:
 class SignalGrouper(AlertGrouper):
     """Groups a detector's alerts by the signals that they blame, which `text` has a place for."""
 
+    singles, gradual = 5, True
+
     def __init__(
         self, lifecycle: AlertLifecycle, state: GroupingState, summary_id: SummaryId, text: str
     ) -> None:
-        super().__init__(lifecycle, state, summary_id, singles=5, linger_s=_WINDOW_S)
+        super().__init__(lifecycle, state, summary_id)
         self._text, lifecycle.admit_to_group = text, self.admits
 
     def refresh(self, now: float) -> None:

@@ -49,6 +49,7 @@ class AlertRecord(NamedTuple):
     alert: Alert | None = None  # the last episode's, while it is open
     grouped: bool = False
     rank: int = 0
+    shelf: Shelf = NO_SHELF
 
 
 @dataclass
@@ -64,7 +65,7 @@ class AlertState:
     # once, while the alarm fires on until a later reading: stragglers then raise nothing new.
     open: dict[int, Alert] = field(default_factory=dict)
     grouped: dict[int, Alert] = field(default_factory=dict)
-    rank: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # of either kind; or 0
+    rank: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # 0 if nothing is open
     shelf: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     def grow(self, machines: int) -> None:
@@ -76,7 +77,8 @@ class AlertState:
 
     def record(self, machine: int) -> AlertRecord:
         episodes, alert = self.episodes.get(machine, []), self.holding(machine).get(machine)
-        return AlertRecord(episodes, alert, machine in self.grouped, int(self.rank[machine]))
+        rank, (stamp, time) = int(self.rank[machine]), self.shelf[machine].tolist()
+        return AlertRecord(episodes, alert, machine in self.grouped, rank, (stamp, time))
 
     def shelved(self, machines: Ints, stamps: Floats, now: float) -> Flags:
         stamp, wall = self.shelf[machines].T
@@ -179,6 +181,7 @@ class AlertLifecycle:
     def shelve(self, machines: Sequence[int], shelf: Shelf) -> None:
         """Their open alerts, and those yet to come. A shelf that has passed ends the one before."""
         self.state.shelf[machines] = shelf
+        self._changed.update(filter(self.state.rank.__getitem__, machines))
         for machine in filter(self.state.open.__contains__, machines):
             time = self.time_of(machine)
             shelving = self._shelving(machine, time)
@@ -186,10 +189,11 @@ class AlertLifecycle:
                 self._publish(machine, time=self.clock.show(time), **shelving)
 
     def clock_restarted(self, machine: int) -> None:
-        """Ends a shelf that only the machine's clock could end, or each later run would have it."""
+        """Ends a shelf that is until a count, or it would apply again after each restart."""
         _, wall = self.state.shelf[machine]
         if wall == np.inf:
             self.state.shelf[machine] = NO_SHELF
+            self._changed.add(machine)
 
     def expired_shelves(self, now: float) -> list[int]:
         """The machines whose open alerts have been shelved long enough."""
@@ -217,14 +221,17 @@ class AlertLifecycle:
             time = self.announce_life_end(machine, end)
         self.clear(machine, time, "its history was corrected")
 
-    def cancel(self, machine: int, why: str | None, time: float | None = None) -> None:
-        """Ends whatever is open, so that the next high score raises a new alert. With no `why`,
-        the reason is the end of the machine's life."""
+    def cancel(self, machine: int, why: str, time: float | None = None) -> None:
+        """Clears whatever is open, and resets the alarm: the next high score is a new alert."""
         time = self.time_of(machine) if time is None else time
-        if why and self.state.rank[machine]:
+        if self.state.rank[machine]:
             self.clear(machine, time, why)
         elif self.state.alarm.firing[machine]:
             self.clear_for_life_end(machine, time)
+        self.state.alarm.reset(machine)
+
+    def cancel_for_life_end(self, machine: int) -> None:
+        self.clear_for_life_end(machine, self.time_of(machine))
         self.state.alarm.reset(machine)
 
     def restart_delays(self, machines: Ints) -> None:
@@ -246,6 +253,7 @@ class AlertLifecycle:
         self._on_shelf.discard(machine)
         if record.alert:
             (state.grouped if record.grouped else state.open)[machine] = record.alert
+            state.shelf[machine] = record.shelf
             if record.alert.state == "shelved":
                 self._on_shelf.add(machine)
         has_alarm = self._is_machine(machine) and self.detector != SILENT

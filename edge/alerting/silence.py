@@ -88,7 +88,7 @@ class SilenceMonitor:
         summary_id: SummaryId,
     ) -> None:
         self._staleness, self._alerts = staleness, alerts
-        self._grouper = AlertGrouper(alerts, grouping, summary_id, singles=FEW, linger_s=0.0)
+        self._grouper = AlertGrouper(alerts, grouping, summary_id)
         self._names, self._timeline, self._scorecard = (
             alerts.names,
             alerts.timeline,
@@ -147,7 +147,7 @@ class SilenceMonitor:
 
         left = timeout - (now - staleness.heard_at[:count])
         soonest = float(left[left > 0].min(initial=np.inf))
-        if shelved.any() or len(members):
+        if shelved.any() or self._grouper.has_news:
             soonest = min(soonest, _MIN_TIMEOUT_S)
         staleness.check_at = now + max(soonest, _CHECK_EVERY_S)
         return newly

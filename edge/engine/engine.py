@@ -47,7 +47,7 @@ class Engine:
     ) -> None:
         """Summary alerts go under `summary_name`. Without one, nothing is grouped or `silent`."""
         self.time_base, self._max_machines = time_base, max_machines
-        self._summary_name, self._reconfigured = summary_name, True
+        self._summary_name, self._just_started = summary_name, True
         self.state = state = state or State(StateStore.blank(groups))
         self.groups = Groups(groups, state.fleet.names)
         state.fit_to(self.groups.detectors)
@@ -84,7 +84,7 @@ class Engine:
         state.timeline.now = now
         state.staleness.listened_s += listened_s if self._silence else 0
         machine = self._register(readings.names)[readings.machine]
-        if self._reconfigured:
+        if self._just_started:
             self._clear_unwatched()
         refusals, reported = self._take_events(events) if events else ([], set())
 
@@ -121,7 +121,7 @@ class Engine:
     def is_due(self, now: float, listened_s: float) -> bool:
         """Whether time alone calls for a step."""
         return (
-            self._reconfigured
+            self._just_started
             or (self._silence is not None and self._silence.is_due(listened_s))
             or any(lifecycle.expired_shelves(now) for lifecycle in self.lifecycles.values())
         )
@@ -158,6 +158,8 @@ class Engine:
             self.lifecycles[detector].restore(machine, record)
         changed = {*events, *(machine for _, machine in alerts)}
         self.scorecard.regrade(dict.fromkeys(self.lifecycles, changed), machines)
+        if alerts:  # what the replay had dealt with may be open, or due, once more
+            self._just_started, self.state.staleness.check_at = True, 0.0
 
     def clock_of(self, name: str) -> float:
         """A machine's latest stamp; -inf if it has sent no reading."""
@@ -204,16 +206,16 @@ class Engine:
                 grouper.refresh(now)
             if expired := lifecycle.expired_shelves(now):
                 lifecycle.shelve(expired, NO_SHELF)
-            published, step.changed[name] = lifecycle.take_changes()
+            published, step.alerted[name] = lifecycle.take_changes()
             step.alerts += published
         reported = step.reported | {restart.machine for restart in step.placed.restarts}
-        self.scorecard.regrade({name: own | reported for name, own in step.changed.items()}, heard)
+        self.scorecard.regrade({name: own | reported for name, own in step.alerted.items()}, heard)
         step.touched += [*step.reported, *commands.touched]
         step.retired, commands.touched, commands.retired = commands.retired, [], []
 
     def _clear_unwatched(self) -> None:
         """After a change of config, no alert may stay open that nothing would ever clear."""
-        self._reconfigured, summary = False, self._summary_id(register=False)
+        self._just_started, summary = False, self._summary_id(register=False)
         for name, lifecycle in self.lifecycles.items():
             machines = np.flatnonzero(lifecycle.state.rank)
             watched = np.full(len(machines), name == SILENT and self._silence is not None)

@@ -32,7 +32,7 @@ class MaintenanceEvents:
                 end, clock = lifecycle.life_end_of(machine), self._state.timeline.clock[machine]
                 # Either its life is over, or the report that cleared it has been withdrawn.
                 if end.time < clock if end else not lifecycle.state.rank[machine]:
-                    lifecycle.cancel(machine, None)
+                    lifecycle.cancel_for_life_end(machine)
         return refusals
 
     @contextmanager

@@ -25,8 +25,8 @@ class Step:
     detections: dict[str, Detection] = field(default_factory=dict)  # by detector id
     running_unknown: int = 0  # rows that could not tell whether their machine runs
     alerts: list[Alert] = field(default_factory=list)  # to publish
-    changed: dict[str, set[int]] = field(default_factory=dict)  # whose alerts, by detector id
-    touched: list[int] = field(default_factory=list)  # machines with news, but no reading
+    alerted: dict[str, set[int]] = field(default_factory=dict)  # by detector: whose alerts changed
+    touched: list[int] = field(default_factory=list)  # whose status may have changed unheard
     retired: list[str] = field(default_factory=list)
 
     def scores(self, detector: str) -> Floats:

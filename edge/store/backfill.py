@@ -20,13 +20,13 @@ class Backfill:
         groups = Groups(pipeline.groups, engine.state.fleet.names)
         self._store = StateStore.blank(pipeline.groups)
         self._dispatcher = replace(engine.dispatcher, groups=groups, store=self._store)
-        # The stored tables that this release's detectors cannot go on from.
+        # Tables that another release stored, in a layout that our detectors cannot go on from.
         stored, wanted = engine.state.store.tables, StateStore.blank(engine.groups.all).tables
         self.outdated = {
             n for n in wanted if n not in stored or stored[n].layout != wanted[n].layout
         }
-        # A report that comes meanwhile may move the start of a life behind what has been read.
-        self.reported: set[int] = set()
+        # Machines with an event meanwhile, which may move a life's start behind what has been read.
+        self.disturbed: set[int] = set()
 
     def advance(self, recording: Recording) -> bool:
         """Works through one more chunk. After the last, changes the state and returns True."""
@@ -39,7 +39,7 @@ class Backfill:
             self._dispatcher.replay(rows.where(rebuilt[rows.machine]))
             if chunk:
                 return False
-            self._dispatcher.rebuild(np.array(sorted(self.reported), np.int64))
+            self._dispatcher.rebuild(np.array(sorted(self.disturbed), np.int64))
         self._take_over(reconfigured)
         return True
 
@@ -69,7 +69,7 @@ class Backfill:
         store.life, state.store = state.store.life, store
 
     def _supersede(self, name: str) -> None:
-        """A changed detector answers only for the alerts that it takes over still open."""
+        """Starts a changed detector's scorecard anew, with only the alerts that are still open."""
         state = self._engine.state
         state.graded[name] = DetectorGrades(superseded=self._engine.lifecycles[name].hand_over())
         if latest := state.latest.get(name):

@@ -42,9 +42,11 @@ CREATE TABLE alerts (
     clock_epoch INTEGER NOT NULL,
     raised REAL NOT NULL,
     cleared REAL,
-    message TEXT,  -- while it is open
-    grouped INTEGER NOT NULL,
-    severity_rank INTEGER NOT NULL,
+    message TEXT,  -- from here on, only while it is open
+    grouped INTEGER,
+    severity_rank INTEGER,
+    shelf_stamp REAL,
+    shelf_time REAL,
     PRIMARY KEY (detector, machine, number)
 ) WITHOUT ROWID;
 """

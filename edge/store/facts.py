@@ -6,24 +6,22 @@ another threshold, a replay would raise other alerts. So after a replay, these t
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from edge.alerting.lifecycle import AlertRecord
 from edge.core.alerts import Alert
-from edge.core.events import COMMANDS, Event
+from edge.core.events import Event
 from edge.core.lives import MAX_MACHINES
 from edge.engine.engine import Engine
 from edge.engine.state import State
-from edge.engine.step import Step
 from edge.scorecard.alert_level import Episode
 from edge.store.codec import Damaged
 
 Row = tuple[Any, ...]
-
-_ALERT_COLUMNS = "id, clock_epoch, raised, cleared, message, grouped, severity_rank"
 
 
 class Facts:
@@ -34,16 +32,13 @@ class Facts:
         self._alerted: set[tuple[str, int]] = set()
         self._actions: list[Row] = []
 
-    def note(self, step: Step, events: Sequence[Event], now: float) -> None:
-        self._reported |= step.reported
-        self._alerted.update((name, m) for name, changed in step.changed.items() for m in changed)
-        for event, refusal in zip(events, step.refusals, strict=True):
-            if event.kind in COMMANDS and not refusal:
-                self._actions.append((now, _json(event)))
+    def note_changes(self, reported: Iterable[int], alerted: Mapping[str, Iterable[int]]) -> None:
+        """The machines whose events have changed, and by detector those whose alerts have."""
+        self._reported.update(reported)
+        self._alerted.update((name, m) for name, machines in alerted.items() for m in machines)
 
-    def note_all(self, state: State) -> None:
-        self._reported.update(state.logs)
-        self._alerted.update((name, m) for name, own in state.alerts.items() for m in own.episodes)
+    def note_action(self, command: Event, now: float) -> None:
+        self._actions.append((now, _json(command)))
 
     def write(self, state: State) -> None:
         """Within a transaction."""
@@ -60,7 +55,7 @@ class Facts:
             ).fetchone()
             numbered = enumerate(_alert_rows(state.alerts[detector].record(machine), last), last)
             db.executemany(
-                "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 ((*key, number, *row) for number, row in numbered),
             )
         if self._actions:
@@ -84,9 +79,8 @@ class Facts:
             events[number(name)].append(event)
         alerts: dict[tuple[str, int], list[Row]] = defaultdict(list)
         alerts.update(((name, m), []) for name, own in state.alerts.items() for m in own.episodes)
-        query = f"SELECT detector, machine, {_ALERT_COLUMNS} FROM alerts ORDER BY 1, 2, number"
-        for row in self._db.execute(query):
-            alerts[row[0], number(row[1])].append(row[2:])
+        for detector, name, _, *row in self._db.execute("SELECT * FROM alerts ORDER BY 1, 2, 3"):
+            alerts[detector, number(name)].append(tuple(row))
         try:
             other_events = {
                 machine: [msgspec.json.decode(row, type=Event) for row in rows]
@@ -110,20 +104,21 @@ def _event_rows(state: State, machine: int) -> list[str]:
 
 
 def _alert_rows(record: AlertRecord, first: int = 0) -> list[Row]:
-    rows: list[Row] = [
-        (e.id, e.clock_epoch, e.raised, e.cleared, None, False, 0) for e in record.episodes[first:]
-    ]
+    """The last five columns are set only while an alert is open."""
+    rows: list[Row] = [(*astuple(episode), *[None] * 5) for episode in record.episodes[first:]]
     if record.alert:
-        rows[-1] = *rows[-1][:4], _json(record.alert), record.grouped, record.rank
+        is_open = _json(record.alert), record.grouped, record.rank, *record.shelf
+        rows[-1] = *rows[-1][:-5], *is_open
     return rows
 
 
 def _alert_record(rows: list[Row]) -> AlertRecord:
-    episodes = [Episode(*row[:4]) for row in rows]
-    if not rows or not rows[-1][4]:
+    episodes = [Episode(*row[:-5]) for row in rows]
+    if not (rows and rows[-1][-5]):
         return AlertRecord(episodes)
-    message, grouped, rank = rows[-1][4:]
-    return AlertRecord(episodes, msgspec.json.decode(message, type=Alert), bool(grouped), rank)
+    message, grouped, rank, stamp, time = rows[-1][-5:]
+    alert = msgspec.json.decode(message, type=Alert)
+    return AlertRecord(episodes, alert, bool(grouped), rank, (stamp, time))
 
 
 def _json(value: Event | Alert) -> str:

@@ -23,6 +23,9 @@ from edge.store.journal import JournalEntry
 Plain = dict[Any, Any]
 T = TypeVar("T")
 
+_ALONE, _AMONG_MANY = 1, 2  # of `stands`
+_RETIRED = 4  # an episode's last field
+
 log = logging.getLogger("forewarn")
 
 
@@ -48,16 +51,19 @@ def migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
 
 
 def _fill_facts(db: sqlite3.Connection) -> None:
-    """Format 1 kept no alerts from after its snapshot, so they have to be replayed. The last word
-    on each is queued again, in case this release arrives at one that was never published."""
+    """Format 1 kept no alerts from after its snapshot, so they have to be replayed. The outcome is
+    published again, in case today's detectors arrive at an alert that the old ones did not."""
     replayed: list[Alert] = []
     durable = DurableEngine(db, RecordingConfig(), replayed=replayed)
     state = durable.engine.state
-    for alert in {(alert.machine, alert.kind): alert for alert in replayed}.values():
+    pending = db.execute("SELECT 1 FROM journal").fetchone()
+    again = [*replayed, *state.open_alerts()] if pending else []
+    for alert in {(alert.machine, alert.kind): alert for alert in again}.values():
         if not state.retired[state.fleet.number(alert.machine)]:
             durable.session.queue("", msgspec.json.encode(alert))
     durable.session.write()
-    durable.facts.note_all(state)
+    alerted = {name: alerts.episodes for name, alerts in state.alerts.items()}
+    durable.facts.note_changes(state.logs, alerted)
     durable.facts.write(state)
 
 
@@ -127,20 +133,22 @@ def _staleness(silence: Plain) -> Plain:
 
 
 def _grouping(silence: Plain, waves: Plain, boards: Plain) -> Plain:
-    alone = np.flatnonzero(silence["stands"] == 1)[: len(silence["singles"])].tolist()
+    alone = np.flatnonzero(silence["stands"] == _ALONE)
+    newest = alone[np.argsort(-silence["heard_at"][alone], kind="stable")].tolist()
+    by_signal = waves["by_signal"].items()
     return {
         "sensor": {
-            "singles": waves["by_signal"],
+            "singles": {name: [(at, m) for m in machines] for name, (at, machines) in by_signal},
             "peak": len(boards["sensor"]["folded"]),
             "busy_at": waves["crowded_at"],
             "announced_at": waves["told_at"],
         },
         "silent": {
-            "singles": {"silent": [max(silence["singles"], default=0.0), alone]},
+            "singles": {"silent": list(zip(reversed(silence["singles"]), newest, strict=False))},
             "peak": silence["many_at_most"],
             "busy_at": silence["ticks"],
             "announced_at": silence["many_told_at"],
-            "has_news": bool((silence["stands"] == 2).sum() > silence["many_told"]),
+            "has_news": bool((silence["stands"] == _AMONG_MANY).sum() > silence["many_told"]),
         },
     }
 
@@ -157,7 +165,7 @@ def _latest(board: Plain) -> Plain:
 def _alerts(kind: str, board: Plain, episodes: Plain) -> Plain:
     return {
         "kind": kind,
-        "episodes": {machine: [e[:4] for e in found] for machine, found in episodes.items()},
+        "episodes": {machine: [e[:_RETIRED] for e in found] for machine, found in episodes.items()},
         "grouped": board["folded"],
         "rank": board["told"],
     } | {key: board[key] for key in ("alarm", "open", "raised", "shelf")}
@@ -165,7 +173,7 @@ def _alerts(kind: str, board: Plain, episodes: Plain) -> Plain:
 
 def _grades(marks: Plain, episodes: Plain) -> Plain:
     predictions = _renamed(marks["tally"], track="series_id", votes="counts", grain="resolution")
-    superseded = {machine: sum(e[4] for e in found) for machine, found in episodes.items()}
+    superseded = {machine: sum(e[_RETIRED] for e in found) for machine, found in episodes.items()}
     kept = {key: marks[key] for key in ("counts", "due", "since")}
     return kept | {"predictions": predictions, "superseded": superseded}
 

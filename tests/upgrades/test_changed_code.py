@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 import pytest
 
+from edge.alerting import silence
 from edge.config.config import Config
 from edge.core.events import Event
-from edge.core.readings import Readings
+from edge.core.readings import Readings, no_readings
 from edge.detectors import limits
 from edge.detectors.anomaly import detector as anomaly
 from edge.detectors.sensor import detector as sensor
@@ -127,3 +128,33 @@ def test_state_of_another_version_is_rebuilt_from_the_recording(plant, monkeypat
     assert plant.state.store.tables["anomaly"].version == 2
     after = plant.durable.engine.scorecard.totals("anomaly")
     assert sum(after["reading"].values()) == sum(before["reading"].values()) + 2 * 9
+
+
+def test_a_shelf_by_id_holds_though_the_replay_has_another_id(plant, monkeypatch):
+    plant.run(8, hot=[0])
+    shelve = Event("m0", "shelve", alert=plant.retained["m0", "limit"].id, until=NOW + 86_400)
+    plant.run(1, hot=[0], events=[shelve])
+    monkeypatch.setattr(limits, "_ROUNDING", 0)
+    plant.restart()
+    plant.run(3, hot=[0])
+    assert plant.retained["m0", "limit"].state == "shelved"
+
+
+def test_the_alerts_of_a_detector_that_is_gone_are_cleared(plant, monkeypatch):
+    plant.run(8, hot=[0])
+    monkeypatch.setattr(limits.LimitDetector, "id", "another")
+    plant.restart()
+    plant.run(1)
+    assert plant.retained["m0", "limit"].text == "m0: cleared, as this is no longer watched."
+
+
+def test_a_silence_that_only_the_replay_found_is_raised_afterwards(plant, monkeypatch):
+    def listen(seconds):
+        step = plant.durable.step(no_readings(), [], NOW + 20 * plant.turn, seconds)
+        plant.durable.commit(NOW)
+        return [alert.machine for alert in step.alerts]
+
+    assert listen(80) == []
+    monkeypatch.setattr(silence, "_MISSED_INTERVALS", 3)
+    plant.restart()
+    assert listen(1) == ["@here"]

@@ -130,3 +130,10 @@ def test_the_summary_alert_takes_no_shelf_that_could_never_end():
         0
     ]
     assert floor.run(30, quiet=range(10)).said() == [("@here", "raised")]
+
+
+def test_machines_that_go_quiet_over_a_longer_time_each_get_their_own_alert():
+    floor = Floor([5] * 8, turn_s=5).run(30)
+    for stopped in range(1, 5):
+        floor.run(300, quiet=range(stopped))
+    assert [name for name, _ in floor.said()] == ["m0", "m1", "m2", "m3"]
