@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from edge.alerting.lifecycle import AlertLifecycle, Finding
 from edge.core.alerts import Explanation, Reason
+from edge.core.wording import short_list
 
 FEW = 3
 _WINDOW_S = 600.0  # joins alerts into one flood, and spaces the summary's announcements
@@ -103,12 +104,7 @@ class SignalGrouper(AlertGrouper):
         self.update(len(self.lifecycle.state.grouped), now, self._explain, self.lifecycle.ungroup)
 
     def _explain(self) -> Explanation:
-        signals = sorted(
-            {r.signal for a in self.lifecycle.state.grouped.values() for r in a.reasons}
-        )
+        alerts = self.lifecycle.state.grouped.values()
+        signals = sorted({reason.signal for alert in alerts for reason in alert.reasons})
         reasons = [Reason(name, None, None, None, 1 / len(signals)) for name in signals[:FEW]]
-        return Explanation(self._text.format(signals=first_few(signals, len(signals))), reasons)
-
-
-def first_few(names: Sequence[str], count: int) -> str:
-    return ", ".join(names[:FEW]) + (f" and {count - FEW:,} more" if count > FEW else "")
+        return Explanation(self._text.format(signals=short_list(signals, FEW)), reasons)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.alerting.grouping import FEW, AlertGrouper, GroupingState, SummaryId, first_few
+from edge.alerting.grouping import FEW, AlertGrouper, GroupingState, SummaryId
 from edge.alerting.lifecycle import AlertLifecycle, Finding
 from edge.core.alerts import SILENT, Explanation
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.clock import Duration
 from edge.core.rows import Rows
 from edge.core.segments import Segments
+from edge.core.wording import short_list
 
 _MIN_TIMEOUT_S = 10.0
 _MISSED_INTERVALS = 5
@@ -89,11 +90,7 @@ class SilenceMonitor:
     ) -> None:
         self._staleness, self._alerts = staleness, alerts
         self._grouper = AlertGrouper(alerts, grouping, summary_id)
-        self._names, self._timeline, self._scorecard = (
-            alerts.names,
-            alerts.timeline,
-            alerts.scorecard,
-        )
+        self._names, self._timeline = alerts.names, alerts.timeline
 
     def is_due(self, more_s: float = 0.0) -> bool:
         return self._staleness.listened_s + more_s >= self._staleness.check_at
@@ -123,7 +120,7 @@ class SilenceMonitor:
         timeout, waited = staleness.timeouts(clock), now - staleness.heard_at[:count]
 
         late = np.flatnonzero((waited >= _NEARLY_DUE * timeout) | (status != HEARD))
-        down = self._scorecard.down(late)
+        down = self._alerts.scorecard.down(late)
         self._clear(late[down], "it is known to be down")
         status[late[down]] = HEARD
         late = late[~down & (status[late] != GROUPED) & (self._alerts.state.rank[late] == 0)]
@@ -172,7 +169,7 @@ class SilenceMonitor:
             self._alerts.cancel(machine, why)
 
     def _summary(self, members: Ints) -> Explanation:
-        names = first_few([self._names[machine] for machine in members[:FEW]], len(members))
+        names = short_list(map(self._names.__getitem__, members.tolist()), FEW)
         return Explanation(f"several machines have stopped reporting: {names}.", [])
 
     def _release(self, members: Ints) -> None:

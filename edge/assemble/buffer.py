@@ -11,11 +11,10 @@ from itertools import compress
 
 import numpy as np
 
-from edge.assemble.assembler import Assembler, occurrence
+from edge.assemble.assembler import Assembler, Values, concatenate, occurrence
 from edge.assemble.deduplicate import Deduplicator
 from edge.core.arrays import Floats
 from edge.core.readings import Readings
-from edge.core.tag_values import Values, concatenate
 
 MAX_WAITING = 250_000  # past this, the older half of the values become rows without waiting
 _SMALL_PART = 4096  # smaller ones that fall due together are merged, so that there are few

@@ -125,10 +125,7 @@ class Alerts(Section, frozen=True):
                 f"alerts.clear_at is {clear_at:g}; set it below alerts.raise_at ({raise_at:g}) "
                 "so that alerts cannot flap"
             )
-        delays = {
-            key: delay.on_clock(wall, f"alerts.{key}", delay)
-            for key, delay in self._delays().items()
-        }
+        delays = {key: d.on_clock(wall, f"alerts.{key}", d) for key, d in self._delays().items()}
         return replace(trained, raise_at=raise_at, clear_at=clear_at, **delays)
 
     def _delays(self) -> dict[str, Duration]:

@@ -5,13 +5,8 @@ from typing import Literal
 
 import msgspec
 
-FAILURE_RISK, ANOMALY, LIMIT, SENSOR, SILENT = KINDS = (
-    "failure_risk",
-    "anomaly",
-    "limit",
-    "sensor",
-    "silent",
-)
+KINDS = "failure_risk", "anomaly", "limit", "sensor", "silent"
+FAILURE_RISK, ANOMALY, LIMIT, SENSOR, SILENT = KINDS
 
 Stamp = str | int | float  # ISO 8601, or a counter
 

@@ -54,13 +54,8 @@ class TimeBase:
     def falls(self, clock: Floats, time: Floats, now: float) -> Flags:
         """Whether a stamp below the clock may be a restart, and not merely late."""
         if self.wall:
-            far = clock - time > self.slack
-            return (
-                far
-                & (clock > self.soon(now))
-                & (time <= self.soon(now))
-                & (time >= _CLOCK_UNSET_BEFORE)
-            )
+            far, soon = clock - time > self.slack, self.soon(now)
+            return far & (clock > soon) & (time <= soon) & (time >= _CLOCK_UNSET_BEFORE)
         return (time < clock) & ((clock - time > self._stride) | (time <= clock / 2))
 
     @property

@@ -81,14 +81,10 @@ class Lives:
         self._ends = np.zeros((2, 3))
 
     def update(self, series_ids: Mapping[int, list[LifeEnd]]) -> None:
-        life_ends = [
-            (series_id, life_end) for series_id, found in series_ids.items() for life_end in found
-        ]
+        ends = [(series_id, end) for series_id, found in series_ids.items() for end in found]
         kept = ~np.isin(self._keys.real, list(series_ids))
-        keys = np.append(
-            self._keys[kept], [complex(series_id, e.time) for series_id, e in life_ends]
-        )
-        facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in life_ends]
+        keys = np.append(self._keys[kept], [complex(series_id, e.time) for series_id, e in ends])
+        facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in ends]
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
         self._ends = np.vstack([self._ends[kept], np.reshape(facts, (-1, 3))])[order]

@@ -1,7 +1,7 @@
 """Readings inside the engine: numbered by the fleet's table, and each machine's side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,9 +16,7 @@ OUT_OF_ORDER = -1
 @dataclass(frozen=True, slots=True)
 class Rows:
     machine: Ints
-    clock_epoch: (
-        Ints  # or OUT_OF_ORDER: counted and recorded, but no part of the machine's timeline
-    )
+    clock_epoch: Ints  # or OUT_OF_ORDER: counted and recorded, but not scored
     time: Floats
     signals: tuple[str, ...]
     values: Floats
@@ -31,22 +29,15 @@ class Rows:
         return series_id_of(self.machine, self.clock_epoch)
 
     def take(self, rows: Ints | Flags | slice) -> Self:
-        return type(self)(
-            self.machine[rows],
-            self.clock_epoch[rows],
-            self.time[rows],
-            self.signals,
-            self.values[rows],
-        )
+        index = self.machine[rows], self.clock_epoch[rows], self.time[rows]
+        return type(self)(*index, self.signals, self.values[rows])
 
     def single(self, row: int) -> Self:
         """One row, with only the signals that it has."""
         rows, present = np.array([row]), np.flatnonzero(~np.isnan(self.values[row]))
         signals = tuple(self.signals[column] for column in present)
         values = self.values[row, present][None]
-        return type(self)(
-            self.machine[rows], self.clock_epoch[rows], self.time[rows], signals, values
-        )
+        return replace(self.take(rows), signals=signals, values=values)
 
     def where(self, keep: Flags) -> Self:
         return self if keep.all() else self.take(keep)

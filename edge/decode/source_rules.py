@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from edge.assemble.assembler import DEATH, Values
 from edge.assemble.buffer import Arrivals
 from edge.config.config import LimitsConfig
 from edge.config.sources import SignalRule, Source
@@ -15,7 +16,6 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Clock
 from edge.core.patterns import MAX_MATCHED_CHARS, MAX_NAME_CHARS
 from edge.core.readings import Readings
-from edge.core.tag_values import DEATH, Values
 from edge.core.topics import MAX_ID_CHARS
 from edge.core.values import is_good
 from edge.decode.dictionary_column import Column

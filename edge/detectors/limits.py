@@ -11,10 +11,10 @@ from edge.core.alerts import LIMIT, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
+from edge.core.wording import amount, sentence
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.detectors.running_stats import MAX_MAGNITUDE, RunningStats
-from edge.detectors.wording import amount, sentence
 
 # The state columns of each bound. _NOISE is a moving average of the step between readings.
 _LAST, _RECEIVED, _NOISE, _OVER, _OVER_FOR, _FIRING, _COLUMNS = range(7)

@@ -128,9 +128,7 @@ def pipeline_for(
             "some of the models run on wall time and others on a counter; give each kind its own "
             "gateway"
         )
-    wall = (
-        trained[0].wall if trained else Duration.parse(config.learn or config.horizon or "1d").wall
-    )
+    wall = (trained[0] if trained else Duration.parse(config.learn or config.horizon or "1d")).wall
     groups = tuple(
         _group_spec(machines, table, config, model, wall)
         for (machines, table), model in zip(tables, models, strict=True)

@@ -32,11 +32,8 @@ class FleetSnapshot:
                 if alerts.publishes:
                     self.open[alerts.kind] |= alerts.open
                     self.raised[alerts.kind] += alerts.raised
-            self.alert_outcomes = {
-                name: grades.alert_counts()
-                for name, grades in state.graded.items()
-                if state.alerts[name].publishes
-            }
+            shown = (name for name in state.graded if state.alerts[name].publishes)
+            self.alert_outcomes = {name: state.graded[name].alert_counts() for name in shown}
             self.recent_alerts = gateway.recent_alerts.listed(time.time())
             self.recent_counts = gateway.recent_alerts.counts()
             self.drift, self.values_waiting = gateway.drift.shares(), len(state.buffer)

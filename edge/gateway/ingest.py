@@ -39,9 +39,8 @@ class Ingest:
         self._config, self._inbox, self._durable = config, client.inbox, durable
         self._publisher, self._counters = publisher, counters
         self._clock = Clock(durable.engine.time_base.wall, config.zone)
-        self._decoder = Decoder(
-            config, self._clock, self._expected, self._reject, counters.fallbacks
-        )
+        fallbacks = counters.fallbacks
+        self._decoder = Decoder(config, self._clock, self._expected, self._reject, fallbacks)
         self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
         self.assembly = Assembly(config, client, durable, self._decoder, counters)
         # The time in which a reading would have been heard, and that the engine has yet to be told.
@@ -72,9 +71,7 @@ class Ingest:
             return []
         places = {place for place, topic in enumerate(topics) if mark in topic}
         if self._clock.wall:
-            places = {
-                n for n in places if isinstance(p := payloads[n], bytes) and _COMMAND.search(p)
-            }
+            places = {n for n in places if type(p := payloads[n]) is bytes and _COMMAND.search(p)}
         return sorted(place for place in places if place and place - 1 not in places)
 
     def _take(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
@@ -96,9 +93,7 @@ class Ingest:
                 and self._durable.engine.clock_of(machine) == -np.inf
             ):
                 problem = f"no reading has come from a machine named {machine!r}"
-                self._counters.log_seldom(
-                    logging.INFO, "unknown_machine", f"keeping an event, but {problem}"
-                )
+                self._counters.log_seldom(logging.INFO, "event", f"keeping an event, but {problem}")
             if ref:
                 self._publisher.prepare_receipt(machine, ref, problem)
 
@@ -123,9 +118,7 @@ class Ingest:
         group = self._durable.engine.groups.numbers(rows.machine)
         for number, model in enumerate(self._durable.pipeline.risk_models):
             if model and (ours := group == number).any():
-                missing = np.isnan(
-                    align(rows.values, rows.signals, model.manifest.features.signals)
-                )
+                missing = np.isnan(align(rows.values, rows.signals, model.manifest.signals))
                 unscored = np.isnan(step.detections[FAILURE_RISK].score) & step.working
                 self._counters.fallbacks.update(
                     missing_signal=int(missing[ours].any(axis=1).sum()) if missing.any() else 0,

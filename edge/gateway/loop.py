@@ -60,11 +60,8 @@ class Gateway:
         self._retry_at = 0.0
         self._announced_on: Connection | None = None
         counters.readings = durable.engine.state.readings
-        self.traffic, self.recent_alerts, self.drift = (
-            Traffic(time.monotonic()),
-            RecentAlerts(),
-            Drift(),
-        )
+        self.traffic, self.drift = Traffic(time.monotonic()), Drift()
+        self.recent_alerts = RecentAlerts()
         self.recent_alerts.update(durable.engine.state.open_alerts(), time.time())
         self.scorecard_cache = ScorecardCache(durable, self.lock)
         durable.observers.append(self._observe)

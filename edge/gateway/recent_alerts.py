@@ -25,9 +25,7 @@ class Announcement(NamedTuple):
 class RecentAlerts:
     def __init__(self) -> None:
         # By kind, state and severity; then by machine, oldest first.
-        self._groups: dict[tuple[str, str, str], OrderedDict[str, Announcement]] = defaultdict(
-            OrderedDict
-        )
+        self._groups = defaultdict[tuple[str, ...], OrderedDict[str, Announcement]](OrderedDict)
 
     def update(self, alerts: Iterable[Alert], now: float) -> None:
         for alert in alerts:
@@ -36,9 +34,8 @@ class RecentAlerts:
             paged = last.paged or alert.state == "raised" if last else alert.state != "shelved"
             cleared = alert.state == "cleared"
             if paged or not cleared:
-                announcement = Announcement(
-                    alert, now, last.alert.text if last and cleared else "", paged
-                )
+                was = last.alert.text if last and cleared else ""
+                announcement = Announcement(alert, now, was, paged)
                 self._groups[alert.kind, alert.state, alert.severity][alert.machine] = announcement
 
     def listed(self, now: float) -> list[Announcement]:

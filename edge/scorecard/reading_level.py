@@ -107,11 +107,8 @@ class PendingPredictions:
 
     def _merge(self, part: slice, labels: Ints, age: Floats, horizon: Floats) -> None:
         """Puts what is left of these entries after those that are kept so far."""
-        series_id, time, resolution = (
-            self.series_id[part],
-            self.time[part],
-            _RESOLUTIONS[self.resolution],
-        )
+        series_id, time = self.series_id[part], self.time[part]
+        resolution = _RESOLUTIONS[self.resolution]
         width = horizon * np.where(age <= _RECENT_HORIZONS, resolution.recent, resolution.older)
         # A width of nothing would divide by zero; this one parts any two stamps that differ.
         bucket, old = np.floor(time / np.maximum(width, 1e-7)), age > resolution.frozen_after

@@ -177,9 +177,7 @@ class Scorecard:
     def copy_for_totals(self, machines: int) -> "Scorecard":
         """Shares nothing that `totals` reads and a later step changes."""
         graded = {
-            name: replace(
-                grades, predictions=grades.predictions.copy(), counts=grades.counts.copy()
-            )
+            name: DetectorGrades(grades.predictions.copy(), counts=grades.counts.copy())
             for name, grades in self.graded.items()
         }
         timeline = replace(self._timeline, clock=self._timeline.clock.copy())

@@ -22,9 +22,8 @@ class Backfill:
         self._dispatcher = replace(engine.dispatcher, groups=groups, store=self._store)
         # Tables that another release stored, in a layout that our detectors cannot go on from.
         stored, wanted = engine.state.store.tables, StateStore.blank(engine.groups.all).tables
-        self.outdated = {
-            n for n in wanted if n not in stored or stored[n].layout != wanted[n].layout
-        }
+        layouts = {name: table.layout for name, table in stored.items()}
+        self.outdated = {name for name in wanted if layouts.get(name) != wanted[name].layout}
         # Machines with an event meanwhile, which may move a life's start behind what has been read.
         self.disturbed: set[int] = set()
 

@@ -22,6 +22,7 @@ from edge.scorecard.alert_level import Episode
 from edge.store.codec import Damaged
 
 Row = tuple[Any, ...]
+_LAST_NUMBER = "SELECT ifnull(max(number), 0) FROM alerts WHERE detector = ? AND machine = ?"
 
 
 class Facts:
@@ -49,10 +50,8 @@ class Facts:
             db.executemany("INSERT INTO events VALUES (?, ?)", rows)
         for detector, machine in self._alerted:
             # Only the last of the stored episodes can have changed.
-            key, where = (detector, names[machine]), "WHERE detector = ? AND machine = ?"
-            (last,) = db.execute(
-                f"SELECT ifnull(max(number), 0) FROM alerts {where}", key
-            ).fetchone()
+            key = detector, names[machine]
+            (last,) = db.execute(_LAST_NUMBER, key).fetchone()
             numbered = enumerate(_alert_rows(state.alerts[detector].record(machine), last), last)
             db.executemany(
                 "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

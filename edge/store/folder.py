@@ -6,12 +6,11 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from edge.core.errors import UserError
 from edge.store import database
-from edge.store.database import FILE_NAME, FORMAT, open_to_read, refusing_damage
-from edge.store.migration import migrate
+from edge.store.database import FILE_NAME, refusing_damage
+from edge.store.migration import upgrade
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def open_for_gateway(folder: Path) -> Iterator[sqlite3.Connection]:
                         "INSERT INTO session VALUES (?)", [f"forewarn-{secrets.token_hex(7)}"]
                     )
             # Looked at read-only first, so that a file we refuse is left exactly as it was.
-            _upgrade(folder, into=folder)
+            upgrade(folder, into=folder)
         except BlockingIOError:
             raise UserError(
                 f"another gateway is using the state folder {folder}; "
@@ -46,21 +45,3 @@ def open_for_gateway(folder: Path) -> Iterator[sqlite3.Connection]:
                 PRAGMA journal_size_limit = {database.WAL_BYTES};
             """)
         yield db
-
-
-@contextmanager
-def open_unchanged(folder: Path) -> Iterator[sqlite3.Connection]:
-    """To read, also beside a gateway of an earlier release: its format is upgraded in a copy."""
-    with TemporaryDirectory() as copy:
-        upgraded = _upgrade(folder, into=Path(copy))
-        with open_to_read(Path(copy) if upgraded else folder) as db:
-            yield db
-
-
-def _upgrade(folder: Path, into: Path) -> bool:
-    with open_to_read(folder) as old:
-        if database.format_of(old) == FORMAT:
-            return False
-    with refusing_damage(folder), database.creating(into) as new, open_to_read(folder) as old:
-        migrate(old, new)
-    return True

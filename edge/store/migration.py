@@ -5,6 +5,10 @@ The old file is read as plain maps and lists, so this is the only place that kno
 
 import logging
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,7 +20,7 @@ from edge.core.alerts import Alert
 from edge.engine.state_store import RUN_STATE
 from edge.store.checkpoint import Checkpoint, read_pieces, write_checkpoint
 from edge.store.codec import Damaged, pack, unpack
-from edge.store.database import FORMAT, format_of
+from edge.store.database import FORMAT, creating, format_of, open_to_read, refusing_damage
 from edge.store.durable_engine import DurableEngine
 from edge.store.journal import JournalEntry
 
@@ -29,7 +33,26 @@ _RETIRED = 4  # an episode's last field
 log = logging.getLogger("forewarn")
 
 
-def migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+@contextmanager
+def open_unchanged(folder: Path) -> Iterator[sqlite3.Connection]:
+    """To read, also beside a gateway of an earlier release: its format is upgraded in a copy."""
+    with TemporaryDirectory() as copy:
+        upgraded = upgrade(folder, into=Path(copy))
+        with open_to_read(Path(copy) if upgraded else folder) as db:
+            yield db
+
+
+def upgrade(folder: Path, into: Path) -> bool:
+    """Writes the folder's state to `into` in today's format. False if it is in that already."""
+    with open_to_read(folder) as old:
+        if format_of(old) == FORMAT:
+            return False
+    with refusing_damage(folder), creating(into) as new, open_to_read(folder) as old:
+        _migrate(old, new)
+    return True
+
+
+def _migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     if format_of(old) != 1:
         raise Damaged(f"there is no upgrade from state format {format_of(old)}")
     log.info("upgrading the state from format 1 to %d", FORMAT)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -19,11 +20,7 @@ MACHINES_A_PAGE, ALERTS_A_PAGE = 25, 8
 SCORES = {FAILURE_RISK: 1000, ANOMALY: 100}  # and the steps from 0 to 1 in which each is shown
 
 _UNSCORED = [STATUSES.index(status) for status in ("down", "stopped", "retired")]
-_URGENCY = [
-    (state, severity)
-    for state in ("raised", "acknowledged", "shelved")
-    for severity in ("critical", "warning")
-]
+_URGENCY = list(product(("raised", "acknowledged", "shelved"), ("critical", "warning")))
 
 
 class NameIndex:
@@ -100,9 +97,8 @@ class FleetView:
     def alert_row(self, alert: Alert) -> dict[str, Any]:
         """An alert's words are from when it was announced, so the present score goes with them."""
         score, machine = self._scores.get(alert.kind), self.snapshot.fleet.number(alert.machine)
-        return msgspec.structs.asdict(alert) | {
-            "now": None if score is None else float(score[machine])
-        }
+        now = None if score is None else float(score[machine])
+        return msgspec.structs.asdict(alert) | {"now": now}
 
     def _ranked(self, machines: Ints, sort: str) -> Ints:
         """Highest first; then those that have only the other score, and last those with none."""

@@ -12,12 +12,8 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
@@ -114,10 +110,9 @@ def _models(now: FleetSnapshot) -> Iterator[Metric]:
 
 
 def _scorecard(now: FleetSnapshot) -> Iterator[Metric]:
-    totals = {
-        name: own for name, own in now.scorecard_totals().items() if name in now.alert_outcomes
-    }
-    levels = {(name, level): totals[name][level] for name in totals for level in totals[name]}
+    totals = now.scorecard_totals()
+    shown = [name for name in totals if name in now.alert_outcomes]
+    levels = {(name, level): totals[name][level] for name in shown for level in totals[name]}
     outcomes = {(*key, outcome): n for key in levels for outcome, n in levels[key].items()}
     yield _gauge("outcomes", "The scorecard's counts.", outcomes, "kind", "level", "outcome")
     for ratio in (precision, recall):

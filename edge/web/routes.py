@@ -17,7 +17,7 @@ from edge.web.time_series import ChartData
 
 _REUSE = 20  # a snapshot is used again for this many times as long as it took
 _LONGEST_REUSE_S = 2.0
-_CHARTED_MACHINES = 16
+_CHARTS = 16
 _TYPES = {
     ".html": "text/html; charset=utf-8",
     ".css": "text/css; charset=utf-8",
@@ -37,9 +37,7 @@ class Page:
         self._files["/"] = self._files.pop("/index.html")
         self._fleet: FleetView | None = None
         self._stale_at = 0.0
-        self._charts = lru_cache(_CHARTED_MACHINES)(
-            lambda machine, epoch, _: ChartData(machine, epoch)
-        )
+        self._charts = lru_cache(_CHARTS)(lambda machine, epoch, span: ChartData(machine, epoch))
         # One request at a time, so that a crowd of readers slows itself and not the scoring.
         self._turn = threading.Lock()
 

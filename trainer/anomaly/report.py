@@ -6,6 +6,7 @@ import numpy as np
 
 from edge.core.alerts import ANOMALY
 from edge.core.clock import Duration
+from edge.core.wording import counted, short_list
 from edge.detectors.anomaly.layout import BAND, CORRELATION, MEAN, PARTNER, SIGMA, Tables
 from edge.engine.engine import Engine
 from edge.model.inference import NormalModel
@@ -13,7 +14,6 @@ from trainer.anomaly.fit import Baselines
 from trainer.backtest.replay import play
 from trainer.history.history import History
 from trainer.report.template import render
-from trainer.support.wording import counted, short_list
 
 _MAX_MACHINES = 200  # on the page
 

@@ -11,6 +11,7 @@ from msgspec import structs
 from edge.config.config import Config
 from edge.core.errors import UserError
 from edge.core.rows import join
+from edge.core.wording import short_list
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
 from edge.engine.pipeline import Pipeline, pipeline_for
@@ -18,7 +19,6 @@ from edge.engine.step import Step
 from edge.model.inference import MachineModel, NormalModel
 from trainer.history.history import History
 from trainer.support.progress import Progress
-from trainer.support.wording import short_list
 
 _CELLS_PER_STEP = 100_000
 
@@ -88,9 +88,7 @@ def running_only(history: History, config: Config) -> History:
     group = pipeline.groups[-1]
     engine = Engine([Group([], group.horizon, run_rule=group.run_rule)], pipeline.spec.time_base)
     steps = play(engine, history, "finding when machines ran")
-    rows = join(
-        [step.placed.rows.take(np.flatnonzero(step.admitted)[step.working]) for step in steps]
-    )
+    rows = join([s.placed.rows.take(np.flatnonzero(s.admitted)[s.working]) for s in steps])
     require_running(len(rows), config.running)
     left_out = len(history.readings) - len(rows)
     log.info("%d readings of stopped, starting or broken machines are left out", left_out)

@@ -7,7 +7,7 @@ from edge.core.clock import Clock
 from edge.core.events import FIELDS, event_fields
 from edge.core.readings import align
 from edge.store.durable_engine import DurableEngine
-from edge.store.folder import open_unchanged
+from edge.store.migration import open_unchanged
 from trainer.backtest.evaluate import write_alerts
 from trainer.support.csv_writer import as_text, number_cells, stamp_cells, text_cells, writing_csv
 

@@ -12,11 +12,11 @@ import numpy as np
 from edge.core.arrays import Flags, Floats
 from edge.core.clock import Duration
 from edge.core.errors import UserError
+from edge.core.wording import counted, short_list
 from trainer.history.files.table import Table
 from trainer.history.history import History, ReadSummary
 from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
 from trainer.support.csv_writer import as_text, writing_csv
-from trainer.support.wording import counted, short_list
 
 _GAP_INTERVALS = 5
 _STUCK_ROWS = 20

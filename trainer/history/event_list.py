@@ -12,6 +12,7 @@ from edge.core.arrays import Floats
 from edge.core.clock import Clock
 from edge.core.errors import UserError
 from edge.core.events import REPORTS
+from edge.core.wording import short_list
 from edge.model.manifest import Columns
 from trainer.history.files.staging import events_fit
 from trainer.history.files.table import Table
@@ -21,7 +22,6 @@ from trainer.history.schema.time_column import time_columns
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import bare, find_named, fold
 from trainer.history.spelling.dates import DAY_S
-from trainer.support.wording import short_list
 
 _FIELD_NAMES = {
     "kind": (*column_names.KIND, "type"),

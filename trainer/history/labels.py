@@ -13,11 +13,11 @@ from edge.core.arrays import Flags, Floats
 from edge.core.errors import UserError
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
+from edge.core.wording import short_list
 from trainer.history.event_list import event_rows, kind_words
 from trainer.history.files.table import Table
 from trainer.history.history import History, Labels
 from trainer.history.spelling.column_names import fold
-from trainer.support.wording import short_list
 
 _UNSET = {"", "-", "none", "ok", "normal", "healthy", "n", "f", "n/a", "na", "nan", "null"}
 _UNSET |= {"no failure", "no fault", "good", "running"}

@@ -16,6 +16,7 @@ from edge.core.arrays import Flags, Ints
 from edge.core.clock import Clock, Duration
 from edge.core.errors import UserError
 from edge.core.readings import Readings
+from edge.core.wording import counted, short_list
 from edge.model.manifest import Columns
 from trainer.history import long_format
 from trainer.history.files.sources import machine_names
@@ -29,7 +30,6 @@ from trainer.history.schema.tags import check_distinct, read_tags
 from trainer.history.schema.time_column import checked_stamps, time_columns
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import find_named, fold
-from trainer.support.wording import counted, short_list
 
 _ROLES = (
     *("header", "machine", "time", "tags", "quality"),

@@ -12,11 +12,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from edge.assemble.assembler import assemble_sorted
+from edge.assemble.assembler import Values, assemble_sorted
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.readings import Readings, align
-from edge.core.tag_values import Values
+from edge.core.wording import short_list
 from trainer.history.files.sql import Database
 from trainer.history.files.table import Table
 from trainer.history.history import time_order
@@ -25,7 +25,6 @@ from trainer.history.parse.timestamps import TimeColumn
 from trainer.history.schema.roles import LongColumns
 from trainer.history.schema.tags import TagMap, TagMeaning
 from trainer.history.spelling.column_names import fold
-from trainer.support.wording import short_list
 
 _CHUNK = 200_000
 _EVERY_ROW = 0.9

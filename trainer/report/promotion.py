@@ -8,11 +8,11 @@ import numpy as np
 from edge.core.alerts import FAILURE_RISK
 from edge.core.arrays import Floats
 from edge.core.clock import Duration
+from edge.core.wording import counted, short_list
 from trainer.fit.compare import Comparison, LifeOutcomes
 from trainer.fit.folds import time_watched
 from trainer.fit.settings import MIN_FAILURES, MONTH_S
 from trainer.report.summary import FEW_FAILURES, share
-from trainer.support.wording import counted, short_list
 
 _SIGNIFICANCE = 0.05
 _PERMUTATIONS = 10_000

@@ -8,10 +8,10 @@ from scipy.special import betaincinv, gammaincinv
 
 from edge.core.arrays import Floats
 from edge.core.clock import Duration
+from edge.core.wording import counted
 from trainer.fit.candidates import GradedCandidate, Selection
 from trainer.fit.metrics import average_precision, bootstrap_average_precision, bootstrap_counts
 from trainer.report.charts import Chart
-from trainer.support.wording import counted
 
 _TAILS = np.array([0.05, 0.95])
 _LEAST_SKILL = 0.02  # of the way from guessing to perfect average precision

@@ -12,6 +12,7 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
+from edge.core.wording import amount, sentence
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.detectors.channels import MAX_SLOTS
@@ -19,7 +20,6 @@ from edge.detectors.running_stats import MAX_MAGNITUDE, RunningStats, cells
 from edge.detectors.sensor import faults
 from edge.detectors.sensor.faults import HEALTHY, MISSING, OUT_OF_RANGE, PLACEHOLDER
 from edge.detectors.sensor.signal_stats import SIGNAL_WIDTH, SignalStats, update_stats
-from edge.detectors.wording import amount, sentence
 
 _ROW_COUNT, _STATE_WIDTH = range(2)  # a machine's state columns
 _GRACE = 1 / 336  # of the learning period: an hour in two weeks

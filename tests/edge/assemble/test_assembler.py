@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.assemble.assembler import MAX_CELLS, Assembler, assemble_sorted
-from edge.core.tag_values import DEATH, Values
+from edge.assemble.assembler import DEATH, MAX_CELLS, Assembler, Values, assemble_sorted
 from tests.rig.sources import rows_of
 
 NAMES, NAN = ["m", "n", "o"], math.nan

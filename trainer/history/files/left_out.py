@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.core.arrays import Flags
+from edge.core.wording import counted, short_list
 from trainer.history.files.sql import Database, literal
-from trainer.support.wording import counted, short_list
 
 _EXAMPLES = 3
 _WARNINGS = 20

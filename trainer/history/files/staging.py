@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from edge.core.errors import UserError
+from edge.core.wording import short_list
 from trainer.history.files.header import Layout
 from trainer.history.files.sources import EXTENSIONS, Part, extension
 from trainer.history.files.sql import Database, limit_memory
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import find_named, fold
 from trainer.support.csv_writer import from_text
-from trainer.support.wording import short_list
 
 Fit = Callable[[Layout], int]  # scores how much a file looks like the wanted kind of table
 _UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")

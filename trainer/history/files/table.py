@@ -17,13 +17,13 @@ from edge.config.history import HistoryConfig
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.values import without_placeholders
+from edge.core.wording import short_list
 from trainer.history.files.left_out import Omissions
 from trainer.history.files.sources import FileOpener, Part, queries
 from trainer.history.files.sql import Database, comma_parts, connect, number_sql, plain_sql, trimmed
 from trainer.history.files.staging import Fit, Staging, best_parts, files_of, readings_fit
 from trainer.history.spelling.column_names import fold
 from trainer.support.csv_writer import from_text
-from trainer.support.wording import short_list
 
 _FIRST_ROWS = 2000
 

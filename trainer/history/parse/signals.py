@@ -10,8 +10,8 @@ import numpy as np
 from edge.core.arrays import Flags, Floats
 from edge.core.errors import UserError
 from edge.core.values import is_good, is_placeholder, likely_good
+from edge.core.wording import short_list
 from trainer.history.files.table import Table
-from trainer.support.wording import short_list
 
 _LIMITS = {2**bits + step for bits in (15, 16, 31, 32) for step in (-1, 0)}
 # Words, and OPC UA's uncertain and bad codes, unsigned or signed.

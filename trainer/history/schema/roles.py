@@ -10,11 +10,11 @@ import numpy as np
 
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
+from edge.core.wording import short_list
 from trainer.history.files.sql import literal
 from trainer.history.files.table import Table
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import bare, find_named, fold
-from trainer.support.wording import short_list
 
 _MANY_REPEATS = 0.2
 _PLAIN = r"value|^(column\d+|avg|average|mean|data|result|state|measurement)$"

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from edge.core.patterns import Pattern
+from edge.core.wording import short_list
 from edge.model.manifest import Columns
 from trainer.history.files.staging import tag_table_fit
 from trainer.history.files.table import Table
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import find_named, fold
-from trainer.support.wording import short_list
 
 log = logging.getLogger("forewarn")
 

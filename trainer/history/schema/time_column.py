@@ -7,11 +7,11 @@ from collections.abc import Collection
 import numpy as np
 
 from edge.core.errors import UserError
+from edge.core.wording import short_list
 from trainer.history.files.table import Table
 from trainer.history.parse.timestamps import TimeColumn, read_stamps, stamp_text
 from trainer.history.spelling import column_names, dates
 from trainer.history.spelling.column_names import find_named
-from trainer.support.wording import short_list
 
 _TIME_OF_DAY = re.compile(
     r"\d\d?(:\d\d[:.,\d]*|[.-]\d\d[.-]\d\d)(\s*[AP]\.? ?M\.?)?\s*(Z|[A-Z]{3,4}|[-+][\d:]+)?"
