@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from edge.core.errors import UserError
-from forewarn.commands import gateway, inspect, score, simulate, train
+from forewarn.commands import gateway, inspect, score, simulate, state, train
 
 _TRAIN_MODULES = "duckdb", "jinja2", "onnx", "python_calamine", "scipy", "sklearn", "threadpoolctl"
 _EXTRAS = {"amqtt": "demo"} | dict.fromkeys(_TRAIN_MODULES, "train")  # by the module it installs
@@ -31,7 +31,7 @@ for command in (
     score.evaluate,
     gateway.serve,
     gateway.event,
-    gateway.export,
+    state.export,
 ):
     app.command()(command)
 

@@ -1,4 +1,4 @@
-"""The commands that run a gateway or deal with one: `serve`, `event` and `export`."""
+"""The commands that run a gateway or deal with one: `serve` and `event`."""
 
 import logging
 import sys
@@ -134,22 +134,3 @@ def event(
         many = f"{len(problems)} of {len(events)} events were not confirmed"
         raise UserError(many if len(events) > 1 else problems[0])
     print(f"The gateway confirmed {len(events)} event{'s' * (len(events) != 1)}.")
-
-
-def export(
-    out: Annotated[Path, option("DIR", "The folder to write to.")],
-    state: Annotated[Path | None, option("DIR", "A gateway's state folder.")] = None,
-    config: ConfigFile = None,
-) -> None:
-    """Write what a gateway has recorded.
-
-    The files are readings.csv, events.csv, and alerts.csv with each outcome.
-    """
-    from edge.config.load import load_config
-    from trainer.commands.export import export_state
-
-    folder = load_config(config, state=state).state
-    if folder is None:
-        raise UserError("give --state: the folder that `serve` names when it starts")
-    for name, rows in export_state(folder, out).items():
-        print(f"Wrote {rows:,} rows to {out / name}.")
