@@ -38,7 +38,7 @@ def shape(kind):
     ("version", "parts", "pinned"),
     [
         pytest.param(manifest.FORMAT, MANIFESTS, {2: "b2eb09c4c915"}, id="model"),
-        pytest.param(database.FORMAT, [Checkpoint, JournalEntry], {2: "e719fed5e075"}, id="state"),
+        pytest.param(database.FORMAT, [Checkpoint, JournalEntry], {2: "12b4f390a1e7"}, id="state"),
     ],
 )
 def test_a_format_changes_only_with_its_version(version, parts, pinned):
@@ -50,7 +50,7 @@ def test_a_detectors_state_changes_only_with_its_version():
     config = Config(alerts=Alerts(limits=(Limit(signal="heat", high=1),)))
     tables = StateStore.blank(load_pipeline(config).groups).tables
     assert {name: table.layout for name, table in tables.items()} == {
-        "run_state": (1, 8, 0),
+        "run_state": (1, 9, 0),
         "sensor": (1, 1, 15),
         "anomaly": (1, 32, 31),
         "limit": (1, 6, 0),

@@ -19,12 +19,11 @@ import numpy as np
 from edge.core.alerts import FAILURE_RISK, SILENT, Alert, Explanation
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.clock import Clock
-from edge.core.event_time import Timeline
 from edge.core.hysteresis import Alarm, AlarmRule, Changes
 from edge.core.lives import LifeEnd
 from edge.core.segments import Segments
 from edge.scorecard.alert_level import Episode
-from edge.scorecard.scorecard import Scorecard
+from edge.scorecard.event_log import MaintenanceLog
 
 # An alert's severity rank is the number of its causes, plus this if it is critical.
 CRITICAL = 1 << 20
@@ -87,16 +86,15 @@ class AlertState:
 
 class AlertLifecycle:
     def __init__(
-        self,
-        detector: str,
-        state: AlertState,
-        scorecard: Scorecard,
-        names: list[str],
-        timeline: Timeline,
-        clock: Clock,
+        self, detector: str, state: AlertState, maintenance: MaintenanceLog, names: list[str]
     ) -> None:
-        self.detector, self.state, self.clock = detector, state, clock
-        self.scorecard, self.names, self.timeline = scorecard, names, timeline
+        self.detector, self.state, self.maintenance, self.names = (
+            detector,
+            state,
+            maintenance,
+            names,
+        )
+        self.timeline, self.clock = maintenance.timeline, Clock(maintenance.time_base.wall)
         self._on_shelf = {m for m, alert in state.open.items() if alert.state == "shelved"}
         self._published: list[Alert] = []
         self._changed: set[int] = set()
@@ -130,7 +128,7 @@ class AlertLifecycle:
 
     def raise_alert(self, machine: int, clock_epoch: int, time: float, finding: Finding) -> None:
         state, episodes = self.state, self.state.episodes.setdefault(machine, [])
-        life = sum(end.time < time for end in self.scorecard.life_ends(machine, clock_epoch))
+        life = sum(end.time < time for end in self.maintenance.life_ends(machine, clock_epoch))
         # Readings may share a stamp, and so may the episodes that they raise.
         when = clock_epoch, time
         twins = len([*takewhile(lambda e: (e.clock_epoch, e.raised) == when, reversed(episodes))])
@@ -262,7 +260,7 @@ class AlertLifecycle:
     def life_end_of(self, machine: int) -> LifeEnd | None:
         """The failure or repair, if one is reported, that ends the machine's latest episode."""
         episode = self.state.episodes[machine][-1]
-        ends = self.scorecard.life_ends(machine, episode.clock_epoch)
+        ends = self.maintenance.life_ends(machine, episode.clock_epoch)
         return next((end for end in ends if end.until >= episode.raised), None)
 
     def time_of(self, machine: int) -> float:

@@ -120,7 +120,7 @@ class SilenceMonitor:
         timeout, waited = staleness.timeouts(clock), now - staleness.heard_at[:count]
 
         late = np.flatnonzero((waited >= _NEARLY_DUE * timeout) | (status != HEARD))
-        down = self._alerts.scorecard.down(late)
+        down = self._alerts.maintenance.down(late)
         self._clear(late[down], "it is known to be down")
         status[late[down]] = HEARD
         late = late[~down & (status[late] != GROUPED) & (self._alerts.state.rank[late] == 0)]

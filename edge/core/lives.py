@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.events import Event
@@ -62,45 +63,77 @@ def life_ends_of(events: Iterable[Event]) -> list[LifeEnd]:
     return life_ends
 
 
+def services_of(events: Iterable[Event]) -> list[LifeEnd]:
+    """The downtime of routine work in one clock epoch, in order. It ends no life."""
+    windows: list[LifeEnd] = []
+    for time, end in sorted((e.time or 0, e.end) for e in events if e.kind == "service" and e.end):
+        windows.append(LifeEnd(time, max(end, windows[-1].until) if windows else end))
+    return windows
+
+
 class LifeSpan(NamedTuple):
     """Per reading, the life around it."""
 
-    life_start: Floats  # the end of the last downtime, or -inf; up to here the machine is down
+    life_start: Floats  # up to here the machine is down: before this life, or for a service
     ends: Floats  # the next failure or repair, or inf
     failed: Flags  # that one is a failure
     fault_found: Flags  # or a repair that found a fault
 
 
+class _Downtimes(NamedTuple):
+    """A fleet's, in one sorted table that whole batches are looked up in."""
+
+    # Complex numbers sort by their real part, then the imaginary: here by series id, then time.
+    # The two rows of no series id spare the look-ups their bounds checks.
+    keys: NDArray[np.complex128] = np.array([-1, 2.0**60], np.complex128)
+    columns: Floats = np.zeros((2, 3))
+
+    def replacing(self, by_series: Mapping[int, list[LifeEnd]]) -> "_Downtimes":
+        ends = [(series_id, end) for series_id, found in by_series.items() for end in found]
+        kept = ~np.isin(self.keys.real, list(by_series))
+        keys = np.append(self.keys[kept], [complex(series_id, e.time) for series_id, e in ends])
+        rows = np.reshape([(e.until, e.failed, bool(e.fault_found)) for _, e in ends], (-1, 3))
+        order = np.argsort(keys, kind="stable")
+        return _Downtimes(keys[order], np.vstack([self.columns[kept], rows])[order])
+
+    def next_after(self, series_id: Ints, time: Floats) -> Ints:
+        return np.searchsorted(self.keys, series_id + 1j * time)
+
+    def until(self, series_id: Ints, row: Ints) -> Floats:
+        return np.where(self.keys.real[row] == series_id, self.columns[row, _UNTIL], -np.inf)
+
+
 class Lives:
-    """Every end of life in the fleet, in one sorted table that whole batches are looked up in."""
+    """Where every life in the fleet ends, and where it pauses for a service."""
 
     def __init__(self) -> None:
-        # Complex numbers sort by their real part, then the imaginary: here by series id, then time.
-        # The two rows of no series id spare `locate` its bounds checks.
-        self._keys = np.array([-1, 2.0**60], np.complex128)
-        self._ends = np.zeros((2, 3))
+        self._ends = self._services = _Downtimes()
 
-    def update(self, series_ids: Mapping[int, list[LifeEnd]]) -> None:
-        ends = [(series_id, end) for series_id, found in series_ids.items() for end in found]
-        kept = ~np.isin(self._keys.real, list(series_ids))
-        keys = np.append(self._keys[kept], [complex(series_id, e.time) for series_id, e in ends])
-        facts = [(e.until, e.failed, bool(e.fault_found)) for _, e in ends]
-        order = np.argsort(keys, kind="stable")
-        self._keys = keys[order]
-        self._ends = np.vstack([self._ends[kept], np.reshape(facts, (-1, 3))])[order]
+    def update(
+        self, ends: Mapping[int, list[LifeEnd]], services: Mapping[int, list[LifeEnd]] | None = None
+    ) -> None:
+        """Replaces what is known of these series."""
+        self._ends = self._ends.replacing(ends)
+        self._services = self._services.replacing(services or {})
 
     def life_start(self, series_id: Ints, time: Floats) -> Floats:
-        return self._life_start(series_id, np.searchsorted(self._keys, series_id + 1j * time) - 1)
+        """The end of the downtime after the last failure or repair; -inf if there was none."""
+        return self._ends.until(series_id, self._ends.next_after(series_id, time) - 1)
+
+    def with_services(self, series_id: Ints, time: Floats, life_start: Floats) -> Floats:
+        """`life_start`, but the end of the service for a time that is within one."""
+        if len(self._services.keys) == 2:
+            return life_start
+        until = self._services.until(series_id, self._services.next_after(series_id, time) - 1)
+        return np.where(time <= until, np.maximum(until, life_start), life_start)
 
     def locate(self, series_id: Ints, time: Floats) -> LifeSpan:
-        ahead = np.searchsorted(self._keys, series_id + 1j * time)
-        ends = self._keys.real[ahead] == series_id
+        table = self._ends
+        ahead = table.next_after(series_id, time)
+        ends = table.keys.real[ahead] == series_id
         return LifeSpan(
-            self._life_start(series_id, ahead - 1),
-            np.where(ends, self._keys.imag[ahead], np.inf),
-            ends & (self._ends[:, _FAILED] > 0)[ahead],
-            ends & (self._ends[:, _FAULT_FOUND] > 0)[ahead],
+            self.with_services(series_id, time, table.until(series_id, ahead - 1)),
+            np.where(ends, table.keys.imag[ahead], np.inf),
+            ends & (table.columns[:, _FAILED] > 0)[ahead],
+            ends & (table.columns[:, _FAULT_FOUND] > 0)[ahead],
         )
-
-    def _life_start(self, series_id: Ints, behind: Ints) -> Floats:
-        return np.where(self._keys.real[behind] == series_id, self._ends[behind, _UNTIL], -np.inf)

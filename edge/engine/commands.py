@@ -34,7 +34,10 @@ class Commands:
             return self._acknowledge(command, machines.tolist())
         if command.kind == "shelve":
             return self._shelve(command, machines.tolist())
-        (self._relearn if command.kind == "relearn" else self._retire)(machines)
+        if command.kind == "rename":
+            return "rename is not supported"
+        if command.kind != "note":  # which is only stored
+            (self._relearn if command.kind == "relearn" else self._retire)(machines)
         return None
 
     def _open(self, command: Event, machines: list[int]) -> list[tuple[AlertLifecycle, int]]:

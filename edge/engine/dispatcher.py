@@ -3,7 +3,7 @@ recorded ones to rebuild that state."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,7 @@ class GroupBatch:
         by_life, table = Segments(key), store.tables[RUN_STATE].machines
         with self._checked_out(table, self._machines, run_state.WIDTH) as stored:
             self.run = run = group.run_rule.apply(rows, by_life, stored, group.screen)
+        rows = rows if run.time is rows.time else replace(rows, time=run.time)
         working = slice(None) if run.working.all() else run.working
         if not isinstance(working, slice):
             rows, by_life = rows.take(working), Segments(key[working])

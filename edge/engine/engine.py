@@ -15,7 +15,6 @@ from edge.alerting.silence import HEARD, SilenceMonitor
 from edge.assemble.buffer import Arrivals, Assembled
 from edge.core.alerts import SILENT
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.clock import Clock
 from edge.core.event_time import SKEW_S, TimeBase
 from edge.core.events import COMMANDS, Event
 from edge.core.lives import MAX_MACHINES
@@ -30,7 +29,7 @@ from edge.engine.maintenance_events import MaintenanceEvents
 from edge.engine.state import State
 from edge.engine.state_store import StateStore
 from edge.engine.step import Step
-from edge.scorecard.event_log import EventLog
+from edge.scorecard.event_log import EventLog, MaintenanceLog
 from edge.scorecard.scorecard import Scorecard
 
 
@@ -53,18 +52,16 @@ class Engine:
         state.fit_to(self.groups.detectors)
         names, timeline = state.fleet.names, state.timeline
         episodes = {name: alerts.episodes for name, alerts in state.alerts.items()}
-        self.scorecard = scorecard = Scorecard(
-            state.logs, state.graded, episodes, timeline, time_base, self.groups.horizons
-        )
+        log = MaintenanceLog(state.logs, timeline, time_base, self.groups.horizons)
+        self.maintenance, self.scorecard = log, Scorecard(log, state.graded, episodes)
         self.lifecycles = {
-            name: AlertLifecycle(name, alerts, scorecard, names, timeline, Clock(time_base.wall))
-            for name, alerts in state.alerts.items()
+            name: AlertLifecycle(name, alerts, log, names) for name, alerts in state.alerts.items()
         }
         self.dispatcher = Dispatcher(
-            self.groups, state.store, state, scorecard.lives, read_recording, cache(warn)
+            self.groups, state.store, state, log.lives, read_recording, cache(warn)
         )
         self._commands = Commands(self.dispatcher, self.lifecycles, time_base.wall)
-        self._events = MaintenanceEvents(self.dispatcher, self.lifecycles, scorecard)
+        self._events = MaintenanceEvents(self.dispatcher, self.lifecycles, log)
         self._groupers = {
             name: SignalGrouper(self.lifecycles[name], state.grouping[name], self._summary_id, text)
             for name, detector in self.groups.detectors.items()
@@ -106,12 +103,14 @@ class Engine:
         if self._silence and len(arrived):
             self._silence.observe(arrived)
         placed = state.timeline.place(arrived, self.time_base, now)
-        self.scorecard.restart(placed.restarts)
+        self.maintenance.restart(placed.restarts)
         for restart in placed.restarts:
             for lifecycle in self.lifecycles.values():
                 lifecycle.clock_restarted(restart.machine)
 
-        admitted, rows, new_life, life_start = state.store.admit(placed.rows, self.scorecard.lives)
+        admitted, rows, new_life, life_start = state.store.admit(
+            placed.rows, self.maintenance.lives
+        )
         working = np.ones(len(rows), bool)
         step = Step(readings, duplicates, no_room, refusals, reported, placed, admitted, working)
         self._detect(rows, new_life, life_start, step)

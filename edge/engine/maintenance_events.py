@@ -11,22 +11,22 @@ from edge.core.events import Event
 from edge.core.lives import series_id_of
 from edge.core.machine_index import NO_ROOM
 from edge.engine.dispatcher import Dispatcher
-from edge.scorecard.scorecard import Scorecard
+from edge.scorecard.event_log import MaintenanceLog
 
 
 class MaintenanceEvents:
     def __init__(
-        self, dispatcher: Dispatcher, lifecycles: Mapping[str, AlertLifecycle], scorecard: Scorecard
+        self, dispatcher: Dispatcher, lifecycles: Mapping[str, AlertLifecycle], log: MaintenanceLog
     ) -> None:
         self._dispatcher, self._state = dispatcher, dispatcher.state
-        self._lifecycles, self._scorecard = lifecycles, scorecard
+        self._lifecycles, self._log = lifecycles, log
 
     def add(self, numbers: list[int], events: Sequence[Event]) -> list[str | None]:
         """Takes each event's machine number. Returns why each was refused, if it was."""
         machines = np.array(sorted(set(numbers) - {NO_ROOM}), np.int64)
         with self.editing(machines):
             pairs = zip(numbers, events, strict=True)
-            refusals = [self._objection(*pair) or self._scorecard.add(*pair) for pair in pairs]
+            refusals = [self._objection(*pair) or self._log.add(*pair) for pair in pairs]
         for lifecycle in self._lifecycles.values():
             for machine in machines[lifecycle.state.alarm.firing[machines]].tolist():
                 end, clock = lifecycle.life_end_of(machine), self._state.timeline.clock[machine]
@@ -41,7 +41,7 @@ class MaintenanceEvents:
         the start of the life that a machine is already in, so its state is then rebuilt."""
         before = self._dispatcher.present_life(machines)
         yield
-        self._scorecard.index_lives(machines.tolist())
+        self._log.index_lives(machines.tolist())
         moved = (self._dispatcher.present_life(machines) != before).any(axis=1)
         self._dispatcher.rebuild(machines[moved])
 
@@ -52,12 +52,12 @@ class MaintenanceEvents:
             return
         heard = heard[alerts.alarm.firing[heard]]
         clock = timeline.clock[heard]
-        life = self._scorecard.lives.locate(series_id_of(heard, timeline.clock_epoch[heard]), clock)
-        soon = clock + self._scorecard.time_base.slack
+        life = self._log.lives.locate(series_id_of(heard, timeline.clock_epoch[heard]), clock)
+        soon = clock + self._log.time_base.slack
         ending_soon = heard[(life.ends <= soon) | (clock <= life.life_start)]
         for machine in sorted(reported.union(ending_soon.tolist())):
             end = lifecycle.life_end_of(machine) if alerts.rank[machine] else None
-            if end and self._scorecard.has_happened(machine, end.time, end.failed):
+            if end and self._log.has_happened(machine, end.time, end.failed):
                 lifecycle.announce_life_end(machine, end)
 
     def _objection(self, machine: int, event: Event) -> str | None:

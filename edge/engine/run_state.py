@@ -14,13 +14,15 @@ from edge.detectors.base import Screen
 
 VERSION = 1  # of the columns below, as for a detector's state
 # WORKED is running time since the life began or was told to learn again; _TOTAL, in the whole life.
-_TIME, _WORKING, WORKED, _TOTAL, _STOPPED, _HAS_STARTED, _STARTED_AT, _STARTUP_CUT, WIDTH = range(9)
+_TIME, _WORKING, WORKED, _TOTAL, _STOPPED, _HAS_STARTED, _STARTED_AT, _STARTUP_CUT = range(8)
+_STEPPED_BACK, WIDTH = 8, 9  # by how much its stamps have gone back in this life
 _OF_LAST_RUN = 0.25  # the longest start-up, so that a machine that runs in bursts is still judged
 
 
 class RunState(NamedTuple):
     """Per row."""
 
+    time: Floats  # the stamp, plus what keeps it from ever going back
     working: Flags  # running, and past its start-up
     step: Floats  # running time since the previous row
     worked: Floats
@@ -38,7 +40,7 @@ class RunRule:
     def apply(
         self, rows: Rows, segments: Segments, state: Floats, screen: Screen | None
     ) -> RunState:
-        time, working = rows.time, np.ones(len(rows), bool)
+        time, working = _monotonic(rows.time, segments, state), np.ones(len(rows), bool)
         uptime, unknown, suspect = np.full(len(rows), np.inf), 0, None
         if self.running:
             runs_now, known, broken = _read(self.running, rows, screen)
@@ -56,7 +58,7 @@ class RunRule:
             np.ones((len(rows), 1)), np.column_stack([step, step]), state[:, WORKED : _TOTAL + 1]
         )
         clock = sums[:, 1] if self.running else time
-        return RunState(working, step, sums[:, 0], uptime, clock, unknown, suspect)
+        return RunState(time, working, step, sums[:, 0], uptime, clock, unknown, suspect)
 
     def _starts(
         self, time: Floats, stopped: Flags, segments: Segments, state: Floats
@@ -69,8 +71,22 @@ class RunRule:
         uptime = np.where(has_started, time - started, np.inf)
         too_long = np.maximum(self.startup - _OF_LAST_RUN * uptime, 0)
         cut = segments.latest(stops, too_long, state[:, _STARTUP_CUT], 0)
-        segments.store(np.column_stack([stopped, has_started, started, cut]), state[:, _STOPPED:])
+        segments.store(
+            np.column_stack([stopped, has_started, started, cut]),
+            state[:, _STOPPED : _STARTUP_CUT + 1],
+        )
         return uptime, self.startup - cut
+
+
+def _monotonic(stamps: Floats, segments: Segments, state: Floats) -> Floats:
+    """After a clock's glitch, stamps go back. Time then stands still for that row, and runs on."""
+    added = state[:, _STEPPED_BACK]
+    # A life's first row has no row before it, and is known by its stored time of zero.
+    before = np.where(state[:, _TIME] == 0, -np.inf, state[:, _TIME] - added)
+    back = np.maximum(segments.previous(stamps, before) - stamps, 0)
+    if not (back.any() or added.any()):
+        return stamps
+    return stamps + segments.accumulate(np.ones(len(stamps)), back, added)
 
 
 def _read(

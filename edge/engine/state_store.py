@@ -72,7 +72,8 @@ class StateStore:
     def admit(self, rows: Rows, lives: Lives) -> tuple[Flags, Rows, Flags, Floats]:
         """Leaves out the rows that are late or in downtime. Returns which are kept, those rows,
         which of them begin a new life, and when each one's life started."""
-        start = lives.life_start(rows.series_id, rows.time)
+        at = rows.series_id, rows.time
+        start = lives.with_services(*at, lives.life_start(*at))
         admitted = (rows.time > start) & (rows.clock_epoch != OUT_OF_ORDER)
         rows, start = rows.where(admitted), start[admitted]
         life, segments = np.column_stack([rows.clock_epoch, start]), Segments(rows.machine)

@@ -44,7 +44,7 @@ class MachineStatus:
         fits = [
             state.retired[machines],
             np.any([none, *faults], axis=0),
-            engine.scorecard.down(machines),
+            engine.maintenance.down(machines),
             (state.staleness.status[machines] != HEARD) | self.alerting[SILENT],
             self.alerting.get(SENSOR, none),
             state.stopped[machines],

@@ -1,19 +1,25 @@
-"""What has been reported about one machine, and where its clock restarted."""
+"""What has been reported about each machine, and so where its lives end and when it is down."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
+import numpy as np
 
-from edge.core.event_time import Restart, TimeBase
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.event_time import Restart, TimeBase, Timeline
 from edge.core.events import Event
-from edge.core.lives import LifeEnd, life_ends_of
+from edge.core.lives import LifeEnd, Lives, life_ends_of, series_id_of, services_of
+from edge.scorecard.reading_level import Horizons
 
 MAX_EVENTS = 10_000
 
 
 @dataclass(slots=True)
 class EventLog:
+    """Of one machine."""
+
     events: dict[str, Event] = field(default_factory=dict)  # by key
     last_stamps: list[float] = field(default_factory=list)  # of the clock epochs that are over
     # Where a wall clock was set anew. Its stamps, unlike a counter's, tell an event's clock epoch.
@@ -65,3 +71,68 @@ class EventLog:
         if epoch and abs(time - self.last_stamps[-1]) < time - latest:
             return epoch - 1
         return epoch
+
+
+class MaintenanceLog:
+    """Of the fleet."""
+
+    def __init__(
+        self, logs: dict[int, EventLog], timeline: Timeline, time_base: TimeBase, horizons: Horizons
+    ) -> None:
+        self.logs, self.timeline, self.time_base, self.horizons = (
+            logs,
+            timeline,
+            time_base,
+            horizons,
+        )
+        self.lives = Lives()
+        self.index_lives(logs)
+
+    def life_ends(self, machine: int, clock_epoch: int) -> list[LifeEnd]:
+        return self.logs[machine].life_ends(clock_epoch) if machine in self.logs else []
+
+    def add(self, machine: int, event: Event) -> str | None:
+        """Stores a report, or says why not. Follow it with `index_lives`."""
+        latest = self.timeline.clock[machine] + self.time_base.slack
+        return self.logs.setdefault(machine, EventLog()).add(event, latest)
+
+    def restart(self, restarts: Sequence[Restart]) -> None:
+        for restart in restarts:
+            self.logs.setdefault(restart.machine, EventLog()).restart(restart, self.time_base)
+        self.index_lives({restart.machine for restart in restarts})
+
+    def index_lives(self, machines: Iterable[int]) -> None:
+        """Brings `lives` up to date with these machines' logs."""
+        ends, services = {}, {}
+        for machine in filter(self.logs.__contains__, machines):
+            log = self.logs[machine]
+            reports = log.by_clock_epoch()
+            for epoch in {*reports, *range(len(log.last_stamps) + 1)}:
+                series_id, own = series_id_of(machine, epoch), reports.get(epoch, [])
+                ends[series_id], services[series_id] = log.life_ends(epoch, own), services_of(own)
+        if ends:
+            self.lives.update(ends, services)
+
+    def has_happened(self, machine: int, time: float, failure: bool) -> bool:
+        """Whether an event is past, or only planned. A stopped machine's counter stands still, and
+        so says nothing of that; but nobody plans a failure."""
+        return bool(self._happened(np.array([machine]), np.array(time), np.array(failure))[0])
+
+    def down(self, machines: Ints) -> Flags:
+        """Whether a failure or repair has happened, with no reading from after it."""
+        timeline = self.timeline
+        clock = np.nan_to_num(timeline.clock[machines])
+        life = self.lives.locate(series_id_of(machines, timeline.clock_epoch[machines]), clock)
+        ended = (life.ends < np.inf) & self._happened(machines, life.ends, life.failed)
+        return ended | (clock <= life.life_start)
+
+    def _happened(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
+        timeline = self.timeline
+        clock = timeline.clock[machines]
+        near = times - 2 * self.horizons(machines) <= clock
+        if not self.time_base.wall:
+            return near | failures
+        # Our own clock can tell, unless the machine's runs ahead of it, as in a quickened replay.
+        soon = timeline.now + self.time_base.slack
+        ahead = clock > self.time_base.soon(timeline.now)
+        return (times <= timeline.now) | (near & (failures | ahead | (times <= soon)))

@@ -1,20 +1,18 @@
 """Keeps both levels of the scorecard current as readings, alerts and reports come in."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints, grown
-from edge.core.event_time import Restart, TimeBase, Timeline
-from edge.core.events import Event
-from edge.core.lives import LifeEnd, Lives, machine_of, series_id_of
+from edge.core.lives import machine_of, series_id_of
 from edge.core.rows import Rows
 from edge.scorecard import alert_level, reading_level
 from edge.scorecard.alert_level import Episode, Grades
-from edge.scorecard.event_log import EventLog
-from edge.scorecard.reading_level import Horizons, PendingPredictions
+from edge.scorecard.event_log import EventLog, MaintenanceLog
+from edge.scorecard.reading_level import PendingPredictions
 
 Counts = dict[str, int]
 
@@ -57,59 +55,18 @@ class DetectorGrades:
 class Scorecard:
     def __init__(
         self,
-        logs: dict[int, EventLog],
+        maintenance: MaintenanceLog,
         graded: dict[str, DetectorGrades],
         episodes: Mapping[str, Mapping[int, list[Episode]]],
-        timeline: Timeline,
-        time_base: TimeBase,
-        horizons: Horizons,
     ) -> None:
-        """`logs` are by machine, and `graded` and `episodes` by detector id."""
-        self.logs, self.graded, self._episodes = logs, graded, episodes
-        self._timeline, self.time_base, self._horizons = timeline, time_base, horizons
-        self.lives = Lives()
-        self.index_lives(logs)
+        """`graded` and `episodes` are by detector id."""
+        self.maintenance, self.graded, self._episodes = maintenance, graded, episodes
+        self._timeline, self._horizons = maintenance.timeline, maintenance.horizons
+        self.logs, self.lives = maintenance.logs, maintenance.lives
 
     def episodes(self, detector: str) -> Mapping[int, list[Episode]]:
         """By machine, in time order."""
         return self._episodes[detector]
-
-    def life_ends(self, machine: int, clock_epoch: int) -> list[LifeEnd]:
-        return self.logs[machine].life_ends(clock_epoch) if machine in self.logs else []
-
-    def add(self, machine: int, event: Event) -> str | None:
-        """Stores a report, or says why not. Follow it with `index_lives`."""
-        latest = self._timeline.clock[machine] + self.time_base.slack
-        return self.logs.setdefault(machine, EventLog()).add(event, latest)
-
-    def restart(self, restarts: Sequence[Restart]) -> None:
-        for restart in restarts:
-            self.logs.setdefault(restart.machine, EventLog()).restart(restart, self.time_base)
-        self.index_lives({restart.machine for restart in restarts})
-
-    def index_lives(self, machines: Iterable[int]) -> None:
-        """Brings `lives` up to date with these machines' logs."""
-        ends = {}
-        for machine in filter(self.logs.__contains__, machines):
-            log = self.logs[machine]
-            reports = log.by_clock_epoch()
-            for epoch in {*reports, *range(len(log.last_stamps) + 1)}:
-                ends[series_id_of(machine, epoch)] = log.life_ends(epoch, reports.get(epoch, []))
-        if ends:
-            self.lives.update(ends)
-
-    def has_happened(self, machine: int, time: float, failure: bool) -> bool:
-        """Whether an event is past, or only planned. A stopped machine's counter stands still, and
-        so says nothing of that; but nobody plans a failure."""
-        return bool(self._happened(np.array([machine]), np.array(time), np.array(failure))[0])
-
-    def down(self, machines: Ints) -> Flags:
-        """Whether a failure or repair has happened, with no reading from after it."""
-        timeline = self._timeline
-        clock = np.nan_to_num(timeline.clock[machines])
-        life = self.lives.locate(series_id_of(machines, timeline.clock_epoch[machines]), clock)
-        ended = (life.ends < np.inf) & self._happened(machines, life.ends, life.failed)
-        return ended | (clock <= life.life_start)
 
     def count(self, detector: str, rows: Rows, score: Floats, predicted: Flags) -> None:
         """Notes each row's prediction. A failure is no miss until the machine has been judged."""
@@ -141,7 +98,7 @@ class Scorecard:
         """For each clock epoch with anything to grade, and the present one. `superseded` takes in
         the episodes of earlier models."""
         log, kept = self.logs.get(machine) or EventLog(), self.graded[detector]
-        clock, wall = float(self._timeline.clock[machine]), self.time_base.wall
+        clock, wall = float(self._timeline.clock[machine]), self.maintenance.time_base.wall
         first_epoch, first_stamp = kept.since[machine]
         reports, horizon = log.by_clock_epoch(), float(self._horizons(np.array([machine]))[0])
         episodes: dict[int, list[Episode]] = {len(log.last_stamps): []}
@@ -152,7 +109,11 @@ class Scorecard:
             past, planned = [], [np.inf]
             for event in reports.get(epoch, ()):
                 time, failed = event.time or 0, event.kind == "failure"
-                if not wall or time <= clock or self.has_happened(machine, time, failed):
+                if (
+                    not wall
+                    or time <= clock
+                    or self.maintenance.has_happened(machine, time, failed)
+                ):
                     past.append(event)
                 else:
                     planned.append(np.nextafter(time - 2 * horizon, -np.inf))
@@ -182,17 +143,10 @@ class Scorecard:
         }
         timeline = replace(self._timeline, clock=self._timeline.clock.copy())
         horizons = self._horizons(np.arange(machines))
-        scorecard = Scorecard({}, graded, {}, timeline, self.time_base, horizons.__getitem__)
+        scorecard = Scorecard(
+            MaintenanceLog({}, timeline, self.maintenance.time_base, horizons.__getitem__),
+            graded,
+            {},
+        )
         scorecard.lives = copy(self.lives)  # its arrays are replaced, never changed
         return scorecard
-
-    def _happened(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
-        timeline = self._timeline
-        clock = timeline.clock[machines]
-        near = times - 2 * self._horizons(machines) <= clock
-        if not self.time_base.wall:
-            return near | failures
-        # Our own clock can tell, unless the machine's runs ahead of it, as in a quickened replay.
-        soon = timeline.now + self.time_base.slack
-        ahead = clock > self.time_base.soon(timeline.now)
-        return (times <= timeline.now) | (near & (failures | ahead | (times <= soon)))

@@ -137,6 +137,7 @@ def _state(old: Plain) -> Plain:
 
 def _store(memory: Plain) -> Plain:
     own, none = _renamed(memory["own"], duty=RUN_STATE), np.empty((0, 0))
+    own[RUN_STATE] = np.pad(own[RUN_STATE], ((0, 0), (0, 1)))  # no stamp has stepped back
     tables = {
         name: {"version": 1, "machines": table, "signals": memory["signals"].get(name, none)}
         for name, table in own.items()
