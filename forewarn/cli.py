@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from edge.core.errors import UserError
+from edge.core.redaction import without_logins
 from forewarn.commands import gateway, inspect, score, simulate, state, train
 
 _TRAIN_MODULES = "duckdb", "jinja2", "onnx", "python_calamine", "scipy", "sklearn", "threadpoolctl"
@@ -65,7 +66,7 @@ def main() -> None:
     try:
         app(prog_name="forewarn")
     except UserError as error:
-        _fail(str(error))
+        _fail(without_logins(str(error)))
     except ModuleNotFoundError as error:
         if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
             raise

@@ -1,5 +1,6 @@
 """`[broker]` and `[topics]`: where to connect and how, and where to subscribe and publish."""
 
+import re
 import string
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from msgspec import Meta
 
 from edge.config.section import Section, several
 from edge.core import topics
+from edge.core.redaction import HIDDEN
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_HOST = re.compile(r"[\w.-]+|[0-9a-f:.]+(%[\w.-]+)?")
 _TOPIC_FIELDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("events", "receipts", "health"), ("machine",)),
     **dict.fromkeys(("scores", "rejects"), ()),
@@ -44,9 +47,11 @@ class Address:
             address = cls(parts.scheme, host, parts.port or _PORTS[parts.scheme], parts.path)
         except (KeyError, ValueError):
             address = None
-        if not (address and address.host and address.scheme in _PORTS):
+        if not (address and _HOST.fullmatch(address.host) and address.scheme in _PORTS):
+            # What follows the host may be a password, whose @ was forgotten or escaped.
+            shown = re.sub(r"^((?:\w+:/+)?+[\w.-]*+).+", rf"\1{HIDDEN}", url, flags=re.DOTALL)
             raise ValueError(
-                f"{url!r} is not a broker URL; write mqtt://HOST:PORT, or mqtts://, ws:// or wss://"
+                f"{shown!r} is not a broker URL; write mqtt://HOST:PORT, or mqtts://, ws:// or wss://"
             )
         return address
 

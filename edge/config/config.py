@@ -13,6 +13,7 @@ from edge.config.history import HistoryConfig
 from edge.config.monitoring import Alerts, GroupConfig, Sensors, WatchSettings
 from edge.config.section import Positive, Section, several, zone_named
 from edge.config.sources import Source
+from edge.core.glob_overlap import shadowed_by
 from edge.core.lives import MAX_MACHINES
 from edge.core.topics import MAX_ID_CHARS, fewest, subscription
 
@@ -72,6 +73,18 @@ class Config(WatchSettings, frozen=True, kw_only=True):
         plain = map(subscription, (*several(self.topics.readings), self.topics.events))
         mapped = [source.filter for source in self.sources if not source.sparkplug]
         return fewest([*plain, *mapped])
+
+    @property
+    def unreachable_groups(self) -> list[str]:
+        """A complaint for each group that no machine can be in."""
+        patterns = [group.machines for group in self.groups]
+        names = [f"groups[{n}] (machines = {text!r})" for n, text in enumerate(patterns, 1)]
+        return [
+            f"{names[place]} can have no machine, as each goes to the first group that it fits: "
+            f"{' or '.join(names[taker] for taker in takers)}; move it up, or remove it"
+            for place, pattern in enumerate(patterns)
+            if (takers := shadowed_by(pattern, patterns[:place]))
+        ]
 
     @property
     def model_files(self) -> list[Path]:

@@ -11,6 +11,7 @@ import msgspec
 from edge.config.config import Config
 from edge.config.sources import with_preset
 from edge.core.errors import UserError
+from edge.core.redaction import names_secret, redacted, without_logins
 
 
 def load_config(path: Path | None, broker: str | None = None, **flags: object) -> Config:
@@ -22,7 +23,7 @@ def load_config(path: Path | None, broker: str | None = None, **flags: object) -
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid TOML: {error}") from None
+        raise UserError(f"{path} is not valid TOML: {_syntax(error)}") from None
     table |= {key: value for key, value in flags.items() if value is not None}
     if broker is not None and isinstance(table.setdefault("broker", {}), dict):
         table["broker"]["url"] = broker
@@ -40,11 +41,16 @@ def load_config(path: Path | None, broker: str | None = None, **flags: object) -
         try:
             table["sources"][place] = with_preset(source)
         except ValueError as error:
-            raise UserError(f"{origin}sources[{place + 1}]: {error}") from None
+            raise UserError(f"{origin}sources[{place + 1}]: {without_logins(str(error))}") from None
     try:
         return msgspec.convert(table, Config, dec_hook=to_path)
     except msgspec.ValidationError as error:
-        raise UserError(f"{origin}{_explain(str(error), table)}") from None
+        raise UserError(f"{origin}{without_logins(_explain(str(error), table))}") from None
+
+
+def _syntax(error: Exception) -> str:
+    """Without the character at fault, which may be one of a password."""
+    return re.sub(r"character '.*?'", "character", without_logins(str(error)))
 
 
 def _explain(error: str, table: Any) -> str:
@@ -54,10 +60,16 @@ def _explain(error: str, table: Any) -> str:
         known = kind.__struct_fields__
         close = difflib.get_close_matches(unknown[1].lower(), known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
-        return f"unknown key {f'{name}.' if name else ''}{unknown[1]}; {hint}"
+        return f"unknown key {f'{name}.' if name else ''}{redacted(unknown[1])}; {hint}"
+    if name == "broker" and not isinstance(table, dict):
+        return 'broker is not a table; write [broker], and under it url = "mqtt://HOST:PORT"'
     if problem == "Object missing required field `topic`":
         problem = "it has no topic; set topic, or preset"
-    if isinstance(table, dict) or name.endswith("url"):
+    # A value of the wrong type may be anything, such as a whole table with its password.
+    items = table if isinstance(table, list) else [table]
+    nested = any(isinstance(item, dict | list) for item in items)
+    login = name.startswith("broker") and not name.endswith("_s")
+    if nested or login or names_secret(name) or name.endswith("url"):
         return f"{name}: {problem}" if name else problem
     return f"{name} is {table!r}: {problem}"
 

@@ -1,8 +1,10 @@
 """Why a message was rejected, and what is published about it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from edge.core.redaction import HIDDEN, names_secret, redacted
 
 _EXCERPT = 200
 _MAX_MACHINES = 100_000  # in the cache, which is emptied when full
@@ -42,12 +44,27 @@ class Reject:
     topic: str
     reason: Cause
     detail: str
-    excerpt: str
+    head: bytes = field(repr=False)  # of the payload; few rejects are shown, so it is redacted late
 
     @classmethod
     def of(cls, topic: bytes, payload: bytes, cause: Cause, detail: str) -> "Reject":
         topic_text = topic[:_EXCERPT].decode(errors="replace")
-        return cls(topic_text, cause, detail, payload[:_EXCERPT].decode(errors="replace"))
+        return cls(topic_text, cause, detail, payload[: 2 * _EXCERPT])
+
+    @property
+    def excerpt(self) -> str:
+        return excerpt(self.topic, self.head)
+
+    def as_published(self) -> dict[str, str]:
+        fields = {"topic": self.topic, "reason": self.reason, "detail": self.detail}
+        return fields | {"excerpt": self.excerpt}
+
+
+def excerpt(topic: str, payload: bytes) -> str:
+    """The start of a payload, with no secrets."""
+    # Zero bytes would hide the names in UTF-16.
+    text = payload[: 2 * _EXCERPT].replace(b"\0", b"").decode(errors="replace")
+    return HIDDEN if any(map(names_secret, topic.split("/"))) else redacted(text)[:_EXCERPT]
 
 
 class LastTopics(dict[str, bytes]):

@@ -3,7 +3,6 @@
 import difflib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
 from edge.core.event_time import TimeBase
+from edge.decode.rejects import excerpt
 from edge.discovery.capture import Capture, CapturedMessage, DryRun, dry_run, listen
 from edge.discovery.infer_mapping import propose
 from edge.discovery.render import as_text, config_as_toml, keys_of
@@ -89,7 +89,7 @@ def _describe(run: DryRun, config: Config, manifest: Manifest | None) -> dict[st
     clock = Clock(manifest.time_base.wall if manifest else True)
     source, first = run.source, next(iter(run.messages), None)
     sparkplug = source is not None and source.sparkplug
-    payload = "(protobuf)" if sparkplug else first and first.payload[:200].decode(errors="replace")
+    payload = "(protobuf)" if sparkplug else first and excerpt(first.topic, first.payload)
     held = source and source.single_valued and not sparkplug and source.max_age is None
     hold = manifest and Duration(manifest.time_base.slack, clock.wall)
     return _summary([run], clock) | {
@@ -99,7 +99,7 @@ def _describe(run: DryRun, config: Config, manifest: Manifest | None) -> dict[st
         "messages": len(run.messages),
         "example": first and {"topic": first.topic, "payload": payload},
         "machine_names": sorted(_machines([run]))[:_SHOWN],
-        "refused": [asdict(run.examples[k]) | {"count": n} for k, n in run.refused.items()],
+        "refused": [run.examples[k].as_published() | {"count": n} for k, n in run.refused.items()],
         "fallbacks": dict(+run.fallbacks),
         "far": list(far_signals(manifest.ranges, _signals([run]))) if manifest else [],
     }

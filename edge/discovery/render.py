@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from edge.config.config import Config
+from edge.config.section import several
 from edge.config.sources import Source, with_preset
 
 _SIGNALS_SHOWN = 40
@@ -99,7 +100,9 @@ def config_as_toml(config: Config) -> str:
     changed = _changed(config, Config())
     changed.pop("history", None)
     changed.pop("sources", None)
-    changed["broker"] = {"url": config.broker.url} | changed.get("broker", {})
+    # The client sends no query, and one may hold a token.
+    urls = tuple(re.split("[?#]", url)[0] for url in several(config.broker.url))
+    changed["broker"] = changed.get("broker", {}) | {"url": urls if len(urls) > 1 else urls[0]}
     tables = {key: changed.pop(key) for key in list(changed) if isinstance(changed[key], dict)}
     parts = [_toml_lines(changed)]
     parts += [f"[{key}]\n{_toml_lines(table)}" for key, table in tables.items()]

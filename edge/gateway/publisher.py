@@ -87,7 +87,9 @@ class Publisher:
         self._allowance, self._allowed_at = min(self._allowance + earned, _REJECTS_AT_ONCE), now
         if self._allowance >= 1:
             self._allowance -= 1
-            message = Message(self._config.topics.rejects, msgspec.json.encode(reject))
+            message = Message(
+                self._config.topics.rejects, msgspec.json.encode(reject.as_published())
+            )
             self.queues["notices"].add(message)
 
     def status(self, status: str) -> None:

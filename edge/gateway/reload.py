@@ -73,6 +73,8 @@ class Reloader:
         fixed = [key for key in old.__struct_fields__ if key not in _RELOADED]
         if changed := [key for key in fixed if getattr(old, key) != getattr(new, key)]:
             raise UserError(f"a change to {', '.join(changed)} in the config needs a restart")
+        for complaint in new.unreachable_groups:
+            log.warning("%s", complaint)
         return new
 
     def _files_changed(self) -> bool:

@@ -43,7 +43,9 @@ def load_credentials(broker: Broker) -> Credentials:
             password = file.read_text("utf-8-sig").rstrip("\r\n")
         except (OSError, UnicodeDecodeError) as error:
             cause = getattr(error, "strerror", "it is not UTF-8 text")
-            raise UserError(f"cannot read broker.password_file {file}: {cause}") from None
+            # What names no file may be the password itself.
+            named = f" {file}" if os.path.exists(file) else ", which must name a file"  # noqa: PTH110
+            raise UserError(f"cannot read broker.password_file{named}: {cause}") from None
     secure = any(address.secure for address in broker.addresses)
     return Credentials(password, _tls_context(broker) if secure else None)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from edge.config.config import Config
 from edge.core import topics
 from edge.core.clock import Clock
+from edge.core.errors import UserError
 from edge.decode.decoder import Decoder
 from edge.gateway.counters import Counters
 from edge.gateway.loop import Gateway
@@ -34,6 +35,9 @@ log = logging.getLogger("forewarn")
 
 def serve(read_config: Callable[[], Config]) -> None:
     config = read_config()
+    # Not a refusal: an upgrade must not stop a gateway that was running with such a config.
+    for complaint in config.unreachable_groups:
+        log.warning("%s", complaint)
     reloader = Reloader(config, read_config)
     signal.signal(signal.SIGHUP, lambda *_: setattr(reloader, "requested", True))
     pipeline, counters = load_pipeline(config), Counters()
@@ -74,7 +78,9 @@ def _default_folder(config: Config, wall: bool) -> Path:
 
 
 def check_config(config: Config) -> str:
-    """Says what the gateway would do, or raises what `serve` would."""
+    """Says what the gateway would do, or raises what `serve` would refuse or warn of."""
+    if complaints := config.unreachable_groups:
+        raise UserError("\n".join(complaints))
     pipeline = load_pipeline(config)
     load_credentials(config.broker)
     # A source is set against the model's clock when its decoder is made.
