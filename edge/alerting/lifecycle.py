@@ -134,7 +134,7 @@ class AlertLifecycle:
         twins = len([*takewhile(lambda e: (e.clock_epoch, e.raised) == when, reversed(episodes))])
         identity = [self.names[machine], self.detector, clock_epoch, life, time, twins]
         digest = hashlib.blake2b(msgspec.json.encode(identity), digest_size=8)
-        episodes.append(Episode(digest.hexdigest(), clock_epoch, time))
+        episodes.append(Episode(digest.hexdigest(), clock_epoch, time, model=finding.model))
         state.rank[machine] = 0
         groupable = self._is_machine(machine) and self._shelving(machine, time)["until"] is None
         causes = [reason.signal for reason in finding.why.reasons]

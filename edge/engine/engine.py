@@ -21,6 +21,7 @@ from edge.core.lives import MAX_MACHINES
 from edge.core.machine_index import NO_ROOM
 from edge.core.readings import Readings
 from edge.core.rows import Rows
+from edge.core.segments import Segments
 from edge.engine.commands import Commands
 from edge.engine.detection import Detection, detect, merged
 from edge.engine.dispatcher import Dispatcher, ReadRecording
@@ -188,10 +189,11 @@ class Engine:
             for detector in batch.group.detectors:
                 own = state.latest[detector.id], self.lifecycles[detector.id]
                 parts[detector.id].append((detect(detector, batch, *own), part))
+        segments = Segments(rows.machine, new_life)
         for name, of_groups in parts.items():
             step.detections[name] = whole = merged(of_groups, len(rows))
             if name in state.graded:
-                self.scorecard.count(name, rows, whole.score, whole.high)
+                self.scorecard.count(name, rows, segments, whole.score, whole.high, whole.firing)
 
     def _finish(self, step: Step, heard: Ints) -> None:
         """Makes the changes to alerts that no single row causes, and collects them all."""

@@ -32,8 +32,10 @@ class FleetSnapshot:
                 if alerts.publishes:
                     self.open[alerts.kind] |= alerts.open
                     self.raised[alerts.kind] += alerts.raised
-            shown = (name for name in state.graded if state.alerts[name].publishes)
-            self.alert_outcomes = {name: state.graded[name].alert_counts() for name in shown}
+            shown = [name for name in state.graded if state.alerts[name].publishes]
+            scorecard, machines = durable.engine.scorecard, len(state.fleet)
+            self.alert_figures = {name: scorecard.figures(name) for name in shown}
+            self.recent_figures = {name: scorecard.recent_figures(name, machines) for name in shown}
             self.recent_alerts = gateway.recent_alerts.listed(time.time())
             self.recent_counts = gateway.recent_alerts.counts()
             self.drift, self.values_waiting = gateway.drift.shares(), len(state.buffer)

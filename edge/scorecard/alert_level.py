@@ -1,10 +1,11 @@
-"""The alert level: one clock epoch's episodes graded against its events.
+"""The alert level: one clock epoch's alerts graded against its events, with one verdict for each.
 
-A raise opens a window of two horizons, and another opens each time one ends with the alert still
-open. Windows outlive a clear, end with the life, and never overlap.
+An alert's *window* lasts two horizons from its raise, or for as long as it stays open. A failure in
+the window is caught. Windows end with the life.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,8 +15,12 @@ import msgspec
 from edge.core.events import Event
 from edge.core.lives import LifeEnd
 
-OUTCOMES = ("true", "false", "missed", "unverified", "pending")
-Outcome = Literal["true", "false", "unverified", "pending", "too_late"]
+OUTCOMES = ("true", "early", "false", "missed", "unverified", "pending", "too_late", "merged")
+Outcome = Literal["true", "early", "false", "unverified", "pending", "too_late"]
+
+# In horizons after the raise.
+WINDOW = 2
+LONGEST_LEAD = 4  # of a true alert, which must have stayed open
 
 
 class Episode(msgspec.Struct, array_like=True):
@@ -25,19 +30,16 @@ class Episode(msgspec.Struct, array_like=True):
     clock_epoch: int
     raised: float
     cleared: float | None = None
+    model: str | None = None  # that raised it
 
 
 @dataclass(slots=True)
 class Verdict:
-    """On the windows that one episode opened, which follow each other with no gap."""
-
     episode: Episode
-    start: float
-    end: float
-    earlier: int  # windows before the last one, all of them false
-    outcome: Outcome = "pending"  # of the last one
+    end: float  # of its window; infinite while the alert is open
+    outcome: Outcome = "pending"
     lead: float | None = None  # where it caught a failure
-    covered: list[Episode] = field(default_factory=list)  # raised and over within these windows
+    merged: list[Episode] = field(default_factory=list)  # raised and over within its window
 
 
 @dataclass(slots=True)
@@ -46,12 +48,16 @@ class Grades:
     missed: list[float] = field(default_factory=list)  # the failures' times
     due: float = math.inf  # once the clock passes this, the grades change by themselves
 
+    def dated(self) -> Iterator[tuple[float, str]]:
+        """Each outcome, with the time of its failure or of its window's end."""
+        for verdict in self.verdicts:
+            yield verdict.end, verdict.outcome
+            yield from [(verdict.end, "merged")] * len(verdict.merged)
+        yield from ((time, "missed") for time in self.missed)
+
     def counts(self) -> list[int]:
         """In the order of OUTCOMES."""
-        counts = dict.fromkeys((*OUTCOMES, "too_late"), 0) | {"missed": len(self.missed)}
-        for verdict in self.verdicts:
-            counts["false"] += verdict.earlier
-            counts[verdict.outcome] += 1
+        counts = Counter(outcome for _, outcome in self.dated())
         return [counts[outcome] for outcome in OUTCOMES]
 
 
@@ -61,77 +67,75 @@ def grade(
     inspections: Sequence[Event],
     clock: float,
     horizon: float,
-    watched_since: float = -math.inf,
 ) -> Grades:
-    """Both lists are in time order. A failure that nobody was watching for is no miss."""
+    """`episodes` and `life_ends` are in time order."""
     grades = Grades()
     findings = [(e.time, e.fault_found, e.alert) for e in inspections if e.time is not None]
     now = max([clock, *(time for time, _, _ in findings)])
     life_start, upcoming = -math.inf, 0
     for life_end in (*life_ends, None):
-        life = []
-        while upcoming < len(episodes) and (
-            not life_end or episodes[upcoming].raised <= life_end.time
-        ):
+        life, limit = [], life_end.time if life_end else math.inf
+        while upcoming < len(episodes) and episodes[upcoming].raised <= limit:
             if episodes[upcoming].raised > life_start:
                 life.append(episodes[upcoming])
             upcoming += 1
-        verdicts = list(_windows(life, life_end.time if life_end else now, 2 * horizon))
+        verdicts = list(_verdicts(life, limit if life_end else now, horizon))
         grades.verdicts += verdicts
-        last = verdicts[-1] if verdicts and verdicts[-1].outcome == "pending" else None
+        last = verdicts[-1] if verdicts else None
         if life_end is None:
-            grades.due = last.end if last else math.inf
+            if last and last.outcome == "pending":
+                # An alert that is merged so far gets its own verdict if it outlasts the window.
+                grades.due = _deadline(last, horizon)
             break
         life_start = life_end.until
-        if last:
-            last.end = life_end.time
-            _cut_short(last, life_end, horizon)
+        if last and last.end >= limit:
+            _end_with_life(last, life_end, horizon)
         if not life_end.failed:
-            findings.append((life_end.time, life_end.fault_found, life_end.alert))
-        elif not (last and last.outcome == "true") and life_end.time >= watched_since:
-            grades.missed.append(life_end.time)
+            findings.append((limit, life_end.fault_found, life_end.alert))
+        elif not last or last.lead is None:
+            grades.missed.append(limit)
     for time, found, alert in findings:
         if found is not None:
-            _apply_finding(grades.verdicts, time, found, alert, 2 * horizon)
+            _apply_finding(grades.verdicts, time, found, alert)
     return grades
 
 
-def _windows(episodes: Iterable[Episode], limit: float, span: float) -> Iterator[Verdict]:
+def _verdicts(episodes: Iterable[Episode], limit: float, horizon: float) -> Iterator[Verdict]:
+    """On one life's alerts, as they stand at `limit` if nothing has happened."""
     last: Verdict | None = None
     for episode in episodes:
-        open_to = limit if episode.cleared is None else min(episode.cleared, limit)
-        if last and episode.raised <= last.end and open_to <= last.end:
-            last.covered.append(episode)
+        cleared = math.inf if episode.cleared is None else episode.cleared
+        if last and episode.raised <= last.end and min(cleared, limit) <= last.end:
+            last.merged.append(episode)
             continue
-        start = max(episode.raised, last.end) if last else episode.raised
-        windows = max(1, math.ceil((open_to - start) / span))
-        end = start + windows * span
-        last = Verdict(episode, start, end, windows - 1, "false" if end < limit else "pending")
+        last = Verdict(episode, max(episode.raised + WINDOW * horizon, cleared))
+        if _deadline(last, horizon) < limit:
+            last.outcome = "false"
         yield last
 
 
-def _cut_short(verdict: Verdict, life_end: LifeEnd, horizon: float) -> None:
-    lead = life_end.time - verdict.episode.raised
+def _deadline(verdict: Verdict, horizon: float) -> float:
+    """After this, with no failure, the alert is false."""
+    return min(verdict.end, verdict.episode.raised + LONGEST_LEAD * horizon)
+
+
+def _end_with_life(verdict: Verdict, life_end: LifeEnd, horizon: float) -> None:
+    lead, overdue = life_end.time - verdict.episode.raised, verdict.outcome == "false"
+    verdict.end = life_end.time
     if not life_end.failed:
-        verdict.outcome = "unverified"
+        verdict.outcome = "false" if overdue else "unverified"
     elif lead >= horizon / 10:
-        verdict.outcome, verdict.lead = "true", lead
+        verdict.outcome, verdict.lead = "early" if overdue else "true", lead
     else:
         verdict.outcome = "too_late"
 
 
-def _apply_finding(
-    verdicts: list[Verdict], time: float, found: bool, alert: str | None, span: float
-) -> None:
+def _apply_finding(verdicts: list[Verdict], time: float, found: bool, alert: str | None) -> None:
     """What someone saw grades the alert that they name, or else the window they looked in."""
-    named = (v for v in verdicts if any(e.id == alert for e in (v.episode, *v.covered)))
+    named = (v for v in verdicts if any(e.id == alert for e in (v.episode, *v.merged)))
     verdict = next(named, None) if alert else None
-    in_last_window = verdict is not None
-    verdict = verdict or next((v for v in verdicts if v.start <= time <= v.end), None)
-    if verdict is None:
-        return
-    in_last_window |= not verdict.earlier or time > verdict.start + verdict.earlier * span
-    if found:
-        verdict.outcome, verdict.earlier = "true", 0
-    elif in_last_window and verdict.outcome != "true":
+    verdict = verdict or next((v for v in verdicts if v.episode.raised <= time <= v.end), None)
+    if verdict and found:
+        verdict.outcome = "true"
+    elif verdict and verdict.outcome not in ("true", "early"):
         verdict.outcome = "false"

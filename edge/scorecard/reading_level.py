@@ -83,6 +83,15 @@ class PendingPredictions:
         (tn, fp), (fn, tp) = table[[NEGATIVE, POSITIVE]].tolist()
         return [tp, fp, fn, tn, int(table[PENDING].sum())]
 
+    def settle(self, labeller: Labeller) -> None:
+        """Freezes all that is not pending, so that little has to be kept."""
+        used = self.copy()
+        labels = labeller(used.series_id, used.time)
+        pending = labels == PENDING
+        self.frozen += _table(labels[~pending], used.counts[~pending])
+        self.series_id, self.time = used.series_id[pending], used.time[pending]
+        self.counts, self.size = used.counts[pending], int(pending.sum())
+
     def compact(
         self, labeller: Labeller, clock: Floats, clock_epoch: Ints, horizons: Horizons
     ) -> None:

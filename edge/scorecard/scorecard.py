@@ -1,55 +1,98 @@
 """Keeps both levels of the scorecard current as readings, alerts and reports come in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.lives import machine_of, series_id_of
 from edge.core.rows import Rows
+from edge.core.segments import Segments
 from edge.scorecard import alert_level, reading_level
-from edge.scorecard.alert_level import Episode, Grades
+from edge.scorecard.alarm_time import AlarmTime
+from edge.scorecard.alert_level import OUTCOMES, Episode, Grades
 from edge.scorecard.event_log import EventLog, MaintenanceLog
 from edge.scorecard.reading_level import PendingPredictions
 
 Counts = dict[str, int]
+Figures = dict[str, float | None]  # the alert level's counts, and its RATIOS
+RATIOS = "precision", "recall", "time_in_alarm"
+
+Length = TypeVar("Length", float, Floats)
+
+RECENT_DAYS = 30
+RECENT_HORIZONS = 30  # on a counter
 
 
 def precision(counts: Counts) -> float | None:
-    return _share(counts, "true", "false") if "true" in counts else _share(counts, "tp", "fp")
+    if "tp" in counts:
+        return _share(counts["tp"], counts["fp"])
+    return _share(counts["true"], counts["early"] + counts["false"])
 
 
 def recall(counts: Counts) -> float | None:
-    return _share(counts, "true", "missed") if "true" in counts else _share(counts, "tp", "fn")
+    if "tp" in counts:
+        return _share(counts["tp"], counts["fn"])
+    return _share(counts["true"] + counts["early"], counts["missed"])
 
 
-def _share(counts: Counts, right: str, wrong: str) -> float | None:
-    cases = counts[right] + counts[wrong]
-    return counts[right] / cases if cases else None
+def _share(right: int, wrong: int) -> float | None:
+    return right / (right + wrong) if right + wrong else None
+
+
+def _figures(totals: Ints, time_in_alarm: float | None) -> Figures:
+    counts = dict(zip(OUTCOMES, totals.tolist(), strict=True))
+    ratios = precision(counts), recall(counts), time_in_alarm
+    return {**counts, **dict(zip(RATIOS, ratios, strict=True))}
+
+
+@dataclass
+class Tenure:
+    """A time in which a model served one machine, before another took over."""
+
+    episodes: tuple[int, int]  # where its own start and stop among the machine's
+    since: tuple[float, float]  # a clock epoch and a stamp
+    until: tuple[float, float]
 
 
 @dataclass
 class DetectorGrades:
-    """The scorecard of one detector."""
+    """The scorecard of one detector, with one model."""
 
     predictions: PendingPredictions = field(default_factory=PendingPredictions)
-    # By machine: how many of its episodes were over before the present model took over.
+    alarm_time: AlarmTime = field(default_factory=AlarmTime)
+    # By machine: how many of its episodes were over before this model last took over.
     superseded: dict[int, int] = field(default_factory=dict)
+    tenures: dict[int, list[Tenure]] = field(default_factory=dict)  # before that
+    # By machine: the stamp and number of each outcome that was recent when it was last graded.
+    recent: dict[int, list[tuple[float, int]]] = field(default_factory=dict)
     # Per machine: its count of each alert outcome, and the stamp past which that must be redone.
-    counts: Ints = field(default_factory=lambda: np.empty((0, len(alert_level.OUTCOMES)), np.int64))
+    counts: Ints = field(default_factory=lambda: np.empty((0, len(OUTCOMES)), np.int64))
     due: Floats = field(default_factory=lambda: np.empty(0))
-    # The clock epoch and stamp at which it was first scored.
+    # The clock epoch and stamp at which it was first scored, since this model last took over.
     since: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     def grow(self, machines: int) -> None:
+        self.alarm_time.grow(machines)
         self.counts = grown(self.counts, machines)
         self.due = grown(self.due, machines, np.inf)
         self.since = grown(self.since, machines, np.inf)
 
     def alert_counts(self) -> Counts:
-        return dict(zip(alert_level.OUTCOMES, self.counts.sum(axis=0).tolist(), strict=True))
+        return dict(zip(OUTCOMES, self.counts.sum(axis=0).tolist(), strict=True))
+
+    def own(self, machine: int, episodes: list[Episode]) -> list[Episode]:
+        """Those of the machine's episodes that count for this model."""
+        earlier = (e for t in self.tenures.get(machine, ()) for e in episodes[slice(*t.episodes)])
+        return [*earlier, *episodes[self.superseded.get(machine, 0) :]]
+
+    def watched(self, machine: int, when: tuple[float, float]) -> bool:
+        """A failure that this model was not watching for is no miss."""
+        earlier = (t.since <= when <= t.until for t in self.tenures.get(machine, ()))
+        return when >= tuple(self.since[machine].tolist()) or any(earlier)
 
 
 class Scorecard:
@@ -63,15 +106,30 @@ class Scorecard:
         self.maintenance, self.graded, self._episodes = maintenance, graded, episodes
         self._timeline, self._horizons = maintenance.timeline, maintenance.horizons
         self.logs, self.lives = maintenance.logs, maintenance.lives
+        self._wall = maintenance.time_base.wall
+        # Counts from another release, or of a model that has been away, are out of date.
+        for detector, kept in graded.items():
+            for machine in np.flatnonzero(kept.due == -np.inf).tolist():
+                self._regrade(detector, machine)
 
     def episodes(self, detector: str) -> Mapping[int, list[Episode]]:
         """By machine, in time order."""
         return self._episodes[detector]
 
-    def count(self, detector: str, rows: Rows, score: Floats, predicted: Flags) -> None:
+    def count(
+        self,
+        detector: str,
+        rows: Rows,
+        segments: Segments,
+        score: Floats,
+        predicted: Flags,
+        firing: Flags,
+    ) -> None:
         """Notes each row's prediction. A failure is no miss until the machine has been judged."""
         grades, judged, timeline = self.graded[detector], ~np.isnan(score), self._timeline
         machine, epoch, time = rows.machine, rows.clock_epoch, rows.time
+        horizon = self._horizons(machine)
+        grades.alarm_time.add(segments, time, judged, firing, horizon, self._period(horizon))
         if not judged.all():
             machine, epoch, time = machine[judged], epoch[judged], time[judged]
         if len(new := np.flatnonzero(np.isinf(grades.since[machine, 0]))):
@@ -87,42 +145,90 @@ class Scorecard:
         """Grades the machines whose alerts or events changed, and those whose windows ran out."""
         for detector, kept in self.graded.items():
             due = heard[self._timeline.clock[heard] > kept.due[heard]]
-            kept.due[due] = np.inf
             for machine in changed[detector].union(due.tolist()):
-                if machine in self.logs or machine in self._episodes[detector]:
-                    grades = list(self.grades(detector, machine))
-                    kept.counts[machine] = np.sum([each.counts() for each in grades], axis=0)
-                    kept.due[machine] = min(each.due for each in grades)
+                self._regrade(detector, machine)
 
-    def grades(self, detector: str, machine: int, superseded: bool = False) -> Iterator[Grades]:
-        """For each clock epoch with anything to grade, and the present one. `superseded` takes in
-        the episodes of earlier models."""
+    def _regrade(self, detector: str, machine: int) -> None:
+        kept = self.graded[detector]
+        kept.due[machine] = np.inf
+        if machine not in self.logs and machine not in self._episodes[detector]:
+            return
+        last_stamps = self.logs[machine].last_stamps if machine in self.logs else []
+        dated: list[tuple[float, int]] = []
+        for epoch, grades in self.grades(detector, machine).items():
+            # A counter's earlier runs are put before its present one.
+            before = 0 if self._wall else sum(last_stamps[epoch:])
+            dated += [(time - before, OUTCOMES.index(outcome)) for time, outcome in grades.dated()]
+            kept.due[machine] = min(kept.due[machine], grades.due)
+        kept.counts[machine] = np.bincount([n for _, n in dated], minlength=len(OUTCOMES))
+        start = self._timeline.clock[machine] - self._period(self._horizon(machine))
+        kept.recent[machine] = [each for each in dated if each[0] >= start]
+
+    def grades(self, detector: str, machine: int, superseded: bool = False) -> dict[int, Grades]:
+        """By clock epoch: each with anything to grade, and the present one. `superseded` takes in
+        the episodes of other models."""
         log, kept = self.logs.get(machine) or EventLog(), self.graded[detector]
-        clock, wall = float(self._timeline.clock[machine]), self.maintenance.time_base.wall
-        first_epoch, first_stamp = kept.since[machine]
-        reports, horizon = log.by_clock_epoch(), float(self._horizons(np.array([machine]))[0])
+        clock, horizon = float(self._timeline.clock[machine]), self._horizon(machine)
+        reports, raised = log.by_clock_epoch(), self._episodes[detector].get(machine, [])
         episodes: dict[int, list[Episode]] = {len(log.last_stamps): []}
-        first = 0 if superseded else kept.superseded.get(machine, 0)
-        for episode in self._episodes[detector].get(machine, [])[first:]:
+        for episode in raised if superseded else kept.own(machine, raised):
             episodes.setdefault(episode.clock_epoch, []).append(episode)
+        by_epoch, has_happened = {}, self.maintenance.has_happened
         for epoch in sorted({*episodes, *reports}):
             past, planned = [], [np.inf]
             for event in reports.get(epoch, ()):
                 time, failed = event.time or 0, event.kind == "failure"
-                if (
-                    not wall
-                    or time <= clock
-                    or self.maintenance.has_happened(machine, time, failed)
-                ):
+                if not self._wall or time <= clock or has_happened(machine, time, failed):
                     past.append(event)
                 else:
                     planned.append(np.nextafter(time - 2 * horizon, -np.inf))
             inspections = [event for event in past if event.kind == "inspection"]
-            since = first_stamp if epoch == first_epoch else (first_epoch - epoch) * np.inf
-            ends, raised = log.life_ends(epoch, past), episodes.get(epoch, ())
-            grades = alert_level.grade(raised, ends, inspections, clock, horizon, since)
+            ends = log.life_ends(epoch, past)
+            grades = alert_level.grade(episodes.get(epoch, ()), ends, inspections, clock, horizon)
+            grades.missed = [time for time in grades.missed if kept.watched(machine, (epoch, time))]
             grades.due = min(grades.due, *planned)
-            yield grades
+            by_epoch[epoch] = grades
+        return by_epoch
+
+    def figures(self, detector: str) -> Figures:
+        """The alert level, for all time."""
+        kept = self.graded[detector]
+        return _figures(kept.counts.sum(axis=0), kept.alarm_time.share())
+
+    def recent_figures(self, detector: str, machines: int) -> Figures:
+        """The same for the recent period, in a fleet of so many machines."""
+        kept, now = self.graded[detector], self._timeline.clock[:machines]
+        if self._wall:  # time also passes for a machine that has stopped reporting
+            now = np.maximum(now, min(now.max(initial=-np.inf), self._timeline.now))
+        now, period = now.clip(min=0), self._period(self._horizons(np.arange(machines)))
+        start = (now - period).tolist()
+        outcomes = [n for m, dated in kept.recent.items() for time, n in dated if time >= start[m]]
+        counts = np.bincount(np.array(outcomes, np.int64), minlength=len(OUTCOMES))
+        return _figures(counts, kept.alarm_time.recent_share(now, period))
+
+    def close(self, detector: str, over: Mapping[int, int]) -> DetectorGrades:
+        """Ends the present model's tenure, and returns its scorecard, ready to go on from later.
+        `over` is how many of each machine's episodes are over; an open one goes to the next."""
+        kept, timeline = self.graded[detector], self._timeline
+        machines = np.union1d(np.flatnonzero(np.isfinite(kept.since[:, 0])), np.array([*over], int))
+        epoch, clock = timeline.clock_epoch[machines], np.nan_to_num(timeline.clock[machines])
+        # A failure comes after its machine's last reading.
+        life = self.lives.locate(series_id_of(machines, epoch), clock)
+        ends = np.column_stack([epoch, np.where(life.failed, life.ends, clock)]).tolist()
+        for machine, until in zip(machines.tolist(), ends, strict=True):
+            episodes = kept.superseded.get(machine, 0), over.get(machine, 0)
+            tenure = Tenure(episodes, tuple(kept.since[machine].tolist()), tuple(until))
+            kept.tenures.setdefault(machine, []).append(tenure)
+        kept.predictions.settle(self.labels)
+        kept.since[:], kept.alarm_time.state[:], kept.due[machines] = np.inf, 0, -np.inf
+        return kept
+
+    def _horizon(self, machine: int) -> float:
+        return float(self._horizons(np.array([machine]))[0])
+
+    def _period(self, horizon: Length) -> Length | float:
+        """How long the recent period is."""
+        return RECENT_DAYS * 86_400.0 if self._wall else RECENT_HORIZONS * horizon
 
     def labels(self, series_id: Ints, time: Floats) -> Ints:
         machine = machine_of(series_id)

@@ -13,6 +13,8 @@ from edge.engine.state_store import RUN_STATE, StateStore
 from edge.scorecard.scorecard import DetectorGrades
 from edge.store.recording import Recording
 
+_SCORECARDS_KEPT = 20
+
 
 class Backfill:
     def __init__(self, pipeline: Pipeline, engine: Engine) -> None:
@@ -68,11 +70,21 @@ class Backfill:
         store.life, state.store = state.store.life, store
 
     def _supersede(self, name: str) -> None:
-        """Starts a changed detector's scorecard anew, with only the alerts that are still open."""
-        state = self._engine.state
-        state.graded[name] = DetectorGrades(superseded=self._engine.lifecycles[name].hand_over())
+        """Each model has its own scorecard. The next takes over the alerts that are still open."""
+        engine, state = self._engine, self._engine.state
+        before, over = state.graded_before, engine.lifecycles[name].hand_over()
+        if name in state.graded:
+            before[_settings(engine.groups, name)] = engine.scorecard.close(name, over)
+        grades = before.pop(_settings(self._dispatcher.groups, name), None) or DetectorGrades()
+        state.graded[name], grades.superseded = grades, over
+        state.graded_before = dict([*before.items()][-_SCORECARDS_KEPT:])
         if latest := state.latest.get(name):
             latest.score[:], latest.remaining_life[:] = np.nan, np.nan
+
+
+def _settings(groups: Groups, name: str) -> str:
+    """Tells one detector's scorecards apart."""
+    return repr([name, *sorted({repr(_key(group, name)) for group in groups.all})])
 
 
 def _key(group: Group, name: str) -> object:

@@ -42,6 +42,7 @@ CREATE TABLE alerts (
     clock_epoch INTEGER NOT NULL,
     raised REAL NOT NULL,
     cleared REAL,
+    model TEXT,
     message TEXT,  -- from here on, only while it is open
     grouped INTEGER,
     severity_rank INTEGER,

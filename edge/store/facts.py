@@ -54,7 +54,7 @@ class Facts:
             (last,) = db.execute(_LAST_NUMBER, key).fetchone()
             numbered = enumerate(_alert_rows(state.alerts[detector].record(machine), last), last)
             db.executemany(
-                "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 ((*key, number, *row) for number, row in numbered),
             )
         if self._actions:

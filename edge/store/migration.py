@@ -187,9 +187,12 @@ def _latest(board: Plain) -> Plain:
 
 
 def _alerts(kind: str, board: Plain, episodes: Plain) -> Plain:
+    kept = {machine: [e[:_RETIRED] for e in found] for machine, found in episodes.items()}
+    for machine, alert in board["open"].items():  # only these say which model raised them
+        kept[machine][-1].append(alert.get("model"))
     return {
         "kind": kind,
-        "episodes": {machine: [e[:_RETIRED] for e in found] for machine, found in episodes.items()},
+        "episodes": kept,
         "grouped": board["folded"],
         "rank": board["told"],
     } | {key: board[key] for key in ("alarm", "open", "raised", "shelf")}
@@ -198,8 +201,10 @@ def _alerts(kind: str, board: Plain, episodes: Plain) -> Plain:
 def _grades(marks: Plain, episodes: Plain) -> Plain:
     predictions = _renamed(marks["tally"], track="series_id", votes="counts", grain="resolution")
     superseded = {machine: sum(e[_RETIRED] for e in found) for machine, found in episodes.items()}
-    kept = {key: marks[key] for key in ("counts", "due", "since")}
-    return kept | {"predictions": predictions, "superseded": superseded}
+    # Its counts were by another rule, so every machine that was scored is due to be graded anew.
+    due = np.where(np.isfinite(marks["since"][:, 0]), -np.inf, np.inf)
+    kept = {"predictions": predictions, "superseded": superseded, "since": marks["since"]}
+    return kept | {"due": due}
 
 
 def _renamed(old: Plain, **names: str) -> Plain:

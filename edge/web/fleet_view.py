@@ -13,7 +13,7 @@ from edge.core.arrays import Ints
 from edge.detectors.failure_risk import remaining_life
 from edge.engine.status import STATUSES
 from edge.gateway.fleet_snapshot import FleetSnapshot
-from edge.scorecard.scorecard import precision, recall
+from edge.scorecard.scorecard import RECENT_DAYS, RECENT_HORIZONS
 from edge.web.query import Query, paged
 
 MACHINES_A_PAGE, ALERTS_A_PAGE = 25, 8
@@ -68,9 +68,10 @@ class FleetView:
             "machines": paged(machines, query.page, MACHINES_A_PAGE, self.machine_row),
             "alerts": paged(self._alerts, query.alerts_page, ALERTS_A_PAGE, self.alert_row),
             "scorecard": {
-                kind: counts | {"precision": precision(counts), "recall": recall(counts)}
-                for kind, counts in now.alert_outcomes.items()
+                kind: {**figures, "recent": now.recent_figures[kind]}
+                for kind, figures in now.alert_figures.items()
             },
+            "recent": f"{RECENT_DAYS} days" if now.clock.wall else f"{RECENT_HORIZONS} horizons",
             "gateway": {
                 "name": now.config.name,
                 "topics": now.config.filters,

@@ -24,7 +24,8 @@ from edge.gateway.counters import BUCKETS_S, FALLBACKS
 from edge.gateway.fleet_snapshot import FleetSnapshot
 from edge.gateway.publisher import VERSION
 from edge.mqtt.client import Trouble
-from edge.scorecard.scorecard import precision, recall
+from edge.scorecard.alert_level import OUTCOMES
+from edge.scorecard.scorecard import RATIOS, Figures, precision, recall
 
 RISKIEST, MOST_DRIFTED = 200, 200
 
@@ -111,7 +112,7 @@ def _models(now: FleetSnapshot) -> Iterator[Metric]:
 
 def _scorecard(now: FleetSnapshot) -> Iterator[Metric]:
     totals = now.scorecard_totals()
-    shown = [name for name in totals if name in now.alert_outcomes]
+    shown = [name for name in totals if name in now.alert_figures]
     levels = {(name, level): totals[name][level] for name in shown for level in totals[name]}
     outcomes = {(*key, outcome): n for key in levels for outcome, n in levels[key].items()}
     yield _gauge("outcomes", "The scorecard's counts.", outcomes, "kind", "level", "outcome")
@@ -119,6 +120,18 @@ def _scorecard(now: FleetSnapshot) -> Iterator[Metric]:
         known = {key: value for key in levels if (value := ratio(levels[key])) is not None}
         text = f"Live {ratio.__name__}; absent until there is a case."
         yield _gauge(f"{ratio.__name__}_ratio", text, known, "kind", "level")
+    text = "The share of judged time with the alert open."
+    yield _gauge("time_in_alarm_ratio", text, _known(now.alert_figures, "time_in_alarm"), "kind")
+    recent = {(kind, o): own[o] or 0 for kind, own in now.recent_figures.items() for o in OUTCOMES}
+    text = "The alert level's counts over the recent period."
+    yield _gauge("recent_outcomes", text, recent, "kind", "outcome")
+    for name in RATIOS:
+        text = f"The alert level's {name.replace('_', ' ')} over the recent period."
+        yield _gauge(f"recent_{name}_ratio", text, _known(now.recent_figures, name), "kind")
+
+
+def _known(figures: dict[str, Figures], name: str) -> dict[str, float]:
+    return {kind: value for kind, own in figures.items() if (value := own[name]) is not None}
 
 
 def _broker(now: FleetSnapshot) -> Iterator[Metric]:

@@ -30,6 +30,9 @@ def train(
     false_alerts_per_month: Annotated[
         float | None, option("N", "Instead of a cost: the limit for each machine.")
     ] = None,
+    max_time_in_alarm: Annotated[
+        float | None, option("SHARE", "The most of the time that alerts are open; 1/3 if unset.")
+    ] = None,
     hidden: Annotated[
         str | None, option("A,B|none", "Layer sizes; if unset, validation chooses.")
     ] = None,
@@ -46,9 +49,10 @@ def train(
 
     With labels it predicts failures. With none, it is a model of normal behaviour.
     """
-    from trainer.fit.settings import MISS_COST, Settings
+    from trainer.fit.settings import MAX_TIME_IN_ALARM, MISS_COST, Settings
 
-    supervised = max_life, miss_cost, false_alerts_per_month, hidden, activation, compare
+    aims = miss_cost, false_alerts_per_month, max_time_in_alarm
+    supervised = max_life, *aims, hidden, activation, compare
     if not (source.labels or label_column) and all(flag is None for flag in supervised):
         print(_train_normal(source, out, learn=learn, running=running, horizon=horizon))
         return
@@ -57,6 +61,8 @@ def train(
         raise UserError("--learn is for a model of normal behaviour; drop it, or the labels")
     if running and label_column:
         raise UserError("--label-column is for rows with no clock; drop --running")
+    if max_time_in_alarm is not None and label_column:
+        raise UserError("--label-column is for rows with no clock; drop --max-time-in-alarm")
     if miss_cost is not None and false_alerts_per_month is not None:
         raise UserError("give only one of --miss-cost and --false-alerts-per-month")
     settings = Settings(
@@ -67,6 +73,7 @@ def train(
         activation=None if activation is None else _parse_activation(activation),
         miss_cost=MISS_COST if miss_cost is None else miss_cost,
         false_alerts_per_month=false_alerts_per_month,
+        max_time_in_alarm=MAX_TIME_IN_ALARM if max_time_in_alarm is None else max_time_in_alarm,
     )
     _check_settings(settings, independent=bool(label_column))
     if compare and label_column:
@@ -125,6 +132,8 @@ def _check_settings(settings: "Settings", independent: bool) -> None:
         raise UserError(f"--miss-cost is {settings.miss_cost:g}; give a number above zero, to 1e9")
     if rate is not None and not 0 <= rate < math.inf:
         raise UserError(f"--false-alerts-per-month is {rate:g}; give zero or more")
+    if not 0 < (share := settings.max_time_in_alarm) <= 1:
+        raise UserError(f"--max-time-in-alarm is {share:g}; give a share above 0, to 1, as 0.2")
     if independent and (horizon or max_life):
         raise UserError("--label-column is for rows with no clock; drop --horizon and --max-life")
     if not (independent or horizon):

@@ -88,6 +88,10 @@ class Bench:
     def totals(self, level="alert"):
         return {k: v for k, v in self.engine.scorecard.totals(KIND)[level].items() if v}
 
+    def figures(self, recent=False):
+        scorecard, machines = self.engine.scorecard, len(self.engine.state.fleet)
+        return scorecard.recent_figures(KIND, machines) if recent else scorecard.figures(KIND)
+
     @property
     def said(self):
         return [(alert.state, alert.time) for alert in self.alerts]

@@ -58,6 +58,7 @@ def test_alerts_are_graded_on_the_whole_history_with_its_stops(tmp_path, monkeyp
         ("--run-to-failure --horizon 10 --hidden 8,0", "--hidden is '8,0'"),
         ("--run-to-failure --horizon 10 --activation step", "--activation is 'step'"),
         ("--run-to-failure --horizon 10 --miss-cost nan", "above zero"),
+        ("--run-to-failure --horizon 10 --max-time-in-alarm 20", "give a share"),
         ("--run-to-failure --horizon 10 --false-alerts-per-month 1", "needs a wall clock"),
         ("--run-to-failure --horizon 1d --false-alerts-per-month 1 --miss-cost 3", "only one of"),
     ],

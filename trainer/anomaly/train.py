@@ -19,8 +19,7 @@ from trainer.anomaly.fit import MIN_LEARNING_PERIODS, learn
 from trainer.anomaly.report import backtest
 from trainer.backtest.replay import engine_for, pipeline_of, running_only, with_rule
 from trainer.fit.fingerprint import fingerprint_of
-from trainer.fit.folds import clock_epochs_of
-from trainer.history.history import History
+from trainer.history.history import History, clock_epochs_of
 from trainer.support.atomic_write import write_model
 
 _MAX_PERIOD_S = 14 * 86_400.0

@@ -15,8 +15,9 @@ from edge.core.clock import Clock, Duration
 from edge.core.errors import UserError
 from edge.engine.engine import Engine
 from edge.scorecard import reading_level
-from edge.scorecard.alert_level import Episode, Verdict
+from edge.scorecard.alert_level import OUTCOMES, Episode, Verdict
 from edge.scorecard.scorecard import Counts, precision, recall
+from trainer.backtest.blind_alarm import blind_alarm
 from trainer.backtest.replay import play
 from trainer.history.history import History
 from trainer.support.csv_writer import as_text, writing_csv
@@ -59,7 +60,12 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
 
     results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
-    results["alert"]["median_lead"] = lead
+    blind = blind_alarm(engine.scorecard, kind, history)
+    results["alert"] = engine.scorecard.figures(kind) | {
+        "median_lead": lead,
+        "blind_precision": blind and blind.precision,
+        "blind_recall": blind and blind.recall,
+    }
     positive = label[settled] == reading_level.POSITIVE
     results["reading"]["average_precision"] = average_precision(judged, positive)
     return results
@@ -70,11 +76,16 @@ def evaluate_rows(risk: Floats, labels: Floats, threshold: float) -> Results:
     known = ~np.isnan(risk + labels)
     risk, positive = risk[known], labels[known] == 1
     tn, fp, fn, tp = np.bincount(2 * positive + (risk >= threshold), minlength=4).tolist()
-    alert = {"true": tp, "false": fp, "missed": fn, "unverified": 0, "pending": 0}
+    alert = dict.fromkeys(OUTCOMES, 0) | {"true": tp, "false": fp, "missed": fn}
+    flagged = (tp + fp) / len(risk) if len(risk) else None
     reading = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
     area = average_precision(risk, positive)
+    blind = {
+        "blind_precision": (tp + fn) / len(risk) if flagged else None,
+        "blind_recall": flagged if tp + fn else None,
+    }
     return {
-        "alert": _with_ratios(alert) | {"median_lead": None},
+        "alert": _with_ratios(alert) | {"time_in_alarm": flagged, "median_lead": None} | blind,
         "reading": _with_ratios(reading) | {"average_precision": area},
     }
 
@@ -94,7 +105,7 @@ def average_precision(scores: Floats, positive: Flags) -> float | None:
 
 def verdicts(engine: Engine, detector: str) -> Iterator[tuple[int, Verdict]]:
     for machine in sorted(engine.scorecard.episodes(detector)):
-        for grades in engine.scorecard.grades(detector, machine, superseded=True):
+        for grades in engine.scorecard.grades(detector, machine, superseded=True).values():
             yield from ((machine, verdict) for verdict in grades.verdicts)
 
 
@@ -106,16 +117,16 @@ def write_alerts(engine: Engine, path: Path) -> int:
         detector: str, machine: int, episode: Episode, end: float | None, *outcome: Any
     ) -> None:
         times = clock.show(episode.raised), None if end is None else clock.show(end)
-        rows.append((episode.id, as_text(state.fleet.names[machine]), detector, *times, *outcome))
+        name = as_text(state.fleet.names[machine])
+        rows.append((episode.id, name, detector, *times, *outcome, episode.model))
 
     for detector in state.graded:
         for machine, verdict in verdicts(engine, detector):
             lead = verdict.lead and verdict.lead / clock.life_unit
-            false = verdict.earlier + (verdict.outcome == "false")
-            graded = [(verdict.episode, verdict.outcome, lead, false)]
-            for episode, *outcome in graded + [(e, "merged", None, 0) for e in verdict.covered]:
+            graded = [(verdict.episode, verdict.outcome, lead, int(verdict.outcome == "false"))]
+            for episode, *outcome in graded + [(e, "merged", None, 0) for e in verdict.merged]:
                 cleared = episode.cleared
-                if cleared is None and machine not in state.alerts[detector].open:
+                if cleared is None and machine not in state.alerts[detector].holding(machine):
                     cleared = verdict.end  # by the end of its life
                 add(detector, machine, episode, cleared, *outcome)
     ungraded = state.alerts.keys() - state.graded.keys()
@@ -123,7 +134,7 @@ def write_alerts(engine: Engine, path: Path) -> int:
         for episode in state.alerts[detector].episodes[machine]:
             add(detector, machine, episode, episode.cleared, None, None, 0)
     header = "id", "machine", "kind", "raised", "cleared", "outcome", "lead", "false_windows"
-    with writing_csv(path, header) as writer:
+    with writing_csv(path, [*header, "model"]) as writer:
         writer.rows(rows)
     return len(rows)
 
@@ -132,16 +143,18 @@ def summary(results: Results, clock: Clock) -> str:
     alert, reading = results["alert"], results["reading"]
     lead, area = alert["median_lead"], reading["average_precision"]
     lead_text = "none" if lead is None else Duration(lead * clock.life_unit, clock.wall)
+    in_alarm = "n/a" if alert["time_in_alarm"] is None else f"{alert['time_in_alarm']:.1%}"
     return (
-        f"Alerts    {_ratios(alert)}, median lead {lead_text}\n"
+        f"Alerts    {_ratios(alert)}, median lead {lead_text}, time in alarm {in_alarm}\n"
         f"          {_counts(alert)}\n"
+        f"          a blind alarm that is open as much: {_ratios(alert, 'blind_')}\n"
         f"Readings  {_ratios(reading)}, average precision {_ratio(area)}\n"
         f"          {_counts(reading)}"
     )
 
 
-def _ratios(level: dict[str, Any]) -> str:
-    return f"precision {_ratio(level['precision'])}, recall {_ratio(level['recall'])}"
+def _ratios(level: dict[str, Any], prefix: str = "") -> str:
+    return ", ".join(f"{name} {_ratio(level[prefix + name])}" for name in ("precision", "recall"))
 
 
 def _ratio(value: float | None) -> str:

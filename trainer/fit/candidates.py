@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 from edge.core.arrays import Flags, Floats, Ints, Singles
+from trainer.backtest.blind_alarm import BlindAlarm
 from trainer.fit.calibration import Calibration, calibrate
 from trainer.fit.metrics import average_precision
 from trainer.fit.networks import Network, held_out, neuron
@@ -28,11 +29,16 @@ class GradedCandidate:
 
     candidate: Candidate
     threshold: float
-    true: int
+    true: int  # alerts, like `false` and `early`
     false: int
-    missed: int
-    cost: float  # in false alerts
+    missed: int  # failures and found faults, like `caught`: each candidate has the same sum
+    cost: float  # in false alerts: those, the misses, and the time in alarm
     costs: Floats  # by group of the validation set, for the bootstrap
+    caught: int
+    time_in_alarm: float  # the share of judged time, or of independent rows
+    early: int = 0
+    lead: float | None = None  # the median, on the history's clock
+    blind: BlindAlarm | None = None  # as many alerts, as long, at random times
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edge.config.config import Config
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Floats, Ints
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.model.inference import MachineModel, machine_model
@@ -15,7 +15,7 @@ from edge.scorecard.alert_level import Episode
 from edge.store.model_file import load
 from trainer.backtest.replay import engine_for, play
 from trainer.fit.fingerprint import Spans, find_seen
-from trainer.fit.folds import Life
+from trainer.fit.folds import Life, time_watched
 from trainer.fit.grading import AlertGrades
 from trainer.fit.settings import Settings
 from trainer.fit.thresholds import ThresholdSearch
@@ -42,11 +42,13 @@ class CurrentModel:
 class LifeOutcomes:
     """How one model's alerts did, life by life."""
 
-    caught: Flags
-    missed: Flags
+    caught: Ints  # failures and found faults, like `missed`: both models have the same sum
+    missed: Ints
     false: Ints
     leads: list[float]
-    costs: Floats
+    costs: Floats  # of false alerts, misses and time in alarm
+    early: Ints
+    time_in_alarm: float  # over all the lives
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +132,13 @@ def _held_out_episodes(fit: SeriesFit, config: Config, numbers: list[int]) -> li
 
 
 def _outcomes(lives: list[Life], alerts: AlertGrades, settings: Settings) -> LifeOutcomes:
-    # A fault found in time was a failure to come, so it is a miss for a model that kept quiet.
-    faulty, warned = np.array([life.faulty for life in lives]), alerts.outcomes["true"] > 0
-    missed, false = faulty & ~warned, alerts.outcomes["false"]
-    costs = false + float(settings.miss_cost) * missed
-    return LifeOutcomes(faulty & warned, missed, false, alerts.leads, costs)
+    false, costs = alerts.outcomes["false"], alerts.costs(settings.miss_cost)
+    # Outside these parts of lives the alerts were played back as closed, so only they may count.
+    in_alarm = sum(map(_time_open, lives, alerts.episodes)) / (time_watched(lives) or 1)
+    early = alerts.outcomes["early"]
+    return LifeOutcomes(alerts.caught, alerts.missed, false, alerts.leads, costs, early, in_alarm)
+
+
+def _time_open(life: Life, episodes: list[Episode]) -> float:
+    last = float(life.time[-1])
+    return sum((last if e.cleared is None else min(e.cleared, last)) - e.raised for e in episodes)

@@ -9,8 +9,7 @@ import numpy as np
 from edge.core.arrays import Floats
 from edge.core.readings import align
 from edge.model.manifest import Fingerprint, SeriesFingerprint
-from trainer.fit.folds import clock_epochs_of
-from trainer.history.history import History
+from trainer.history.history import History, clock_epochs_of
 from trainer.history.spelling.column_names import fold
 
 _SIGNALS = 4

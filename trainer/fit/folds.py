@@ -1,9 +1,8 @@
 """Cuts a history into lives where the engine would, and assigns them to cross-validation folds."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from edge.core.events import Event
 from edge.core.lives import LifeEnd
 from edge.scorecard.event_log import EventLog
 from trainer.fit.settings import FOLDS, MIN_FAILURES
-from trainer.history.history import History
+from trainer.history.history import History, clock_epochs_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +23,7 @@ class Life:
     ending: LifeEnd | None  # none if the data ends first
     inspections: list[Event]
     clock_epoch: int = 0
+    failures_after: tuple[float, ...] = ()  # those after its own end, with no reading before them
 
     @property
     def failed(self) -> bool:
@@ -35,17 +35,18 @@ class Life:
         return self.failed or bool(self.ending and self.ending.fault_found)
 
     @property
+    def fault_at(self) -> float | None:
+        """When it failed, or a fault was found in it: what to have warned of."""
+        found = [event.time or 0 for event in self.inspections if event.fault_found]
+        found = [time for time in found if time >= self.time[0]]
+        return self.end if self.faulty else min(found, default=None)
+
+    @property
     def end(self) -> float:
         return self.ending.time if self.ending else float(self.time[-1])
 
     def has_positives(self, horizon: float) -> bool:
         return self.faulty and self.end - self.time[-1] <= horizon
-
-
-def clock_epochs_of(history: History) -> Iterator[tuple[int, int]]:
-    """Where the rows of each clock epoch of each machine start and stop."""
-    changes = (np.diff(history.readings.machine) != 0) | (np.diff(history.clock_epochs) != 0)
-    return pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(history.readings)])
 
 
 def lives_of(history: History) -> list[Life]:
@@ -54,7 +55,7 @@ def lives_of(history: History) -> list[Life]:
     logs: dict[str, EventLog] = defaultdict(EventLog)
     for event in history.events:
         logs[event.machine].add(event, -np.inf)
-    lives = []
+    lives: list[Life] = []
     for start, stop in clock_epochs_of(history):
         machine, epoch = int(readings.machine[start]), int(history.clock_epochs[start])
         log = logs[readings.names[machine]]
@@ -69,6 +70,8 @@ def lives_of(history: History) -> list[Life]:
             if len(time[rows]):
                 during = [event for event in inspections if begin < (event.time or 0) <= end]
                 lives.append(Life(machine, time[rows], values[rows], ending, during, epoch))
+            elif ending and ending.failed and lives and lives[-1].machine == machine:
+                lives[-1] = replace(lives[-1], failures_after=(*lives[-1].failures_after, end))
             begin = ending.until if ending else begin
     return lives
 

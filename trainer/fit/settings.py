@@ -7,6 +7,7 @@ from edge.core.clock import Duration
 FOLDS = 5
 MIN_FAILURES = 3
 MISS_COST = 10.0
+MAX_TIME_IN_ALARM = 1 / 3
 MONTH_S = 30.44 * 86_400
 
 
@@ -19,6 +20,7 @@ class Settings:
     activation: str | None = None
     miss_cost: float = MISS_COST  # in false alerts
     false_alerts_per_month: float | None = None  # for each machine; replaces the cost
+    max_time_in_alarm: float = MAX_TIME_IN_ALARM  # a share of the time
 
     @property
     def chooses_network(self) -> bool:

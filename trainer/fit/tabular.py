@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 from msgspec import structs
+from scipy.stats import binom
 from sklearn.ensemble import RandomForestClassifier
 
 from edge.core.arrays import Flags, Floats, Ints
@@ -15,6 +16,7 @@ from edge.core.errors import UserError
 from edge.model.inference import TableModel
 from edge.model.manifest import TableManifest
 from edge.model.tabular_features import Cut, Input, TabularSpec, clip_and_fill
+from trainer.backtest.blind_alarm import LUCKY, BlindAlarm
 from trainer.fit.candidates import Candidate, GradedCandidate, Selection, ValidationSet
 from trainer.fit.fitted_model import ReferenceModel, export
 from trainer.fit.folds import require_failures
@@ -156,7 +158,14 @@ def _with_threshold(candidate: Candidate, rows: ValidationSet, miss_cost: float)
     flagged = candidate.risk >= levels[best]
     _, false, missed, true = map(round, np.bincount(2 * positive + flagged, weight, 4).tolist())
     costs = np.bincount(rows.group, price * (flagged != positive)).astype(float)
-    return GradedCandidate(candidate, float(levels[best]), true, false, missed, losses[best], costs)
+    share, rate = float(np.average(flagged, weights=weight)), rows.base_rate
+    # Rows that are flagged at random are positive as often as any.
+    luck = float(binom.ppf(LUCKY, true + missed, share))
+    blind = BlindAlarm(rate, share, share * (true + missed), (1 - rate) * (true + false), luck)
+    counts = true, false, missed, losses[best], costs
+    return GradedCandidate(
+        candidate, float(levels[best]), *counts, true, share, blind=blind if share else None
+    )
 
 
 def _find_cuts(

@@ -5,6 +5,7 @@ Its counts are never reported: those come from the whole engine, in `grading.py`
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,7 +13,7 @@ from scipy.special import expit, logit
 from edge.core.arrays import Floats, Ints, Singles
 from edge.core.hysteresis import Alarm, AlarmRule
 from edge.core.segments import Segments
-from edge.scorecard.alert_level import OUTCOMES, Episode, grade
+from edge.scorecard.alert_level import WINDOW, Episode, grade
 from trainer.fit.folds import Life, time_watched
 from trainer.fit.settings import MONTH_S, Settings
 
@@ -39,6 +40,15 @@ def cheapest(levels: Floats, losses: Sequence[float], smoothed: bool = True) -> 
     return best, float(expected[best])
 
 
+def overtime(life: Life, episodes: Sequence[Episode], horizon: float) -> float:
+    """What time in alarm costs: a false alert for each two horizons that an alert stays open
+    beyond its first two. Without it, an alert that never clears would catch all for nothing."""
+    window = WINDOW * horizon
+    ends = (life.end if e.cleared is None else min(e.cleared, life.end) for e in episodes)
+    beyond = (max(end - e.raised - window, 0) for e, end in zip(episodes, ends, strict=True))
+    return round(sum(beyond) / window, 1)
+
+
 def threshold_name(signal: str, sign: float, flagged: Floats) -> str:
     """`flagged` are the signal's values where the threshold was passed."""
     if not len(flagged):
@@ -54,10 +64,14 @@ class ThresholdSearch:
         life = np.repeat(np.arange(len(lives)), [len(life.time) for life in lives])
         parts = (slice(at, at + _ROWS_PER_BLOCK) for at in range(0, len(life), _ROWS_PER_BLOCK))
         self._blocks = [(part, Segments(life[part])) for part in parts]
+        # By life: how long it had been judged at each reading, as the scorecard counts that.
+        gaps = (np.diff(life.time, prepend=life.time[0]).clip(max=horizon) for life in lives)
+        self._judged = [np.cumsum(each) for each in gaps]
+        self._most_in_alarm = settings.max_time_in_alarm * sum(each[-1] for each in self._judged)
 
     def best_rule(self, risks: Sequence[Singles], base_rate: float) -> tuple[AlarmRule, float]:
         """The rule that costs least, or that catches most within the allowance of false alerts;
-        and its loss. `risks` has an array for each life."""
+        and its loss. It is never in alarm for longer than allowed. `risks` are by life."""
         risk, levels = np.concatenate(risks), levels_for(base_rate)
         at_once, prompt = self._sweep(risk, levels, 0.0)
         with_delay, delayed = self._sweep(risk, levels, _RAISE_AFTER * self._horizon)
@@ -71,32 +85,45 @@ class ThresholdSearch:
         """The smoothed loss at the best level; and that level's rule and own loss."""
         rules, losses = [], []
         for level in levels.tolist():
-            rules.append(AlarmRule(level, level / 2, delay, _CLEAR_AFTER * self._horizon))
-            false, missed = self._errors(risk, rules[-1])
-            losses.append(self._loss(false, missed))
-            if false > 2 * min(losses) + 10 and losses[-1] > min(losses):
+            rule = AlarmRule(level, level / 2, delay, _CLEAR_AFTER * self._horizon)
+            false, missed, over, in_alarm = self._errors(risk, rule)
+            if in_alarm > self._most_in_alarm:
+                break  # and lower levels are open for longer still
+            rules.append(rule)
+            losses.append(self._loss(false, missed, over))
+            if false + over > 2 * min(losses) + 10 and losses[-1] > min(losses):
                 break  # lower levels only add false alerts
+        if not rules:
+            loss = self._loss(0, sum(life.failed for life in self._lives), 0)
+            return loss, (replace(rule, raise_at=1.0, clear_at=_HIGHEST), loss)
         best, smoothed = cheapest(levels, losses, self._settings.false_alerts_per_month is None)
         return smoothed, (rules[best], losses[best])
 
-    def _errors(self, risk: Singles, rule: AlarmRule) -> tuple[int, int]:
-        """False alerts, and missed failures."""
-        false, missed = 0, sum(life.failed for life in self._lives)
+    def _errors(self, risk: Singles, rule: AlarmRule) -> tuple[int, int, float, float]:
+        """False alerts, missed failures, the cost of the time in alarm, and that time."""
+        false, missed, over, in_alarm = 0, sum(life.failed for life in self._lives), 0.0, 0.0
         for number, episodes in self.episodes(risk, rule).items():
             life = self._lives[number]
             endings = [life.ending] if life.ending else []
             grades = grade(episodes, endings, life.inspections, life.time[-1], self._horizon)
-            false += grades.counts()[OUTCOMES.index("false")]
+            false += sum(verdict.outcome == "false" for verdict in grades.verdicts)
             missed += len(grades.missed) - life.failed
-        return false, missed
+            over += overtime(life, episodes, self._horizon)
+            spans = [
+                (e.raised, life.time[-1] if e.cleared is None else e.cleared) for e in episodes
+            ]
+            in_alarm += float(np.diff(self._judged[number][life.time.searchsorted(spans)]).sum())
+        return false, missed, over, in_alarm
 
-    def _loss(self, false: int, missed: int) -> float:
+    def _loss(self, false: int, missed: int, overtime: float) -> float:
+        nuisance = false + overtime
         if (rate := self._settings.false_alerts_per_month) is None:
-            return false + self._settings.miss_cost * missed
-        excess = max(false - rate * time_watched(self._lives) / MONTH_S, 0)
+            return nuisance + self._settings.miss_cost * missed
+        # Time in alarm uses up the allowance too, or the best rule would be open for all it may.
+        excess = max(nuisance - rate * time_watched(self._lives) / MONTH_S, 0)
         # Any excess outweighs every miss, and a miss outweighs every false alert allowed.
         over = len(self._lives) + 1 + excess if excess else 0
-        return over + missed + false / (false + 1)
+        return over + missed + nuisance / (nuisance + 1)
 
     def episodes(self, risk: Singles, rule: AlarmRule) -> dict[int, list[Episode]]:
         """By life."""

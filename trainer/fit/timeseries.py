@@ -1,14 +1,17 @@
 """Fits a model of machines over time: the candidates, an alert rule for each, and the choice."""
 
 import logging
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from edge.config.config import Config
+from edge.config.monitoring import Alerts
 from edge.core.arrays import Floats, Singles
 from edge.core.hysteresis import AlarmRule
 from edge.model.features import Features
@@ -36,6 +39,7 @@ _NEURON_POSITIVES, _NEURON_OTHERS = 3_000, 10_000
 _SHORTLIST = 3
 _LUCK = 2  # failures: a gain in average precision that so few could account for is not believed
 _BATCH = 50_000
+_OTHER_THRESHOLDS = (-3, -1.5, 1.5, 3)  # in log odds from the chosen one
 
 log = logging.getLogger("forewarn")
 
@@ -50,6 +54,18 @@ class SeriesFit:
     alerts: AlertGrades  # of those risks
     remaining: RemainingLifeModel | None
     intervals: Floats | None  # held-out remaining life by validation row: estimate, low and high
+    # The model at a few thresholds, the lowest first. Its own row is `selection.chosen`; each
+    # other is what `raise_at = threshold` under `[alerts]` in the config gives.
+    trade_offs: list[GradedCandidate]
+
+    @property
+    def useful(self) -> bool:
+        """Whether the best rule within the allowed time in alarm clearly beats a blind alarm.
+        If not, no useful rule exists at this horizon."""
+        blind, allowed = self.alerts.blind, self.dataset.settings.max_time_in_alarm
+        beats_luck = blind is not None and len(self.alerts.leads) > blind.caught_by_luck
+        # The search's own count of the time is a little off where machines stop.
+        return beats_luck and self.alerts.time_in_alarm <= 1.1 * allowed
 
 
 class TunedCandidate(NamedTuple):
@@ -74,22 +90,47 @@ def fit_series(history: History, settings: Settings, config: Config | None = Non
     tuned, place = _select_model(dataset, extra_mlps, rng)
 
     grader = AlertGrader(history, config, dataset.time_base)
-    grades = grader.grade(dataset.lives, [(each.risks, each.rule) for each in tuned])
-    graded = [_graded(*pair, settings.miss_cost) for pair in zip(tuned, grades, strict=True)]
-    selection = Selection(validation, dataset.split_by, graded, graded[2], graded[place])
+    others = _other_rules(tuned[place].rule, dataset.time_base.wall)
+    trials = [*tuned, *(tuned[place]._replace(rule=rule) for rule in others)]
+    grades = grader.grade(dataset.lives, [(t.risks, t.rule) for t in trials], with_blind=True)
+    rows = [_graded(t.candidate, t.rule, g, settings) for t, g in zip(trials, grades, strict=True)]
+    selection = Selection(validation, dataset.split_by, rows[: len(tuned)], rows[2], rows[place])
+    trade_offs = sorted([rows[place], *rows[len(tuned) :]], key=lambda row: row.threshold)
 
     chosen, alerts, width = tuned[place].candidate, grades[place], dataset.features.width
     fitted = ReferenceModel(width, chosen.networks, chosen.calibration, dataset.scaling, remaining)
     model = Model(export(fitted, dataset.examples.inputs, _manifest(dataset, tuned[place], alerts)))
     risks = tuned[place].risks
-    return SeriesFit(model, dataset, selection, grader, risks, alerts, remaining, intervals)
+    return SeriesFit(
+        model, dataset, selection, grader, risks, alerts, remaining, intervals, trade_offs
+    )
 
 
-def _graded(tuned: TunedCandidate, alerts: AlertGrades, miss_cost: float) -> GradedCandidate:
-    true, false, missed = (alerts.counts[outcome] for outcome in ("true", "false", "missed"))
-    costs = alerts.outcomes["false"] + float(miss_cost) * alerts.outcomes["missed"]
-    cost = false + miss_cost * missed
-    return GradedCandidate(tuned.candidate, tuned.rule.raise_at, true, false, missed, cost, costs)
+def _graded(
+    candidate: Candidate, rule: AlarmRule, alerts: AlertGrades, settings: Settings
+) -> GradedCandidate:
+    costs = alerts.costs(settings.miss_cost)
+    return GradedCandidate(
+        candidate,
+        rule.raise_at,
+        true=alerts.counts["true"],
+        early=alerts.counts["early"],
+        false=alerts.counts["false"],
+        caught=int(alerts.caught.sum()),
+        missed=int(alerts.missed.sum()),
+        cost=float(costs.sum()),
+        costs=costs,
+        time_in_alarm=alerts.time_in_alarm,
+        lead=statistics.median(alerts.leads) if alerts.leads else None,
+        blind=alerts.blind,
+    )
+
+
+def _other_rules(rule: AlarmRule, wall: bool) -> list[AlarmRule]:
+    """What a few other values of `alerts.raise_at` make of the rule, each short to write down."""
+    risks = expit(logit(min(rule.raise_at, 0.995)) + np.array(_OTHER_THRESHOLDS)).tolist()
+    levels = {round(risk, 1 - math.floor(math.log10(min(risk, 1 - risk)))) for risk in risks}
+    return [Alerts(raise_at=level).rule(rule, wall) for level in levels - {rule.raise_at}]
 
 
 def _manifest(dataset: Dataset, chosen: TunedCandidate, alerts: AlertGrades) -> Manifest:
@@ -109,6 +150,7 @@ def _manifest(dataset: Dataset, chosen: TunedCandidate, alerts: AlertGrades) -> 
             **alerts.counts,
             "precision": precision(alerts.counts),
             "recall": recall(alerts.counts),
+            "time_in_alarm": alerts.time_in_alarm,
             "median_lead": lead,
             "average_precision": chosen.candidate.average_precision,
         },

@@ -1,6 +1,8 @@
 """A recorded history, ready for the engine, and the order that its rows are put in."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -108,3 +110,9 @@ def _is_one_run(stamps: Floats) -> bool:
     interleaved = seams.sum() > 4 * (np.diff(stamps) < 0).sum()
     even = np.isclose(steps, usual, 0.05, 0).mean() > 0.8
     return bool(steps.all() and not apart and (even or not interleaved))
+
+
+def clock_epochs_of(history: History) -> Iterator[tuple[int, int]]:
+    """Where the rows of each clock epoch of each machine start and stop."""
+    changes = (np.diff(history.readings.machine) != 0) | (np.diff(history.clock_epochs) != 0)
+    return pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(history.readings)])

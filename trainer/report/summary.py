@@ -64,7 +64,7 @@ def summarise(results: TrainingResults) -> Summary:
     skilled = np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) > _LEAST_SKILL
     low, high = np.quantile(area, _TAILS)
     rivals = {"the best single threshold": threshold, "a single neuron": selection.single_neuron}
-    failures = chosen.true + chosen.missed
+    failures = chosen.caught + chosen.missed
     sentences = [
         *results.notes,
         *(_compare(chosen, rival, name) for name, rival in rivals.items() if rival is not chosen),
@@ -77,7 +77,7 @@ def summarise(results: TrainingResults) -> Summary:
     if failures < FEW_FAILURES:
         sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
     false = counted(chosen.false, "false alert")
-    caught = f"caught {chosen.true:,} of {failures:,} failures, with {false}"
+    caught = f"caught {chosen.caught:,} of {failures:,} failures, with {false}"
     if not skilled:
         grade, headline = "bad", "has no skill: it cannot be told from guessing"
     elif chosen.cost >= threshold.cost:
@@ -112,8 +112,8 @@ def _figures(results: TrainingResults) -> list[Figure]:
     low, high = rates / results.exposure * [bool(chosen.false), 1]
     likely = f"likely {_rounded(low)} to {_rounded(high)}"
     figures = [
-        share("Failures caught (recall)", chosen.true, chosen.missed),
-        share("Alerts that were right (precision)", chosen.true, chosen.false),
+        share("Failures caught (recall)", chosen.caught, chosen.missed),
+        share("Alerts that were right (precision)", chosen.true, chosen.early + chosen.false),
         Figure(f"False alerts per {results.per}", _rounded(rate), likely),
     ]
     if results.lead:
@@ -133,7 +133,7 @@ def share(name: str, right: int, wrong: int) -> Figure:
 def _compare(chosen: GradedCandidate, rival: GradedCandidate, name: str) -> str:
     if rival.candidate.name != name:
         name += f" ({rival.candidate.name})"
-    record = f"{name}, which caught {rival.true:,} with {counted(rival.false, 'false alert')}"
+    record = f"{name}, which caught {rival.caught:,} with {counted(rival.false, 'false alert')}"
     if chosen.cost >= rival.cost:
         return f"It does not beat {record}."
     if _clearly_beats(chosen, rival):

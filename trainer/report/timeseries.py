@@ -41,7 +41,7 @@ def results_of(fit: SeriesFit) -> TrainingResults:
     allowed, notes = settings.false_alerts_per_month, []
     if allowed is not None and chosen.false > allowed * exposure:
         notes.append(f"No threshold keeps false alerts within {allowed:g} a machine-month.")
-    if found := chosen.true - len(leads):
+    if found := chosen.caught - len(leads):
         notes.append(f"Faults that were found in time after an alert count as caught: {found}.")
     aim = f"a miss costing {settings.miss_cost:g} false alerts"
     if allowed is not None:
@@ -60,7 +60,7 @@ def results_of(fit: SeriesFit) -> TrainingResults:
     }
     return TrainingResults(
         selection=fit.selection,
-        failures=len(leads) + chosen.missed,
+        failures=chosen.caught + chosen.missed,
         exposure=exposure,
         per="machine-month" if wall else f"{_COUNTS:,} counts of {manifest.life_unit}",
         importance=importance,

@@ -15,57 +15,76 @@ H, LAST = 10, 130
 def obvious(risks, events):
     """`risks` is by time. Alerts raise at 0.8 and clear below 0.5, at once."""
     by_time = {event.time: event for event in events}
-    windows, scored, reading, missed = [], [], Counter(), 0
-    episode = window = down_until = None
+    alerts, scored, reading, missed = [], [], Counter(), 0
+    live, opened, down_until = [], None, -1  # `live` are the alerts of this life
+    before, judged, in_alarm = None, 0, 0
     for now in range(max([*risks, *by_time]) + 1):
-        down = down_until is not None and now <= down_until
-        if window and now > window.end:
-            window.outcome = "false"
-            window = episode and SimpleNamespace(episode=episode, end=window.end + 2 * H)
-            windows += [window] if window else []
-        if now in risks and not down:
+        if now in risks and now > down_until:
             scored.append((now, risks[now] >= 0.8))
+            if before is not None:
+                judged += min(now - before, H)
+                in_alarm += min(now - before, H) * bool(opened)
+            before = now
+        # An alert that is still open when the one before it has had its 2H stands by itself.
+        leader = next((a for a in reversed(live) if a.verdict != "merged"), None)
+        if opened and opened.verdict == "merged" and now > leader.raised + 2 * H:
+            opened.verdict, leader = "pending", opened
+        was_open = opened  # at its last moment, an alert is still open
+        if now in risks and now > down_until:
             if risks[now] < 0.5:
-                episode = None
-            elif risks[now] >= 0.8 and not episode:
-                episode = SimpleNamespace(raised=now, confirmed=False)
-                if not window:
-                    windows.append(window := SimpleNamespace(episode=episode, end=now + 2 * H))
+                opened = None
+            elif risks[now] >= 0.8 and not opened:
+                merged = leader and now <= leader.raised + 2 * H
+                opened = SimpleNamespace(raised=now, verdict="merged" if merged else "pending")
+                opened.found, leader = set(), leader if merged else opened
+                alerts.append(opened)
+                live.append(opened)
+        standing = [a for a in live if a.verdict != "merged"]
+        current = [a for a in standing if a in (opened, was_open) or now <= a.raised + 2 * H]
+        for alert in standing:
+            if alert.verdict == "pending" and (alert not in current or now > alert.raised + 4 * H):
+                alert.verdict = "false"
         if not (event := by_time.get(now)):
             continue
-        if event.kind != "failure" and window and event.fault_found is not None:
-            window.episode.confirmed |= event.fault_found
-            window.outcome = "false"
+        if event.kind != "failure" and current and event.fault_found is not None:
+            current[0].found.add(event.fault_found)
         if event.kind == "inspection":
             continue
+        alert = current[-1] if current else None
+        lead = now - alert.raised if alert else 0
         if event.kind == "repair":
-            if window and not hasattr(window, "outcome"):
-                window.outcome = "unverified"
-        elif window and now - window.episode.raised >= H / 10:
-            window.outcome = "true"
+            if alert and alert.verdict == "pending":
+                alert.verdict = "unverified"
+        elif lead >= H / 10:
+            alert.verdict = "true" if lead <= 4 * H else "early"
         else:
             missed += now >= min(risks)
-            if window and not hasattr(window, "outcome"):
-                window.outcome = "nothing"
+            if alert:
+                alert.verdict = "too_late"
         for time, predicted in scored:
             if now - time > H:
                 reading["fp" if predicted else "tn"] += 1
             elif event.kind == "failure":
                 reading["tp" if predicted else "fn"] += 1
-        episode, window, scored, down_until = None, None, [], event.end or now
+        live, opened, scored, down_until, before = [], None, [], event.end or now, None
     for time, predicted in scored:
         reading["pending" if max(risks) <= time + H else "fp" if predicted else "tn"] += 1
 
-    alert = Counter(getattr(w, "outcome", "pending") for w in windows if not w.episode.confirmed)
-    alert["true"] += len({w.episode.raised for w in windows if w.episode.confirmed})
-    alert["missed"], alert["nothing"] = missed, 0
-    return dict(+alert), dict(reading)
+    for alert in alerts:
+        if True in alert.found:
+            alert.verdict = "true"
+        elif alert.found and alert.verdict not in ("true", "early"):
+            alert.verdict = "false"
+    verdicts = Counter(alert.verdict for alert in alerts) + Counter(missed=missed)
+    return dict(verdicts), dict(reading), in_alarm / judged if judged else None
 
 
 @st.composite
 def histories(draw):
     risks, time = {0: draw(st.sampled_from([0.1, 0.9]))}, 0
-    stretch = st.tuples(st.sampled_from([0.1, 0.6, 0.9, None]), st.integers(1, 45))
+    stretch = st.tuples(
+        st.sampled_from([0.1, 0.6, 0.9, None]), st.integers(1, 12) | st.integers(1, 55)
+    )
     for risk, length in draw(st.lists(stretch, max_size=10)):
         risks |= {t: risk for t in range(time + 1, min(time + length, LAST) + 1) if risk}
         time += length
@@ -91,7 +110,9 @@ def test_both_levels_agree_however_the_history_arrives(history, cuts, events_fir
         bench.step([("m", time, risk) for time, risk in risks.items() if sent < time <= cut])
         bench.step(events=[event for event in events if event.time == cut and not events_first])
         sent = cut
-    assert (bench.totals("alert"), bench.totals("reading")) == obvious(risks, events)
+    verdicts, in_alarm = bench.totals("alert"), bench.figures()["time_in_alarm"]
+    assert (verdicts, bench.totals("reading"), in_alarm) == obvious(risks, events)
+    assert sum(verdicts.values()) - verdicts.get("missed", 0) == len({a.id for a in bench.alerts})
 
 
 @settings(max_examples=200)

@@ -23,7 +23,7 @@ def tuned(**choices):
     risk[:5, -20:] = 0.9
     settings = replace(Settings(Duration(DAY, True)), **choices)
     search = ThresholdSearch(lives, DAY, settings)
-    false, missed = search._errors(risk.ravel(), search.best_rule(risk, 0.01)[0])
+    false, missed, *_ = search._errors(risk.ravel(), search.best_rule(risk, 0.01)[0])
     return len(lives) - missed, false
 
 
