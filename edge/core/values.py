@@ -33,6 +33,19 @@ NUMBER_PATTERNS = {
     "comma": rf"[-+]?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
 }
 AMBIGUOUS_COMMA = r"[-+]?[1-9]\d{0,2},\d{3}([eE][-+]?\d+)?"  # 1,234 fits both patterns
+# A number and its unit, as two groups; Python and DuckDB both run it. With no space between, only
+# a sign or a usual unit counts, so that a serial number such as 4711XK stays text.
+_SIGNED_UNIT = "[%°µμΩ℃℉‰][A-Za-z0-9/]{0,8}"
+_USUAL_UNIT = (
+    "[kMm]?(?:A|V|W|Wh|VA|var|Hz|Pa|bar|g|m|s|l|L|N|Nm)|C|F|K|h|hPa|psi|rpm|RPM|dBm?|ppm|lx|min|"
+    "(?:mm|m|in|l|L|kg|t|m3|m³)/(?:s|s2|s²|min|h)"
+)
+_ANY_UNIT = "(?:1/)?[A-Za-z%°µμΩ℃℉‰][A-Za-z0-9%°µμΩ²³/·^()]{0,11}"
+_MINUS, _SPACES = "\u2212", " \xa0\u202f"
+WITH_UNIT = (
+    rf"([-+{_MINUS}]?[.,]?\d(?:[\d.,{_GROUP_MARKS}]*\d)?(?:[eE][-+]?\d+)?)"
+    rf"([{_SPACES}]+{_ANY_UNIT}|{_SIGNED_UNIT}|{_USUAL_UNIT})"
+)
 
 _GOOD_WORDS = ("good*", "ok", "valid", "normal", "gut", "bon", "bueno", "buono", "goed")
 _OPC_CLASSIC_GOOD = (192, 255)
@@ -50,6 +63,7 @@ _AS_FLOAT_LITERAL = {
 }
 # An IP address can look like a number with dots between its thousands.
 _AMBIGUOUS = re.compile(rf"{AMBIGUOUS_COMMA}|\d+(\.\d+){{3}}")
+_WITH_UNIT = re.compile(WITH_UNIT)
 _HEXADECIMAL = re.compile("0x[0-9a-f]{1,8}")
 
 
@@ -79,6 +93,12 @@ def parse_number(cell: Any, decimal: DecimalMark | None = None) -> float:
                 with suppress(ValueError):  # marks with no digit
                     return float(text.translate(_AS_FLOAT_LITERAL[mark]))
     return math.nan
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """`61.5 °C` as the number's text and the unit. Any other text comes back with no unit."""
+    match = _WITH_UNIT.fullmatch(text.strip(WHITESPACE))
+    return (match[1], match[2].strip()) if match else (text, "")
 
 
 def parse_numbers(cells: list[Any], decimal: DecimalMark | None = None) -> Floats:
