@@ -10,7 +10,8 @@ import typer
 
 from edge.core.errors import UserError
 from edge.core.redaction import without_logins
-from forewarn.commands import gateway, inspect, score, simulate, state, train
+from forewarn.commands import event, gateway, inspect, score, simulate, state, train
+from forewarn.commands.options import StrictCommand
 
 _TRAIN_MODULES = "duckdb", "jinja2", "onnx", "python_calamine", "scipy", "sklearn", "threadpoolctl"
 _EXTRAS = {"amqtt": "demo"} | dict.fromkeys(_TRAIN_MODULES, "train")  # by the module it installs
@@ -31,10 +32,10 @@ for command in (
     score.score,
     score.evaluate,
     gateway.serve,
-    gateway.event,
+    event.event,
     state.export,
 ):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 
 def _show_version(asked: bool) -> None:

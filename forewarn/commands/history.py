@@ -37,9 +37,9 @@ class HistorySource:
     ] = ()  # type: ignore[assignment]  # typer wants a list, and a dataclass no mutable default
     machine: Annotated[str | None, option("COL", "Machine ids, by name or position.")] = None
     time: Annotated[str | None, option("COL", "Time stamps, DATE,TIME, or a counter.")] = None
-    context: Context = ""
-    ignore: Annotated[str, option("A,B", "Columns or tags to leave out.")] = ""
-    events: Annotated[Path | None, option("FILE", "Labels: machine,time,kind.")] = None
+    context: Context = None
+    ignore: Annotated[list[str] | None, option("A,B", "Columns or tags to leave out.")] = None
+    events: Annotated[list[Path] | None, option("FILE", "Labels: machine,time,kind.")] = None
     failure_column: Annotated[str | None, option("COL", "Labels: set where the machine broke.")] = (
         None
     )
@@ -98,7 +98,7 @@ class HistorySource:
     def labels(self) -> "Labels":
         from trainer.history.history import Labels
 
-        return Labels(self.events, self.failure_column, self.run_to_failure)
+        return Labels(self._event_files, self.failure_column, self.run_to_failure)
 
     @property
     def files(self) -> list[Path]:
@@ -123,30 +123,35 @@ class HistorySource:
             raise UserError("name at least one file or folder of readings")
         return Table(self.paths, self.config.history, others=self._side_files)
 
-    def event_list(self) -> "Table | None":
+    def event_lists(self) -> "list[Table]":
         from trainer.history.event_list import open_events
 
-        return open_events(self.events, self.config) if self.events else None
+        return [open_events(path, self.config) for path in self._event_files]
 
     def load(
         self,
         wall: bool | None = None,
         model: "Manifest | NormalManifest | None" = None,
-        opened: "tuple[Table, Table | None] | None" = None,
+        opened: "tuple[Table, list[Table]] | None" = None,
     ) -> "History":
         """On the clock that `wall` asks for, or as `model` reads it. `opened` are the cells and the
-        event list, if the caller has them already."""
+        event lists, if the caller has them already."""
         from trainer.history.load import load_history
 
-        table, events = opened or (self.cells(), self.event_list())
+        table, events = opened or (self.cells(), self.event_lists())
         given = table, self.config, self.labels, events
         if model:
             return load_history(*given, model.time_base.wall, model.columns, model.signals)
         return load_history(*given, wall)
 
     @property
+    def _event_files(self) -> tuple[Path, ...]:
+        files = [self.events] if isinstance(self.events, Path) else self.events or ()
+        return tuple(dict.fromkeys(files))
+
+    @property
     def _side_files(self) -> list[Path]:
-        return list(filter(None, [self.events, self.config_file, self.config.history.tags]))
+        return list(filter(None, [*self._event_files, self.config_file, self.config.history.tags]))
 
 
 def with_flags(config: "Config", **flags: Any) -> "Config":

@@ -38,7 +38,7 @@ def inspect(
 
     protect([*source.files, *filter(None, [model_file])], left_out)
     manifest = model.manifest if model else None
-    table, events = source.cells(), source.event_list()
+    table, events = source.cells(), source.event_lists()
     try:
         if label_column:
             report = describe_rows(table, label_column)
@@ -49,5 +49,5 @@ def inspect(
             raise
         report = describe_rows(table)
     if left_out:
-        write_left_out([table] if events is None else [table, events], left_out)
+        write_left_out([table, *events], left_out)
     print(json.dumps(report, indent=2) if as_json else summary(report))

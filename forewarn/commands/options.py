@@ -1,14 +1,36 @@
 """The options that several commands share, and parsers for their text."""
 
+from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand, TyperOption
 
 from edge.core.errors import UserError
 
 if TYPE_CHECKING:
     from edge.core.clock import Duration
+
+
+class StrictCommand(TyperCommand):
+    """Refuses a second value for a flag that takes one, where typer would keep only the last.
+    A flag that is declared as a list joins its values instead."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        probe = copy(self)
+        probe.params = list(map(copy, self.params))
+        options = [param for param in probe.params if isinstance(param, TyperOption)]
+        single = [option for option in options if not (option.multiple or option.is_flag)]
+        for flag in single:
+            flag.multiple = True
+        given = probe.make_parser(ctx).parse_args(list(args))[0]
+        for flag in single:
+            # The values are not shown, as one may be a URL with a password.
+            if len(set(given.get(flag.name or "", ()))) > 1:
+                raise UserError(f"{flag.opts[0]} is given more than once, but takes one value")
+        return super().parse_args(ctx, args)
 
 
 def option(metavar: str, text: str, *flag: str, **limits: Any) -> Any:
@@ -25,7 +47,9 @@ Learn = Annotated[
 RunningRule = Annotated[
     str | None, option("RULE", "When a machine runs: 'speed > 100'.", "--running")
 ]
-Context = Annotated[str, option("A,B", "Operating conditions, such as load.", "--context")]
+Context = Annotated[
+    list[str] | None, option("A,B", "Operating conditions, such as load.", "--context")
+]
 Horizon = Annotated[
     str | None, option("H", "With no model: what alerts are graded by; 24h if unset.", "--horizon")
 ]
@@ -50,5 +74,7 @@ def parse_duration(flag: str, text: str) -> "Duration":
     return parsed
 
 
-def parse_names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
+def parse_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The names between commas, of every time that a flag was given."""
+    text = given if isinstance(given, str) else ",".join(given or ())
+    return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))

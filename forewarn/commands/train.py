@@ -121,7 +121,7 @@ def _run_current(
     model, its_history = load_current(path, horizon), history
     if isinstance(model, Model) and set(model.manifest.signals) - set(history.readings.signals):
         # The files may still have what it needs: ignored now, or spelt in another way.
-        again = replace(source, ignore="", context="").load(model=model.manifest)
+        again = replace(source, ignore=None, context=None).load(model=model.manifest)
         its_history = again if again.readings.names == history.readings.names else history
     return run_current(path, model, its_history, source.config)
 

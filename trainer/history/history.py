@@ -22,7 +22,7 @@ from trainer.history.parse.signals import Extent
 class Labels:
     """Where the failures are written down. At most one is set."""
 
-    events: Path | None = None
+    events: tuple[Path, ...] = ()
     failure_column: str | None = None
     run_to_failure: bool = False
 

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,24 +30,28 @@ log = logging.getLogger("forewarn")
 
 
 def find_events(
-    history: History, labels: Labels, marks: Flags, event_list: Table | None, config: Config
+    history: History, labels: Labels, marks: Flags, event_lists: Sequence[Table], config: Config
 ) -> list[Event]:
     """`marks` are the readings at which the failure column is set."""
-    if event_list is not None:
-        return _listed_events(event_list, config, history)
+    if event_lists:
+        return _listed_events(event_lists, config, history)
     if labels.failure_column:
         return _marked_failures(marks, history)
     return _final_failures(history) if labels.run_to_failure else []
 
 
-def _listed_events(table: Table, config: Config, history: History) -> list[Event]:
-    """The list's events for machines that have readings."""
+def _listed_events(tables: Sequence[Table], config: Config, history: History) -> list[Event]:
+    """The lists' events for machines that have readings. Each list has its own columns."""
     readings, clock, names = history.readings, history.clock, history.readings.names
-    rows = event_rows(table, config, history)
+    rows = {
+        (table, row): found
+        for table in tables
+        for row, found in event_rows(table, config, history).items()
+    }
     known = _match_machines({written for written, _ in rows.values()}, names)
     alike = {_spreadsheet_id(name): name for name in names}
-    taken: dict[object, tuple[int, Event]] = {}
-    omitted: list[tuple[int, str, str]] = []
+    taken: dict[object, tuple[tuple[Table, int], Event]] = {}
+    omitted: list[tuple[tuple[Table, int], str, str]] = []
     restarts = history.clock_epochs.any()
     for row, (written, fields) in rows.items():
         try:
@@ -67,7 +72,8 @@ def _listed_events(table: Table, config: Config, history: History) -> list[Event
             if key in taken:
                 omitted.append((taken.pop(key)[0], "a later event has the same id", event.id or ""))
             taken[key] = row, event
-    table.omit(omitted)
+    for table in tables:
+        table.omit([(row, why, text) for (own, row), why, text in omitted if own is table])
     events: dict[str, list[Event]] = defaultdict(list)
     for _, event in taken.values():
         if event.kind != "withdraw":  # which has done its work by replacing

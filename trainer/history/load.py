@@ -44,7 +44,7 @@ def load_history(
     table: Table,
     config: Config,
     labels: Labels,
-    event_list: Table | None = None,
+    event_lists: Sequence[Table] = (),
     wall: bool | None = None,
     remembered: Columns = Columns(),  # noqa: B008 (frozen)
     expected: Sequence[str] = (),
@@ -77,7 +77,7 @@ def load_history(
 
     summary, columns = ReadSummary(extents=extents), reader.columns(context)
     history = History(readings, rows.clock_epochs, [], clock, columns, units, summary)
-    history.events.extend(find_events(history, labels, marks, event_list, config))
+    history.events.extend(find_events(history, labels, marks, event_lists, config))
 
     taken = reader.roles | {"context": ", ".join(context)}
     taken["signals"] = short_list((name for name in readings.signals if name not in context), 100)
@@ -87,8 +87,8 @@ def load_history(
         log.info("  %-8s %s", f"{role}:", text)
     if restarts := history.restarts:
         log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
-    for each in (table, event_list):
-        summary.left_out.extend(() if each is None else each.omissions.warn())
+    for each in (table, *event_lists):
+        summary.left_out.extend(each.omissions.warn())
     warn_of_placeholders(extents)
     spellings = Counter(map(fold, readings.names))
     if alike := [name for name in readings.names if spellings[fold(name)] > 1]:

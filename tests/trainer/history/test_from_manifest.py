@@ -12,7 +12,7 @@ def model_of(history):
     return SimpleNamespace(
         time_base=SimpleNamespace(wall=history.clock.wall),
         columns=msgspec.json.decode(msgspec.json.encode(history.columns), type=Columns),
-        features=SimpleNamespace(signals=history.readings.signals),
+        signals=history.readings.signals,
     )
 
 
