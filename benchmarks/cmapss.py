@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
 from edge.config.config import Config
 from edge.core.clock import Duration
+from edge.scorecard.scorecard import RATIOS
 from trainer.backtest.evaluate import evaluate
 from trainer.backtest.replay import engine_for
 from trainer.fit.metrics import calibration_error
@@ -89,7 +90,7 @@ def on_fold(folder, name, fold, risks):
     alerts = evaluate(engine_for(model, history, Config()), history, "failure_risk")["alert"]
     return {
         **measure(model, [unit[:-n] for unit, n in cuts], np.array([n for _, n in cuts])),
-        **{f"alert {key}": alerts[key] for key in ("precision", "recall", "median_lead")},
+        **{f"alert {key}": alerts[key] for key in (*RATIOS, "median_lead")},
         "training seconds": seconds,
     }
 

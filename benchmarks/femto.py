@@ -46,30 +46,32 @@ def plain_thresholds(units):
         levels = np.quantile(column, np.linspace(0.999, 0.8, 100))
         trials = [(scores, AlarmRule(level, level, 0, HORIZON_S / 4)) for level in levels]
         tried += [(signal, *pair) for pair in zip(levels, grader.grade(lives, trials), strict=True)]
-    costs = np.array([g.outcomes["false"] + MISS_COST * g.outcomes["missed"] for _, _, g in tried])
+    costs = np.array([g.costs(MISS_COST) for _, _, g in tried])
     picks = (costs.sum(axis=1, keepdims=True) - costs).argmin(axis=0)
-    true, false = (
-        sum(tried[pick][2].outcomes[outcome][held] for held, pick in enumerate(picks))
-        for outcome in ("true", "false")
-    )
-    print(f"threshold chosen without each bearing: {true} caught, {false} false")
-    for caught in range(len(units) - 3, len(units) + 1):
-        fewest = min(g.counts["false"] for _, _, g in tried if g.counts["true"] >= caught)
-        print(f"fewest false alerts in hindsight, to catch {caught}: {fewest}")
+    chosen = [(tried[pick][2], held) for held, pick in enumerate(picks)]
+    caught = sum(g.caught[held] for g, held in chosen)
+    early, false = (sum(g.outcomes[o][held] for g, held in chosen) for o in ("early", "false"))
+    print(f"threshold chosen without each bearing: {caught} caught, {early} early, {false} false")
+    for least in range(len(units) - 3, len(units) + 1):
+        enough = (g.counts for _, _, g in tried if g.caught.sum() >= least)
+        fewest = min(counts["early"] + counts["false"] for counts in enough)
+        print(f"fewest early and false alerts in hindsight, to catch {least}: {fewest}")
     signal, level, best = tried[costs.sum(axis=1).argmin()]
     print(f"best threshold in hindsight, {SIGNALS[signal]} >= {level:.3g}: {best.counts}")
     return readings[signal]
 
 
 def run(units, seed, rival):
-    counts, chosen, risks, seconds = Counter(), Counter(), [], []
+    counts, chosen, risks, seconds, in_alarm = Counter(), Counter(), [], [], []
     for held, unit in enumerate(units):
         others = fleet(units[:held] + units[held + 1 :], SIGNALS)
         fit, took = timed_fit(others, Settings(Duration(HORIZON_S, False), seed=seed))
         history = fleet([unit], SIGNALS)
         engine = engine_for(fit.model, history, Config())
         alerts = evaluate(engine, history, "failure_risk")["alert"]
-        counts.update(caught=alerts["true"], false=alerts["false"])
+        counts.update(caught=alerts["true"] + alerts["early"])
+        counts.update(early=alerts["early"], false=alerts["false"])
+        in_alarm.append(alerts["time_in_alarm"])
         chosen[fit.model.manifest.network] += 1
         risks.append(scored(fit.model, history)[:, 0])
         seconds.append(took)
@@ -77,6 +79,7 @@ def run(units, seed, rival):
     area, draws = precision_draws(np.concatenate(risks), units)
     return {
         **counts,
+        "time in alarm": np.average(in_alarm, weights=[len(unit) for unit in units]),
         "average precision": area,
         "  5% point, over bearings": np.quantile(draws, 0.05),
         "  95% point": np.quantile(draws, 0.95),

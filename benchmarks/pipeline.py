@@ -56,7 +56,7 @@ def run(data, folder):
         forewarn("replay", *history, "--broker", broker.url)
         gateway.await_readings(count)
         failures = (
-            'sum(forewarn_outcomes{kind="failure_risk",level="alert",outcome=~"true|missed"})'
+            'sum(forewarn_outcomes{kind="failure_risk",level="alert",outcome=~"true|early|missed"})'
         )
         until(lambda: prometheus.query(failures) == [20], "Prometheus to see all 20 failures")
         until(lambda: sum(len(batch["risk"]) for batch in client.on("#")) == count)
@@ -65,6 +65,8 @@ def run(data, folder):
                 f'forewarn_{ratio}_ratio{{kind="failure_risk",level="alert"}}'
             )
             print(f"alert {ratio}, from Prometheus: {value:.3f}")
+        (value,) = prometheus.query('forewarn_time_in_alarm_ratio{kind="failure_risk"}')
+        print(f"time in alarm, from Prometheus: {value:.3f}")
         print(f"median lead: {json.loads(evaluation)['alert']['median_lead']} cycles")
         print(f"live outcomes: {gateway.outcomes()}")
         print(f"equal to evaluate's: {gateway.outcomes() == outcomes_of(evaluation)}")

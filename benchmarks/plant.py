@@ -88,7 +88,8 @@ def run(seed, context, live, rates):
     usual, history = results.pop("usual"), rates["usual"]
     found = catches(fit.model, live, history)
     named = [alert.reasons[0].signal in mode.signals for mode, alert in found if alert]
-    figures = {key: usual["alert"][key] for key in ("precision", "recall", "median_lead")}
+    keys = "precision", "recall", "time_in_alarm", "blind_recall", "median_lead"
+    figures = {key: usual["alert"][key] for key in keys}
     figures["average precision"] = usual["reading"]["average_precision"]
     figures["first reason is right"] = np.mean(named)
     for rate, result in results.items():

@@ -5,6 +5,7 @@ horizon at most: a score says nothing of what comes later.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from edge.core.segments import Segments
 _PARTS = 3  # of the recent period
 _OLDER = _PARTS + 1  # the bucket for all before it, as the period straddles one more than its parts
 _TICKS = 1024  # to a unit of time. Whole ticks add up exactly, however the batches are cut.
+
+
+class JudgedTime(NamedTuple):
+    length: float  # added up over the machines
+    in_alarm: float | None  # the share of it
 
 
 @dataclass
@@ -54,16 +60,15 @@ class AlarmTime:
         if (in_alarm := was > 1).any():
             np.add.at(flat, place[in_alarm] + 1, ticks[in_alarm])
 
-    def share(self) -> float | None:
-        """Of all judged time; None if there is none."""
-        return _share(self.ticks)
+    def total(self) -> JudgedTime:
+        return _summed(self.ticks)
 
-    def recent_share(self, now: Floats, period: Floats | float) -> float | None:
-        """Of the period up to each machine's `now`. The bucket that it begins in counts in part."""
+    def recent(self, now: Floats, period: Floats | float) -> JudgedTime:
+        """In the period up to each machine's `now`. The bucket that it begins in counts in part."""
         width = period / _PARTS
         left = np.floor(self.stamp[: len(now)] / width) + 1 - (now / width - _PARTS)
         weights = (left[:, None] - np.arange(_OLDER)).clip(0, 1)
-        return _share(self.ticks[: len(now), :_OLDER] * weights[:, :, None])
+        return _summed(self.ticks[: len(now), :_OLDER] * weights[:, :, None])
 
     def _age(self, segments: Segments, passed: Ints) -> Ints:
         """Moves each machine's buckets on by as many as its rows have `passed`. Returns each
@@ -78,6 +83,6 @@ class AlarmTime:
         return np.asarray(np.minimum(at_end - total, _OLDER))
 
 
-def _share(ticks: Floats) -> float | None:
+def _summed(ticks: Floats) -> JudgedTime:
     judged, in_alarm = float(ticks[..., 0].sum()), float(ticks[..., 1].sum())
-    return in_alarm / judged if judged else None
+    return JudgedTime(judged / _TICKS, in_alarm / judged if judged else None)

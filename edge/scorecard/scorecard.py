@@ -12,13 +12,13 @@ from edge.core.lives import machine_of, series_id_of
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.scorecard import alert_level, reading_level
-from edge.scorecard.alarm_time import AlarmTime
+from edge.scorecard.alarm_time import AlarmTime, JudgedTime
 from edge.scorecard.alert_level import OUTCOMES, Episode, Grades
 from edge.scorecard.event_log import EventLog, MaintenanceLog
 from edge.scorecard.reading_level import PendingPredictions
 
 Counts = dict[str, int]
-Figures = dict[str, float | None]  # the alert level's counts, and its RATIOS
+Figures = dict[str, float | None]  # the alert level's counts, its RATIOS, and `judged_time`
 RATIOS = "precision", "recall", "time_in_alarm"
 
 Length = TypeVar("Length", float, Floats)
@@ -43,10 +43,10 @@ def _share(right: int, wrong: int) -> float | None:
     return right / (right + wrong) if right + wrong else None
 
 
-def _figures(totals: Ints, time_in_alarm: float | None) -> Figures:
+def _figures(totals: Ints, judged: JudgedTime) -> Figures:
     counts = dict(zip(OUTCOMES, totals.tolist(), strict=True))
-    ratios = precision(counts), recall(counts), time_in_alarm
-    return {**counts, **dict(zip(RATIOS, ratios, strict=True))}
+    ratios = precision(counts), recall(counts), judged.in_alarm
+    return {**counts, **dict(zip(RATIOS, ratios, strict=True)), "judged_time": judged.length}
 
 
 @dataclass
@@ -193,7 +193,7 @@ class Scorecard:
     def figures(self, detector: str) -> Figures:
         """The alert level, for all time."""
         kept = self.graded[detector]
-        return _figures(kept.counts.sum(axis=0), kept.alarm_time.share())
+        return _figures(kept.counts.sum(axis=0), kept.alarm_time.total())
 
     def recent_figures(self, detector: str, machines: int) -> Figures:
         """The same for the recent period, in a fleet of so many machines."""
@@ -204,7 +204,7 @@ class Scorecard:
         start = (now - period).tolist()
         outcomes = [n for m, dated in kept.recent.items() for time, n in dated if time >= start[m]]
         counts = np.bincount(np.array(outcomes, np.int64), minlength=len(OUTCOMES))
-        return _figures(counts, kept.alarm_time.recent_share(now, period))
+        return _figures(counts, kept.alarm_time.recent(now, period))
 
     def close(self, detector: str, over: Mapping[int, int]) -> DetectorGrades:
         """Ends the present model's tenure, and returns its scorecard, ready to go on from later.

@@ -122,6 +122,9 @@ def _scorecard(now: FleetSnapshot) -> Iterator[Metric]:
         yield _gauge(f"{ratio.__name__}_ratio", text, known, "kind", "level")
     text = "The share of judged time with the alert open."
     yield _gauge("time_in_alarm_ratio", text, _known(now.alert_figures, "time_in_alarm"), "kind")
+    for prefix, figures in (("", now.alert_figures), ("recent_", now.recent_figures)):
+        text = "The time that the share in alarm is of, over all machines: seconds, or counts."
+        yield _gauge(f"{prefix}judged_time", text, _known(figures, "judged_time"), "kind")
     recent = {(kind, o): own[o] or 0 for kind, own in now.recent_figures.items() for o in OUTCOMES}
     text = "The alert level's counts over the recent period."
     yield _gauge("recent_outcomes", text, recent, "kind", "outcome")

@@ -16,6 +16,7 @@ _COLOURS = {"ALERT": "red", "WORSE": "red", "FAILURE": "magenta"}
 _COLOURS |= {"cleared": "green", "repair": "blue"}
 _COLOURS |= dict.fromkeys(("anomaly", "limit", "sensor", "silent", "worse"), "yellow")
 _KINDS = {"failure_risk": "risk"}
+_OUTCOMES = "true", "early", "false", "missed"
 
 
 class ConsoleView:
@@ -70,7 +71,9 @@ class ConsoleView:
         }
         graded = {name: values.get((f"{name}_ratio", None)) for name in ("precision", "recall")}
         ratios = ", ".join(f"{n} {'n/a' if v is None else f'{v:.2f}'}" for n, v in graded.items())
-        counts = ", ".join(f"{values['outcomes', o]:.0f} {o}" for o in ("true", "false", "missed"))
+        if (in_alarm := values.get(("time_in_alarm_ratio", None))) is not None:
+            ratios += f", in alarm {in_alarm:.1%} of the time"
+        counts = ", ".join(f"{values['outcomes', name]:.0f} {name}" for name in _OUTCOMES)
         if always or counts != self._shown:
             self._shown = counts
             readings = values["readings_total", None]

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client,
     history = plant.readings, "--events", plant.events
     forewarn("score", plant.model, *history, "--out", tmp_path / "scores.csv")
     listed = "--alerts", tmp_path / "alerts.csv"
-    expected = outcomes_of(forewarn("evaluate", plant.model, *history, "--json", *listed).stdout)
+    evaluation = forewarn("evaluate", plant.model, *history, "--json", *listed).stdout
+    expected, alert = outcomes_of(evaluation), json.loads(evaluation)["alert"]
     offline, episodes = rows_of(tmp_path / "scores.csv"), rows_of(tmp_path / "alerts.csv")
     assert expected["alert"]["true"] >= 3
 
@@ -27,9 +29,9 @@ def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client,
         forewarn("replay", *history, "--broker", broker.url)
         gateway.await_readings(len(offline))
         gateway.until(lambda: gateway.outcomes() == expected)
-        alert = expected["alert"]
-        for ratio, wrong in (("precision", "false"), ("recall", "missed")):
-            share = pytest.approx([alert["true"] / (alert["true"] + alert[wrong])])
+        assert gateway.metric("time_in_alarm_ratio", kind="failure_risk") == alert["time_in_alarm"]
+        for ratio in ("precision", "recall"):
+            share = pytest.approx([alert[ratio]])
             query = f'forewarn_{ratio}_ratio{{level="alert",kind="failure_risk"}}'
             until(lambda query=query, share=share: prometheus.query(query) == share, query)
         assert gateway.stop() == 0
@@ -47,6 +49,9 @@ def test_the_gateway_does_what_score_and_evaluate_promise(plant, broker, client,
         assert live[row["machine"], row["time"]] == pytest.approx(scores, abs=1e-4)
     alerts = client.on("forewarn/alerts/+/+")
     assert {"failure_risk", "anomaly"} <= {episode["kind"] for episode in episodes}
+    raised = {(a["id"], a["model"]) for a in alerts if a["kind"] == "failure_risk"}
+    assert raised == {(e["id"], e["model"]) for e in episodes if e["kind"] == "failure_risk"}
+    assert len(raised) == sum(expected["alert"].values()) - alert["missed"]
     for state, time in (("raised", "raised"), ("cleared", "time")):
         published = {(a["id"], a[time]) for a in alerts if a["state"] == state}
         assert published == {(e["id"], e[state]) for e in episodes if e[state]}

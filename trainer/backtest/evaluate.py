@@ -61,7 +61,8 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
     blind = blind_alarm(engine.scorecard, kind, history)
-    results["alert"] = engine.scorecard.figures(kind) | {
+    results["alert"] |= {
+        "time_in_alarm": engine.scorecard.figures(kind)["time_in_alarm"],
         "median_lead": lead,
         "blind_precision": blind and blind.precision,
         "blind_recall": blind and blind.recall,

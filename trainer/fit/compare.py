@@ -18,7 +18,6 @@ from trainer.fit.fingerprint import Spans, find_seen
 from trainer.fit.folds import Life, time_watched
 from trainer.fit.grading import AlertGrades
 from trainer.fit.settings import Settings
-from trainer.fit.thresholds import ThresholdSearch
 from trainer.fit.timeseries import SeriesFit
 from trainer.history.history import History
 
@@ -120,10 +119,10 @@ def _unseen(life: Life, seen: Spans, horizon: float) -> Life | None:
 def _held_out_episodes(fit: SeriesFit, config: Config, numbers: list[int]) -> list[list[Episode]]:
     """Of each of these lives. The model's own threshold was picked on them, and would flatter it,
     so each fold gets the one that the other folds pick."""
-    dataset, settings, rules = fit.dataset, fit.dataset.settings, {}
+    dataset, rules = fit.dataset, {}
     for fold in np.unique(dataset.folds[numbers]):
         others = dataset.folds != fold
-        search = ThresholdSearch([*compress(dataset.lives, others)], dataset.horizon, settings)
+        search = dataset.threshold_search([*compress(dataset.lives, others)])
         rule, _ = search.best_rule([*compress(fit.risks, others)], dataset.validation.base_rate)
         rules[fold] = config.alerts.rule(rule, dataset.time_base.wall)
     distinct = list(dict.fromkeys(rules.values()))

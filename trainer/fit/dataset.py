@@ -1,6 +1,7 @@
 """A history made ready for fitting: its lives, folds, features, and rows to fit and validate."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from trainer.fit.augmentation import ExampleSampler
 from trainer.fit.candidates import ValidationSet
 from trainer.fit.feature_fit import fit_features, ordinary_range, subsample
 from trainer.fit.fitted_model import Scaling
-from trainer.fit.folds import assign_folds, lives_of, require_failures
+from trainer.fit.folds import Life, assign_folds, lives_of, require_failures
 from trainer.fit.leakage import refuse_countdowns
 from trainer.fit.networks import Hyperparameters, Network, fit_network
 from trainer.fit.settings import Settings
+from trainer.fit.thresholds import ThresholdSearch
 from trainer.history.history import History
 from trainer.support.progress import Progress
 
@@ -62,6 +64,11 @@ class Dataset:
         self.trends = self.scaling(self.examples.inputs)[:, self.features.trends].copy()
         inputs, fold = self.scaling(rows.inputs), self.folds[rows.life]
         self.validation = ValidationSet(inputs, rows.positive, rows.weight, fold, rows.life)
+
+    def threshold_search(self, lives: Sequence[Life]) -> ThresholdSearch:
+        # Where the readings of stopped machines are left out, a gap is a stop, and is not judged.
+        gap = self.history.interval if self.history.columns.running else None
+        return ThresholdSearch(lives, self.horizon, self.settings, gap)
 
     def fit_folds(
         self,

@@ -143,7 +143,7 @@ class AlertGrader:
         horizon = float(scorecard.maintenance.horizons(np.array([lives[0].machine]))[0])
         return AlertGrades(
             scorecard.graded[detector].alert_counts(),
-            scorecard.graded[detector].alarm_time.share() or 0.0,
+            scorecard.graded[detector].alarm_time.total().in_alarm or 0.0,
             [v.lead for grades in by_life for v in grades.verdicts if v.lead is not None],
             mistakes,
             blind_alarm(scorecard, detector, self._history) if with_blind else None,

@@ -49,6 +49,13 @@ def overtime(life: Life, episodes: Sequence[Episode], horizon: float) -> float:
     return round(sum(beyond) / window, 1)
 
 
+def cost_of_always_on(lives: Sequence[Life], horizon: float) -> float:
+    """Of an alert that is raised with each life's first reading, and so misses nothing."""
+    alerts = ([Episode("", 0, float(life.time[0]))] for life in lives)
+    over = sum(overtime(*pair, horizon) for pair in zip(lives, alerts, strict=True))
+    return over + sum(not life.faulty for life in lives)
+
+
 def threshold_name(signal: str, sign: float, flagged: Floats) -> str:
     """`flagged` are the signal's values where the threshold was passed."""
     if not len(flagged):
@@ -58,15 +65,22 @@ def threshold_name(signal: str, sign: float, flagged: Floats) -> str:
 
 
 class ThresholdSearch:
-    def __init__(self, lives: Sequence[Life], horizon: float, settings: Settings) -> None:
+    def __init__(
+        self,
+        lives: Sequence[Life],
+        horizon: float,
+        settings: Settings,
+        longest_gap: float | None = None,
+    ) -> None:
+        """`longest_gap` is the most judged time that one reading stands for, if not a horizon."""
         self._lives, self._horizon, self._settings = lives, horizon, settings
         self._time = np.concatenate([life.time for life in lives])
         life = np.repeat(np.arange(len(lives)), [len(life.time) for life in lives])
         parts = (slice(at, at + _ROWS_PER_BLOCK) for at in range(0, len(life), _ROWS_PER_BLOCK))
         self._blocks = [(part, Segments(life[part])) for part in parts]
         # By life: how long it had been judged at each reading, as the scorecard counts that.
-        gaps = (np.diff(life.time, prepend=life.time[0]).clip(max=horizon) for life in lives)
-        self._judged = [np.cumsum(each) for each in gaps]
+        gaps = (np.diff(life.time, prepend=life.time[0]) for life in lives)
+        self._judged = [np.cumsum(each.clip(max=longest_gap or horizon)) for each in gaps]
         self._most_in_alarm = settings.max_time_in_alarm * sum(each[-1] for each in self._judged)
 
     def best_rule(self, risks: Sequence[Singles], base_rate: float) -> tuple[AlarmRule, float]:

@@ -27,8 +27,8 @@ from trainer.fit.fitted_model import ReferenceModel, RemainingLifeModel, export
 from trainer.fit.grading import AlertGrader, AlertGrades
 from trainer.fit.networks import Hyperparameters, Network, fit_neuron, held_out, neuron
 from trainer.fit.remaining_life import fit_remaining_life
-from trainer.fit.settings import Settings
-from trainer.fit.thresholds import ThresholdSearch, threshold_name
+from trainer.fit.settings import MISS_COST, Settings
+from trainer.fit.thresholds import ThresholdSearch, cost_of_always_on, threshold_name
 from trainer.history.history import History
 from trainer.support.progress import Progress
 
@@ -60,12 +60,13 @@ class SeriesFit:
 
     @property
     def useful(self) -> bool:
-        """Whether the best rule within the allowed time in alarm clearly beats a blind alarm.
-        If not, no useful rule exists at this horizon."""
-        blind, allowed = self.alerts.blind, self.dataset.settings.max_time_in_alarm
-        beats_luck = blind is not None and len(self.alerts.leads) > blind.caught_by_luck
-        # The search's own count of the time is a little off where machines stop.
-        return beats_luck and self.alerts.time_in_alarm <= 1.1 * allowed
+        """Whether the best rule within the allowed time in alarm clearly beats a blind alarm, and
+        costs less than one that is always on. If not, no useful rule exists at this horizon."""
+        alerts, dataset = self.alerts, self.dataset
+        beats_luck = alerts.blind is not None and len(alerts.leads) > alerts.blind.caught_by_luck
+        # At the usual cost of a miss, since a high enough one makes any miss the dearer.
+        cheaper = alerts.costs(MISS_COST).sum() <= cost_of_always_on(dataset.lives, dataset.horizon)
+        return beats_luck and bool(cheaper)
 
 
 class TunedCandidate(NamedTuple):
@@ -164,7 +165,7 @@ def _select_model(
     """A plain threshold, a neuron on one signal, a single neuron and, if allowed, the best MLP;
     and the place of the one that is chosen."""
     features, settings, validation = dataset.features, dataset.settings, dataset.validation
-    search = ThresholdSearch(dataset.lives, dataset.horizon, settings)
+    search = dataset.threshold_search(dataset.lives)
     threshold, sensor, sign = _best_threshold(dataset, search)
     if features.corrector.contexts:
         sensor, sign = validation.ranked(validation.inputs[:, features.readings])[0]

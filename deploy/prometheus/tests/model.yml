@@ -98,6 +98,124 @@ tests:
       - {eval_time: 70m, alertname: PrecisionLow, exp_alerts: []}
       - {eval_time: 70m, alertname: RecallLow, exp_alerts: []}
 
+  - name: an early alert is not right, but its failure is caught
+    interval: 1m
+    input_series:
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="true"}'
+        values: 1x1
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="early"}'
+        values: 2x1
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="false"}'
+        values: 1x1
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="missed"}'
+        values: 1x1
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="true"}'
+        values: 1x1
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="early"}'
+        values: 1x1
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="false"}'
+        values: 0x1
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="missed"}'
+        values: 6x1
+    promql_expr_test:
+      - expr: sum(fleet:forewarn_precision:ratio)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 0.25}]
+      - expr: sum(fleet:forewarn_recall:ratio)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 0.75}]
+      - expr: sum(fleet:forewarn_recent_precision:ratio)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 0.5}]
+      - expr: sum(fleet:forewarn_recent_recall:ratio)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 0.25}]
+
+  - name: a good year does not hide a bad month
+    interval: 1m
+    input_series:
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="true"}'
+        values: 100x70
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="false"}'
+        values: 10x70
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="missed"}'
+        values: 10x70
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="true"}'
+        values: 1x70
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="false"}'
+        values: 4x70
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="missed"}'
+        values: 9x70
+    alert_rule_test:
+      - {eval_time: 70m, alertname: PrecisionLow, exp_alerts: []}
+      - {eval_time: 70m, alertname: RecallLow, exp_alerts: []}
+      - eval_time: 70m
+        alertname: RecentPrecisionLow
+        exp_alerts:
+          - exp_labels: {kind: failure_risk, severity: warning}
+            exp_annotations:
+              summary: Only 20% of recent failure_risk alerts were true.
+              action: Check that failures and repairs are still being reported, and what has changed in the plant.
+      - eval_time: 70m
+        alertname: RecentRecallLow
+        exp_alerts:
+          - exp_labels: {kind: failure_risk, severity: warning}
+            exp_annotations:
+              summary: Only 10% of recent failures were warned of in time.
+              action: Export and train again, so that the model learns the failures that it missed.
+
+  - name: a model that has always been poor is reported once
+    interval: 1m
+    input_series:
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="true"}'
+        values: 1x70
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="false"}'
+        values: 10x70
+      - series: 'forewarn_outcomes{instance="a", kind="failure_risk", level="alert", outcome="missed"}'
+        values: 10x70
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="true"}'
+        values: 1x70
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="false"}'
+        values: 10x70
+      - series: 'forewarn_recent_outcomes{instance="a", kind="failure_risk", outcome="missed"}'
+        values: 10x70
+    alert_rule_test:
+      - {eval_time: 70m, alertname: RecentPrecisionLow, exp_alerts: []}
+      - {eval_time: 70m, alertname: RecentRecallLow, exp_alerts: []}
+
+  - name: time in alarm is weighted by the time that each gateway judged
+    interval: 1m
+    input_series:
+      - series: 'forewarn_time_in_alarm_ratio{instance="a", kind="failure_risk"}'
+        values: 0.5x1500
+      - series: 'forewarn_judged_time{instance="a", kind="failure_risk"}'
+        values: 100x1500
+      - series: 'forewarn_time_in_alarm_ratio{instance="b", kind="failure_risk"}'
+        values: 0x1500
+      - series: 'forewarn_judged_time{instance="b", kind="failure_risk"}'
+        values: 300x1500
+      - series: 'forewarn_recent_time_in_alarm_ratio{instance="a", kind="failure_risk"}'
+        values: 1x1500
+      - series: 'forewarn_recent_judged_time{instance="a", kind="failure_risk"}'
+        values: 30x1500
+      - series: 'forewarn_recent_time_in_alarm_ratio{instance="b", kind="failure_risk"}'
+        values: 0x1500
+      - series: 'forewarn_recent_judged_time{instance="b", kind="failure_risk"}'
+        values: 10x1500
+    promql_expr_test:
+      - expr: sum(fleet:forewarn_time_in_alarm:ratio)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 0.125}]
+    alert_rule_test:
+      - {eval_time: 2h, alertname: TimeInAlarmHigh, exp_alerts: []}
+      - eval_time: 25h
+        alertname: TimeInAlarmHigh
+        exp_alerts:
+          - exp_labels: {kind: failure_risk, severity: warning}
+            exp_annotations:
+              summary: failure_risk alerts have been open for 75% of the recent time.
+              action: Such alerts catch failures by luck. Raise alerts.raise_at, or train with a shorter horizon.
+
   - name: one signal drifts
     interval: 1m
     input_series:

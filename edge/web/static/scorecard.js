@@ -8,24 +8,27 @@ import { KINDS, count, percent } from "./words.js";
 const COLUMNS = {
   precision: ["Precision", "Of the alerts graded, the share that were right", "ratio"],
   recall: ["Recall", "Of the failures, the share that were warned of in time", "ratio"],
+  time_in_alarm: ["In alarm", "Of the time judged, the share with an alert open", "ratio"],
   true: ["True", "A failure followed, or a fault was found"],
+  early: ["Early", "It stayed open until a failure that came more than four horizons later"],
   false: ["False", "No failure followed, or no fault was found"],
   missed: ["Missed", "A failure with no alert in time"],
   unverified: ["Unverified", "Repaired, with no word on whether there was a fault"],
   pending: ["Pending", "Too early to say"],
 };
 
-export function scorecard({ scorecard: kinds }) {
+export function scorecard({ scorecard: kinds, recent }) {
   const columns = Object.entries(COLUMNS);
-  const row = ([kind, figures]) =>
+  const row = (title, figures, style = "") =>
     html(
       "tr",
-      {},
-      html("th", { scope: "row" }, KINDS[kind]),
+      { class: style },
+      html("th", { scope: "row" }, title),
       columns.map(([name, [text, , style = ""]]) =>
         html("td", { class: `figure ${style}`, "data-name": text }, (style ? percent : count)(figures[name])),
       ),
     );
+  const rows = ([kind, figures]) => [row(KINDS[kind], figures), row(`Last ${recent}`, figures.recent, "recent")];
   const headings = columns.map(([, [text, title, style = ""]]) =>
     html("th", { class: `figure ${style}`, title }, text),
   );
@@ -34,8 +37,12 @@ export function scorecard({ scorecard: kinds }) {
     head("Scorecard"),
     graded
       ? [
-          table([html("th", {}, "Alert"), headings], Object.entries(kinds).map(row)),
-          html("p", { class: "note" }, "Precision: alerts that were right. Recall: failures warned of in time."),
+          table([html("th", {}, "Alert"), headings], Object.entries(kinds).flatMap(rows)),
+          html(
+            "p",
+            { class: "note" },
+            "Precision: alerts that were right. Recall: failures warned of in time. In alarm: time with an alert open.",
+          ),
         ]
       : empty(
           "Nothing is graded yet",

@@ -37,7 +37,10 @@ def test_it_shows_the_riskiest_first_the_alerts_and_the_scorecard(served, browse
     assert "risk of failure within 24h" in browser.text(ALERTS)
     assert "normal" in browser.text(f"{ALERTS} li")
     counts = [str(count) for count in gateway.outcomes()["alert"].values()]
-    assert browser.texts("#scorecard tbody tr:first-child td")[2:] == counts
+    _, _, in_alarm, *cells = browser.texts("#scorecard tbody tr:first-child td")
+    assert cells == counts[:6] and browser.texts("#scorecard .recent th")[0] == "Last 30 days"
+    share = gateway.metric("time_in_alarm_ratio", kind="failure_risk")
+    assert share > 0 and abs(float(in_alarm.strip("<%")) - 100 * share) <= 1
     assert not browser.errors
     assert {url[: len(served.url)] for url in browser.requests} == {served.url}
 
