@@ -18,8 +18,12 @@ T = TypeVar("T")
 Choices = str | tuple[str, ...]  # of several, the first that a message has is used
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 
-FIELD_KEYS = ("machine", "time", "values", "signal", "value", "tag", "quality")
-_JSON_ONLY = "each time values value quality tag timezone heartbeat decimal".split()  # noqa: SIM905
+FIELD_KEYS = ("machine", "time", "values", "signal", "value", "tag", "quality", "unit")
+_NOT_IN_SPARKPLUG = (
+    *("each", "time", "values", "value", "quality", "unit", "tag", "captures"),
+    *("timezone", "heartbeat", "decimal"),
+)
+_MAX_BITS = 256
 
 
 class SignalRule(Section, frozen=True):
@@ -27,8 +31,17 @@ class SignalRule(Section, frozen=True):
     scale: float = 1.0
     offset: float = 0.0
     valid: tuple[float, float] = (-math.inf, math.inf)  # after scale and offset
+    hex: bool | None = None  # unset, text is decimal until it shows that it is not
+    bits: tuple[int, int] | None = None  # the lowest and highest that hold the value
+    signed: bool = False
 
     def __post_init__(self) -> None:
+        if (self.bits or self.signed) and not self.hex:
+            raise ValueError("bits and signed are for hexadecimal text; set hex = true too")
+        if self.bits and not 0 <= self.bits[0] <= self.bits[1] < _MAX_BITS:
+            raise ValueError(
+                f"bits is {list(self.bits)}; write [low, high], from 0 to {_MAX_BITS - 1}"
+            )
         if not (self.scale and math.isfinite(self.scale) and math.isfinite(self.offset)):
             raise ValueError(
                 f"scale is {self.scale} and offset {self.offset}; use finite numbers, and a scale "
@@ -43,17 +56,19 @@ class SignalRule(Section, frozen=True):
 class Source(Section, frozen=True):
     topic: str
     preset: str | None = None
-    format: Literal["json", "sparkplug"] = "json"
+    format: Literal["json", "senml", "influx", "sparkplug"] = "json"
 
     each: Choices = ()
     machine: Choices = ()
     machine_name: Name | None = None
-    time: Choices = ()
+    time: Choices | bool = ()  # false: the time of arrival, whatever the payload says
     values: Choices = ()
     signal: Choices = ()
     value: Choices = ()
     tag: Choices = ()
     tag_pattern: str | None = None
+    captures: dict[str, str] = msgspec.field(default_factory=dict)  # more of them, by path
+    unit: Choices = ()
     quality: Choices = ()
     good: GoodQualities = DEFAULT_GOOD
     decimal: DecimalMark | None = None
@@ -73,6 +88,8 @@ class Source(Section, frozen=True):
     def __post_init__(self) -> None:
         topics.check_pattern("topic", self.pattern.subscription, (), wildcards=True)
         _ = self.durations, self.timezone and zone_named(self.timezone)
+        if self.time is True:
+            raise ValueError("time is true; give the stamp's path, or false for time of arrival")
         if self.sparkplug:
             self._check_sparkplug()
         else:
@@ -91,7 +108,12 @@ class Source(Section, frozen=True):
     @property
     def single_valued(self) -> bool:
         """Whether an item is one value, rather than a whole reading."""
-        return bool(self.value or self.signal or "signal" in self._captures)
+        named = self.value or self.signal or "signal" in self._captures
+        return bool(named) or self.format == "senml"
+
+    @property
+    def captured_paths(self) -> dict[str, Path]:
+        return {k: _parsed(f"captures.{k}", text, Path.parse) for k, text in self.captures.items()}
 
     @property
     def pattern(self) -> Pattern:
@@ -120,9 +142,11 @@ class Source(Section, frozen=True):
         return [_parsed(key, text, parse_field) for text in self._choices(key)]
 
     def _choices(self, key: str) -> tuple[str, ...]:
-        if key == "machine" and self.machine_name:
+        if (key == "machine" and self.machine_name) or getattr(self, key) is False:
             return ()
         default = _DEFAULT_FIELDS.get(key, ())
+        if key not in self._captures & {"machine", "signal"}:
+            default = _FORMAT_FIELDS.get(self.format, {}).get(key, default)
         if self.sparkplug and key in ("machine", "signal") and key not in self._captures:
             default = ("{device}", "{node}") if key == "machine" else ("{metric}",)
         elif key in ("signal", "value", "values") and self.single_valued == (key == "values"):
@@ -133,7 +157,7 @@ class Source(Section, frozen=True):
     def _captures(self) -> set[str]:
         keys = {loop.capture for path in self.item_paths for loop in path.loops if loop.capture}
         given = {"group", "node", "device", "metric"} if self.sparkplug else self.pattern.names
-        return given | keys | (self.tags.names if self.tags else set())
+        return given | keys | set(self.captures) | (self.tags.names if self.tags else set())
 
     def _problem(self, key: str, field: Path | Template) -> str | None:
         if isinstance(field, Template):
@@ -158,6 +182,11 @@ class Source(Section, frozen=True):
                 f"values is {self.values!r}, but signal or value is set, or {{signal}} captured; "
                 "use values for an object of signals, or signal and value for one at a time"
             )
+        if self.unit and not self.single_valued:
+            raise ValueError(f"unit is {self.unit!r}, which is of one value; set signal and value")
+        for name, path in self.captured_paths.items():
+            if problem := self._problem("captures", path):
+                raise ValueError(f"captures.{name} is {self.captures[name]!r}; {problem}")
         if bool(self.tag) != bool(self.tag_pattern):
             raise ValueError(
                 f"tag is {self.tag or None!r} and tag_pattern {self.tag_pattern!r}; set both"
@@ -170,7 +199,7 @@ class Source(Section, frozen=True):
             raise ValueError(f"round_time is {self.round_time!r}; set max_age too, to join rows")
 
     def _check_sparkplug(self) -> None:
-        for key in _JSON_ONLY:
+        for key in _NOT_IN_SPARKPLUG:
             if given := getattr(self, key):
                 raise ValueError(f"{key} is {given!r}, but Sparkplug has its own; remove it")
         *levels, last = self.topic.split("/")
@@ -187,6 +216,15 @@ _DEFAULT_FIELDS: dict[str, tuple[str, ...]] = {
     "time": ("time",),
     "value": (".",),
     "values": (".",),
+}
+_FORMAT_FIELDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "senml": {
+        "machine": ("device",),
+        "signal": ("signal",),
+        "value": ("value",),
+        "unit": ("unit",),
+    },
+    "influx": {"time": ("timestamp",), "values": ("fields",), "value": ("fields.value",)},
 }
 
 

@@ -16,6 +16,7 @@ class Readings:
     time: Floats  # epoch seconds or the counter; NaN where the sender gave none
     signals: tuple[str, ...]
     values: Floats  # a row per reading and a column per signal; NaN where missing
+    units: dict[str, str] | None = None  # by signal, where payloads have newly given one
 
     def __len__(self) -> int:
         return len(self.time)

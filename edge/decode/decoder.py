@@ -21,6 +21,7 @@ from edge.core import topics
 from edge.core.clock import Clock
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
+from edge.decode.field_reader import FieldReader
 from edge.decode.json_parse import parse_document
 from edge.decode.mapping import Mapping, TopicMatch
 from edge.decode.rejects import Cause, Reject, RejectError
@@ -55,7 +56,7 @@ class Decoder:
         self._config, self._clock = config, clock
         self._on_reject, self._fallbacks = on_reject, fallbacks
         self.context = DecodeContext(clock, config.limits, expected, on_reject, fallbacks)
-        self._tabulator = Tabulator(self.context)
+        self._tabulator = Tabulator(self.context, FieldReader(self.context.notes, fallbacks))
         self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
         self._mapped: dict[bytes, tuple[Mapping, TopicMatch]] = {}
         self._machines: dict[bytes, str] = {}  # a cache, by the topic of plain readings

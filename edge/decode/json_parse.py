@@ -3,6 +3,8 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
+from itertools import chain, compress, count
+from operator import not_
 from typing import Any
 
 import msgspec
@@ -13,6 +15,7 @@ from edge.core.patterns import MAX_NAME_CHARS
 from edge.decode.rejects import Cause, RejectError
 
 MAX_DEPTH = 32
+MAX_ARRAY = 16  # values in an array that is read as signals; a longer one is a waveform or a log
 
 # A string, to step over it, or else one of the ways that firmware spells "not a number".
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b', re.I | re.DOTALL)
@@ -20,6 +23,7 @@ _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b'
 _decode = msgspec.json.Decoder(float_hook=float).decode
 parse_strictly = msgspec.json.Decoder().decode
 _UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
+_NESTING = frozenset({dict, list})
 _AS_ARRAYS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"\\\0'))
 
@@ -58,13 +62,11 @@ def parse_each(
 
 def parse_batch(
     payloads: list[bytes],
-    bare: bool,
     refuse: Callable[[int, RejectError], None],
     parse: Callable[[list[bytes]], tuple[list[Any], list[int]]] | None = None,
 ) -> tuple[list[Any], Ints]:
     """The documents in these payloads, and the index of each one's payload.
 
-    With `bare`, a payload is one value, and need not be JSON: `+5`, `.5` and `unavailable` pass.
     `parse` is a faster parser, which may skip unwanted fields without checking their encoding.
     """
     text = b"".join(payloads)
@@ -72,17 +74,17 @@ def parse_batch(
         parsed, failed = parse(payloads)
     else:
         parsed, failed = parse_each(parse_strictly, payloads)
-    doubtful = {*failed, *(() if bare else _maybe_deep(payloads, text))}
-    if not doubtful and (bare or list not in set(map(type, parsed))):
+    doubtful = {*failed, *_maybe_deep(payloads, text)}
+    if not doubtful and list not in set(map(type, parsed)):
         return parsed, np.arange(len(parsed))
     documents: list[Any] = []
     places: list[int] = []
     for place, (payload, document) in enumerate(zip(payloads, parsed, strict=True)):
-        if place not in doubtful and (bare or document != []):
-            found = document if type(document) is list and not bare else [document]
+        if place not in doubtful and document != []:
+            found = document if type(document) is list else [document]
         else:
             try:
-                found = [payload.decode(errors="replace")] if bare else parse_document(payload)
+                found = parse_document(payload)
             except RejectError as refused:
                 refuse(place, refused)
                 continue
@@ -91,15 +93,59 @@ def parse_batch(
     return documents, np.array(places, np.int64)
 
 
+def parse_bare(payloads: list[bytes], as_text: bool) -> list[Any]:
+    """Payloads that are one value each, and need not be JSON: `+5`, `.5` and `12 V` pass.
+
+    With `as_text` even numbers stay as they were written, since 1234 may be hexadecimal.
+    """
+    parsed, failed = parse_each(parse_strictly, payloads)
+    if failed or as_text:  # what failed may show that its neighbours are hexadecimal
+        numbers = (place for place, value in enumerate(parsed) if type(value) in (int, float))
+        failed += [place for place in numbers if payloads[place].strip().isalnum()]
+    for place in failed:
+        parsed[place] = payloads[place].decode(errors="replace")
+    return parsed
+
+
 def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"a": {"b": 1}}` as `{"a.b": 1}`. It stops where a name would be too long for a signal."""
-    flat = {}
+    """`{"a": {"b": 1}, "c": [2]}` as `{"a.b": 1, "c.0": 2}`, up to the longest name of a signal."""
+    flat: dict[str, Any] = {}
     for key, value in fields.items():
-        if type(value) is not dict:
+        listed = type(value) is list or (type(value) is str and "," in value)
+        if listed and (members := short_array(value)):
+            flat |= {f"{prefix}{key}.{place}": member for place, member in enumerate(members)}
+        elif type(value) is not dict:
             flat[prefix + key] = value
         elif len(prefix) + len(key) < MAX_NAME_CHARS:
             flat |= flatten(value, f"{prefix}{key}.")
     return flat
+
+
+def short_array(cell: Any) -> list[Any] | None:
+    """The members of a short array of single values, which may be written as text: `"[1,2]"`."""
+    if type(cell) is str and cell[:1] == "[" and cell[-1:] == "]":
+        cell = cell[1:-1].split(",", MAX_ARRAY)
+    short = type(cell) is list and 0 < len(cell) <= MAX_ARRAY
+    return cell if short and _NESTING.isdisjoint(map(type, cell)) else None
+
+
+def parse_with(
+    parse: Callable[[bytes], list[Any]],
+    payloads: list[bytes],
+    refuse: Callable[[int, RejectError], None],
+) -> tuple[list[Any], Ints]:
+    """As `parse_batch`, for a format other than plain JSON."""
+    parsed, failed = parse_each(parse, payloads, (RejectError,))
+    for place in failed:
+        parsed[place] = []
+        try:
+            parse(payloads[place])
+        except RejectError as refused:
+            refuse(place, refused)
+    for place in compress(count(), map(not_, parsed)):
+        refuse(place, RejectError(Cause.NO_SIGNALS, "it holds no values"))
+    sizes = np.fromiter(map(len, parsed), np.int64, len(parsed))
+    return list(chain.from_iterable(parsed)), np.repeat(np.arange(len(parsed)), sizes)
 
 
 def _is_utf8(text: bytes) -> bool:

@@ -42,9 +42,12 @@ class Items:
             items = items._inner([[] if node is None else [node] for node in nodes])
         return items
 
-    def field(self, choices: Sequence[Path | Template], objects: bool = False) -> Column:
-        """Each item's first choice that is present: a scalar, or with `objects` a dict."""
-        wanted = _OBJECTS if objects else _SCALARS
+    def field(
+        self, choices: Sequence[Path | Template], objects: bool = False, arrays: bool = False
+    ) -> Column:
+        """Each item's first choice that is present: a scalar, or with `objects` a dict. With
+        `arrays`, a list passes as well."""
+        wanted = _OBJECTS if objects else _SCALARS | {list} if arrays else _SCALARS
         found, lacking = Column.constant(None, len(self.nodes)), np.ones(len(self.nodes), bool)
         for choice in choices:
             column, kinds = self._look_up(choice)

@@ -1,25 +1,36 @@
-"""Decodes one source's JSON by its mapping, into whole readings or into single values."""
+"""Decodes one source's messages by its mapping, into whole readings or into single values."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
 from edge.assemble.buffer import Arrivals
 from edge.config.section import zone_named
 from edge.config.sources import FIELD_KEYS, Source
-from edge.core.arrays import Flags, Floats
+from edge.core.arrays import Flags, Floats, Ints
 from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern
 from edge.core.readings import Readings
-from edge.core.values import parse_number, parse_numbers
+from edge.core.values import parse_number
 from edge.decode.dictionary_column import Column
-from edge.decode.json_parse import flatten, parse_batch, parse_strictly
-from edge.decode.json_path import Items
+from edge.decode.json_parse import (
+    flatten,
+    parse_bare,
+    parse_batch,
+    parse_strictly,
+    parse_with,
+    short_array,
+)
+from edge.decode.json_path import NESTED, Items
+from edge.decode.line_protocol import parse_lines
 from edge.decode.rejects import Cause, Reject, RejectError
 from edge.decode.schema_inference import items_parser
+from edge.decode.senml import resolve_pack
 from edge.decode.source_rules import TIME, DecodeContext, SourceRules
 from edge.decode.to_readings import Tabulator
 from edge.decode.typed_records import AdaptiveParser, Fields, Row
@@ -78,7 +89,7 @@ class _TagCache(dict[object, dict[str, str]]):
 
 
 class Mapping:
-    """The decoder for one `[[sources]]` table in JSON. It works a column at a time."""
+    """The decoder for one `[[sources]]` table, but for Sparkplug. It works a column at a time."""
 
     def __init__(self, source: Source, context: DecodeContext) -> None:
         zone = zone_named(source.timezone) if source.timezone else context.clock.zone
@@ -87,23 +98,28 @@ class Mapping:
         self.pattern, self._item_paths = source.pattern, source.item_paths
         self._single_valued = source.single_valued
         self._fields = fields = {key: source.fields(key) for key in FIELD_KEYS}
-        self._tag_pattern = source.tags
+        self._tag_pattern, self._captured = source.tags, source.captured_paths
         self._split_tag = _TagCache(self._tag_pattern).__getitem__
         self._bare = fields["value"] == self._item_paths == [Path(0, ())]
         # Where an item's own keys are its signals, those with another role must be left out.
         roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
-        paths = (f.steps for f in roles if isinstance(f, Path) and not f.up)
+        paths = (
+            f.steps
+            for f in chain(roles, self._captured.values())
+            if isinstance(f, Path) and not f.up
+        )
         self._roles = {".".join(map(str, steps)) for steps in paths}
-        infer = partial(items_parser, self._item_paths[0], tuple(chain(*fields.values())))
+        wanted = (*chain(*fields.values()), *self._captured.values())
+        infer = partial(items_parser, self._item_paths[0], wanted)
         self._parse = AdaptiveParser(parse_strictly, infer).parse if self._single_valued else None
-        self._tabulator = Tabulator(context, source.decimal)
+        self._tabulator = Tabulator(context, self._rules.reader)
         self.topics: list[TopicMatch] = []  # the decoder adds a batch's messages to these two
         self.payloads: list[bytes] = []
 
     def decode(self, now: float) -> Iterator[Readings | Arrivals]:
         batch = SourceBatch(self.topics, self.payloads, now, self._context)
         self.topics, self.payloads = [], []
-        nodes, message = parse_batch(batch.payloads, self._bare, batch.refuse, self._parse)
+        nodes, message = self._documents(batch)
         captured = [batch.topics[at][1] for at in message.tolist()] if self.pattern.names else []
         captures = {
             name: Column.numbered(map(methodcaller("get", name), captured))
@@ -123,8 +139,21 @@ class Mapping:
             if not (beat and beat in batch.payloads[place]):
                 batch.refuse(place, RejectError(Cause.NO_SIGNALS, f"nothing is at each = {text!r}"))
 
+    def _documents(self, batch: SourceBatch) -> tuple[list[Any], Ints]:
+        """The batch's documents, and the index of each one's message."""
+        if self._source.format == "influx":
+            return parse_with(parse_lines, batch.payloads, batch.refuse)
+        if self._source.format == "senml":
+            resolve = partial(resolve_pack, now=batch.now if self._context.clock.wall else None)
+            return parse_with(resolve, batch.payloads, batch.refuse)
+        if self._bare:
+            values = parse_bare(batch.payloads, self._rules.reader.has_hex)
+            return values, np.arange(len(values))
+        return parse_batch(batch.payloads, batch.refuse, self._parse)
+
     def _decode_items(self, items: Items, batch: SourceBatch) -> Iterator[Readings | Arrivals]:
         rules, fields, selection = self._rules, self._fields, ItemFilter(items, batch)
+        items.captures |= {name: items.labels([path]) for name, path in self._captured.items()}
         if self._tag_pattern:
             self._split_tags(selection, self._tag_pattern)
         machine = items.labels(fields["machine"]).map(rules.machine)
@@ -169,7 +198,9 @@ class Mapping:
         selection.require(present, Cause.NOT_AN_OBJECT, detail)
         rows: list[Fields] = found.take(selection.wanted).tolist()
         own = Column.of(selection.items.nodes).take(selection.wanted).tolist()
-        nested = dict in set(map(type, chain.from_iterable(map(dict.values, rows))))
+        kinds = set(map(type, chain.from_iterable(map(dict.values, rows))))
+        nested = dict in kinds or list in kinds
+        nested = nested or (str in kinds and b'"[' in b"".join(selection.batch.payloads))
         flat = list(map(flatten, rows) if nested else map(dict.copy, rows))
         for row, given, item in zip(flat, rows, own, strict=True):
             if given is item:
@@ -211,7 +242,7 @@ class Mapping:
         item = np.repeat(np.flatnonzero(selection.wanted), np.fromiter(map(len, rows), np.int64))
         signal = Column.numbered(chain.from_iterable(rows)).map(rules.signal)
         cells = list(chain.from_iterable(map(dict.values, rows)))
-        value: Floats = np.where(good[item], parse_numbers(cells, self._source.decimal), np.nan)
+        value: Floats = np.where(good[item], rules.reader.values(signal, cells), np.nan)
         named = signal.array(bool)
         informative = ~good
         informative[item[named & np.isfinite(value)]] = True
@@ -230,9 +261,10 @@ class Mapping:
         time = self._times(selection, machine)
         unstamped = np.isnan(time)
 
-        found = items.field(self._fields["value"])
-        value: Floats = np.where(good, parse_numbers(found.cells, source.decimal)[found.at], np.nan)
-        informative = np.isfinite(value) | ~good
+        found = items.field(self._fields["value"], arrays=True)
+        owner, signal, value = self._numbers(items, signal, found, selection.wanted & good)
+        informative = ~good
+        informative[owner[np.isfinite(value)]] = True
         for item in np.flatnonzero(~informative).tolist():  # null is a way to say "missing"
             absent = found.cells[found.at[item]] is None
             informative[item] = absent and batch.contains_null(int(items.message[item]))
@@ -244,4 +276,42 @@ class Mapping:
         selection.require(informative, Cause.NO_SIGNALS, detail)
         kept = selection.wanted | stamped
         self._context.fallbacks["no_stamp"] += int((kept & unstamped).sum())
-        return rules.arrivals(machine.take(kept), time[kept], signal.take(kept), value[kept])
+        kept = kept[owner] & rules.keeps(signal)
+        owner = owner[kept]
+        return rules.arrivals(machine.take(owner), time[owner], signal.take(kept), value[kept])
+
+    def _numbers(
+        self, items: Items, signal: Column, found: Column, usable: Flags
+    ) -> tuple[Ints, Column, Floats]:
+        """Each value's item, signal and number. An item that holds an array has several."""
+        reader, owner = self._rules.reader, np.arange(len(usable))
+        in_order = len(found.cells) == len(owner) and np.array_equal(found.at, owner)
+        cells = found.cells if in_order else found.tolist()
+        if (value := reader.usual(cells, reader.has_hex)) is None:
+            owner, signal, cells = _spread_arrays(signal, cells)
+            names = Column(
+                [*signal.cells, None], np.where(usable[owner], signal.at, len(signal.cells))
+            )
+            value = reader.values(names, cells)
+        if self._fields["unit"]:
+            unit = items.labels(self._fields["unit"])
+            pairs = (signal.at * len(unit.cells) + unit.at[owner])[usable[owner]]
+            for pair in np.unique(pairs).tolist():
+                place, unit_place = divmod(pair, len(unit.cells))
+                if unit.cells[unit_place] != NESTED:
+                    reader.note_unit(signal.cells[place], unit.cells[unit_place])
+        return owner, signal, np.where(usable[owner], value, np.nan)
+
+
+def _spread_arrays(signal: Column, cells: list[Any]) -> tuple[Ints, Column, list[Any]]:
+    """Makes each member of a short array a value, as `name.0`. A lone member keeps the name."""
+    with suppress(TypeError):
+        if "," not in "".join(cells):
+            return np.arange(len(cells)), signal, cells
+    owners, names, values = [], [], []
+    for item, (name, cell) in enumerate(zip(signal.tolist(), cells, strict=True)):
+        members = (name and short_array(cell)) or [cell]
+        owners += [item] * len(members)
+        names += [f"{name}.{n}" for n in range(len(members))] if len(members) > 1 else [name]
+        values += members
+    return np.array(owners, np.int64), Column.numbered(names), values

@@ -25,6 +25,8 @@ class Cause(StrEnum):
     BAD_EVENT = "bad_event"
     NO_MACHINE = "no_machine"
     BAD_TAG = "bad_tag"
+    NOT_SENML = "not_senml"
+    NOT_LINE_PROTOCOL = "not_line_protocol"
     NOT_SPARKPLUG = "not_sparkplug"
     NO_BIRTH = "no_birth"
     UNKNOWN_METRIC = "unknown_metric"

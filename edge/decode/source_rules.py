@@ -19,6 +19,7 @@ from edge.core.readings import Readings
 from edge.core.topics import MAX_ID_CHARS
 from edge.core.values import is_good
 from edge.decode.dictionary_column import Column
+from edge.decode.field_reader import FieldNotes, FieldReader
 from edge.decode.json_path import NESTED
 from edge.decode.rejects import LastTopics, Reject
 
@@ -38,6 +39,7 @@ class DecodeContext:
     expected: NextStamp
     on_reject: Callable[[Reject], None]
     fallbacks: Counter[str]
+    notes: FieldNotes = field(default_factory=FieldNotes)
     last_topics: LastTopics = field(default_factory=LastTopics)
 
 
@@ -51,6 +53,9 @@ class SourceRules:
         }
         self.max_age = spans.get("max_age", np.inf if source.sparkplug else np.nan)
         self.is_good = partial(is_good, good=source.good)
+        self.reader = FieldReader(
+            context.notes, context.fallbacks, source.signals, source.decimal, self.ignores
+        )
         self._step = spans.get("round_time")
 
     def machine(self, given: object) -> str | None:

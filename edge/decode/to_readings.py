@@ -10,8 +10,8 @@ from edge.core.arrays import Floats
 from edge.core.clock import Stamps
 from edge.core.patterns import MAX_NAME_CHARS
 from edge.core.readings import Readings
-from edge.core.values import DecimalMark, parse_numbers
 from edge.decode.dictionary_column import Column
+from edge.decode.field_reader import FieldReader
 from edge.decode.rejects import Cause
 from edge.decode.source_rules import TIME, DecodeContext
 from edge.decode.typed_records import Row, RowColumns
@@ -21,10 +21,10 @@ Refuse = Callable[[str, Row, Cause, str], None]
 
 
 class Tabulator:
-    def __init__(self, context: DecodeContext, decimal: DecimalMark | None = None) -> None:
+    def __init__(self, context: DecodeContext, reader: FieldReader) -> None:
         self._clock, self._max_signals = context.clock, context.limits.signals
         self._expected, self._fallbacks = context.expected, context.fallbacks
-        self._decimal = decimal
+        self._reader = reader
 
     def tabulate(
         self, machines: list[str], rows: Sequence[Row], now: float, refuse: Refuse
@@ -63,7 +63,7 @@ class Tabulator:
         signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
         values = np.empty((len(machines), len(signals)))
         for column, signal in enumerate(signals):
-            values[:, column] = parse_numbers(table.column(signal), self._decimal)
+            values[:, column] = self._reader.column(signal, table.column(signal))
         present = np.isfinite(values)
         given = table.column(TIME)
         stamps = self._clock.parse_all(given)

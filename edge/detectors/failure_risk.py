@@ -1,6 +1,7 @@
 """The `failure_risk` alert: a trained model's probability of a failure within the horizon."""
 
 import math
+from collections.abc import Mapping
 
 from edge.core.alerts import FAILURE_RISK, Explanation, Reason, RemainingLife
 from edge.core.arrays import Floats, Ints
@@ -21,8 +22,10 @@ class FailureRiskDetector(Detector):
     critical_at = 0.8
     graded = charted = True
 
-    def __init__(self, model: Model, rule: AlarmRule) -> None:
-        self._model = model
+    def __init__(
+        self, model: Model, rule: AlarmRule, units: Mapping[str, str] | None = None
+    ) -> None:
+        self._model, self._units = model, units
         self.model = self.state_key = model.id
         self.rule = rule
         self.state_width = model.features.state_width
@@ -37,7 +40,7 @@ class FailureRiskDetector(Detector):
     def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
         manifest, estimates = self._model.manifest, evidence.remaining_life
         values = align(batch.rows.values[rows], batch.rows.signals, manifest.features.signals)
-        found = reasons(self._model, values, evidence.details[rows])
+        found = reasons(self._model, values, evidence.details[rows], self._units)
         explanations = []
         for row, causes in zip(rows, found, strict=True):
             remaining = None if estimates is None else remaining_life(estimates[row], manifest)

@@ -18,6 +18,7 @@ from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
 from edge.core.readings import Readings
 from edge.decode.decoder import Decoder
+from edge.decode.field_reader import FieldNotes
 from edge.decode.rejects import Reject
 from edge.engine.engine import Engine
 from edge.mqtt.blocking_client import BlockingClient
@@ -93,6 +94,7 @@ class DryRun:
     refused: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # the first, by reason
     fallbacks: Counter[str] = field(default_factory=Counter)
+    notes: FieldNotes = field(default_factory=FieldNotes)
 
     def reject(self, reject: Reject) -> None:
         self.refused[reject.reason] += 1
@@ -106,6 +108,7 @@ def dry_run(
     config = replace(config, sources=(source,) if source else config.sources)
     clock, signals, now = Clock(time_base.wall, config.zone), config.limits.signals, 0.0
     decoder = Decoder(config, clock, lambda _, last: last or now, run.reject, run.fallbacks)
+    run.notes = decoder.context.notes
     host = Host(source, decoder.context) if source and source.sparkplug else None
     for start in range(0, len(messages), _BATCH):
         part = messages[start : start + _BATCH]

@@ -50,6 +50,7 @@ class Engine:
         self._summary_name, self._just_started = summary_name, True
         self.state = state = state or State(StateStore.blank(groups))
         self.groups = Groups(groups, state.fleet.names)
+        self.groups.show_units(state.units)
         state.fit_to(self.groups.detectors)
         names, timeline = state.fleet.names, state.timeline
         episodes = {name: alerts.episodes for name, alerts in state.alerts.items()}
@@ -80,6 +81,9 @@ class Engine:
         """
         state = self.state
         state.timeline.now = now
+        if readings.units:
+            state.units |= readings.units
+            self.groups.show_units(state.units)
         state.staleness.listened_s += listened_s if self._silence else 0
         machine = self._register(readings.names)[readings.machine]
         if self._just_started:

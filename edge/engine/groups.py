@@ -23,6 +23,7 @@ class Group:
     machines: str = "*"
     run_rule: RunRule = field(default_factory=RunRule)
     placeholders: tuple[float, ...] = ()  # numbers that stand for no value
+    payload_units: dict[str, str] = field(default_factory=dict)  # its detectors read this
 
     def __post_init__(self) -> None:
         topics = [detector.kind for detector in self.detectors if detector.publishes]
@@ -56,6 +57,10 @@ class Groups:
             self._numbers[self._known : len(self._names)] = found
             self._known = len(self._names)
         return self._numbers[machines]
+
+    def show_units(self, units: dict[str, str]) -> None:
+        for group in self.all:
+            group.payload_units.update(units)
 
     def horizons(self, machines: Ints) -> Floats:
         return self._horizons[self.numbers(machines)]

@@ -1,5 +1,6 @@
 """From a config and its models to the groups and detectors that the engine runs."""
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -144,18 +145,19 @@ def pipeline_for(
 def _group(spec: PipelineSpec, group: GroupSpec, model: MachineModel | None) -> Group:
     """A new detector is added here."""
     learn = Duration(group.learn, spec.time_base.wall)
-    units = (model.manifest.units if model else {}) | spec.units
+    payload_units: dict[str, str] = {}  # the engine fills it
+    units = ChainMap(spec.units, payload_units, model.manifest.units if model else {})
     detectors: list[Detector] = []
     if spec.sensors.enabled:
         expected = model.manifest.features.signals if isinstance(model, Model) else ()
         detectors.append(SensorDetector(spec.sensors, learn, expected, units))
     if isinstance(model, Model):
         rule = spec.alerts.rule(model.manifest.rule, learn.wall)
-        detectors.append(FailureRiskDetector(model, rule))
+        detectors.append(FailureRiskDetector(model, rule, units))
     if spec.alerts.anomaly:
         trained = model if isinstance(model, NormalModel) else None
         detectors.append(AnomalyDetector(learn, group.context, units, not group.running, trained))
     if spec.alerts.limits:
         detectors.append(LimitDetector(spec.alerts.limits, learn.wall, units))
     runs = RunRule(RunCondition.parse(group.running), group.startup) if group.running else RunRule()
-    return Group(detectors, group.horizon, group.machines, runs, group.placeholders)
+    return Group(detectors, group.horizon, group.machines, runs, group.placeholders, payload_units)

@@ -45,6 +45,7 @@ class State:
     buffer: ValueBuffer = field(default_factory=ValueBuffer)
     timeline: Timeline = field(default_factory=Timeline)
     staleness: Staleness = field(default_factory=Staleness)
+    units: dict[str, str] = field(default_factory=dict)  # by signal, as payloads gave them
     # By detector id. Alerts outlast their detector, as they are what was published.
     latest: dict[str, LatestScores] = field(default_factory=dict)
     alerts: dict[str, AlertState] = field(default_factory=dict)

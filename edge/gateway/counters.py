@@ -27,6 +27,7 @@ FALLBACKS = {
     "running_unknown": "readings lack the signal that says whether they run; assuming no change",
     "duplicate_value": "ignoring single values that were seen before",
     "hurried_value": "joining rows before their wait is over, as too many values are waiting",
+    "dropped_field": "dropping fields that hold no number",
     "bad_quality": "taking values of bad quality as missing",
     "out_of_range": "taking values outside their valid range as missing",
     "sequence_gap": "no longer holding a Sparkplug node's values, as a message from it was lost",

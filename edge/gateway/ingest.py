@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -25,6 +26,8 @@ from edge.store.durable_engine import DurableEngine
 BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
 _LONGEST_TURN_S = 1.0  # a longer one was a stall, in which we were not listening
 _COMMAND = re.compile("|".join(COMMANDS).encode(), re.IGNORECASE)
+
+log = logging.getLogger("forewarn")
 
 
 class Ingest:
@@ -59,6 +62,8 @@ class Ingest:
                 batches, reports = self._decoder.decode(topics, payloads, now)
                 self._take(self.assembly.rows(batches, stop == len(inbox), now), reports, now)
             self._counters.log_fallbacks()
+            while warnings := self._decoder.context.notes.warnings:
+                log.warning("%s", warnings.pop(0))
         if self._durable.engine.is_due(now, self._listened_s):
             self._step(no_readings(), [], now)
         return count
@@ -98,6 +103,9 @@ class Ingest:
                 self._publisher.prepare_receipt(machine, ref, problem)
 
     def _step(self, readings: Readings, events: list[Event], now: float) -> Step:
+        if (notes := self._decoder.context.notes).new_units:
+            # They travel with the readings, so that a replay of the journal words alerts the same.
+            readings, notes.new_units = replace(readings, units=notes.new_units), {}
         step, self._listened_s = self._durable.step(readings, events, now, self._listened_s), 0.0
         self._publisher.prepare(step)
         for machine in step.no_room.machine.tolist():

@@ -1,5 +1,7 @@
 """Explains a risk by occlusion: how far it drops when each signal is made healthy."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from edge.core.alerts import Reason
@@ -14,10 +16,12 @@ _TIE_BREAK = 0.01
 _CELLS_PER_RUN = 1 << 21
 
 
-def reasons(model: Model, values: Floats, inputs: Singles) -> list[list[Reason]]:
+def reasons(
+    model: Model, values: Floats, inputs: Singles, units: Mapping[str, str] | None = None
+) -> list[list[Reason]]:
     """Per reading, strongest first. `values` are in the order of the model's signals."""
     share, normal = attribute(model, values, inputs)
-    sensors, units = model.features.sensors, model.manifest.units
+    sensors, units = model.features.sensors, units or model.manifest.units
     # What a machine reads at a standstill says nothing of why it was at risk while running.
     stopped = model.features.scaler.stopped(values)
     values = values[:, -len(sensors) :]

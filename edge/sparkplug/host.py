@@ -259,6 +259,7 @@ class MetricReader:
             return None
         if not slot.read:
             return slot
+        self._rules.reader.note_unit(str(slot.signal), wire_format.unit(metric))
         self._context.last_topics.remember([(slot.machine, message.topic)])
         if slot.machine not in self._machines:
             # What was held before we started may have changed while we were away.

@@ -35,10 +35,10 @@ _SCHEMA: Outline = {
         "template": (18, "Template"),
     },
     "Properties": {"keys": (1, "bytes[]"), "values": (2, "Property[]")},
-    "Property": {"is_null": (2, "bool"), "int_value": (3, "uint32")},
+    "Property": {"is_null": (2, "bool"), "int_value": (3, "uint32"), "string_value": (8, "bytes")},
     "Template": {"metrics": (2, "Metric[]"), "is_definition": (5, "bool")},
 }
-QUALITY = b"Quality"
+QUALITY, _UNIT = b"Quality", b"engUnit"
 LAST_MS = 10**14  # the year 5138
 _VALUES = ("double_value", "float_value", "long_value", "int_value", "boolean_value")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
@@ -105,6 +105,11 @@ def quality(metric: Metric) -> int | None:
         if key == QUALITY and not value.is_null:
             return int(value.int_value)
     return None
+
+
+def unit(metric: Metric) -> str | None:
+    given = dict(zip(metric.properties.keys, metric.properties.values, strict=False))
+    return given[_UNIT].string_value.decode(errors="replace") if _UNIT in given else None
 
 
 def members(name: bytes, metric: Metric) -> Iterator[tuple[bytes, Metric]]:

@@ -86,7 +86,7 @@ def test_a_batch_of_documents_is_each_document_alone(seed):
             expected += [(document, place) for document in parse_document(payload)]
         except RejectError as why:
             refused.append((place, why.cause))
-    found, places = parse_batch(payloads, False, lambda n, why: refusals.append((n, why.cause)))
+    found, places = parse_batch(payloads, lambda n, why: refusals.append((n, why.cause)))
     assert (list(zip(found, places.tolist(), strict=True)), refusals) == (expected, refused)
 
 

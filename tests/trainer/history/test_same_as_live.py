@@ -26,7 +26,7 @@ NUMBERS = {
     "1 234,5": 1234.5, "1\u202f234": 1234, "1'234.5": 1234.5,
     "\u22123": -3, "\uff11\uff12": 12, "\u0661\u0662": 12,
     **dict.fromkeys(["1_2", "1_000.5", "Bad", "online", "", "-", ",", "e5", "nan", "inf", "1e999"]),
-    **dict.fromkeys(["61.5 °C", "0x10", "1,2,3", "1.2.3", "12 34", "12:30", "1/2"]),
+    **dict.fromkeys(["0x10", "1,2,3", "1.2.3", "12 34", "12:30", "1/2"]),
 }  # fmt: skip
 QUALITIES = {
     **dict.fromkeys(["Good", "GOOD", "GoodLocalOverride", "Good (192)", "ok", "Valid", ""], True),
