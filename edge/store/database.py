@@ -26,10 +26,21 @@ CREATE TABLE journal (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);
 CREATE TABLE recording (
     id INTEGER PRIMARY KEY,
+    level INTEGER NOT NULL,
     recorded_at REAL NOT NULL,
+    first_machine INTEGER NOT NULL,
+    last_machine INTEGER NOT NULL,
+    first_stamp REAL NOT NULL,
     last_stamp REAL NOT NULL,
-    machines BLOB NOT NULL,
+    length INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    size INTEGER NOT NULL,
     rows BLOB NOT NULL
+);
+-- All but the rows: quick to search, and a second copy that can say what a damaged page held.
+CREATE INDEX recording_index ON recording (
+    id, level, recorded_at, first_machine, last_machine, first_stamp, last_stamp,
+    length, width, size
 );
 CREATE TABLE events (machine TEXT NOT NULL, event TEXT NOT NULL);  -- as JSON, like the next two
 CREATE INDEX events_by_machine ON events (machine);
@@ -58,7 +69,7 @@ def open_to_read(folder: Path) -> Iterator[sqlite3.Connection]:
     """A consistent view, also while a gateway is writing."""
     if not (folder / FILE_NAME).exists():
         raise UserError(f"{folder} holds no gateway state; give the folder that `serve` logs")
-    with refusing_damage(folder), closing(connect(folder, "ro")) as db:
+    with refusing_damage(folder), closing(_connect_to_read(folder)) as db:
         db.execute("BEGIN")
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise Damaged("it is not a Forewarn state file")
@@ -95,6 +106,22 @@ def cannot_write(error: sqlite3.Error) -> bool:
     )
 
 
+def is_malformed(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
+
+
+def _connect_to_read(folder: Path) -> sqlite3.Connection:
+    if os.access(folder, os.W_OK) or (folder / f"{FILE_NAME}-shm").exists():
+        return connect(folder, "ro")
+    # A read-only copy, where SQLite cannot make its index of the write-ahead log. No gateway has
+    # it open, or that index would be there; so it needs no locks, and the index can be in memory.
+    if not (folder / f"{FILE_NAME}-wal").exists():
+        return connect(folder, "ro&immutable=1")
+    db = connect(folder, "ro&vfs=unix-none")
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return db
+
+
 def connect(folder: Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(f"{(folder / FILE_NAME).resolve().as_uri()}?mode={mode}", uri=True)
 
@@ -112,7 +139,7 @@ def creating(folder: Path) -> Iterator[sqlite3.Connection]:
     try:
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft)) as db, db:
-            db.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
+            create_tables(db)
             yield db
         if path.exists():
             # The old write-ahead log must not outlive its file, or it would be applied to the new.
@@ -123,6 +150,10 @@ def creating(folder: Path) -> Iterator[sqlite3.Connection]:
         _sync(folder)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def create_tables(draft: sqlite3.Connection) -> None:
+    draft.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
 
 
 def _sync(path: Path) -> None:

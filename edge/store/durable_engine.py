@@ -8,11 +8,13 @@ as the input that caused it.
 import logging
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 
 from edge.assemble.buffer import Arrivals, Assembled
 from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
 from edge.core.arrays import spread
+from edge.core.clock import Clock
 from edge.core.events import COMMANDS, Event
 from edge.core.readings import Readings, no_readings
 from edge.engine.engine import Engine
@@ -22,16 +24,20 @@ from edge.engine.step import Step
 from edge.store.backfill import Backfill
 from edge.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from edge.store.codec import Damaged
-from edge.store.database import PAGE_BYTES, WAL_BYTES
+from edge.store.compaction import Retention
+from edge.store.database import PAGE_BYTES, WAL_BYTES, cannot_write, is_malformed
 from edge.store.facts import Facts
 from edge.store.journal import Journal, JournalEntry
 from edge.store.recording import Recording
+from edge.store.salvage import salvage
 from edge.store.session import StoredSession
+from edge.store.thinning import level_of, run_up_levels
 
 # A checkpoint is written when any of these is reached. The first two bound the time to restart.
 _JOURNAL_ENTRIES = 1200
 _JOURNAL_BYTES = 24 << 20  # or a third of the detectors' state, as that is dear to write
 _JOURNAL_AGE_S = 3600.0
+_REBUILD_ROWS_A_HORIZON = 256  # are enough, where a late event calls for very many
 
 log = logging.getLogger("forewarn")
 
@@ -49,7 +55,7 @@ class DurableEngine:
         self._db, self._retention = db, retention
         self._journal, self.facts, self.session = Journal(db), Facts(db), StoredSession(db)
         self._backfill: Backfill | None = None
-        self._checkpoint_at = 0.0
+        self._checkpoint_at, self._checkpoint_bytes = 0.0, 0
         self.observers: list[Callable[[Step], None]] = []  # shown each new step
         checkpoint = read_checkpoint(db)
         self.recording = Recording(db, checkpoint.last_chunk if checkpoint else 0)
@@ -92,30 +98,23 @@ class DurableEngine:
 
     def commit(self, now: float, checkpoint: bool = False) -> None:
         """Saves everything since the last commit, or raises and can be called again."""
-        journal = self._journal
-        self._checkpoint_at = self._checkpoint_at or now
-        checkpoint = (
-            (checkpoint and journal.count > 0)
-            or self._checkpoint_due
-            or journal.count >= _JOURNAL_ENTRIES
-            or journal.size >= self._journal_room
-            or abs(now - self._checkpoint_at) >= _JOURNAL_AGE_S
-        )
-        if not (checkpoint or journal.unwritten or self.session.changed):
-            return
-        with self._db:
-            self.facts.write(self.engine.state)
-            self.session.write()
-            if checkpoint:
-                self._write_checkpoint(now)
-            else:
-                journal.write()
-                self.recording.write()
-        journal.unwritten.clear()
-        for part in (self.facts, self.session, self.recording):
-            part.written()
-        if checkpoint:
-            self._journal, self._checkpoint_at, self._checkpoint_due = Journal(self._db), now, False
+        self.recording.tick(now)
+        try:
+            self._commit(now, checkpoint)
+            self._compact()
+        except sqlite3.DatabaseError as error:
+            if not is_malformed(error):
+                raise
+            salvage(self.recording.table, self.recording.folder)
+            self.recording.read_index()
+            self._commit(now, checkpoint)
+
+    def save_whole(self, now: float) -> None:
+        """For changes to the engine and the recording that no journal entry would repeat."""
+        self._checkpoint_due = True
+        self.commit(now)
+        while self.recording.compaction_due:
+            self.commit(now)
 
     def change(self, pipeline: Pipeline) -> None:
         """It takes over once `advance_swap` has brought it up to date."""
@@ -131,6 +130,56 @@ class DurableEngine:
             self._backfill = None
             self._start(backfill.pipeline, self.engine.state)
 
+    def _commit(self, now: float, checkpoint: bool) -> None:
+        journal = self._journal
+        self._checkpoint_at = self._checkpoint_at or now
+        checkpoint = (
+            (checkpoint and journal.count > 0)
+            or self._checkpoint_due
+            or journal.count >= _JOURNAL_ENTRIES
+            or journal.size >= self._journal_room
+            or abs(now - self._checkpoint_at) >= _JOURNAL_AGE_S
+        )
+        if not (checkpoint or journal.unwritten or self.session.changed):
+            return
+        with self._db:
+            self.facts.write(self.engine.state)
+            self.session.write()
+            if checkpoint:
+                self._write_checkpoint()
+            else:
+                journal.write()
+                self.recording.write()
+        journal.unwritten.clear()
+        self.facts.written()
+        self.session.written()
+        self.recording.written(checkpoint)
+        if checkpoint:
+            self._journal, self._checkpoint_at, self._checkpoint_due = Journal(self._db), now, False
+
+    def _compact(self) -> None:
+        if not self.recording.compaction_due:
+            return
+        engine = self.engine
+        retention = Retention(
+            self._max_bytes - self._reserve,
+            self._retention.max_age_days * 86_400,
+            level_of(engine.time_base.horizon),
+            lambda rows: run_up_levels(
+                rows, engine.scorecard.lives, engine.groups.horizons(rows.machine)
+            ),
+        )
+        try:
+            self.recording.compact(retention, self._journal.size, being_read=self.swapping)
+        except sqlite3.Error as error:
+            if not cannot_write(error):  # which the next commit reports, if it lasts
+                raise
+
+    @property
+    def _reserve(self) -> int:
+        """Room for the next journal, and for the next checkpoint's passage through the WAL."""
+        return WAL_BYTES + 2 * self._checkpoint_bytes + 4 * self._journal_room
+
     @property
     def _max_bytes(self) -> int:
         return self._retention.max_size_mb * 1_000_000
@@ -141,8 +190,12 @@ class DurableEngine:
 
     def _start(self, pipeline: Pipeline, state: State | None) -> None:
         self.pipeline, spec = pipeline, pipeline.spec
-        live = self.recording.rows_of, spec.max_machines, spec.summary_name, log.warning
+        level = level_of(spec.time_base.horizon / _REBUILD_ROWS_A_HORIZON)
+        rows_of = partial(self.recording.rows_of, level=level)
+        live = rows_of, spec.max_machines, spec.summary_name, log.warning
         self.engine = Engine(pipeline.groups, spec.time_base, state, *live)
+        losses = self.recording.losses
+        losses.names, losses.clock = self.engine.state.fleet.names, Clock(spec.time_base.wall)
         self._checkpoint_due = True  # a journal is only ever replayed under its own spec
 
     def _replay(self) -> list[Alert]:
@@ -163,17 +216,14 @@ class DurableEngine:
         step = self.engine.step(entry.readings, entry.events, entry.now, entry.listened_s)
         charted = (name for name, d in self.engine.groups.detectors.items() if d.charted)
         scores = {name: spread(step.detections[name].score, step.admitted) for name in charted}
-        self.recording.append(step.placed.rows, scores, entry.now)
+        self.recording.append(step.placed.rows, scores)
         return step
 
-    def _write_checkpoint(self, now: float) -> None:
+    def _write_checkpoint(self) -> None:
         self._db.execute("DELETE FROM journal")
         self.recording.seal()
         checkpoint = Checkpoint(self.pipeline.spec, self.engine.state, self.recording.last_id)
-        size = write_checkpoint(self._db, checkpoint)
+        self._checkpoint_bytes = write_checkpoint(self._db, checkpoint)
         self.recording.write()
-        # Room for the next journal, and for the next checkpoint's passage through the WAL.
-        reserve = WAL_BYTES + 2 * size + 4 * self._journal_room
-        self.recording.prune(self._max_bytes - reserve, now - self._retention.max_age_days * 86_400)
-        if self._db.execute("PRAGMA freelist_count").fetchone()[0] * PAGE_BYTES > reserve:
+        if self._db.execute("PRAGMA freelist_count").fetchone()[0] * PAGE_BYTES > self._reserve:
             self._db.execute("PRAGMA incremental_vacuum").fetchall()  # the cap has been lowered

@@ -17,12 +17,22 @@ import numpy as np
 from edge.alerting.silence import GROUPED, HEARD, QUIET
 from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
+from edge.core.rows import Rows
 from edge.engine.state_store import RUN_STATE
+from edge.store.blocks import PLACES, UNSORTED, BlockTable, Losses, Packed, Scored, pack_block
 from edge.store.checkpoint import Checkpoint, read_pieces, write_checkpoint
 from edge.store.codec import Damaged, pack, unpack
-from edge.store.database import FORMAT, creating, format_of, open_to_read, refusing_damage
+from edge.store.database import (
+    FORMAT,
+    creating,
+    format_of,
+    is_malformed,
+    open_to_read,
+    refusing_damage,
+)
 from edge.store.durable_engine import DurableEngine
 from edge.store.journal import JournalEntry
+from edge.store.recording import elapsed
 
 Plain = dict[Any, Any]
 T = TypeVar("T")
@@ -60,8 +70,7 @@ def _migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         new.executemany(
             f"INSERT INTO {table} VALUES ({columns})", old.execute(f"SELECT * FROM {table}")
         )
-    chunks = ((*index, _chunk(rows)) for *index, rows in old.execute("SELECT * FROM recording"))
-    new.executemany("INSERT INTO recording VALUES (?, ?, ?, ?, ?)", chunks)
+    BlockTable(new, Losses()).write(_chunks(old))
     blocks = old.execute("SELECT id, block FROM journal")
     entries = ((number, pack(_entry(unpack(block, dict)))) for number, block in blocks)
     new.executemany("INSERT INTO journal VALUES (?, ?)", entries)
@@ -90,12 +99,31 @@ def _fill_facts(db: sqlite3.Connection) -> None:
     durable.facts.write(state)
 
 
-def _chunk(packed: bytes) -> bytes | bytearray:
+def _chunks(old: sqlite3.Connection) -> Iterator[Packed]:
+    """One by one, so that a damaged page costs only the chunks that are on it."""
+    query, clock, before = "SELECT * FROM recording WHERE id = ?", 0.0, np.nan
+    for number in range(_end_of_recording(old, "min"), _end_of_recording(old, "max") + 1):
+        try:
+            if not (found := old.execute(query, [number]).fetchone()):
+                continue
+            rows, scores = unpack(found[-1], list)
+        except (Damaged, sqlite3.DatabaseError) as error:
+            if isinstance(error, sqlite3.DatabaseError) and not is_malformed(error):
+                raise
+            log.error("part of the recording is damaged, and is skipped; lost: chunk %d", number)
+            continue
+        clock, before = clock + elapsed(before, found[1]), found[1]
+        columns = rows["machine"], rows["lap"], rows["time"], tuple(rows["signals"]), rows["values"]
+        yield pack_block(number * PLACES, UNSORTED, clock, Scored(Rows(*columns), scores))
+
+
+def _end_of_recording(old: sqlite3.Connection, end: str) -> int:
     try:
-        rows, scores = unpack(packed, list)
-    except Damaged:
-        return packed  # and is passed over when it is read, as it was before
-    return pack((*(rows[key] for key in ("machine", "lap", "time", "signals", "values")), scores))
+        return int(old.execute(f"SELECT ifnull({end}(id), 0) FROM recording").fetchone()[0])
+    except sqlite3.DatabaseError:
+        if end == "max":
+            raise
+        return 1
 
 
 def _entry(block: Plain) -> JournalEntry:

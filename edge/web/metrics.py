@@ -149,6 +149,13 @@ def _host(now: FleetSnapshot) -> Iterator[Metric]:
     folder, who = now.recording.folder, {(now.config.name, VERSION): 1}
     yield _gauge("gateway_info", "The gateway's name and release.", who, "name", "version")
     yield _gauge("disk_full", "1 while commits fail.", {(): bool(now.counters.disk_error)})
+    stamps = now.machines.stamp[now.machines.in_service & np.isfinite(now.machines.stamp)]
+    # Not the very latest, which may be from a clock that is wrong.
+    newest = np.sort(stamps)[len(stamps) * 3 // 4] if now.clock.wall and len(stamps) else None
+    text = "How far back the recording reaches: with every reading, and in all."
+    yield _gauge("recording_span_seconds", text, now.recording.spans(newest), "detail")
+    lost = {(): now.recording.losses.readings}
+    yield _counter("recording_lost_readings", "Found damaged on disk since the start.", lost)
     with suppress(OSError):  # a failing disk must not take the other metrics with it
         free = shutil.disk_usage(folder).free
         yield _gauge("disk_free_bytes", "Free where the state folder is.", {(): free})

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.core.arrays import Floats
-from edge.store.recording import RecordingView, Scored
+from edge.core.rows import OUT_OF_ORDER
+from edge.store.blocks import Block, Scored
+from edge.store.recording import RecordingView
 
 BUCKETS = 400  # at most; each keeps two points
 _REQUEST_S = 0.04
 _REACH_BYTES = 500_000_000  # of the recording, for one machine
-_LEAST_BYTES = 100_000  # that a chunk counts for, so that their number is bounded too
 
 
 class Series(NamedTuple):
@@ -29,8 +30,8 @@ class ChartData:
     def __init__(self, machine: int, clock_epoch: int) -> None:
         self._machine, self._clock_epoch = machine, clock_epoch
         self._lines = Lines({}, {})
-        self._costs: dict[int, int] = {}  # of the chunks that are in the lines
-        self._oldest_id = 0  # earlier chunks are known to be too old
+        # The blocks that are in the lines, and whether each is from before all that is wanted.
+        self._taken: dict[Block, bool] = {}
 
     def read(self, view: RecordingView, since: float) -> tuple[Lines, bool]:
         """What is known from `since` on, and whether another request would find more."""
@@ -38,28 +39,26 @@ class ChartData:
         return self._with(view.open_rows(self._machine), since), unfinished
 
     def _gather(self, view: RecordingView, since: float) -> bool:
-        deadline, costs, spent = math.inf, {}, 0
-        for chunk_id in view.chunk_ids(since):
-            if spent >= _REACH_BYTES or chunk_id < self._oldest_id:
-                break
-            if chunk_id not in self._costs:
+        deadline, taken, spent = math.inf, {}, 0
+        for block in view.blocks(self._machine, since):
+            if block not in self._taken:
                 if time.monotonic() >= deadline:
                     return True
                 deadline = min(deadline, time.monotonic() + _REQUEST_S)
-                self._costs[chunk_id] = max(self._take(view, chunk_id, since), _LEAST_BYTES)
-            costs[chunk_id] = self._costs[chunk_id]
-            spent += costs[chunk_id]
-        self._costs = costs
+                self._taken[block] = self._take(view, block, since)
+            taken[block], spent = self._taken[block], spent + block.size
+            if taken[block] or spent >= _REACH_BYTES:
+                break
+        self._taken = taken
         return False
 
-    def _take(self, view: RecordingView, chunk_id: int, since: float) -> int:
-        scored, cost = view.chunk(chunk_id, self._machine)
-        if scored:
-            self._lines, rows = self._with(scored, since), scored.rows
-            earlier = (rows.clock_epoch >= 0) & (rows.clock_epoch < self._clock_epoch)
-            if (earlier | ((rows.clock_epoch == self._clock_epoch) & (rows.time < since))).any():
-                self._oldest_id = chunk_id
-        return cost
+    def _take(self, view: RecordingView, block: Block, since: float) -> bool:
+        if not (scored := view.read(block, self._machine)):
+            return False
+        self._lines = self._with(scored, since)
+        rows = scored.rows.where(scored.rows.clock_epoch != OUT_OF_ORDER)
+        earlier = (rows.clock_epoch == self._clock_epoch) & (rows.time < since)
+        return bool(len(rows) and (earlier | (rows.clock_epoch < self._clock_epoch)).all())
 
     def _with(self, scored: Scored, since: float) -> Lines:
         rows = scored.rows
@@ -82,7 +81,8 @@ def _merged(
             at, values = np.append(at, stamps), np.append(values, columns[name])
         kept = np.flatnonzero((at >= since) & np.isfinite(values))
         if len(kept):
-            kept = kept[np.argsort(at[kept], kind="stable")]
+            # Rows come again when their block has been rewritten.
+            kept = kept[np.unique(at[kept] + 1j * values[kept], return_index=True)[1]]
             merged[name] = thinned(Series(at[kept], values[kept]))
     return merged
 

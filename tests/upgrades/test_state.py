@@ -131,7 +131,7 @@ def test_export_reads_it_and_leaves_it_to_the_old_gateway(state, tmp_path):
 @pytest.mark.parametrize(
     ("target", "when"),
     [
-        ("edge.store.migration._chunk", "before"),
+        ("edge.store.migration._chunks", "before"),
         ("edge.store.migration._fill_facts", "before"),
         ("edge.store.migration._fill_facts", "after"),
         ("edge.store.database._sync", "before"),

@@ -26,7 +26,7 @@ def export_state(state: Path, out: Path) -> dict[str, int]:
 
 def _write_readings(durable: DurableEngine, clock: Clock, path: Path) -> int:
     state, count = durable.engine.state, 0
-    durable.recording.append(state.timeline.held, {}, 0)  # counted, though not yet placed in time
+    durable.recording.append(state.timeline.held, {})  # counted, though not yet placed in time
     names = text_cells(state.fleet.names)
     signals = tuple(dict.fromkeys(name for rows in durable.recording for name in rows.signals))
     header = ["machine", "time", *(f"{s}_signal" if s == "machine" else s for s in signals)]

@@ -24,7 +24,7 @@ BATCHES = list(PLANT.readings(chunk_rows=700))
 @pytest.fixture
 def opened(plant, tmp_path, monkeypatch):
     monkeypatch.setattr(durable_module, "_JOURNAL_ENTRIES", 4)
-    monkeypatch.setattr(recording_module, "_CHUNK_CELLS", 12_000)
+    monkeypatch.setattr(recording_module, "CHUNK_CELLS", 12_000)
     setup = load_pipeline(Config(model=plant.model))
 
     @contextmanager
@@ -94,7 +94,8 @@ def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plan
 def test_old_readings_leave_the_recording(opened):
     with opened(max_age_days=1) as durable:
         feed(durable, BATCHES[:2])
-        feed(durable, BATCHES[2:3], now=NOW + 4000)
+        for hour in range(1, 48):
+            durable.commit(NOW + 3600 * hour)
         feed(durable, BATCHES[3:4], now=NOW + 2 * 86_400)
         assert sum(map(len, durable.recording)) == len(BATCHES[3])
 

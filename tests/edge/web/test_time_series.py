@@ -22,7 +22,7 @@ class Recorder:
         time, machine = np.repeat(stamps, 2).astype(float), np.tile([0, 1], len(stamps))
         heat = (time * (2 * machine - 1))[:, None]
         rows = Rows(machine, np.full(len(time), clock_epoch), time, ("heat",), heat)
-        self.recording.append(rows, {"risk": time / 1024} if scored else {}, 0.0)
+        self.recording.append(rows, {"risk": time / 1024} if scored else {})
         if stage != "open":
             self.recording.seal()
         if stage == "written":
@@ -76,7 +76,7 @@ def test_a_long_recording_is_read_in_steps_newest_first_and_only_so_far(recorder
     for stamp in range(6):
         recorder.add([stamp], stage="written")
     monkeypatch.setattr(trace_module, "_REQUEST_S", 0)
-    monkeypatch.setattr(trace_module, "_REACH_BYTES", 3 * trace_module._LEAST_BYTES)
+    monkeypatch.setattr(trace_module, "_REACH_BYTES", 3 * recorder.recording.table.find()[0].size)
     trace = ChartData(1, 0)
     answers = [recorder.read(trace) for _ in range(4)]
     assert [(lines.signals["heat"].time[0], more) for lines, more in answers] == [
@@ -88,7 +88,7 @@ def test_a_damaged_chunk_leaves_a_gap(recorder):
     for stamp in range(3):
         recorder.add([stamp], stage="written")
     with recorder.db:
-        recorder.db.execute("UPDATE recording SET rows = x'0000000001' WHERE id = 2")
+        recorder.db.execute("UPDATE recording SET rows = x'0000000001' WHERE id = 2 << 20")
     assert recorder.stamps(ChartData(1, 0)) == [0, 2]
 
 
