@@ -33,9 +33,11 @@ for command in (
     score.evaluate,
     gateway.serve,
     event.event,
+    state.import_,
     state.export,
+    state.backup,
 ):
-    app.command(cls=StrictCommand)(command)
+    app.command(command.__name__.rstrip("_"), cls=StrictCommand)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -17,6 +17,8 @@ from simulator.sensors import SENSORS
 # A row of ASCII per cell. Zero bytes pad the rows to one width, and are dropped on writing.
 Cells = NDArray[np.uint8]
 
+FILES = "readings.csv", "events.csv"
+
 _WALL = Clock(wall=True)
 _EVENT_COLUMNS = ("machine", "time", "kind", "id", "end", "fault_found", "note")
 
@@ -24,7 +26,7 @@ _EVENT_COLUMNS = ("machine", "time", "kind", "id", "end", "fault_found", "note")
 def write_plant(plant: Plant, folder: Path) -> tuple[int, int]:
     """Writes readings.csv and events.csv, and returns how many rows each has."""
     # Temporary files first, so an interrupted run cannot leave half a history that looks whole.
-    readings, events = drafts = folder / "readings.csv.part", folder / "events.csv.part"
+    readings, events = drafts = [folder / f"{name}.part" for name in FILES]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         try:

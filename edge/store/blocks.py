@@ -181,6 +181,12 @@ class BlockTable:
         rows = ((*block, packed) for block, packed in blocks)
         self.db.executemany(f"REPLACE INTO recording VALUES ({marks})", rows)
 
+    def used_bytes(self) -> int:
+        """Of the whole database."""
+        query = """SELECT (page_count - freelist_count) * page_size
+                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+        return int(self.db.execute(query).fetchone()[0])
+
     def delete(self, first_segment: int, last_segment: int) -> None:
         ids = first_segment * PLACES, (last_segment + 1) * PLACES
         self.db.execute("DELETE FROM recording WHERE id >= ? AND id < ?", ids)

@@ -82,7 +82,7 @@ class Compactor:
             run = self._run(unsorted, retention)
             if run[-1] is not segments[-1]:  # or else more may yet join it
                 return self._rewrite(run, IN_FULL, self._ranked(run))
-        if self._used() - other_bytes <= retention.room:
+        if self._table.used_bytes() - other_bytes <= retention.room:
             return 0
         return self._thin(retention, now)
 
@@ -160,10 +160,6 @@ class Compactor:
         self.segments = [*self.segments[:start], *made, *self.segments[start + len(run) :]]
         return sum(segment.bulk for segment in run)
 
-    def _used(self) -> int:
-        query = """SELECT (page_count - freelist_count) * page_size
-                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
-        return int(self._table.db.execute(query).fetchone()[0])
 
 
 def _by_machine(parts: list[Scored]) -> Iterator[Scored]:

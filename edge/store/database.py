@@ -132,19 +132,30 @@ def format_of(db: sqlite3.Connection) -> int:
 
 @contextmanager
 def creating(folder: Path) -> Iterator[sqlite3.Connection]:
-    """Yields a new, empty state file to fill. It has another name until it is whole, and then
-    replaces the folder's own in one step: so an empty or partial file is always damage."""
+    """Yields a new, empty state file to fill."""
+    with drafting(folder) as draft, closing(sqlite3.connect(draft)) as db, db:
+        create_tables(db)
+        yield db
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """A new state file has another name until it is whole, and then replaces the folder's own in
+    one step: so an empty or partial file is always damage."""
     path = folder / FILE_NAME
     draft = path.with_suffix(".new")
     try:
         draft.unlink(missing_ok=True)
-        with closing(sqlite3.connect(draft)) as db, db:
-            create_tables(db)
-            yield db
-        if path.exists():
-            # The old write-ahead log must not outlive its file, or it would be applied to the new.
-            with closing(connect(folder, "rw")) as old:
-                old.execute("PRAGMA journal_mode = DELETE")
+        yield draft
+        # The old write-ahead log must not outlive its file, or it would be applied to the new.
+        if (wal := folder / f"{FILE_NAME}-wal").exists():
+            try:
+                with closing(connect(folder, "rw")) as old:
+                    old.execute("PRAGMA journal_mode = DELETE")
+            except sqlite3.DatabaseError as error:
+                if cannot_write(error) and path.exists():
+                    raise
+                wal.unlink(missing_ok=True)  # its file is damaged or gone
         _sync(draft)
         draft.replace(path)
         _sync(folder)

@@ -166,7 +166,7 @@ class DurableEngine:
             self._retention.max_age_days * 86_400,
             level_of(engine.time_base.horizon),
             lambda rows: run_up_levels(
-                rows, engine.scorecard.lives, engine.groups.horizons(rows.machine)
+                rows, engine.maintenance.lives, engine.groups.horizons(rows.machine)
             ),
         )
         try:

@@ -14,13 +14,25 @@ from edge.store.migration import upgrade
 
 
 @contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder if need be, and holds it against any other writer."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"another gateway is using the state folder {folder}; "
+                "stop it, or use another folder"
+            ) from None
+        yield
+
+
+@contextmanager
 def open_for_gateway(folder: Path) -> Iterator[sqlite3.Connection]:
-    """Holds the folder against any other gateway."""
     with ExitStack() as stack:
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((folder / "lock").open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(locked(folder))
             if not (folder / FILE_NAME).exists():
                 with database.creating(folder) as db:
                     # 23 characters: the longest id that every broker must accept.
@@ -29,11 +41,6 @@ def open_for_gateway(folder: Path) -> Iterator[sqlite3.Connection]:
                     )
             # Looked at read-only first, so that a file we refuse is left exactly as it was.
             upgrade(folder, into=folder)
-        except BlockingIOError:
-            raise UserError(
-                f"another gateway is using the state folder {folder}; "
-                "stop it, or give this one its own with --state"
-            ) from None
         except (OSError, sqlite3.Error) as error:
             raise UserError(f"cannot use {folder} as the state folder: {error}") from None
         db = stack.enter_context(closing(database.connect(folder, "rw")))

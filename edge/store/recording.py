@@ -199,7 +199,9 @@ class Recording:
         level *= bool(length > _MANY_ROWS)
 
         def own(scored: Scored) -> Rows:
-            return scored.take(np.isin(scored.rows.machine, machines)).thinned(level).narrowed().rows
+            return (
+                scored.take(np.isin(scored.rows.machine, machines)).thinned(level).narrowed().rows
+            )
 
         return in_chunks(map(own, self._with_unwritten(blocks)))
 

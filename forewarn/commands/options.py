@@ -59,6 +59,7 @@ Seed = Annotated[
 LabelColumn = Annotated[
     str | None, option("COL", "Labels: independent rows, with no clock.", "--label-column")
 ]
+Force = Annotated[bool, Option("--force", help="Replace files that this command did not write.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 

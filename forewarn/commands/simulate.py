@@ -6,7 +6,7 @@ from typing import Annotated
 
 from edge.core.errors import UserError
 from forewarn.commands.history import HistorySource, reads_history
-from forewarn.commands.options import BrokerUrl, ConfigFile, Seed, option, parse_duration
+from forewarn.commands.options import BrokerUrl, ConfigFile, Force, Seed, option, parse_duration
 
 Speed = Annotated[
     str, option("X|max", "Times real time; on a counter, counts a second.", "--speed")
@@ -34,14 +34,16 @@ def simulate(
     interval: Annotated[str, option("DURATION", "Time between readings.")] = "10m",
     seed: Seed = 0,
     speed: Speed = "3600",
+    force: Force = False,
     config: ConfigFile = None,
 ) -> None:
     """Run a synthetic plant, into files or onto a broker."""
     from edge.config.load import load_config
     from edge.core.clock import Clock
-    from simulator.files import write_plant
+    from simulator.files import FILES, write_plant
     from simulator.plant import Plant
     from simulator.publish import plant_stream, publish
+    from trainer.support.own_files import replacing_own
 
     settings, step = load_config(config, broker), parse_duration("--interval", interval)
     if not step.wall:
@@ -50,7 +52,8 @@ def simulate(
         raise UserError("give one of --out DIR and --broker URL")
     plant = Plant(machines, days, seed, step.amount)
     if out:
-        readings, events = write_plant(plant, out)
+        with replacing_own("simulate", out, FILES, force):
+            readings, events = write_plant(plant, out)
         print(f"Wrote {readings:,} readings and {events:,} events to {out}.")
     else:
         sent = publish(plant_stream(plant), Clock(wall=True), settings, _parse_speed(speed))

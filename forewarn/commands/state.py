@@ -1,26 +1,117 @@
-"""The commands that work on a gateway's state folder: `export`."""
+"""The commands that work on a gateway's state folder: `import`, `export` and `backup`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from edge.core.errors import UserError
-from forewarn.commands.options import ConfigFile, option
+from forewarn.commands.history import HistorySource, reads_history
+from forewarn.commands.options import (
+    ConfigFile,
+    Force,
+    Horizon,
+    Learn,
+    RunningRule,
+    option,
+    parse_names,
+)
+
+if TYPE_CHECKING:
+    from edge.config.config import Config
+
+StateFolder = Annotated[Path | None, option("DIR", "A gateway's state folder.", "--state")]
+OutFolder = Annotated[Path, option("DIR", "The folder to write to.", "--out")]
+
+
+@reads_history
+def import_(
+    source: HistorySource,
+    state: StateFolder = None,
+    model: Annotated[
+        Path | None, option("MODEL", "The one that `serve` will run.", "--model")
+    ] = None,
+    learn: Learn = None,
+    running: RunningRule = None,
+    horizon: Horizon = None,
+) -> None:
+    """Warm a stopped gateway from history.
+
+    It then judges from its first live reading. Nothing is published.
+    """
+    from edge.config.load import load_config
+    from edge.gateway.reload import change_pipeline
+    from edge.store.database import FILE_NAME, refusing_damage
+    from edge.store.durable_engine import DurableEngine
+    from edge.store.folder import open_for_gateway
+    from edge.store.model_file import load_pipeline
+    from trainer.commands.import_history import import_history, read_for
+
+    flags: dict[str, Any] = {
+        "model": model if str(model) != "none" else None,
+        "learn": learn,
+        "running": running,
+    }
+    flags |= {"horizon": horizon, "context": parse_names(source.context) or None}
+    config = load_config(source.config_file, state=state, **flags)
+    folder, pipeline = _folder(config), load_pipeline(config)
+    # A new folder is made only once the history has proved readable.
+    history = None if (folder / FILE_NAME).exists() else read_for(pipeline, source.load)
+    with open_for_gateway(folder) as db, refusing_damage(folder):
+        durable = DurableEngine(db, config.recording, pipeline)
+        if source.config_file or model or any(flags.values()):  # or else it keeps its settings
+            change_pipeline(pipeline, durable)
+        while durable.swapping:
+            durable.advance_swap()
+        done = import_history(history or read_for(durable.pipeline, source.load), durable)
+    print(f"Imported {done.readings:,} readings and {done.events:,} events into {folder}.")
+    if done.left_out:
+        print(f"Left out {done.left_out:,} readings from a time that the folder has already.")
 
 
 def export(
-    out: Annotated[Path, option("DIR", "The folder to write to.")],
-    state: Annotated[Path | None, option("DIR", "A gateway's state folder.")] = None,
+    out: OutFolder,
+    state: StateFolder = None,
+    start: Annotated[str | None, option("T", "Only from this time on.", "--from")] = None,
+    end: Annotated[str | None, option("T", "Only before this time.", "--to")] = None,
+    force: Force = False,
     config: ConfigFile = None,
 ) -> None:
     """Write what a gateway has recorded.
 
-    The files are readings.csv, events.csv, and alerts.csv with each outcome.
+    The files are readings.csv, events.csv, alerts.csv with each outcome, and actions.csv.
     """
     from edge.config.load import load_config
-    from trainer.commands.export import export_state
+    from trainer.commands.export import FILES, export_state
+    from trainer.support.own_files import replacing_own
 
-    folder = load_config(config, state=state).state
-    if folder is None:
-        raise UserError("give --state: the folder that `serve` names when it starts")
-    for name, rows in export_state(folder, out).items():
+    settings = load_config(config, state=state)
+    with replacing_own("export", out, FILES, force):
+        done = export_state(_folder(settings), out, start, end, settings.zone)
+    for name, rows in done.rows.items():
         print(f"Wrote {rows:,} rows to {out / name}.")
+    if done.lost:
+        raise UserError(f"{done.lost:,} readings are damaged on disk; all the rest was written")
+
+
+def backup(
+    out: OutFolder, state: StateFolder = None, force: Force = False, config: ConfigFile = None
+) -> None:
+    """Copy a state folder, also while its gateway runs.
+
+    The copy is itself a state folder.
+    """
+    from edge.config.load import load_config
+    from edge.store.backup import FILES, back_up
+    from trainer.support.own_files import replacing_own
+
+    folder = _folder(load_config(config, state=state))
+    if out.resolve() == folder.resolve():
+        raise UserError(f"{out} is the state folder itself; give --out another")
+    with replacing_own("backup", out, FILES, force):
+        back_up(folder, out)
+    print(f"Copied {folder} to {out}.")
+
+
+def _folder(config: "Config") -> Path:
+    if config.state is None:
+        raise UserError("give --state: the folder that `serve` names when it starts")
+    return config.state

@@ -1,7 +1,7 @@
 """`evaluate`: the scorecard that the gateway would show after a history."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -110,13 +110,15 @@ def verdicts(engine: Engine, detector: str) -> Iterator[tuple[int, Verdict]]:
             yield from ((machine, verdict) for verdict in grades.verdicts)
 
 
-def write_alerts(engine: Engine, path: Path) -> int:
+def write_alerts(engine: Engine, path: Path, period: Container[float] | None = None) -> int:
     """Each episode and its outcome. One raised within another's window is `merged` into it."""
     state, clock, rows = engine.state, Clock(engine.time_base.wall), []
 
     def add(
         detector: str, machine: int, episode: Episode, end: float | None, *outcome: Any
     ) -> None:
+        if period is not None and episode.raised not in period:
+            return
         times = clock.show(episode.raised), None if end is None else clock.show(end)
         name = as_text(state.fleet.names[machine])
         rows.append((episode.id, name, detector, *times, *outcome, episode.model))

@@ -1,51 +1,180 @@
 """`export`: a gateway's recording as files to train on. The gateway may be running."""
 
+import logging
+import math
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import tzinfo
 from pathlib import Path
+
+import msgspec
+import numpy as np
 
 from edge.config.config import RecordingConfig
 from edge.core.clock import Clock
-from edge.core.events import FIELDS, event_fields
+from edge.core.errors import UserError
+from edge.core.events import FIELDS, Event, event_fields
 from edge.core.readings import align
+from edge.core.rows import Rows
+from edge.core.wording import short_list
 from edge.store.durable_engine import DurableEngine
 from edge.store.migration import open_unchanged
 from trainer.backtest.evaluate import write_alerts
 from trainer.support.csv_writer import as_text, number_cells, stamp_cells, text_cells, writing_csv
 
+READINGS, RARE_SIGNALS = "readings.csv", "rare_signals.csv"
+FILES = READINGS, "events.csv", "alerts.csv", "actions.csv", RARE_SIGNALS
 
-def export_state(state: Path, out: Path) -> dict[str, int]:
-    """Returns how many rows each file has."""
+# A signal is rare in under this share of a machine's rows. A few such are slow sensors; more than
+# this many are names that a device makes up.
+_RARE_SHARE, _MOST_RARE = 0.05, 32
+_MOST_COLUMNS = 2000
+
+log = logging.getLogger("forewarn")
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    rows: dict[str, int]  # by file
+    lost: int  # readings that were damaged on disk
+
+
+@dataclass(frozen=True, slots=True)
+class _Period:
+    start: float
+    end: float  # is not within it
+
+    def __contains__(self, stamp: object) -> bool:
+        return isinstance(stamp, int | float) and self.start <= stamp < self.end
+
+
+def export_state(
+    state: Path, out: Path, start: str | None, end: str | None, zone: tzinfo
+) -> Exported:
     with open_unchanged(state) as db:
         durable = DurableEngine(db, RecordingConfig())
         clock = Clock(durable.engine.time_base.wall)
-        return {
-            "readings.csv": _write_readings(durable, clock, out / "readings.csv"),
-            "events.csv": _write_events(durable, clock, out / "events.csv"),
-            "alerts.csv": write_alerts(durable.engine, out / "alerts.csv"),
+        period = _parse_period(start, end, Clock(clock.wall, zone))
+        readings = _write_readings(durable, clock, period, out)
+        others = {
+            "events.csv": _write_events(durable, clock, period, out / "events.csv"),
+            "alerts.csv": write_alerts(durable.engine, out / "alerts.csv", period),
+            "actions.csv": _write_actions(db, clock, period, out / "actions.csv"),
         }
+        return Exported(readings | others, durable.recording.losses.readings)
 
 
-def _write_readings(durable: DurableEngine, clock: Clock, path: Path) -> int:
-    state, count = durable.engine.state, 0
-    durable.recording.append(state.timeline.held, {})  # counted, though not yet placed in time
+def _parse_period(start: str | None, end: str | None, clock: Clock) -> _Period:
+    def stamp(flag: str, text: str | None, default: float) -> float:
+        try:
+            return default if text is None else clock.parse(text)
+        except ValueError as error:
+            raise UserError(f"{flag}: {error}") from None
+
+    period = _Period(stamp("--from", start, -math.inf), stamp("--to", end, math.inf))
+    if period.start >= period.end:
+        raise UserError(f"--to ({end}) is not after --from ({start})")
+    return period
+
+
+def _write_readings(
+    durable: DurableEngine, clock: Clock, period: _Period, out: Path
+) -> dict[str, int]:
+    state, counts = durable.engine.state, Counter({READINGS: 0})
+    for held in state.timeline.in_doubt.values():  # counted, though not yet placed in time
+        durable.recording.append(held, {})
+
+    def recorded() -> Iterator[Rows]:
+        for rows in durable.recording.rows_since(period.start):
+            yield rows.where((rows.time >= period.start) & (rows.time < period.end))
+
     names = text_cells(state.fleet.names)
-    signals = tuple(dict.fromkeys(name for rows in durable.recording for name in rows.signals))
+    signals, rare = _choose_columns(recorded(), state.fleet.names)
     header = ["machine", "time", *(f"{s}_signal" if s == "machine" else s for s in signals)]
-    with writing_csv(path, header) as writer:
-        for rows in durable.recording:
-            writer.columns(
-                names[rows.machine].tolist(),
-                stamp_cells(rows.time, clock),
-                *map(number_cells, align(rows.values, rows.signals, signals).T),
-            )
-            count += len(rows)
-    return count
+    with ExitStack() as files:
+        table = files.enter_context(writing_csv(out / READINGS, header))
+        if rare:
+            header = ["machine", "time", "signal", "value"]
+            long_table = files.enter_context(writing_csv(out / RARE_SIGNALS, header))
+        for rows in recorded():
+            machines, stamps = names[rows.machine], stamp_cells(rows.time, clock)
+            cells = map(number_cells, align(rows.values, rows.signals, signals).T)
+            table.columns(machines.tolist(), stamps, *cells)
+            counts[READINGS] += len(rows)
+            if apart := [n for n, name in enumerate(rows.signals) if name in rare]:
+                row, column = np.nonzero(~np.isnan(values := rows.values[:, apart]))
+                long_table.columns(
+                    machines[row].tolist(),
+                    [stamps[n] for n in row.tolist()],
+                    text_cells(rows.signals[n] for n in apart)[column].tolist(),
+                    number_cells(values[row, column]),
+                )
+                counts[RARE_SIGNALS] += len(row)
+    if not rare:
+        (out / RARE_SIGNALS).unlink(missing_ok=True)  # of an earlier export
+    return counts
 
 
-def _write_events(durable: DurableEngine, clock: Clock, path: Path) -> int:
-    events = [event for log in durable.engine.state.logs.values() for event in log.events.values()]
+def _choose_columns(
+    recorded: Iterator[Rows], machines: list[str]
+) -> tuple[tuple[str, ...], set[str]]:
+    """The signals that get a column, and those too rare for one. A column for every name that a
+    device makes up would make the table grow with the square of its rows."""
+    values: Counter[str] = Counter()
+    sender: dict[str, int] = {}  # the first machine to send each
+    rows_of = np.zeros(len(machines), np.int64)
+    for rows in filter(len, recorded):
+        present = ~np.isnan(rows.values)
+        np.add.at(rows_of, rows.machine, 1)
+        firsts = rows.machine[present.argmax(axis=0)].tolist()
+        for name, count, first in zip(
+            rows.signals, present.sum(axis=0).tolist(), firsts, strict=True
+        ):
+            values[name] += count
+            if count:
+                sender.setdefault(name, first)
+    seldom = [name for name in sender if values[name] < _RARE_SHARE * rows_of[sender[name]]]
+    per_machine = Counter(map(sender.__getitem__, seldom))
+    rare = {name for name in seldom if per_machine[sender[name]] > _MOST_RARE}
+    common = [name for name, _ in values.most_common() if name in sender and name not in rare]
+    rare.update(common[_MOST_COLUMNS:])
+    if rare:
+        senders = Counter(machines[sender[name]] for name in sorted(rare))
+        log.warning(
+            "%d signals are too rare for a column each, and are in %s; does %s put an id in a key?",
+            *(len(rare), RARE_SIGNALS, short_list([name for name, _ in senders.most_common()], 5)),
+        )
+    return tuple(name for name in values if name in sender and name not in rare), rare
+
+
+def _write_events(durable: DurableEngine, clock: Clock, period: _Period, path: Path) -> int:
+    events = [
+        event
+        for own in durable.engine.state.logs.values()
+        for event in own.events.values()
+        # Also one whose downtime reaches into the period.
+        if (time := event.time or 0) < period.end and (event.end or time) >= period.start
+    ]
     with writing_csv(path, ["machine", *FIELDS]) as writer:
         for event in sorted(events, key=lambda event: (event.clock_epoch, event.time)):
-            texts = {name: getattr(event, name) for name in ("id", "note", "alert")}
-            fields = event_fields(event, clock) | {k: as_text(v) for k, v in texts.items() if v}
+            texts = {name: getattr(event, name) for name in FIELDS}
+            texts = {name: as_text(text) for name, text in texts.items() if isinstance(text, str)}
+            fields = event_fields(event, clock) | texts
             writer.rows([[as_text(event.machine), *map(fields.get, FIELDS)]])
     return len(events)
+
+
+def _write_actions(db: sqlite3.Connection, clock: Clock, period: _Period, path: Path) -> int:
+    """They are dated by the gateway's own clock, which a period on a counter says nothing of."""
+    rows, wall = [], Clock(wall=True)
+    for taken_at, stored in db.execute("SELECT taken_at, command FROM actions ORDER BY rowid"):
+        if taken_at in period or not clock.wall:
+            command = msgspec.json.decode(stored, type=Event)
+            texts = command.machine, command.kind, command.by, command.alert, command.note
+            rows.append([wall.show(round(taken_at, 3)), *(as_text(text or "") for text in texts)])
+    with writing_csv(path, ["time", "machine", "kind", "by", "alert", "note"]) as writer:
+        writer.rows(rows)
+    return len(rows)
