@@ -86,7 +86,12 @@ def capacity(folder, machines=4, step_s=16):
     held = f"{spans['all'] / DAY:.0f} days in {size_mb:.1f} MB, of {room_mb:.1f} MB of room"
     yield Row(f"{machines} machines", held, f"{DAYS} days", spans["all"] >= DAYS * DAY)
     in_full = f"{spans['full'] / step_s / HOUR:.1f} h"
-    yield Row("so 200 machines at 1 Hz", f"{fleet_mb:.0f} MB, with {in_full} in full", "2,000 MB", fleet_mb <= 2000)
+    yield Row(
+        "so 200 machines at 1 Hz",
+        f"{fleet_mb:.0f} MB, with {in_full} in full",
+        "2,000 MB",
+        fleet_mb <= 2000,
+    )
     for case, which in {
         "5 to 14 days old": (days > DAYS - 13) & (days < DAYS - 5),
         "older": (days < DAYS - 20) & ~run_up,

@@ -30,7 +30,7 @@ from edge.store.thinning import DETAIL_LEVELS, Ranker
 
 _REWRITE_BYTES = 4 << 20  # at once, and so about the size of a segment
 _BLOCK_CELLS = 8192
-_SHARE_IN_FULL = 0.25  # of the room, at least
+_SHARE_IN_FULL = 0.25  # of the recording, at least
 _LATE_REPORT_S = 14 * 86_400.0  # for so long, any reading may prove to be part of a run-up
 _MOST_LEVELS = 3  # at one go
 _LONGEST_SEGMENT = 1 / 50  # of the maximum age, as a segment expires whole
@@ -94,7 +94,7 @@ class Compactor:
         can_thin = [pair for pair in thinned if segments[pair[1]].level < retention.top_level]
         full = [n for n, s in enumerate(segments) if s.level == IN_FULL]
         in_full = sum(s.size for s in segments if s.level <= IN_FULL)
-        if full and (in_full > _SHARE_IN_FULL * retention.room or not thinned):
+        if full and in_full > _SHARE_IN_FULL * sum(s.size for s in segments):
             detail, place = 0, full[0]
         elif can_thin:
             detail, place = min(can_thin)
@@ -159,7 +159,6 @@ class Compactor:
         start = self.segments.index(first)
         self.segments = [*self.segments[:start], *made, *self.segments[start + len(run) :]]
         return sum(segment.bulk for segment in run)
-
 
 
 def _by_machine(parts: list[Scored]) -> Iterator[Scored]:

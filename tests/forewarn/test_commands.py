@@ -9,7 +9,7 @@ from forewarn.cli import app
 from tests.rig.gateway import Gateway
 from tests.rig.programs import forewarn
 
-COMMANDS = [command.callback.__name__ for command in app.registered_commands]
+COMMANDS = [command.name for command in app.registered_commands]
 
 
 def rows(path):

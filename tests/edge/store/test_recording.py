@@ -34,7 +34,8 @@ def opened(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "CHUNK_CELLS", 4000)
     monkeypatch.setattr(compaction, "_REWRITE_BYTES", 400_000)
     monkeypatch.setattr(compaction, "_BLOCK_CELLS", 4000)
-    monkeypatch.setattr(DurableEngine, "_reserve", 0)
+    # The cap is then of the recording alone.
+    monkeypatch.setattr(DurableEngine, "_reserve", property(lambda d: -d._checkpoint_bytes))
     monkeypatch.setattr(durable_engine, "_JOURNAL_AGE_S", 6 * HOUR)
     pipeline = load_pipeline(PLAIN)
 
@@ -87,9 +88,7 @@ def test_what_fits_is_kept_whole_through_kills_and_one_machine_is_a_small_part_t
         assert own < sum(block.size for block in durable.recording.table.find()) / 3
 
 
-def test_the_cap_holds_the_whole_age_with_more_of_what_is_recent_or_led_to_a_failure(
-    opened, tmp_path
-):
+def test_the_cap_holds_the_whole_age_with_more_of_what_is_recent_or_led_to_a_failure(opened):
     with opened(megabytes=2, days=48) as durable:
         run(durable, 0, 24 * 14)
         durable.step(no_readings(), [Event("m3", "failure", START + 10 * DAY)], START + 14 * DAY)
@@ -105,7 +104,7 @@ def test_the_cap_holds_the_whole_age_with_more_of_what_is_recent_or_led_to_a_fai
         with durable.recording.view() as view:
             lines, _ = ChartData(3, 0).read(view, START + 39.9 * DAY)
         assert lines.signals["stamp"].time[-1] == START + stamps[-1]
-    assert (tmp_path / FILE_NAME).stat().st_size < 2.6e6
+        assert 1e6 < sum(block.size for block in durable.recording.table.find()) < 2e6
 
 
 def test_a_reader_that_goes_bit_by_bit_sees_each_row_once_while_it_is_rewritten(
