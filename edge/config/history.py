@@ -1,17 +1,20 @@
 """`[history]`: how files of readings and events are understood."""
 
 import io
+from collections import Counter
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from edge.config.section import Section
 from edge.core.clock import Duration
-from edge.core.patterns import Pattern
+from edge.core.patterns import Pattern, Template
 from edge.core.values import DecimalMark, GoodQualities
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+ListedKind = Literal["failure", "repair", "inspection", "service", "ignore"]
+LISTED_KINDS: tuple[ListedKind, ...] = get_args(ListedKind)
 
 
 def _check_encoding(name: str | None) -> None:
@@ -26,18 +29,29 @@ class EventList(Section, frozen=True):
 
     machine: str | None = None
     time: str | None = None
-    kind: str | None = None
+    kind: str | tuple[str, ...] | None = None  # of several, the first with a listed word decides
     id: str | None = None
     end: str | None = None
     fault_found: str | None = None
     note: str | None = None
     alert: str | None = None
+    mode: str | None = None
+    by: str | None = None
 
     failure: tuple[str, ...] = ()
     repair: tuple[str, ...] = ()
     inspection: tuple[str, ...] = ()
+    service: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    default_kind: Literal["failure", "repair", "inspection", "ignore"] | None = None
+    default_kind: ListedKind | None = None
+
+    # Words by column. A row must have one of each `keep` column's, and none of those to `drop`.
+    keep: dict[str, str | tuple[str, ...]] = msgspec.field(default_factory=dict)
+    drop: dict[str, str | tuple[str, ...]] = msgspec.field(default_factory=dict)
+
+    machines: dict[str, str] = msgspec.field(default_factory=dict)  # by asset id, or its pattern
+    machine_file: Path | None = None
+    machine_pattern: str | None = None
 
     # Where the list is not saved as the readings are.
     encoding: str | None = None
@@ -47,10 +61,17 @@ class EventList(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _check_encoding(self.encoding)
-        kinds = self.failure, self.repair, self.inspection, self.ignore
+        kinds = [getattr(self, kind) for kind in LISTED_KINDS]
         words = [word for kind in kinds for word in {text.strip().casefold() for text in kind}]
-        if twice := [word for word in words if words.count(word) > 1]:
+        if twice := [word for word, count in Counter(words).items() if count > 1]:
             raise ValueError(f"{twice[0]!r} is listed under two kinds; keep one")
+        patterns = {self.machine_pattern: "{machine}"} if self.machine_pattern else {}
+        for written, name in (self.machines | patterns).items():
+            try:
+                if lacking := set(Template.parse(name).names) - Pattern.of_tag(written).names:
+                    raise ValueError(f"the id needs {{{min(lacking)}}} in it")
+            except ValueError as error:
+                raise ValueError(f"cannot map {written!r} to {name!r}; {error}") from None
 
 
 class HistoryConfig(Section, frozen=True):

@@ -3,17 +3,23 @@
 import re
 import sys
 import time
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from edge.core.errors import UserError
+from edge.core.wording import counted
 from forewarn.commands.history import DateOrder, Encoding, with_flags
 from forewarn.commands.options import BrokerUrl, ConfigFile, option
 
-_MAX_PROBLEMS_SHOWN = 20
+if TYPE_CHECKING:
+    from edge.core.events import Event
+
+_MAX_PROBLEMS_SHOWN = _MAX_MACHINES_SHOWN = 20
 
 
 def event(
@@ -44,7 +50,10 @@ def event(
     of: Annotated[
         str | None, option("KIND", "For withdraw, with --at: the event, if it has no id.")
     ] = None,
-    file: Annotated[Path | None, option("CSV", "Many events: machine,time,kind.")] = None,
+    file: Annotated[list[Path] | None, option("CSV", "Many events: machine,time,kind.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what the events would do, and send nothing.")
+    ] = False,
     encoding: Encoding = None,
     date_order: DateOrder = None,
     broker: BrokerUrl = None,
@@ -77,14 +86,17 @@ def event(
         events = [(machine, {name: text for name, text in fields.items() if text is not None})]
     else:
         raise UserError("give either MACHINE KIND --at T, or --file CSV")
-    # Checked first, so that a file goes whole or not at all. Only the gateway knows its clock.
-    for number, (name, given) in enumerate(events, 1):
-        try:
-            parse_event(name, given, wall)
-        except ValueError as error:
-            where = f"{file}, event {number}: " if file else ""
-            problem = f"{where}{error}".replace("`time`", "a time" if file else "--at")
-            raise UserError(re.sub(r"`(\w+)`", r"\1" if file else r"--\1", problem)) from None
+    try:  # only the gateway knows its clock
+        parsed = [parse_event(name, given, wall) for name, given in events]
+    except ValueError as error:
+        problem = re.sub(r"`(\w+)`", r"--\1", str(error).replace("`time`", "--at"))
+        raise UserError(problem) from None
+    if file or dry_run:
+        stamps = [given.get("time", "") for _, given in events]
+        print(*_effects(parsed, stamps), sep="\n", flush=True)
+    if dry_run:
+        print("Nothing was sent.")
+        return
 
     answers = zip(events, send_events(events, settings), strict=True)
     problems = [f"{given['kind']} of {name!r}: {why}" for (name, given), why in answers if why]
@@ -94,3 +106,28 @@ def event(
         many = f"{len(problems)} of {len(events)} events were not confirmed"
         raise UserError(many if len(events) > 1 else problems[0])
     print(f"The gateway confirmed {len(events)} event{'s' * (len(events) != 1)}.")
+
+
+def _effects(events: "list[Event]", stamps: list[str]) -> Iterator[str]:
+    """What a gateway will do with these events. `stamps` are their times as written."""
+    kinds = Counter(event.kind for event in events)
+    machines = counted(len({event.machine for event in events}), "machine")
+    yield f"To send, for {machines}: {', '.join(counted(n, kind) for kind, n in kinds.items())}."
+    by_time = sorted(zip(events, stamps, strict=True), key=lambda pair: pair[0].time or 0)
+    latest = {e.machine: (e.kind, at) for e, at in by_time if e.kind in ("failure", "repair")}
+    if latest:
+        yield (
+            "A failure or repair ends its machine's life, however old it is. Alerts raised before "
+            "it are cleared and graded, and a failure with no alert may count as missed. Each "
+            "machine then learns its normal anew, from the readings after its latest:"
+        )
+        for machine, (kind, at) in sorted(latest.items())[:_MAX_MACHINES_SHOWN]:
+            yield f"  {machine}: {kind} at {at}"
+        if len(latest) > _MAX_MACHINES_SHOWN:
+            yield f"  and {len(latest) - _MAX_MACHINES_SHOWN:,} more"
+    if kinds["inspection"]:
+        yield "An inspection grades the alert that was open, and resets nothing."
+    if kinds["service"]:
+        yield "A service's downtime is left out, and it clears and resets nothing."
+    if kinds["withdraw"]:
+        yield "A withdrawal undoes the event that it names."

@@ -151,7 +151,8 @@ class HistorySource:
 
     @property
     def _side_files(self) -> list[Path]:
-        return list(filter(None, [*self._event_files, self.config_file, self.config.history.tags]))
+        tables = self.config.history.tags, self.config.history.events.machine_file
+        return list(filter(None, [*self._event_files, self.config_file, *tables]))
 
 
 def with_flags(config: "Config", **flags: Any) -> "Config":

@@ -1,10 +1,15 @@
 import json
+import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from edge.core.errors import UserError
 from forewarn.commands.history import HistorySource, reads_history
 from forewarn.commands.options import AsJson, BrokerUrl, LabelColumn, option
+
+if TYPE_CHECKING:
+    from edge.model.manifest import Manifest, NormalManifest
+    from trainer.history.files.table import Table
 
 
 @reads_history
@@ -32,7 +37,7 @@ def inspect(
         print(discover_broker(load_config(source.config_file, broker), seconds, model, as_json))
         return
 
-    from trainer.commands.inspect import describe, describe_rows, summary, write_left_out
+    from trainer.commands.inspect import describe_rows, summary, write_left_out
     from trainer.history.schema.time_column import NoTimeError
     from trainer.support.atomic_write import protect
 
@@ -43,7 +48,7 @@ def inspect(
         if label_column:
             report = describe_rows(table, label_column)
         else:
-            report = describe(source.load(model=manifest, opened=(table, events)))
+            report = _describe(source, manifest, table, events)
     except NoTimeError:
         if source.labels:
             raise
@@ -51,3 +56,26 @@ def inspect(
     if left_out:
         write_left_out([table, *events], left_out)
     print(json.dumps(report, indent=2) if as_json else summary(report))
+
+
+def _describe(
+    source: HistorySource,
+    manifest: "Manifest | NormalManifest | None",
+    table: "Table",
+    events: "list[Table]",
+) -> dict[str, Any]:
+    """With a draft of `[history.events]`, where the config leaves some of the list unexplained."""
+    from trainer.commands.inspect import describe
+    from trainer.history.event_draft import draft_config
+    from trainer.history.event_words import UnmappedError
+    from trainer.history.labels import with_listed_events
+
+    history = source.load(model=manifest, opened=(table, []))
+    problem = None
+    try:
+        history = with_listed_events(history, events, source.config)
+    except UnmappedError as error:
+        problem = str(error)
+        logging.getLogger("forewarn").warning("no event was read: %s", problem)
+    draft = draft_config(events, source.config.history, history.readings.names)
+    return describe(history) | {"events_problem": problem, "events_draft": draft or None}

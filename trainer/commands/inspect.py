@@ -107,6 +107,14 @@ def summary(report: Report) -> str:
         "Left out": [omission["text"] for omission in report["left_out"]],
     }.items():
         lines += ["", title, *(f"  {line}" for line in found)] * bool(found)
+    if problem := report.get("events_problem"):
+        lines += ["", f"No event was read: {problem}"]
+    if draft := report.get("events_draft"):
+        lines += [
+            "",
+            "# A draft for the config. It is guessed from the words, so correct it.",
+            draft,
+        ]
     return "\n".join(lines)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from edge.core.arrays import Floats, Ints
 from edge.core.errors import UserError
 from edge.core.events import Event
-from edge.core.lives import LifeEnd
+from edge.core.lives import LifeEnd, services_of
 from edge.scorecard.event_log import EventLog
 from trainer.fit.settings import FOLDS, MIN_FAILURES
 from trainer.history.history import History, clock_epochs_of
@@ -62,6 +62,7 @@ def lives_of(history: History) -> list[Life]:
         if stop < len(readings) and readings.machine[stop] == machine:
             log.last_stamps.append(float(readings.time[stop - 1]))
         time, values = _without_repeats(readings.time[start:stop], readings.values[start:stop])
+        time, values = _without_downtime(time, values, services_of(log.reports(epoch)))
         inspections = [event for event in log.reports(epoch) if event.kind == "inspection"]
         begin = -np.inf
         for ending in (*log.life_ends(epoch), None):
@@ -74,6 +75,15 @@ def lives_of(history: History) -> list[Life]:
                 lives[-1] = replace(lives[-1], failures_after=(*lives[-1].failures_after, end))
             begin = ending.until if ending else begin
     return lives
+
+
+def _without_downtime(time: Floats, values: Floats, stops: list[LifeEnd]) -> tuple[Floats, Floats]:
+    if not stops:
+        return time, values
+    running = np.ones(len(time), bool)
+    for stop in stops:
+        running[slice(*np.searchsorted(time, [stop.time, stop.until], "right"))] = False
+    return time[running], values[running]
 
 
 def _without_repeats(time: Floats, values: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,8 @@
 """Reads a maintenance system's event list, mapping its columns and words to our events."""
 
 import logging
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +10,15 @@ from msgspec.structs import replace
 
 from edge.config.config import Config
 from edge.config.history import EventList
-from edge.core.arrays import Floats
+from edge.config.section import several
+from edge.core.arrays import Flags, Floats
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.events import REPORTS
-from edge.core.wording import short_list
+from edge.core.events import parse_event
+from edge.core.wording import counted, short_list
 from edge.model.manifest import Columns
+from trainer.history.asset_ids import AssetIds
+from trainer.history.event_words import KindWords, UnmappedError, fits
 from trainer.history.files.staging import events_fit
 from trainer.history.files.table import Table
 from trainer.history.history import History
@@ -23,14 +28,28 @@ from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import bare, find_named, fold
 from trainer.history.spelling.dates import DAY_S
 
-_FIELD_NAMES = {
+FIELD_NAMES = {
     "kind": (*column_names.KIND, "type"),
     "id": ("id",),
     "end": ("end", "endtime", "enddate"),
     "fault_found": ("faultfound",),
     "note": ("note", "notes", "description", "comment", "comments"),
     "alert": ("alert",),
+    "mode": ("mode", "failuremode", "faultmode"),
+    "by": ("by", "reportedby", "doneby", "performedby", "completedby", "technician"),
 }
+CANCELLED = (
+    "*cancel*",
+    "can",
+    "canc",
+    "cncl",
+    "void*",
+    "reject*",
+    "deleted",
+    "duplicate",
+    "storn*",
+)
+_STATUS_NAMES = ("status", "orderstatus", "workorderstatus", "wostatus", "systemstatus", "state")
 _YES_OR_NO = {"": ""} | dict.fromkeys(("true", "yes", "y", "1", "1.0"), "true")
 _YES_OR_NO |= dict.fromkeys(("false", "no", "n", "0", "0.0"), "false")
 _INSTANT_S = 1e-6
@@ -38,13 +57,6 @@ _INSTANT_S = 1e-6
 log = logging.getLogger("forewarn")
 
 EventRow = tuple[str, dict[str, str]]
-
-
-def kind_words(listed: EventList) -> dict[str, str]:
-    """The kind that each folded word stands for, or `ignore`."""
-    kinds = "failure", "repair", "inspection", "ignore"
-    ours: dict[str, str] = {kind: kind for kind in REPORTS}
-    return ours | {fold(word): kind for kind in kinds for word in getattr(listed, kind)}
 
 
 def open_events(path: Path, config: Config) -> Table:
@@ -59,14 +71,49 @@ def open_events(path: Path, config: Config) -> Table:
     return Table([path], settings, events_fit)
 
 
-def read_event_rows(path: Path, config: Config | None = None) -> list[EventRow]:
-    """Each row's machine and fields, for a list that must be taken whole or not at all."""
-    config = config or Config()
-    table = open_events(path, config)
-    rows = event_rows(table, config)
-    if faults := table.omissions.summary():
-        raise UserError(f"{path} has {'; '.join(map(str, faults))}; mend or remove them")
-    return list(rows.values())
+def read_event_rows(paths: Sequence[Path], config: Config) -> list[EventRow]:
+    """Each row's machine and fields, to send. As in training, a bad cell costs only itself, or its
+    row if it is the machine, time or kind, and is reported."""
+    found = []
+    for path in dict.fromkeys(paths):
+        table = open_events(path, config)
+        rows, invalid = event_rows(table, config), []
+        for row, (machine, fields) in rows.items():
+            try:
+                parse_event(machine, fields, Clock(wall=True))
+                found.append((machine, fields))
+            except ValueError as error:
+                invalid.append((row, "not a valid event", str(error)))
+        table.omit(invalid)
+        if table.omissions.warn() and len(rows) == len(invalid):
+            raise UserError(f"{path} has no event that can be sent")
+    return found
+
+
+def status_column(table: Table) -> str | None:
+    return find_named(table.columns, _STATUS_NAMES)
+
+
+def wanted_rows(table: Table, listed: EventList, report: bool = True) -> Flags:
+    """Those that `keep` and `drop` leave. Cancelled orders go, unless either names the status."""
+    rules = [
+        (table.require(name, f"{key} in [history.events]"), several(words), key == "keep")
+        for key, by_column in {"keep": listed.keep, "drop": listed.drop}.items()
+        for name, words in by_column.items()
+    ]
+    if (status := status_column(table)) and status not in (column for column, _, _ in rules):
+        rules.append((status, CANCELLED, False))
+    wanted = np.ones(len(table), bool)
+    for column, words, keep in rules if len(table) else ():
+        texts, codes = table.categories(column)
+        dropped = wanted & np.array([fits(text, words) != keep for text in texts])[codes]
+        if report and dropped.any():
+            which = short_list((repr(texts[code]) for code in np.unique(codes[dropped])), 5)
+            log.info("%s dropped for %s %s", counted(int(dropped.sum()), "event"), column, which)
+        wanted &= ~dropped
+    if report and len(table) and not wanted.any():
+        log.warning("no row of %s is left; see keep and drop in [history.events]", table.name)
+    return wanted
 
 
 def event_rows(table: Table, config: Config, history: History | None = None) -> dict[int, EventRow]:
@@ -75,36 +122,45 @@ def event_rows(table: Table, config: Config, history: History | None = None) -> 
     shared, wall = (history.columns, history.clock.wall) if history else (None, None)
     only_machine = history.readings.names[0] if history and len(history.readings.names) == 1 else ""
     listed = config.history.events
-    found = {field: _column(table, listed, field, usual) for field, usual in _FIELD_NAMES.items()}
+    kinds = [table.require(name, "kind in [history.events]") for name in several(listed.kind or ())]
+    kinds = kinds or list(filter(None, [find_named(table.columns, FIELD_NAMES["kind"])]))
+    found = {f: _column(table, listed, f, usual) for f, usual in FIELD_NAMES.items() if f != "kind"}
+    found["of"] = table.find("of")
     machine = _column(table, listed, "machine", column_names.MACHINE)
     if shared and shared.counter:
         table.settings = replace(table.settings, time_format="counter")
     if not (shared and any(part.layout.header_line for part in table.parts)):
         shared = Columns()
     machine = machine or table.find(shared.machine or "")
-    lacks = {"machine": machine or only_machine, "kind": found["kind"] or listed.default_kind}
+    lacks = {"machine": machine or only_machine, "kind": kinds or listed.default_kind}
     if field := next((field for field, there in lacks.items() if not there), None):
-        raise UserError(
+        raise UnmappedError(
             f"{table.name} has no column for the {field}; in the config, under [history.events], "
             f"set {field} to one of: {short_list(table.columns, 40)}"
             + ' (or set default_kind = "failure")'
             * (field == "kind")
         )
-    skip = [name for name in (machine, *found.values()) if name]
+    skip = [name for name in (machine, *kinds, *found.values()) if name]
     counter = table.find(shared.time or "") if wall is False else None
     start = find_named(table.columns, (*column_names.TIME, "start", "startdate", "starttime"))
     start = start if start and bare(start).startswith("start") else None
     given = listed.time or counter or start
-    time = time_columns(table, given, "time in [history.events]", skip)
-    taken = {"machine": machine, "time": " and ".join(time), **found}
+    try:
+        time = time_columns(table, given, "time in [history.events]", skip)
+    except UserError as error:
+        raise (UserError if given else UnmappedError)(str(error)) from None
+    taken = {"machine": machine, "time": " and ".join(time), "kind": " or ".join(kinds), **found}
     roles = (name if name == role else f"{name} as {role}" for role, name in taken.items() if name)
     log.info("the event list's columns: %s", ", ".join(roles))
     if not len(table):
         return {}
 
     cells = {field: table.texts(name) for field, name in found.items()}
-    cells["kind"] = _kinds(table, cells["kind"], listed)
-    machines = table.texts(machine) if machine else [only_machine] * len(table)
+    cells["kind"] = _kinds(table, kinds, wanted_rows(table, listed), listed)
+    machine_of = cache(AssetIds(config.history).machine_of)
+    machines = (
+        list(map(machine_of, table.texts(machine))) if machine else [only_machine] * len(table)
+    )
     end = [name for name in [found["end"]] if name and table.filled(name)]
     if end and len(time) == 2:
         end = list(time_columns(table, end[0], skip=time))
@@ -150,18 +206,24 @@ def _column(table: Table, listed: EventList, field: str, usual: tuple[str, ...])
     return find_named(table.columns, usual)
 
 
-def _kinds(table: Table, written: list[str], listed: EventList) -> list[str]:
-    words = kind_words(listed)
-    kinds = [words.get(fold(word), listed.default_kind or "") for word in written]
+def _kinds(table: Table, columns: list[str], wanted: Flags, listed: EventList) -> list[str]:
+    """Each row's kind; `ignore` if it is not wanted, and empty if it names none."""
+    kind_of = cache(KindWords(listed).kind_of)
+    rows = list(zip(*map(table.texts, columns or [""]), strict=True))
+    kinds = [
+        next(filter(None, map(kind_of, words)), listed.default_kind or "") if keep else "ignore"
+        for words, keep in zip(rows, wanted.tolist(), strict=True)
+    ]
     # To guess that a word means no failure would teach the model that the machine was healthy.
-    if unknown := [row for row, word in enumerate(written) if word and not kinds[row]]:
-        raise UserError(
+    if unknown := [row for row, words in enumerate(rows) if any(words) and not kinds[row]]:
+        written = [next(filter(None, reversed(rows[row]))) for row in unknown]
+        raise UnmappedError(
             f"{table.place(unknown[0])}: not a kind of event: "
-            f"{short_list(dict.fromkeys(repr(written[row]) for row in unknown))}; in the config, "
-            "under [history.events], list each word as a failure, repair, inspection or ignore, "
-            f'such as failure = ["{written[unknown[0]]}"]'
+            f"{short_list(dict.fromkeys(map(repr, written)))}; in the config, under "
+            "[history.events], list each word as a failure, repair, inspection, service or ignore, "
+            f'such as failure = ["{written[0]}"] (`forewarn inspect --events` drafts that table)'
         )
-    if ignored := kinds.count("ignore"):
+    if ignored := kinds.count("ignore") - int((~wanted).sum()):
         log.info("%d events are of a kind that the config ignores", ignored)
     return kinds
 

@@ -2,9 +2,9 @@
 
 import dataclasses
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +15,9 @@ from edge.core.errors import UserError
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
 from edge.core.wording import short_list
-from trainer.history.event_list import event_rows, kind_words
+from trainer.history.asset_ids import LikelyMachines
+from trainer.history.event_list import event_rows
+from trainer.history.event_words import KindWords
 from trainer.history.files.table import Table
 from trainer.history.history import History, Labels
 from trainer.history.spelling.column_names import fold
@@ -29,15 +31,19 @@ _RECENT_ROWS = 5000
 log = logging.getLogger("forewarn")
 
 
-def find_events(
-    history: History, labels: Labels, marks: Flags, event_lists: Sequence[Table], config: Config
-) -> list[Event]:
-    """`marks` are the readings at which the failure column is set."""
-    if event_lists:
-        return _listed_events(event_lists, config, history)
+def marked_events(history: History, labels: Labels, marks: Flags) -> list[Event]:
+    """Those that the readings show. `marks` are the ones at which the failure column is set."""
     if labels.failure_column:
         return _marked_failures(marks, history)
     return _final_failures(history) if labels.run_to_failure else []
+
+
+def with_listed_events(history: History, tables: Sequence[Table], config: Config) -> History:
+    if not tables:
+        return history
+    events = _listed_events(tables, config, history)
+    history.read_summary.left_out.extend(found for t in tables for found in t.omissions.warn())
+    return dataclasses.replace(history, events=events)
 
 
 def _listed_events(tables: Sequence[Table], config: Config, history: History) -> list[Event]:
@@ -49,7 +55,7 @@ def _listed_events(tables: Sequence[Table], config: Config, history: History) ->
         for row, found in event_rows(table, config, history).items()
     }
     known = _match_machines({written for written, _ in rows.values()}, names)
-    alike = {_spreadsheet_id(name): name for name in names}
+    likely = cache(LikelyMachines(names).of)
     taken: dict[object, tuple[tuple[Table, int], Event]] = {}
     omitted: list[tuple[tuple[Table, int], str, str]] = []
     restarts = history.clock_epochs.any()
@@ -64,10 +70,14 @@ def _listed_events(tables: Sequence[Table], config: Config, history: History) ->
         if clock.wall and ":" not in fields.get("time", ":"):
             omitted.append((row, "a counter, where the readings have dates", fields["time"]))
         elif written not in known:
-            hint = f", only of {near!r}" if (near := alike.get(_spreadsheet_id(written))) else ""
+            near = " or ".join(map(repr, likely(written)[:3]))
+            hint = f", only of {near}" * bool(near)
             omitted.append((row, f"no readings of machine {written!r}{hint}", ""))
         elif key in taken and taken[key][1] == event:
             omitted.append((row, "repeats an earlier event", event.machine))
+        elif event.of:
+            meant = event.machine, event.key
+            taken = {k: own for k, own in taken.items() if (own[1].machine, own[1].key) != meant}
         else:
             if key in taken:
                 omitted.append((taken.pop(key)[0], "a later event has the same id", event.id or ""))
@@ -90,8 +100,8 @@ def failure_marks(table: Table, column: str, config: Config) -> Flags:
     numbers = table.numbers(column)
     words, codes = table.distinct(f"if({table.number(column)} IS NULL, {table.text(column)}, '')")
     kinds = dict.fromkeys(_UNSET, "ignore") | dict.fromkeys(_SET, "failure")
-    kinds |= kind_words(config.history.events)
-    meant = [kinds.get(fold(word), config.history.events.default_kind) for word in words]
+    listed, default = KindWords(config.history.events), config.history.events.default_kind
+    meant = [listed.kind_of(word) or kinds.get(fold(word), default) for word in words]
     unknown = np.array([kind is None for kind in meant])[codes]
     if unknown.sum() > (numbers != 0).sum() - np.isnan(numbers).sum():
         unlisted = (repr(word) for word, kind in zip(words, meant, strict=True) if not kind)
@@ -149,11 +159,6 @@ def _match_machines(written: set[str], names: list[str]) -> dict[str, str]:
     return meant | {name: name for name in written.intersection(names)}
 
 
-def _spreadsheet_id(machine: str) -> str:
-    """An id as a spreadsheet would leave it: 007 and 7.0 are both 7."""
-    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", fold(machine))
-
-
 def _rows_stopped(values: Floats) -> int:
     """How many last rows are empty, or follow a sudden fall of many signals to about zero."""
     size = np.abs(np.nan_to_num(values))
@@ -188,7 +193,7 @@ def _with_clock_epochs(events: list[Event], epoch_ends: list[float]) -> list[Eve
             restarted = time < (before.time or 0) or again
             first = min((before.clock_epoch or 0) + restarted, len(epoch_ends) - 1)
         possible = range(first, len(epoch_ends))
-        if event.kind == "inspection":
+        if event.kind in ("inspection", "service"):
             clock_epoch = next((k for k in possible if epoch_ends[k] >= time), first)
         else:
             clock_epoch = min(possible, key=lambda k: abs(epoch_ends[k] - time))

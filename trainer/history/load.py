@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
@@ -22,14 +22,18 @@ from trainer.history import long_format
 from trainer.history.files.sources import machine_names
 from trainer.history.files.table import Table
 from trainer.history.history import History, Labels, ReadSummary, time_order
-from trainer.history.labels import failure_marks, failure_tag, find_events
+from trainer.history.labels import failure_marks, failure_tag, marked_events, with_listed_events
 from trainer.history.long_format import SortedReadings, is_sparse, join_long, join_wide
 from trainer.history.parse.signals import Extent, extent_of, read_signal, warn_of_placeholders
+from trainer.history.parse.units import split_units
 from trainer.history.schema import roles
+from trainer.history.schema.long_shape import long_layout
+from trainer.history.schema.side_by_side import join_side_by_side
 from trainer.history.schema.tags import check_distinct, read_tags
 from trainer.history.schema.time_column import checked_stamps, time_columns
 from trainer.history.spelling import column_names
-from trainer.history.spelling.column_names import find_named, fold
+from trainer.history.spelling.column_names import bare, find_named, fold
+from trainer.history.spelling.dates import unknown_zone, zone_in_title
 
 _ROLES = (
     *("header", "machine", "time", "tags", "quality"),
@@ -54,8 +58,8 @@ def load_history(
     if not len(table):
         table.omissions.warn()
         raise UserError(f"{table.name} has no readings, only a header")
-    failure = labels.failure_column and table.find(labels.failure_column)
     reader = TableReader(table, labels.failure_column, wall, remembered, expected)
+    failure = labels.failure_column and table.find(labels.failure_column)
     marks = failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
     rows, clock = reader.read(config.zone, marks)
     readings, marks = _normalised(rows.readings, expected), rows.marks
@@ -64,20 +68,20 @@ def load_history(
         readings, marks = failure_tag(table, labels.failure_column, readings, marks)
         extents = {name: extents[name] for name in readings.signals}
 
-    signal = {fold(name): name for name in readings.signals}
+    signal = _speller(readings.signals)
     asked = [table.find(name) or name for name in table.settings.context]
-    if absent := [name for name in asked if fold(name) not in signal]:
+    if absent := [name for name in asked if not signal(name)]:
         raise UserError(
             f"--context names {short_list(absent)}, which is not a numeric signal; the signals are "
             f"{short_list(readings.signals, 40)}"
         )
-    context = tuple(signal[fold(n)] for n in asked or remembered.context if fold(n) in signal)
+    context = tuple(filter(None, map(signal, asked or remembered.context)))
     units = reader.units | config.history.units
-    units = {signal[fold(name)]: unit for name, unit in units.items() if fold(name) in signal}
+    units = {spelt: unit for name, unit in units.items() if (spelt := signal(name))}
 
     summary, columns = ReadSummary(extents=extents), reader.columns(context)
     history = History(readings, rows.clock_epochs, [], clock, columns, units, summary)
-    history.events.extend(find_events(history, labels, marks, event_lists, config))
+    history.events.extend(marked_events(history, labels, marks))
 
     taken = reader.roles | {"context": ", ".join(context)}
     taken["signals"] = short_list((name for name in readings.signals if name not in context), 100)
@@ -87,21 +91,27 @@ def load_history(
         log.info("  %-8s %s", f"{role}:", text)
     if restarts := history.restarts:
         log.info("%s of a counter, each the start of a new life", counted(restarts, "restart"))
-    for each in (table, *event_lists):
-        summary.left_out.extend(each.omissions.warn())
+    summary.left_out.extend(table.omissions.warn())
     warn_of_placeholders(extents)
     spellings = Counter(map(fold, readings.names))
     if alike := [name for name in readings.names if spellings[fold(name)] > 1]:
         log.warning(
             "these count as different machines, but differ only in case: %s", short_list(alike)
         )
-    return history
+    return with_listed_events(history, event_lists, config)
+
+
+def _speller(names: Sequence[str]) -> Callable[[str], str | None]:
+    """Finds a name among these: as it is spelt, or else in any letter case."""
+    folded = {fold(name): name for name in reversed(names)}
+    return lambda name: name if name in names else folded.get(fold(name))
 
 
 def _normalised(readings: Readings, expected: Sequence[str]) -> Readings:
     """Without machines that have no rows, and with signals spelt as expected."""
-    spelling = {fold(name): name for name in expected}
-    signals = tuple(spelling.get(fold(name), name) for name in readings.signals)
+    spelt = _speller([name for name in expected if name not in readings.signals])
+    signals = tuple(name if name in expected else spelt(name) or name for name in readings.signals)
+    signals = signals if len(set(signals)) == len(signals) else readings.signals
     present = np.bincount(readings.machine, minlength=len(readings.names)) > 0
     names = [name for name, there in zip(readings.names, present, strict=True) if there]
     machine = readings.machine if present.all() else (np.cumsum(present) - 1)[readings.machine]
@@ -139,7 +149,6 @@ class TableReader:
         given = table.settings = _with_stored_settings(table, remembered)
         self._table = table
         self._tags = read_tags(table, remembered, expected)
-        self.units = dict(table.units)
         self.roles: dict[str, str] = {}  # by role, in words for the user
         self.extents: dict[str, Extent] = {}  # of the values as written, before any is held
         self.machine = given.machine and table.require(given.machine, "--machine")
@@ -147,22 +156,27 @@ class TableReader:
             self.machine = table.find(remembered.machine or "machine")
         self.ignore = tuple(table.find(name) or name for name in given.ignore or remembered.ignore)
         known = remembered.time and all(map(table.find, remembered.time.split(",")))
-        self.time = time_columns(
-            table, given.time or (remembered.time if known else None), skip=self.ignore
-        )
+        time = given.time or (remembered.time if known else None)
+        tags = {*map(fold, expected), *self._tags.listed}
+        joined = None if given.tag else join_side_by_side(table, self.ignore, tags)
+        self.time = time_columns(table, joined[0] if joined else time, skip=self.ignore)
+        self.units = dict(table.units)
         self._stamps = checked_stamps(table, self.time, wall)
         self._kept = np.isfinite(self._stamps.written)
         if not self._kept.all():  # a header holds no time
             roles.check_not_stacked(table, self.time[0])
-        roles.check_not_side_by_side(table, self.time[0], self.ignore)
 
         self._label = label
         assigned = {self.machine, label and table.find(label), *self.time, *self.ignore}
+        assigned.add(self._add_milliseconds())
         self._unused = [name for name in table.columns if name not in assigned]
         if not (self.machine or given.machine_name):
             self._take_as_machine(find_named(self._unused, column_names.MACHINE))
-        tags = {*map(fold, expected), *self._tags.listed}
-        self._long = roles.long_layout(table, self._unused, self._stamps.written, tags)
+        split_units(table, self._unused)
+        has_machine = bool(self.machine or given.machine_name)
+        self._long = (joined and joined[1]) or long_layout(
+            table, self._unused, self._stamps.written, tags, has_machine
+        )
         if long := self._long:
             assigned |= {long.tag, long.value, long.unit, long.quality}
             self._unused = [name for name in self._unused if name not in assigned]
@@ -194,7 +208,14 @@ class TableReader:
         """Call once, as it frees the stamps. `marks` are the rows with the failure column set."""
         table, clock = self._table, Clock(self._stamps.wall, zone)
         local = self._stamps.local is not None and self._stamps.local.any()
-        kind = f"wall clock{f', taken as {zone}' * bool(local)}" if clock.wall else "a counter"
+        taken = zone_in_title(self._stamps.titles, zone)
+        kind = f"wall clock{f', taken as {taken}' * bool(local)}" if clock.wall else "a counter"
+        if local and (unknown := unknown_zone(self._stamps.titles, zone)):
+            log.warning(
+                "the time's title says %s, which may be one of several zones, so %s is taken; set "
+                "timezone in the config, such as America/Chicago",
+                *(unknown, taken),
+            )
         self.roles["time"] = f"{' and '.join(self.time)} ({kind})"
         text = table.settings.max_age
         age = None if text is None else Duration.parse(text).on_clock(clock.wall, "--max-age", text)
@@ -206,9 +227,8 @@ class TableReader:
     def _wide(self, clock: Clock, marks: Flags, age: float | None) -> SortedReadings:
         table, (machines, machine) = self._table, self._machines()
         signals = tuple(n for n in self._unused if n not in table.unnamed and table.is_numeric(n))
-        quality = roles.tag_quality(table, self._unused, signals)
-        self._unused = [name for name in self._unused if name != quality]
-        signals, self.roles["quality"] = tuple(n for n in signals if n != quality), quality or ""
+        qualities = self._take_qualities(signals)
+        signals = tuple(name for name in signals if name in self._unused)
         self._note_unused(signals)
         self._require_signals(signals)
         kept, time = np.flatnonzero(self._kept), self._stamps.in_zone(clock.zone, machine)
@@ -220,13 +240,14 @@ class TableReader:
         order = order.astype(np.min_scalar_type(len(table)))
         values, sparse = np.empty((len(order), len(signals))), age is not None
         for column, name in enumerate(signals):
-            found = read_signal(table, name, self._kept, quality)
-            found[~self._kept] = np.nan
+            found, in_cells = read_signal(table, name, self._kept, qualities.get(name))
+            if in_cells.get(0):
+                self.units[name] = in_cells[0]
             for start in range(0, len(order), _ROWS_AT_ONCE):  # with no second copy of the column
                 part = slice(start, start + _ROWS_AT_ONCE)
                 values[part, column] = found[order[part]]
-            self.extents[name] = extent_of(found)
             del found
+            self.extents[name] = extent_of(np.ascontiguousarray(values[:, column]))
             if not sparse and self.extents[name].count < 0.6 * len(order):
                 sparse = is_sparse(table.non_empty(name)[order], machine)
         readings = Readings(machines, machine, time, signals, values)
@@ -259,12 +280,32 @@ class TableReader:
             self._note_unused((), "the table is long")
             ignored = set(map(fold, self.ignore))
             return long_format.long_cells(self._table, long, self._tags, ignored, self._kept)
+        qualities = self._take_qualities([n for n in self._unused if self._table.is_numeric(n)])
         mapped = {name: meaning for name in self._unused if (meaning := self._tags.meaning(name))}
         if not mapped:
             raise UserError(f"the tag table or pattern fits none of: {short_list(self._unused)}")
         self._tags.warn_of_ambiguity(mapped)
         self._note_unused(mapped, "not in the tag table or pattern")
-        return long_format.wide_cells(self._table, mapped, self._kept)
+        return long_format.wide_cells(self._table, mapped, qualities, self._kept)
+
+    def _take_qualities(self, signals: Sequence[str]) -> dict[str, str]:
+        qualities = roles.qualities_of(self._table, self._unused, signals)
+        self._unused = [name for name in self._unused if name not in qualities.values()]
+        self.roles["quality"] = short_list(qualities.values())
+        return qualities
+
+    def _add_milliseconds(self) -> str | None:
+        """From a column of them that follows the time. Returns it, if there is one."""
+        table, stamps = self._table, self._stamps
+        after = table.columns[table.columns.index(self.time[-1]) + 1 :][:1]
+        name = next((n for n in after if bare(n) in column_names.MILLISECONDS), None)
+        if not (name and stamps.wall) or name in self.ignore:
+            return None
+        thousandths = np.nan_to_num(table.numbers(name))
+        if ((thousandths < 0) | (thousandths > 999) | (stamps.written % 1 > 0)).any():
+            return None
+        self._stamps = replace(stamps, written=stamps.written + thousandths / 1000)
+        return name
 
     def _require_signals(self, signals: Sequence[str]) -> None:
         if not signals:

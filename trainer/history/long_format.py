@@ -5,6 +5,8 @@ value is held in rows that lack it is judged from how its signal was logged.
 """
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -17,18 +19,20 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.readings import Readings, align
 from edge.core.wording import short_list
+from trainer.history.files.header import kind_of
 from trainer.history.files.sql import Database
 from trainer.history.files.table import Table
 from trainer.history.history import time_order
 from trainer.history.parse.signals import Extent, extent_of, read_signal
 from trainer.history.parse.timestamps import TimeColumn
-from trainer.history.schema.roles import LongColumns
+from trainer.history.schema.long_shape import LongColumns
 from trainer.history.schema.tags import TagMap, TagMeaning
 from trainer.history.spelling.column_names import fold
 
 _CHUNK = 200_000
 _EVERY_ROW = 0.9
 _STEPS_HELD = 3
+_MARKER = re.compile(r"([$*#=!~%@-])\1*[^$*#=!~%@].*\1|<.+>")  # such as $OFF$ or *** restart ***
 
 
 @dataclass(slots=True)
@@ -48,8 +52,9 @@ class SingleValues:
 
     def extents(self) -> dict[str, Extent]:
         signal, value = self.columns["signal"], self.columns["value"]
+        order = np.argsort(signal * len(self.machines) + self.columns["machine"], kind="stable")
         ends = np.cumsum(np.bincount(signal, minlength=len(self.signals)))
-        groups = np.split(value[np.argsort(signal, kind="stable")], ends[:-1])
+        groups = np.split(value[order], ends[:-1])
         return dict(zip(self.signals, map(extent_of, groups), strict=True))
 
     def mark_failures(self, tag: str) -> None:
@@ -68,6 +73,11 @@ def long_cells(
     table: Table, long: LongColumns, tags: TagMap, ignored: Collection[str], kept: Flags
 ) -> TagCells:
     written, tag = table.categories(long.tag)
+    written = _from_legend(table, written)
+    if (marker := np.array([bool(_MARKER.fullmatch(text)) for text in written])).all():
+        marker[:] = False
+    table.omissions.add(marker[tag] & kept, "a marker, not a tag", table.text(long.tag))
+    kept = kept & ~marker[tag]
     meanings = [tags.meaning(text) for text in written]
     tags.warn_of_ambiguity(written)
     if not any(meanings):
@@ -86,8 +96,9 @@ def long_cells(
         for text, meaning in zip(written, meanings, strict=True)
     ]
     kept = kept & ~np.array(unwanted)[tag]
-    value = read_signal(table, long.value, kept, long.quality)
+    value, in_cells = read_signal(table, long.value, kept, long.quality, tag)
     known = [meaning or TagMeaning("", "") for meaning in meanings]
+    known = [m._replace(unit=m.unit or in_cells.get(code, "")) for code, m in enumerate(known)]
     if long.unit:
         units, unit = table.categories(long.unit)
         for pair in np.unique(tag * len(units) + unit):
@@ -96,13 +107,40 @@ def long_cells(
     return TagCells(np.flatnonzero(kept), tag[kept], value[kept], known)
 
 
-def wide_cells(table: Table, meanings: dict[str, TagMeaning], kept: Flags) -> TagCells:
+def _from_legend(table: Table, tags: list[str]) -> list[str]:
+    """Names for numbered tags, if a list above the header gives each of them one."""
+    numbers = {tag for tag in tags if tag}
+    if not numbers or not all(map(str.isdecimal, numbers)):
+        return tags
+    legends = [_legend(part.layout.preamble, numbers) for part in table.parts]
+    if any(legend != legends[0] for legend in legends):
+        raise UserError(f"{table.name}: the files number their tags differently; read them apart")
+    return [legends[0].get(tag, tag) for tag in tags]
+
+
+def _legend(preamble: list[list[str]], numbers: set[str]) -> dict[str, str]:
+    rows = [row for row in preamble if {"number", "text"} <= set(map(kind_of, row))]
+    widths = Counter(map(len, rows))
+    rows = [row for row in rows if widths[len(row)] == max(widths.values())]
+    distinct = [column for column in zip(*rows, strict=False) if len(set(column)) == len(rows)]
+    ids = next((column for column in distinct if numbers <= set(column)), ())
+    names = next((column for column in distinct if set(map(kind_of, column)) == {"text"}), ())
+    return {id_: name for id_, name in zip(ids, names, strict=False) if id_ in numbers}
+
+
+def wide_cells(
+    table: Table, meanings: dict[str, TagMeaning], qualities: dict[str, str], kept: Flags
+) -> TagCells:
     """For a table with a tag at the head of each column."""
     rows = {column: np.flatnonzero(kept & table.non_empty(column)) for column in meanings}
-    values = np.concatenate([read_signal(table, name, kept)[rows[name]] for name in meanings])
+    values, united = [], []
+    for name, meaning in meanings.items():
+        found, in_cells = read_signal(table, name, kept, qualities.get(name))
+        values.append(found[rows[name]])
+        unit = meaning.unit or in_cells.get(0) or table.units.get(name, "")
+        united.append(meaning._replace(unit=unit))
     tag = np.repeat(np.arange(len(meanings)), list(map(len, rows.values())))
-    united = [m._replace(unit=m.unit or table.units.get(c, "")) for c, m in meanings.items()]
-    return TagCells(np.concatenate(list(rows.values())), tag, values, united)
+    return TagCells(np.concatenate(list(rows.values())), tag, np.concatenate(values), united)
 
 
 def single_values(

@@ -82,14 +82,16 @@ def test_a_date_alone_leaves_that_whole_local_day_unlabelled(load):
     assert (time <= place.life_start).tolist() == [False, True, True, False]
 
 
-def test_a_list_to_send_is_taken_whole_or_not_at_all(write):
+def test_a_list_to_send_loses_only_what_training_would(write, caplog):
     config = load_config(write("config.toml", CONFIG))
-    assert read_event_rows(write("a.csv", WORK_ORDERS), config) == [
+    sent = [
         ("FAN", {"kind": "failure", "time": "2026-01-13T05:00:00Z"}),
         ("007", {"kind": "repair", "time": "2026-01-13T06:00:00Z"}),
     ]
-    with pytest.raises(UserError, match=r"no readable time \(line 5"):
-        read_event_rows(write("b.csv", WORK_ORDERS.replace("13.01.2026 07:00", "")), config)
+    assert read_event_rows([write("a.csv", WORK_ORDERS)], config) == sent
+    undated = WORK_ORDERS.replace("13.01.2026 07:00", "")
+    assert read_event_rows([write("b.csv", undated)], config) == sent[:1]
+    assert "no readable time (line 5" in caplog.text
 
 
 @pytest.mark.parametrize(("unset", "set_"), [(0, 1), ("no", "Yes"), ("", "x"), ("OK", "BROKEN")])
@@ -138,7 +140,9 @@ def test_an_event_that_fits_two_machines_goes_to_neither(load):
     table = "machine,time,x\nFan,1,1\nFAN,1,2\n"
     history = load(table, events="machine,time,kind\nfan,1,failure\nFan,1,repair\n")
     assert events(history) == [("Fan", "repair", 1)]
-    assert left_out(history) == [("", "no readings of machine 'fan', only of 'Fan'", "line 2")]
+    assert left_out(history) == [
+        ("", "no readings of machine 'fan', only of 'FAN' or 'Fan'", "line 2")
+    ]
 
 
 def test_an_event_list_may_name_its_counter_as_the_readings_do(load):

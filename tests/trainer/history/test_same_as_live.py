@@ -148,11 +148,12 @@ def test_a_files_other_qualities_say_whether_zero_is_good(load, caplog, qualitie
     [
         (["Running", "Stopped"], [1, 1]),
         (["Running", "", "Stopped"], [1, 1, 1]),
-        ([2, 3], [1, 1]),
+        (["", "", "E"], [1, 1, 0]),
+        (["Running", "Running", "Comm lost"], [1, 1, 0]),
         (["Running", "Error 7", "Stopped"], [1, 0, 1]),
     ],
 )
-def test_a_column_of_states_loses_only_what_is_plainly_bad(load, caplog, states, kept):
+def test_a_machines_state_is_no_bad_quality_but_an_unknown_code_is(load, caplog, states, kept):
     assert good_in_file(load, states) == kept
     assert ("not known to mean good" in caplog.text) != all(kept)
 
@@ -161,6 +162,7 @@ def test_a_column_of_states_loses_only_what_is_plainly_bad(load, caplog, states,
     ("first", "second", "config"),
     [
         ("Bad", "Uncertain", None),
+        ("2", "3", None),
         ("0x80000000", "2147483648", None),
         ("Running", "Stopped", "[history]\ngood = ['Auto']"),
     ],

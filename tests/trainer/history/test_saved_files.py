@@ -230,7 +230,9 @@ def test_rows_with_no_clock_get_the_same_tolerance(write, caplog):
         ("a.csv", CLEAN, {"date_order": "eu"}, "give dmy or mdy"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], {}, "cannot read"),
         ("a.parquet", "PAR1", {}, "cannot read"),
-        ("a.xlsx", CLEAN, {}, "as a workbook"),
+        ("a.xlsx", b"PK\x03\x04", {}, "as a workbook"),
+        ("a.xls", "<html><p>Please log in</p></html>", {}, "HTML or XML with no table"),
+        ("a.xls", "MIME-Version: 1.0\n", {}, "web archive"),
         ("a.jsonl", CLEAN, {}, "not JSON Lines"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -240,16 +242,9 @@ def test_a_mistake_is_named(load, write, name, content, flags, complaint):
         load(write(name, content), **flags)
 
 
-@pytest.mark.parametrize(
-    ("table", "cause"),
-    [
-        ("time,x,y\n1,1,7\n2,2,7\n3,2,7\ntime,y,x\n4,7,3\n", "line 5 is a second header"),
-        ("time,x,time,y\n2026-01-13 10:00,1,2026-01-13 10:07,2\n", "stamps of its own"),
-    ],
-)
-def test_several_tables_in_one_file_are_not_mixed_up(load, table, cause):
-    with pytest.raises(UserError, match=cause):
-        load(table)
+def test_several_tables_in_one_file_are_not_mixed_up(load):
+    with pytest.raises(UserError, match="line 5 is a second header"):
+        load("time,x,y\n1,1,7\n2,2,7\n3,2,7\ntime,y,x\n4,7,3\n")
 
 
 @pytest.mark.parametrize(

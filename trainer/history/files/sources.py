@@ -3,9 +3,10 @@
 import csv
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, groupby, zip_longest
+from itertools import chain, count, groupby, islice, zip_longest
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -14,13 +15,18 @@ from edge.config.history import HistoryConfig
 from edge.core.errors import UserError
 from trainer.history.files import text
 from trainer.history.files.header import Layout, find_layout, is_plain, kind_of
+from trainer.history.files.markup import is_markup, markup_rows
+from trainer.history.files.separator import find_separator, split
 from trainer.history.files.sql import Database, literal, quoted
 from trainer.history.spelling.column_names import fold
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
 _JSON = {".jsonl", ".ndjson", ".json"}
-EXTENSIONS = sorted({".csv", ".tsv", ".tab", ".txt", ".dat"} | _WORKBOOKS | _PARQUET | _JSON)
+EXTENSIONS = sorted(
+    {".csv", ".tsv", ".tab", ".txt", ".dat", ".lvm"} | _WORKBOOKS | _PARQUET | _JSON
+)
+_WORKBOOK_OPENINGS = b"PK\x03", b"\xd0\xcf", b"\x09\x08"  # a zip, a compound file, bare BIFF
 _SPARE = 3  # columns read beyond the header, to notice a row that has too many cells
 
 
@@ -72,13 +78,9 @@ class FileOpener:
 
     def parts(self, path: Path) -> Iterator[Part]:
         suffix = extension(path)
-        if suffix in _WORKBOOKS:
+        if suffix in _WORKBOOKS and not _is_text(path):
             for sheet, rows in read_sheets(path, self._settings.sheet):
-                copy = next(self._spare_paths)
-                with copy.open("w", encoding="utf-8", newline="") as out:
-                    csv.writer(out, lineterminator="\n").writerows(rows)
-                layout = find_layout(rows[: text.HEAD_LINES])
-                yield Part(path, layout, copy, sheet=sheet)
+                yield self._from_rows(path, rows, sheet)
             return
         copy = next(self._spare_paths)
         if suffix in _PARQUET:
@@ -90,19 +92,42 @@ class FileOpener:
         if suffix in _JSON or "".join("".join(head)[:1000].split()).startswith('{"'):
             yield self._json(path, copy)
             return
-        separator, known = self._like_an_earlier(head) or (text.find_separator(head), None)
+        if is_markup("".join(head[:20])):
+            part = self._from_rows(path, markup_rows(copy.read_text("utf-8")))
+            if not part.layout.header:
+                raise UserError(f"{path} is HTML or XML with no table in it; export it as CSV")
+            yield part
+            return
+        if "".join(head[:1]).lower().startswith("mime-version:"):
+            raise UserError(
+                f"{path} is a web archive (MHTML); open it, and save it as CSV or .xlsx"
+            )
+        separator, known = self._like_an_earlier(head) or (find_separator(head), None)
+        lines = text.HEAD_LINES
+        if not known and len(head) == lines and _is_unlike(head, text.of_body(copy), separator):
+            lines = text.LONG_HEAD_LINES
+            separator = find_separator(text.head(copy, lines))
         if separator == " ":
             text.collapse_spaces(copy)
         broken = text.drop_open_quotes(copy, separator) if open_quote else {}
-        layout = known or find_layout(text.split(text.head(copy), separator))
+        layout = known or find_layout(split(text.head(copy, lines), separator))
         self._seen["".join(head[:1])] = separator, layout
         yield Part(path, layout, copy, separator, broken=broken)
+
+    def _from_rows(self, path: Path, rows: Iterable[list[str]], sheet: str | None = None) -> Part:
+        copy, rest = next(self._spare_paths), iter(rows)
+        first = list(islice(rest, text.HEAD_LINES))
+        with copy.open("w", encoding="utf-8", newline="") as out:
+            # An empty row must still be a line.
+            writer = csv.writer(out, lineterminator="\n")
+            writer.writerows(row or [" "] for row in chain(first, rest))
+        return Part(path, find_layout(first), copy, sheet=sheet)
 
     def _like_an_earlier(self, head: list[str]) -> tuple[str, Layout] | None:
         """A logger's thousands of files share one layout, which takes long to find."""
         found = self._seen.get("".join(head[:1]))
         rows = head[1 :: len(head) // 4 + 1]
-        return found if found and is_plain(found[1], text.split(rows, found[0])) else None
+        return found if found and is_plain(found[1], split(rows, found[0])) else None
 
     def _parquet(self, path: Path, link: Path) -> Part:
         source = f"read_parquet({literal(str(link))}, hive_partitioning = false)"
@@ -145,6 +170,24 @@ class FileOpener:
         # pandas writes an index that has no name under one of its own.
         header = [name.replace("__index_level_0__", "") for name in cells]
         return Part(path, Layout(header, kinds, [], 1, 0), query)
+
+
+def _is_text(path: Path) -> bool:
+    """Whether a file that is named as a workbook is text, as many systems' exports are."""
+    with path.open("rb") as file:
+        opening = file.read(8)
+    return bool(opening) and not opening.startswith(_WORKBOOK_OPENINGS)
+
+
+def _is_unlike(head: list[str], body: list[str], separator: str) -> bool:
+    """Whether the head ends in other rows than the body's, so that it is all preamble."""
+
+    def usual_shape(lines: list[str]) -> object:
+        rows = (split([line[:100_000]], separator)[0] for line in lines)
+        shapes = Counter((len(row), "date" in map(kind_of, row[:8])) for row in rows)
+        return max(shapes, key=shapes.__getitem__)
+
+    return bool(body) and usual_shape(head[-20:]) != usual_shape(body)
 
 
 def queries(parts: Sequence[Part]) -> Iterator[tuple[list[Part], str]]:
@@ -226,7 +269,7 @@ def read_sheets(path: Path, wanted: str | None) -> Iterator[tuple[str, list[list
     except (CalamineError, OSError) as error:
         raise UserError(
             f"cannot read {path} as a workbook ({error}); it may be empty, damaged or locked "
-            "with a password, so save it again; if it is text, name it .csv"
+            "with a password, so save it again"
         ) from None
 
 

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import duckdb
 
-from edge.core.errors import UserError
-from edge.core.values import AMBIGUOUS_COMMA, NUMBER_PATTERNS, NUMBER_WORDS, TO_ASCII, WHITESPACE
+from edge.core.values import NUMBER_PATTERNS, NUMBER_WORDS, TO_ASCII, WHITESPACE
 
 Database = duckdb.DuckDBPyConnection
-_ONLY_COMMA = r"-?\d+,(\d\d?|\d{4,})"
 
 
 def connect(scratch: Path) -> Database:
@@ -72,46 +70,6 @@ def number_sql(cell: str, comma_parts: set[int]) -> str:
             THEN coalesce({quick}, CASE WHEN {wordless} THEN coalesce({comma}, {plain}, {point})
                 ELSE {switch} END) ELSE {usual} END"""
     return f"CASE WHEN {cell} <> '' THEN {usual} END"
-
-
-def comma_parts(
-    db: Database, cells: dict[str, str], sources: list[str], given: str | None
-) -> dict[str, set[int]]:
-    """By column, the parts that write decimal commas. Its own cells decide, or else the file's."""
-    if given:
-        return {name: set(range(len(sources)) if given == "comma" else ()) for name in cells}
-    found: dict[str, set[int]] = {name: set() for name in cells}
-    commas = " OR ".join(f"contains({cell}, ',')" for cell in cells.values())
-    if not db.sql(f"FROM cells WHERE {commas} LIMIT 1").fetchall():
-        return found
-    votes = {name: _votes(db, cell) for name, cell in cells.items()}
-    for part, source in enumerate(sources):
-        here = {name: by_part[part] for name, by_part in votes.items() if part in by_part}
-        of_file = sum(lead for lead, _ in here.values())
-        for name, (lead, doubtful) in here.items():
-            if (lead or of_file) > 0:
-                found[name].add(part)
-            elif doubtful and not (lead or of_file):
-                line, text = doubtful
-                raise UserError(
-                    f"{source}, line {line}: in {text!r} ({name}) the comma may mark decimals or "
-                    "thousands; give --decimal comma or --decimal point"
-                )
-    return found
-
-
-def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
-    """By part: how many more cells need a decimal comma than a point, and an ambiguous cell."""
-    rows = db.sql(f"""
-        SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
-            SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,
-                if(usual, 1, regexp_full_match(text, $${NUMBER_PATTERNS["comma"]}$$)::INT
-                    - regexp_full_match(text, $${NUMBER_PATTERNS["point"]}$$)::INT) AS lead,
-                regexp_full_match(text, '{AMBIGUOUS_COMMA}') AS either
-            FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM cells
-                  WHERE contains({cell}, ',') OR contains({cell}, '.')))
-        GROUP BY part""")
-    return {part: (lead, doubtful) for part, lead, doubtful in rows.fetchall()}
 
 
 def _marked(text: str, mark: str) -> str:

@@ -13,10 +13,10 @@ from trainer.history.files.sources import EXTENSIONS, Part, extension
 from trainer.history.files.sql import Database, limit_memory
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import find_named, fold
+from trainer.history.spelling.unit_names import unit_in_title
 from trainer.support.csv_writer import from_text
 
 Fit = Callable[[Layout], int]  # scores how much a file looks like the wanted kind of table
-_UNIT_IN_TITLE = re.compile(r"(?:\[| \()([^\d\s].*)[\])]$")
 
 log = logging.getLogger("forewarn")
 
@@ -108,18 +108,22 @@ class Staging:
 
     def _columns(self, layout: Layout) -> list[str]:
         known = {fold(name): name for name in self.cells}
-        columns: dict[str, str] = {}
-        for place, written in enumerate(layout.header, 1):
-            title = from_text(unicodedata.normalize("NFC", " ".join(written.split())))
+        columns: list[str] = []
+        titles = [" ".join(written.split()) for written in layout.header]
+        for place, written in enumerate(titles, 1):
+            title = from_text(unicodedata.normalize("NFC", written))
             name = title or f"column{place}"
-            while fold(name) in columns:
+            while name in columns:
                 name = f"{name} ({place})"
-            columns[fold(name)] = name = known.get(fold(name), name)
+            # Another file's spelling of it, unless this file has that one too.
+            if name not in self.cells and known.get(fold(name), name) not in (*columns, *titles):
+                name = known.get(fold(name), name)
+            columns.append(name)
             if name not in self.cells:
                 self.cells[name] = f"c{len(self.cells)}"
             if layout.header_line and re.fullmatch(r"|Unnamed: \d+", title):  # as pandas writes it
                 self.unnamed.add(name)
-            below = "".join(layout.units[place - 1 : place]).strip("()[]")
-            if unit := below or "".join(_UNIT_IN_TITLE.findall(title)):
+            below = re.sub(r"^[(\[](.*)[)\]]$", r"\1", "".join(layout.units[place - 1 : place]))
+            if unit := below or unit_in_title(title):
                 self.units[name] = unit
-        return list(columns.values())
+        return columns

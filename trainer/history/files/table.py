@@ -5,8 +5,9 @@ import shutil
 import tempfile
 import unicodedata
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
 from edge.core.values import without_placeholders
 from edge.core.wording import short_list
+from trainer.history.files.decimal_mark import comma_parts
 from trainer.history.files.left_out import Omissions
 from trainer.history.files.sources import FileOpener, Part, queries
-from trainer.history.files.sql import Database, comma_parts, connect, number_sql, plain_sql, trimmed
+from trainer.history.files.sql import Database, connect, number_sql, plain_sql, trimmed
 from trainer.history.files.staging import Fit, Staging, best_parts, files_of, readings_fit
 from trainer.history.spelling.column_names import fold
 from trainer.support.csv_writer import from_text
@@ -41,6 +43,7 @@ class Table:
         """Of a folder or workbook, reads the parts with the best `fit`, less the `others` files."""
         self.name, self.settings = short_list(map(str, paths), 3), settings or HistoryConfig()
         self._samples: dict[str, list[str]] = {}
+        self._cell_units: dict[str, str] = {}  # by column, the name in SQL of its cells' units
         scratch = Path(tempfile.mkdtemp(prefix="forewarn-"))
         self.db = connect(scratch)
         self.close = weakref.finalize(self, _discard, self.db, scratch)
@@ -50,15 +53,16 @@ class Table:
         if not self.columns:
             raise UserError(f"{self.name} is empty")
         self._drop_flawed()
+        self._join_spellings()
 
     def __len__(self) -> int:
         return int(self.select("count(*)")[0])
 
     def find(self, column: str) -> str | None:
         """By name, in any letter case, or by position from 1."""
-        by_name = {fold(name): name for name in self.columns}
+        by_name = {fold(name): name for name in reversed(self.columns)}
         by_place = {str(place): name for place, name in enumerate(self.columns, 1)}
-        return (by_place | by_name).get(fold(column))
+        return column if column in self._cells else (by_place | by_name).get(fold(column))
 
     def require(self, column: str, flag: str) -> str:
         if found := self.find(column):
@@ -68,6 +72,15 @@ class Table:
             f"or one of: {short_list(self.columns, 40)}"
         )
 
+    def written(self, column: str) -> str:
+        """SQL for a column's cells, untrimmed."""
+        return self._cells[column]
+
+    def as_typed(self, column: str) -> str:
+        """As `text`, but with any unit that was split from the cells."""
+        unit = self._cell_units.get(column)
+        return f"concat_ws(' ', {self.text(column)}, {unit})" if unit else self.text(column)
+
     def text(self, column: str) -> str:
         """SQL for a column's cells, NULL where empty."""
         return trimmed(self._cells[column])
@@ -76,8 +89,14 @@ class Table:
         """SQL for a column's numbers, NULL where there is none."""
         return number_sql(self._cells[column], self._comma_parts[column])
 
-    def numbers(self, column: str) -> Floats:
+    def numbers(self, column: str, rows: Ints | None = None) -> Floats:
         """NaN for a cell that is not a finite number, and for those that `--missing` names."""
+        if rows is not None:
+            self.db.register("chosen", {"row": rows})
+            source = "cells WHERE rowid IN (FROM chosen) ORDER BY rowid"
+            found = self.select(f"coalesce({self.number(column)}, 'nan')", source)
+            self.db.unregister("chosen")
+            return without_placeholders(found, self.settings.missing)
         return without_placeholders(self.as_written(column)[0], self.settings.missing)
 
     def as_written(self, column: str) -> tuple[Floats, Flags]:
@@ -170,6 +189,67 @@ class Table:
         part, line = (self.select(name).tolist() for name in ("part", "line"))
         self.omissions.add_lines([(part[row], line[row], why, text) for row, why, text in rows])
 
+    def with_letters(self, columns: Iterable[str]) -> list[str]:
+        """Those in whose first rows some cell opens in a number and goes on in something else."""
+        names, pattern = list(columns), r"^\s*\S?[.,]?\d[\d.,'' ]*[^-+\d.,'' eE:/]"
+        tests = [f"bool_or(regexp_matches({self._cells[name]}, '{pattern}'))" for name in names]
+        query = f"SELECT {', '.join([*tests, 'count(*)'])} FROM (FROM cells LIMIT {_FIRST_ROWS})"
+        return list(compress(names, self.db.execute(query).fetchall()[0]))
+
+    def split_cells(self, parts: Mapping[str, tuple[str, str]]) -> None:
+        """Takes SQL for the number and for the unit in each of these columns' cells."""
+        self._cell_units |= {name: f"{self._cells[name]}_unit" for name in parts}
+        numbers = ", ".join(f"{sql} AS {self._cells[name]}" for name, (sql, _) in parts.items())
+        units = ", ".join(f"{sql} AS {self._cell_units[name]}" for name, (_, sql) in parts.items())
+        self._rebuild(f"SELECT * REPLACE ({numbers}), {units} FROM cells")
+
+    def cell_units(self, column: str) -> tuple[list[str], Ints] | None:
+        """The distinct units that were split from its cells, and each row's index among them."""
+        return self.distinct(self._cell_units[column]) if column in self._cell_units else None
+
+    def rename(self, names: Mapping[str, str | None]) -> None:
+        """A column that is renamed to None is dropped."""
+        for by_name in (self._cells, self.units, self._cell_units):
+            renamed = {names.get(name, name): entry for name, entry in by_name.items()}
+            by_name.clear()
+            by_name.update((name, entry) for name, entry in renamed.items() if name)
+        self._forget_columns()
+
+    def stack(self, blocks: Sequence[Mapping[str, str]], value: str, kept: Sequence[str]) -> None:
+        """Makes a table of each block's rows that have a `value`, one below the other. A block has
+        SQL for each new column. The `kept` columns are repeated in all."""
+        cells = {name: f"c{place}" for place, name in enumerate([*kept, *blocks[0]])}
+        selects = []
+        for block in blocks:
+            sources = {name: self._cells[name] for name in kept} | dict(block)
+            columns = ", ".join(f"{sql} AS {cells[name]}_" for name, sql in sources.items())
+            selects.append(f"SELECT part, line, {columns} FROM cells WHERE {block[value]} <> ''")
+        self._cells = {name: f"{cell}_" for name, cell in cells.items()}
+        self._cell_units = {}
+        self._rebuild(" UNION ALL ".join(selects))
+
+    def _rebuild(self, query: str) -> None:
+        self.db.execute(f"CREATE OR REPLACE TABLE cells AS {query}")
+        self._forget_columns()
+
+    def _forget_columns(self) -> None:
+        self.columns, self._samples = list(self._cells), {}
+        for cached in ("_numeric", "_comma_parts"):
+            self.__dict__.pop(cached, None)
+
+    def _join_spellings(self) -> None:
+        """Columns such as `heat` and `Heat` are one, that machines spell in different ways, unless
+        some row fills both."""
+        first: dict[str, str] = {}
+        for name in self.columns:
+            if (kept := first.setdefault(fold(name), name)) != name:
+                ours, theirs = self.text(kept), self.text(name)
+                both = f"cells WHERE ({ours}) <> ({theirs})"
+                if not self.select("count(*)", both)[0]:
+                    joined = f"coalesce({ours}, {theirs}, '') AS {self._cells[kept]}"
+                    self._rebuild(f"SELECT * REPLACE ({joined}) FROM cells")
+                    self.rename({name: None})
+
     @cached_property
     def _numeric(self) -> dict[str, bool]:
         """The cache of `is_numeric`, seeded by one query with the columns that open in numbers."""
@@ -180,8 +260,7 @@ class Table:
 
     @cached_property
     def _comma_parts(self) -> dict[str, set[int]]:
-        sources = list(map(str, self.parts))
-        return comma_parts(self.db, self._cells, sources, self.settings.decimal)
+        return comma_parts(self.db, self._cells, self.parts, self.settings.decimal)
 
     def _stage(
         self, scratch: Path, paths: Sequence[Path], fit: Fit, others: Collection[Path]

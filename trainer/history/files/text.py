@@ -5,18 +5,16 @@ import gzip
 import io
 import re
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from edge.core.errors import UserError
-from trainer.history.spelling.dates import looks_dated
 
 HEAD_LINES = 400
+LONG_HEAD_LINES = 10_000  # for a preamble that fills the first
 _CHUNK = 1 << 20
 _BEFORE_EMPTY_LINE = re.compile(r"\n(?=\n)")
-_SEPARATORS = "\t;|,"  # in a tie the comma loses, as it may be a decimal mark
 
 
 def copy_text(path: Path, encoding: str, copy: Path) -> bool:
@@ -31,27 +29,18 @@ def copy_text(path: Path, encoding: str, copy: Path) -> bool:
     return open_quote
 
 
-def head(copy: Path) -> list[str]:
+def head(copy: Path, lines: int = HEAD_LINES) -> list[str]:
     with copy.open(encoding="utf-8") as file:
-        return list(islice(file, HEAD_LINES))
+        return list(islice(file, lines))
 
 
-def split(lines: Iterable[str], separator: str) -> list[list[str]]:
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-
-
-def find_separator(lines: list[str]) -> str:
-    """The one that cuts most lines into equally many cells. A space stands for any white space."""
-
-    def agreeing(separator: str) -> int:
-        widths = Counter(len(split([line[:100_000]], separator)[0]) for line in filled)
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    filled = [line for line in lines if line.strip()]
-    counts = {separator: agreeing(separator) for separator in _SEPARATORS}
-    best = max(counts, key=counts.__getitem__)
-    only_stamps = any(looks_dated(line.strip()) for line in filled[-1:])
-    return best if 4 * counts[best] > agreeing(" ") or only_stamps else " "
+def of_body(copy: Path) -> list[str]:
+    """A few lines that are below any preamble: a small file's last, or some from the middle."""
+    size = copy.stat().st_size
+    with copy.open("rb") as file:
+        file.seek(size // 2 if size > _CHUNK else 0)
+        lines = list(islice(file, 1, 21)) if size > _CHUNK else file.readlines()[-5:]
+    return [line.decode() for line in lines]
 
 
 def collapse_spaces(copy: Path) -> None:

@@ -3,8 +3,8 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
 import duckdb
@@ -25,7 +25,6 @@ _LIKELY_SERIALS = 32_874, 54_789  # 1990 to 2050
 _YEARS_S = -5e9, 1e11
 _ISO = r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?"
 _ISO_ZONE = r"(Z|[-+]\d\d(:?\d\d)?)"
-_ZONE_IN_TITLE = r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?"
 _RUNNING_TIME = r"(run|running|up|operating|elapsed|life)time|hours"
 _STEP_S = 900  # clocks change on a quarter of an hour
 
@@ -38,13 +37,16 @@ class TimeColumn:
     wall: bool
     local: Flags | None = None  # rows that name no zone, and are held as if it were UTC
     whole_day: Flags | None = None  # rows that give a date alone
+    titles: str = ""  # which may name a zone
 
     def take(self, rows: Ints) -> "TimeColumn":
         local = None if self.local is None else self.local[rows]
-        return TimeColumn(self.written[rows], self.wall, local)
+        return TimeColumn(self.written[rows], self.wall, local, titles=self.titles)
 
     def in_zone(self, zone: tzinfo, series: Ints | None = None, shift_s: float = 0) -> Floats:
-        """The times, with the stamps that name no zone taken as local to `zone`."""
+        """The times, with the stamps that name no zone taken as local to `zone`, unless the
+        column's title names another."""
+        zone = dates.zone_in_title(self.titles, zone)
         time = self.written + shift_s
         if self.local is not None and (rows := self.local & np.isfinite(time)).any():
             series = None if series is None else series[rows]
@@ -70,11 +72,7 @@ def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) 
     """`wall` is the clock that the caller expects, which settles what numbers stand for."""
     stamps = _read_cells(table, columns, wall)
     titles = " ".join(f"{name} {table.units.get(name, '')}" for name in columns)
-    zone = re.search(_ZONE_IN_TITLE, titles.upper())
-    if not zone or stamps.local is None:
-        return stamps
-    written = stamps.written - stamps.local * dates.offset_s(zone[0].replace(" ", ""))
-    return TimeColumn(written, True, None, stamps.whole_day)
+    return replace(stamps, titles=titles)
 
 
 def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> TimeColumn:
@@ -187,8 +185,10 @@ def _in_range(seconds: Floats) -> Floats:
 def to_instants(local: Floats, zone: tzinfo, series: Ints | None = None) -> tuple[Floats, Flags]:
     """Local times as epoch seconds, and the rows in an hour that daylight saving skips. The order
     of a series' rows settles an hour that happens twice; with no series, the first is taken."""
-    if zone is UTC or not len(local):
-        return local, np.zeros(len(local), bool)
+    if isinstance(zone, timezone) or not len(local):
+        return local - (zone.utcoffset(None) or timedelta()).total_seconds(), np.zeros(
+            len(local), bool
+        )
     steps = np.unique(local // _STEP_S)
     moments = [datetime.fromtimestamp(s * _STEP_S, UTC).replace(tzinfo=zone) for s in steps]
     instants = np.array([[m.replace(fold=fold).timestamp() for m in moments] for fold in (0, 1)])

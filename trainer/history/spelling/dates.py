@@ -7,7 +7,9 @@ import logging
 import math
 import re
 from collections.abc import Callable
-from datetime import date
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
@@ -41,7 +43,9 @@ COMPACT = (
 # Only abbreviations with one meaning: CST, IST and BST each have several.
 _ZONE_HOURS = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2}
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "JST": 9, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6}
-_ZONE_HOURS |= {"PST": -8, "PDT": -7}
+_ZONE_HOURS |= {"PST": -8, "PDT": -7, "MEZ": 1, "MESZ": 2, "AEST": 10, "AEDT": 11, "KST": 9}
+_OFFSET_IN_TITLE = re.compile(r"(?<![A-Z])(UTC|GMT)(?![A-Z])( ?[-+]\d\d?(:?\d\d)?)?")
+_ABBREVIATION = re.compile(r"(?<![A-Za-z])([A-Z]{1,2}[SD]T|[CEW]ET|MES?Z)(?![A-Za-z])")
 _EPOCH = date(1970, 1, 1)
 _STAMP = re.compile(STAMP)
 DAY_S = 86_400.0
@@ -85,6 +89,29 @@ def offset_s(zone: str) -> float:
     if not match[2]:
         return 3600 * _ZONE_HOURS[match[1]]
     return int(f"{match[2]}1") * (3600 * int(match[3]) + 60 * int(match[4] or 0))
+
+
+def zone_in_title(title: str, configured: tzinfo) -> tzinfo:
+    """The zone that a time column's title names, or else the configured one. That also stands if
+    it goes by the title's abbreviation, since a file headed CET runs on through the summer."""
+    if named := re.search(r"[A-Z][a-z]+(/[A-Z][\w-]+)+", title):
+        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            return ZoneInfo(named[0])
+    found = _OFFSET_IN_TITLE.search(title.upper()) or _ABBREVIATION.search(title)
+    offset = offset_s(found[0].replace(" ", "")) if found else math.nan
+    if not (found and abs(offset) < DAY_S):
+        return configured
+    seasons = [datetime(2025, month, 1, tzinfo=configured) for month in (1, 7)]
+    if found.re is _ABBREVIATION and timedelta(seconds=offset) in map(datetime.utcoffset, seasons):
+        return configured
+    return timezone(timedelta(seconds=offset), found[0]) if offset else UTC
+
+
+def unknown_zone(title: str, configured: tzinfo) -> str | None:
+    """An abbreviation in the title with several meanings, unless the configured zone settles it."""
+    own = {datetime(2025, month, 1, tzinfo=configured).tzname() for month in (1, 7)}
+    found = set(_ABBREVIATION.findall(title)) - own - set(_ZONE_HOURS) - {"LAST", "TEST", "POST"}
+    return min(found, default=None)
 
 
 def read_days(

@@ -1,0 +1,228 @@
+"""Exports that are not a header over a row for each reading."""
+
+import pytest
+
+from edge.core.errors import UserError
+from tests.trainer.history.tables import CLEAN, ROWS, left_out, rows
+
+STAMPS = [f"2026-01-13 08:{minute}0:00" for minute in range(6)]
+HEAT, SHAKE = [61.5, 61.9, 62.4, 62.1, 63.0, 63.4], [2.31, 2.35, 2.28, 2.44, 2.39, 2.51]
+
+
+def column(history, name):
+    return [row[2] for row in rows(history, [name.lower()])]
+
+
+def one_column(cells, separator=";"):
+    return f"time{separator}x\n" + "".join(f"{n}{separator}{c}\n" for n, c in enumerate(cells))
+
+
+def long_table(header, line, tags=("TI101", "VX7")):
+    cells = [
+        line.format(time=time, tag=tag, value=value, row=2 * n + place)
+        for n, time in enumerate(STAMPS)
+        for place, (tag, value) in enumerate(zip(tags, (HEAT[n], SHAKE[n]), strict=True))
+    ]
+    return "\n".join([header, *cells, ""])
+
+
+@pytest.mark.parametrize("separator", ["\t", " ", ";", "|"])
+def test_decimal_commas_are_no_separator(load, separator):
+    history = load(one_column(["1,204792", "1,304792", "2,5"], separator))
+    assert column(history, "x") == [1.204792, 1.304792, 2.5]
+
+
+@pytest.mark.parametrize("lines", [250, 600])
+@pytest.mark.parametrize("line", ["Setting {n},{n}", "{n},channel {n},0,100,mm", "Note {n}: on"])
+def test_a_preamble_may_be_longer_than_the_body(load, lines, line):
+    preamble = "".join(line.format(n=n) + "\n" for n in range(lines))
+    assert rows(load(preamble + CLEAN.replace(",", ";"))) == ROWS
+
+
+def test_a_property_is_no_header(load):
+    table = f"Machine,Pump 7\nZeit,Druck\n{STAMPS[0]},1.5\n{STAMPS[1]},2.5\n"
+    assert load(table).readings.signals == ("Druck",)
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("Quand,Quoi,Combien", "{time},{tag},{value}"),
+        ("No,When,What,PV,Kind", "{row},{time},{tag},{value},2"),
+        ("Site,Label,When,Amount", "north,{tag},{time},{value}"),
+    ],
+)
+def test_a_long_table_is_known_by_its_shape(load, header, line):
+    history = load(long_table(header, line))
+    assert (column(history, "TI101"), column(history, "VX7")) == (HEAT, SHAKE)
+
+
+def test_of_two_label_columns_the_one_that_explains_the_values_has_the_tags(load):
+    first, second = (long_table("Ort,Was,Zeit,Wert", rig + ",{tag},{time},{value}") for rig in "AB")
+    history = load(first + second.partition("\n")[2])
+    assert (history.readings.names, history.readings.signals) == (["A", "B"], ("TI101", "VX7"))
+
+
+def test_labels_that_may_be_machines_are_put_to_the_user(load, caplog):
+    history = load(long_table("When,Which,Amount", "{time},{tag},{value}", ("R1", "R2")))
+    assert history.readings.names == ["R1", "R2"]
+    assert "give --tag 'Which' --value 'Amount'" in caplog.text
+
+
+@pytest.mark.parametrize(("title", "good", "bad"), [("Kz", 1, 0), ("Kz", "", "X"), ("Q", "A", "E")])
+def test_a_failed_read_is_not_kept_as_zero(load, title, good, bad):
+    table = long_table(f"time,tag,value,{title}", f"{{time}},{{tag}},{{value}},{good}")
+    history = load(table.replace(f"2.28,{good}", f"0,{bad}"))
+    assert column(history, "VX7") == [None if value == 2.28 else value for value in SHAKE]
+
+
+@pytest.mark.parametrize("marker", ["$OFF$", "*** restart ***", "<gap>"])
+def test_marker_rows_are_left_out(load, marker):
+    history = load(long_table("time,tag,value", "{time},{tag},{value}") + f"{STAMPS[5]},{marker},0")
+    assert history.readings.signals == ("TI101", "VX7")
+    assert left_out(history) == [("", "a marker, not a tag", f"line 14 {marker!r}")]
+
+
+@pytest.mark.parametrize("header", ["a,Sts_00,b,Sts_01", "a,a Quality,b,b Quality"])
+def test_each_signal_may_have_a_quality_of_its_own(load, header):
+    history = load(f"time,{header}\n1,5,,6,\n2,0,E,7,\n3,6,,0,U\n4,7,,8,\n")
+    assert [row[2:] for row in rows(history)] == [(5, 6), (None, 7), (6, None), (7, 8)]
+
+
+def test_a_column_of_milliseconds_is_part_of_the_time(load):
+    history = load(f"time,Millis,x\n{STAMPS[0]},0,1\n{STAMPS[0]},500,2\n")
+    assert (history.readings.signals, history.interval) == (("x",), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "unit"),
+    [
+        (["61,5 °C", "-3 °C", "62"], [61.5, -3, 62], "°C"),
+        (["45%", "47%"], [45, 47], "%"),
+        (["1450rpm", "1460rpm"], [1450, 1460], "rpm"),
+        (["1.5 kW", "950 W", "2 kW"], [1.5, pytest.approx(0.95), 2], "kW"),
+        (["20 °C", "21 °C", "70 °F"], [20, 21, None], "°C"),
+        (["950", "980", "1.2 K"], [950, 980, None], None),
+    ],
+)
+def test_a_unit_in_each_cell_is_read_and_never_mixed(load, cells, values, unit):
+    history = load(one_column(cells))
+    assert (column(history, "x"), history.units.get("x")) == (values, unit)
+
+
+def test_each_tag_keeps_its_own_unit(load):
+    history = load("time,tag,value\n1,a,5.5 bar\n1,b,20 °C\n2,a,6 bar\n2,b,21 °C\n")
+    assert (history.units, column(history, "b")) == ({"a": "bar", "b": "°C"}, [20, 21])
+
+
+def test_ids_and_remarks_are_no_quantities(load):
+    history = load("time,bay,remark,x\n1,7A,2 alarms,5\n2,7A,3 alarms,6\n")
+    assert history.readings.signals == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("title", "unit"),
+    [("a [net] (l/s)", "l/s"), ("k (W/(m K))", "W/(m K)"), ("n [1/min]", "1/min"), ("a (2)", None)],
+)
+def test_a_titles_last_bracket_is_its_unit(load, title, unit):
+    assert load(f"time,{title}\n1,2\n").units.get(title) == unit
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["a Time,a Value,b Time,b Value", "time,a,time,b", "a,,b,\nTimestamp,Value,Timestamp,Value"],
+)
+def test_each_signal_may_have_stamps_of_its_own(load, header):
+    lines = f"{STAMPS[0]},1,{STAMPS[1]},5\n{STAMPS[1]},2,{STAMPS[2]},6\n{STAMPS[2]},3,,\n"
+    history = load(f"{header}\n{lines}", max_age="0s")
+    assert (column(history, "a"), column(history, "b")) == ([1, 2, 3], [None, 5, 6])
+
+
+def test_a_date_of_last_service_is_no_second_clock(load):
+    history = load(f"time,a,service date,b\n{STAMPS[0]},1,2025-01-01,5\n{STAMPS[1]},2,2025-01-01,6")
+    assert [row[2:] for row in rows(history)] == [(1, 5), (2, 6)]
+
+
+@pytest.mark.parametrize(
+    ("title", "zone", "hour"),
+    [
+        ("Time MST", "UTC", 15),
+        ("Time (CET)", "UTC", 7),
+        ("Time (CET)", "Europe/Berlin", 6),
+        ("Time (UTC)", "Europe/London", 8),
+        ("Time (Europe/Berlin)", "UTC", 6),
+        ("Time (est.)", "UTC", 8),
+    ],
+)
+def test_a_title_may_name_the_zone(load, title, zone, hour):
+    history = load(f"{title},x\n2026-07-13 08:00,1\n", f"timezone = '{zone}'")
+    assert rows(history)[0][1] == f"2026-07-13T{hour:02}:00:00Z"
+
+
+def test_a_zone_with_several_meanings_is_put_to_the_user(load, caplog):
+    load("Time CST,x\n2026-07-13 08:00,1\n")
+    assert "says CST" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "warned"),
+    [
+        (["998", "1.000", "1.480"], [998, 1000, 1480], "thousands"),
+        (["12", "0", "1.250"], [12, 0, 1250], "thousands"),
+        (["1.234.567", "1.480"], [1234567, 1480], None),
+        (["1.001", "1.480"], [1.001, 1.48], "decimals"),
+        (["999", "1.001", "1.482"], [999, 1.001, 1.482], "decimals"),
+        (["998", "1.5", "1.480"], [998, 1.5, 1.48], None),
+    ],
+)
+def test_a_point_may_mark_thousands_with_no_comma_in_sight(load, caplog, cells, values, warned):
+    assert column(load(one_column(cells)), "x") == values
+    assert f"taken to mark {warned}" in caplog.text if warned else "--decimal" not in caplog.text
+
+
+def test_a_stated_decimal_point_stands(load):
+    assert column(load(one_column(["998", "1.000"]), decimal="point"), "x") == [998, 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "placeholders"),
+    [
+        ([*range(8), *[500] * 4], []),
+        ([*[90] * 300, *range(91, 100)], []),
+        ([*range(40), 65535, *range(40, 60)], [65535]),
+        ([*[20, 22, 21, 25, 23, 24] * 3, *[500] * 4], [500]),
+    ],
+)
+def test_a_counters_largest_value_is_no_placeholder(load, cells, placeholders):
+    assert list(load(one_column(cells)).read_summary.extents["x"].placeholders) == placeholders
+
+
+HTML = """<!DOCTYPE html><style>td {}</style><table><tr><td colspan=3>Report</td></tr></table>
+<TABLE><tr><th>machine<th>time<th>x</tr><!-- <tr><td>no</td></tr> -->
+<tr><td rowspan="2"><b>R&amp;D</b></td><td>1</td><td class="n">5&nbsp;</td></tr>
+<tr><td>2</td>\n<td>6</td></tr></TABLE>"""
+XML = """<?xml version="1.0"?><Workbook><Table><Row><Cell><Data>machine</Data></Cell><Cell/>
+<Cell><Data>time</Data></Cell><Cell><Data>x</Data></Cell></Row>""" + "".join(
+    f'<Row><Cell>R&amp;D</Cell><Cell ss:Index="3">{n}</Cell><Cell>{n + 4}</Cell></Row>'
+    for n in (1, 2)
+)
+
+
+@pytest.mark.parametrize("content", [HTML, XML, "machine\ttime\tx\nR&D\t1\t5\nR&D\t2\t6\n"])
+def test_text_that_is_named_as_a_workbook_is_read(load, write, content):
+    assert rows(load(write("a.xls", content))) == [("R&D", 1, 5), ("R&D", 2, 6)]
+
+
+def test_machines_may_spell_a_signal_in_their_own_case(load):
+    history = load("machine,time,heat,Heat,t,T\na,1,5,,1,2\nb,1,,6,3,4\n")
+    assert history.readings.signals == ("heat", "t", "T")
+    assert history.readings.values.tolist() == [[5, 1, 2], [6, 3, 4]]
+
+
+def test_files_that_number_their_tags_differently_are_not_mixed(load, write, tmp_path):
+    for name, legend in {"a": "heat,0\nflow,1\n", "b": "flow,0\nheat,1\n"}.items():
+        body = long_table("time,tag,value", "{time},{tag},{value}", "01")
+        write(f"in/{name}.csv", legend + body)
+    assert load(tmp_path / "in/a.csv").readings.signals == ("flow", "heat")
+    with pytest.raises(UserError, match="number their tags differently"):
+        load(tmp_path / "in")

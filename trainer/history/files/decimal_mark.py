@@ -1,0 +1,112 @@
+"""Judges whether each file's column writes a decimal comma, which settles 1,234 and 1.234."""
+
+import logging
+from typing import NamedTuple
+
+from edge.core.errors import UserError
+from edge.core.values import AMBIGUOUS_COMMA, NUMBER_PATTERNS
+from trainer.history.files.sources import Part
+from trainer.history.files.sql import Database, trimmed
+
+_ONLY_COMMA = r"-?\d+,(\d\d?|\d{4,})"
+_AMBIGUOUS_POINT = r"\s*[-+]?[1-9]\d{0,2}(\.\d{3})+\s*"
+_FIRST_ROWS = 500
+
+log = logging.getLogger("forewarn")
+
+
+class _Grouping(NamedTuple):
+    """Of a column in which every point may stand between thousands."""
+
+    line: int
+    text: str
+    likely: bool  # its other cells say that they do
+
+
+def comma_parts(
+    db: Database, cells: dict[str, str], parts: list[Part], given: str | None
+) -> dict[str, set[int]]:
+    """By column, the parts that write decimal commas. Its own cells decide, or else the file's."""
+    if given:
+        return {name: set(range(len(parts)) if given == "comma" else ()) for name in cells}
+    found: dict[str, set[int]] = {name: set() for name in cells}
+    # Most columns show a decimal point in their first rows, and need no further look.
+    tests = (
+        f"bool_or(contains({c}, '.') AND NOT regexp_full_match({c}, '{_AMBIGUOUS_POINT}'))"
+        for c in cells.values()
+    )
+    first = db.execute(f"SELECT {', '.join(tests)} FROM (FROM cells LIMIT {_FIRST_ROWS})")
+    open_ = [name for name, shown in zip(cells, first.fetchall()[0], strict=True) if not shown]
+    commas = " OR ".join(f"contains({cell}, ',')" for cell in cells.values())
+    points = "".join(f" OR contains({cells[name]}, '.')" for name in open_)
+    if not db.sql(f"FROM cells WHERE {commas}{points} LIMIT 1").fetchall():
+        return found
+    grouped = {name: _groupings(db, cells[name]) for name in open_}
+    if not (any(grouped.values()) or db.sql(f"FROM cells WHERE {commas} LIMIT 1").fetchall()):
+        return found
+    votes = {name: _votes(db, cell) for name, cell in cells.items()}
+    warned = set()
+    for number, part in enumerate(parts):
+        here = {name: by_part[number] for name, by_part in votes.items() if number in by_part}
+        of_file = sum(lead for lead, _ in here.values())
+        own = {name: by_part[number] for name, by_part in grouped.items() if number in by_part}
+        thousands = of_file == 0 and any(grouping.likely for grouping in own.values())
+        for name, (lead, doubtful) in here.items():
+            if (lead or of_file) > 0:
+                found[name].add(number)
+            elif doubtful and not (lead or of_file):
+                line, text = doubtful
+                raise UserError(
+                    f"{part}, line {line}: in {text!r} ({name}) the comma may mark decimals or "
+                    "thousands; give --decimal comma or --decimal point"
+                )
+            elif name in own:
+                line, text, likely = own[name]
+                if likely := likely or thousands:
+                    found[name].add(number)
+                # Semicolons are the separator of countries that write a decimal comma.
+                if (likely or (part.separator == ";" and not of_file)) and name not in warned:
+                    warned.add(name)
+                    log.warning(
+                        "%s, line %d: in %r (%s) the point is taken to mark %s; if it does not, "
+                        "give --decimal %s",
+                        *(part, line, text, name),
+                        *(("thousands", "point") if likely else ("decimals", "comma")),
+                    )
+    return found
+
+
+def _groupings(db: Database, cell: str) -> dict[int, _Grouping]:
+    """By part. Beside 998, 1.000 is a thousand: it is far nearer, and whoever writes three
+    decimals writes 998.000. But 999 may be a placeholder, and 1200 shows there is no grouping."""
+    if not db.sql(f"FROM cells WHERE contains({cell}, '.') LIMIT 1").fetchall():
+        return {}
+    rows = db.sql(f"""
+        SELECT part, min((line, text)) FILTER (pointed), median(size) FILTER (pointed),
+            max(size) FILTER (NOT pointed AND size NOT IN (99, 999, 9999, 99999)),
+            bool_or(pointed AND ends_with(text, '0')), count(DISTINCT size) FILTER (NOT pointed)
+        FROM (SELECT part, line, trim({cell}) AS text, contains({cell}, '.') AS pointed,
+                abs(try_cast({cell} AS DOUBLE)) AS size FROM cells) WHERE size IS NOT NULL
+        GROUP BY part
+        HAVING bool_and(regexp_full_match(text, '{_AMBIGUOUS_POINT}')) FILTER (pointed)""")
+    found = {}
+    for part, (line, text), usual, whole, padded, levels in rows.fetchall():
+        nearer = whole is not None and 30 * usual < whole < 1000
+        # Beside 999, or numbers as small as 12, only the padding tells.
+        written_so = padded and levels > (whole is not None) and (whole or 1) < 1000
+        found[part] = _Grouping(line, text, nearer or bool(written_so))
+    return found
+
+
+def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
+    """By part: how many more cells need a decimal comma than a point, and an ambiguous cell."""
+    rows = db.sql(f"""
+        SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
+            SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,
+                if(usual, 1, regexp_full_match(text, $${NUMBER_PATTERNS["comma"]}$$)::INT
+                    - regexp_full_match(text, $${NUMBER_PATTERNS["point"]}$$)::INT) AS lead,
+                regexp_full_match(text, '{AMBIGUOUS_COMMA}') AS either
+            FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM cells
+                  WHERE contains({cell}, ',') OR contains({cell}, '.')))
+        GROUP BY part""")
+    return {part: (lead, doubtful) for part, lead, doubtful in rows.fetchall()}
