@@ -52,7 +52,7 @@ class State:
     grouping: dict[str, GroupingState] = field(default_factory=dict)
     graded: dict[str, DetectorGrades] = field(default_factory=dict)
     # The scorecards of models that served before, by detector id and settings, the oldest first.
-    graded_before: dict[str, DetectorGrades] = field(default_factory=dict)
+    graded_before: dict[str, dict[str, DetectorGrades]] = field(default_factory=dict)
     # By machine.
     logs: dict[int, EventLog] = field(default_factory=dict)
     stopped: Flags = field(default_factory=lambda: np.empty(0, bool))  # or still starting

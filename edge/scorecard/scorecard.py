@@ -1,7 +1,7 @@
 """Keeps both levels of the scorecard current as readings, alerts and reports come in."""
 
 from collections.abc import Mapping
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ Length = TypeVar("Length", float, Floats)
 
 RECENT_DAYS = 30
 RECENT_HORIZONS = 30  # on a counter
+_SCORECARDS_KEPT = 20  # of models that no longer serve
 
 
 def precision(counts: Counts) -> float | None:
@@ -55,7 +56,7 @@ class Tenure:
 
     episodes: tuple[int, int]  # where its own start and stop among the machine's
     since: tuple[float, float]  # a clock epoch and a stamp
-    until: tuple[float, float]
+    until: tuple[float, float] = (np.inf, np.inf)
 
 
 @dataclass
@@ -84,6 +85,36 @@ class DetectorGrades:
     def alert_counts(self) -> Counts:
         return dict(zip(OUTCOMES, self.counts.sum(axis=0).tolist(), strict=True))
 
+    def end_tenure(self, over: Mapping[int, int]) -> None:
+        """`over` is how many of each machine's episodes are over."""
+        for machine in {*np.flatnonzero(np.isfinite(self.since[:, 0])).tolist(), *over}:
+            episodes = self.superseded.get(machine, 0), over.get(machine, 0)
+            tenure = Tenure(episodes, tuple(self.since[machine].tolist()))
+            if episodes[0] < episodes[1] or tenure.since < tenure.until:
+                self.tenures.setdefault(machine, []).append(tenure)
+        self.since[:], self.alarm_time.state[:], self.due[[*self.tenures]] = np.inf, 0, -np.inf
+
+    def succeeded_at(self, since: Floats) -> None:
+        """A model answers for a machine's failures until the next first scores it, at `since`."""
+        for machine, tenures in self.tenures.items():
+            then = tuple(since[machine].tolist())
+            for tenure in tenures:
+                if tenure.since < then < tenure.until:
+                    tenure.until = then
+
+    def carry_over(self, old: "DetectorGrades", machines: Ints) -> None:
+        """Goes on with the alert level of these machines, whose own model has not changed."""
+        self.grow(int(machines.max(initial=-1)) + 1)
+        self.alarm_time.copy_rows(old.alarm_time, machines)
+        self.since[machines], self.due[machines] = old.since[machines], -np.inf
+        for machine in machines.tolist():
+            self.superseded.pop(machine, None)
+            self.tenures.pop(machine, None)
+            if machine in old.superseded:
+                self.superseded[machine] = old.superseded[machine]
+            if machine in old.tenures:
+                self.tenures[machine] = old.tenures[machine]
+
     def own(self, machine: int, episodes: list[Episode]) -> list[Episode]:
         """Those of the machine's episodes that count for this model."""
         earlier = (e for t in self.tenures.get(machine, ()) for e in episodes[slice(*t.episodes)])
@@ -91,7 +122,7 @@ class DetectorGrades:
 
     def watched(self, machine: int, when: tuple[float, float]) -> bool:
         """A failure that this model was not watching for is no miss."""
-        earlier = (t.since <= when <= t.until for t in self.tenures.get(machine, ()))
+        earlier = (t.since <= when < t.until for t in self.tenures.get(machine, ()))
         return when >= tuple(self.since[machine].tolist()) or any(earlier)
 
 
@@ -206,22 +237,29 @@ class Scorecard:
         counts = np.bincount(np.array(outcomes, np.int64), minlength=len(OUTCOMES))
         return _figures(counts, kept.alarm_time.recent(now, period))
 
-    def close(self, detector: str, over: Mapping[int, int]) -> DetectorGrades:
-        """Ends the present model's tenure, and returns its scorecard, ready to go on from later.
-        `over` is how many of each machine's episodes are over; an open one goes to the next."""
-        kept, timeline = self.graded[detector], self._timeline
-        machines = np.union1d(np.flatnonzero(np.isfinite(kept.since[:, 0])), np.array([*over], int))
-        epoch, clock = timeline.clock_epoch[machines], np.nan_to_num(timeline.clock[machines])
-        # A failure comes after its machine's last reading.
-        life = self.lives.locate(series_id_of(machines, epoch), clock)
-        ends = np.column_stack([epoch, np.where(life.failed, life.ends, clock)]).tolist()
-        for machine, until in zip(machines.tolist(), ends, strict=True):
-            episodes = kept.superseded.get(machine, 0), over.get(machine, 0)
-            tenure = Tenure(episodes, tuple(kept.since[machine].tolist()), tuple(until))
-            kept.tenures.setdefault(machine, []).append(tenure)
-        kept.predictions.settle(self.labels)
-        kept.since[:], kept.alarm_time.state[:], kept.due[machines] = np.inf, 0, -np.inf
-        return kept
+    def hand_over(
+        self,
+        detector: str,
+        earlier: dict[str, DetectorGrades],
+        settings: tuple[str, str],
+        over: dict[int, int],
+        unchanged: Ints,
+    ) -> None:
+        """Puts the detector's scorecard among the `earlier`, under the old of its `settings`, and
+        takes out that of the new. `over` is how many of each machine's episodes are over: an open
+        one goes to the new model. `unchanged` machines keep their model, and so their results."""
+        if old := self.graded.get(detector):
+            earlier[settings[0]] = closed = deepcopy(replace(old, recent={}))
+            closed.predictions.settle(self.labels)
+            closed.end_tenure(over)
+            for each in earlier.values():
+                each.succeeded_at(old.since)
+        self.graded[detector] = new = earlier.pop(settings[1], None) or DetectorGrades()
+        new.superseded = over
+        if old:
+            new.carry_over(old, unchanged)
+        for oldest in [*earlier][:-_SCORECARDS_KEPT]:
+            del earlier[oldest]
 
     def _horizon(self, machine: int) -> float:
         return float(self._horizons(np.array([machine]))[0])

@@ -5,15 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.core.arrays import Flags
+from edge.core.arrays import Flags, Ints
 from edge.engine.engine import Engine
 from edge.engine.groups import Group, Groups
 from edge.engine.pipeline import Pipeline
 from edge.engine.state_store import RUN_STATE, StateStore
-from edge.scorecard.scorecard import DetectorGrades
 from edge.store.recording import Recording
-
-_SCORECARDS_KEPT = 20
 
 
 class Backfill:
@@ -64,27 +61,27 @@ class Backfill:
                 kept = machines[~changed]
                 store.copy(state.store, name, kept, state.channels.of(kept))
             if changed.any() and name in state.alerts:
-                self._supersede(name)
+                self._supersede(name, machines[~changed])
         for lifecycle in self._engine.lifecycles.values():
             lifecycle.restart_delays(machines[reconfigured[RUN_STATE]])
         store.life, state.store = state.store.life, store
 
-    def _supersede(self, name: str) -> None:
+    def _supersede(self, name: str, unchanged: Ints) -> None:
         """Each model has its own scorecard. The next takes over the alerts that are still open."""
         engine, state = self._engine, self._engine.state
-        before, over = state.graded_before, engine.lifecycles[name].hand_over()
-        if name in state.graded:
-            before[_settings(engine.groups, name)] = engine.scorecard.close(name, over)
-        grades = before.pop(_settings(self._dispatcher.groups, name), None) or DetectorGrades()
-        state.graded[name], grades.superseded = grades, over
-        state.graded_before = dict([*before.items()][-_SCORECARDS_KEPT:])
+        settings = _settings(engine.groups, name), _settings(self._dispatcher.groups, name)
+        earlier, over = (
+            state.graded_before.setdefault(name, {}),
+            engine.lifecycles[name].hand_over(),
+        )
+        engine.scorecard.hand_over(name, earlier, settings, over, unchanged)
         if latest := state.latest.get(name):
             latest.score[:], latest.remaining_life[:] = np.nan, np.nan
 
 
 def _settings(groups: Groups, name: str) -> str:
     """Tells one detector's scorecards apart."""
-    return repr([name, *sorted({repr(_key(group, name)) for group in groups.all})])
+    return repr(sorted({repr(_key(group, name)) for group in groups.all}))
 
 
 def _key(group: Group, name: str) -> object:

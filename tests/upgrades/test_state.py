@@ -122,6 +122,13 @@ def test_it_opens_whole_and_is_upgraded_once(state, monkeypatch):
     assert_opens_whole(state)
 
 
+def test_its_alerts_are_graded_anew(state):
+    with open_for_gateway(state) as db:
+        figures = DurableEngine(db, RecordingConfig()).engine.scorecard.figures("failure_risk")
+    # The old release had counted a second false for one of the two that are still open.
+    assert [figures[name] for name in ("true", "false", "pending", "precision")] == [1, 1, 2, 0.5]
+
+
 def test_export_reads_it_and_leaves_it_to_the_old_gateway(state, tmp_path):
     before = contents(state)
     assert_exports_whole(state, tmp_path / "out")

@@ -3,11 +3,18 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge.core.clock import Clock
 from edge.core.events import Event
-from tests.rig.engine import Bench
+from edge.core.readings import Readings
+from edge.model.manifest import Columns
+from edge.scorecard.alert_level import OUTCOMES
+from tests.rig.engine import KIND, Bench
+from trainer.backtest.evaluate import evaluate
+from trainer.history.history import History
 
 H, LAST = 10, 130
 
@@ -123,3 +130,20 @@ def test_reports_that_come_last_still_correct_the_reading_level(history):
     bench.step([("m", time, risk) for time, risk in risks.items()])
     bench.step(events=events)
     assert bench.totals("reading") == obvious(risks, events)[1]
+
+
+@settings(max_examples=150)
+@given(histories())
+def test_evaluate_agrees_too(drawn):
+    risks, events = drawn
+    time, values = np.array([*risks.items()]).T
+    zeros = np.zeros(len(time), np.int64)
+    readings = Readings(["m"], zeros, time, ("risk",), values[:, None])
+    history = History(readings, zeros, events, Clock(False), Columns())
+    found = evaluate(Bench(H, interval=LAST).engine, history, KIND)["alert"]
+    verdicts, _, in_alarm = obvious(risks, events)
+    assert {name: found[name] for name in OUTCOMES if found[name]} == verdicts
+    true, early, false, missed = (verdicts.get(name, 0) for name in OUTCOMES[:4])
+    assert found["precision"] == (true / (true + early + false) if true + early + false else None)
+    assert found["recall"] == ((true + early) / cases if (cases := true + early + missed) else None)
+    assert found["time_in_alarm"] == in_alarm

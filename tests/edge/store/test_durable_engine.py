@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from edge.config.config import Config, RecordingConfig
+from edge.config.monitoring import GroupConfig
 from edge.core.errors import UserError
 from edge.core.readings import Readings
+from edge.scorecard.alert_level import OUTCOMES
 from edge.store import durable_engine as durable_module
 from edge.store import recording as recording_module
 from edge.store.database import FILE_NAME, refusing_damage
@@ -89,6 +91,53 @@ def test_a_new_model_takes_over_with_the_features_it_would_have_had(opened, plan
         assert risks == pytest.approx(expected, abs=1e-5, nan_ok=True)
         totals = durable.engine.scorecard.totals(KIND)["reading"]
         assert sum(totals.values()) <= len(BATCHES[-1])
+
+
+def swap(durable, config):
+    durable.change(load_pipeline(config))
+    while durable.swapping:
+        durable.advance_swap()
+    durable.commit(NOW)
+    return durable.engine.scorecard.figures(KIND)
+
+
+def test_each_model_keeps_its_own_scorecard(opened, plant, tmp_path):
+    twin_of(plant.model, tmp_path / "twin.onnx")
+    first, twin = Config(model=plant.model), Config(model=tmp_path / "twin.onnx")
+    third, events = len(BATCHES) // 3, PLANT.events()
+    with opened("steady") as steady:
+        feed(steady, BATCHES, events)
+        whole = steady.engine.scorecard.figures(KIND)
+    with opened() as durable:
+        feed(durable, BATCHES[:third], events)
+        before = durable.engine.scorecard.figures(KIND)
+        assert before["true"] and swap(durable, twin)["true"] < before["true"]
+        assert swap(durable, first) == before
+        swap(durable, twin)
+        feed(durable, BATCHES[third : 2 * third])
+        assert swap(durable, first)["judged_time"] == before["judged_time"]
+        feed(durable, BATCHES[2 * third :])
+    with opened() as durable:
+        own, twins = durable.engine.scorecard.figures(KIND), swap(durable, twin)
+        raised = durable.engine.scorecard.episodes(KIND).values()
+    assert len({episode.model for episodes in raised for episode in episodes}) == 2
+    for outcome in ("true", "early", "false", "missed"):
+        assert own[outcome] + twins[outcome] == whole[outcome]
+    assert own["judged_time"] + twins["judged_time"] == pytest.approx(whole["judged_time"], 0.01)
+
+
+def test_a_new_model_for_one_group_leaves_the_scorecard_of_the_others(opened, plant, tmp_path):
+    twin_of(plant.model, tmp_path / "twin.onnx")
+    with opened() as durable:
+        feed(durable, BATCHES, PLANT.events())
+        before, names = durable.engine.scorecard.figures(KIND), durable.engine.state.fleet.names
+        motors = np.flatnonzero([name.startswith("motor") for name in names])
+        expected = durable.engine.state.graded[KIND].counts[motors].sum(axis=0)
+        pumps = GroupConfig(machines="pump-*", model=tmp_path / "twin.onnx")
+        after = swap(durable, Config(model=plant.model, groups=(pumps,)))
+        assert after["true"] and [after[name] for name in OUTCOMES] == expected.tolist()
+        assert 0 < after["judged_time"] < before["judged_time"]
+        assert swap(durable, Config(model=plant.model)) == before
 
 
 def test_old_readings_leave_the_recording(opened):

@@ -116,3 +116,39 @@ def test_the_terminal_the_report_and_the_manifest_agree_with_evaluate(tmp_path):
     expected = evaluate(engine_for(model, history, Config()), history, "failure_risk")["alert"]
     for key in ("true", "false", "missed", "recall"):
         assert model.manifest.held_out[key] == expected[key]
+
+
+@pytest.mark.parametrize(("high", "caught"), [((), 0), (range(20, 31), 1), (range(1, 101), 3)])
+def test_every_trial_counts_the_same_failures_and_found_faults(high, caught):
+    events = [
+        event("repair", 30, fault_found=True),
+        event("inspection", 50, fault_found=True),
+        event("repair", 60),
+        event("failure", 80, end=85.0),
+        event("failure", 85.5),
+    ]
+    grades = graded(history_of(high=high, events=events))
+    assert (grades.caught.sum(), grades.missed.sum()) == (caught, 4 - caught)
+
+
+def test_each_mistake_is_listed_with_its_note():
+    events = [event("failure", 100, note="seal"), event("failure", 150.5, note="trip")]
+    high = [*range(5, 10), *range(48, 101), *range(148, 151)]
+    found = graded(history_of(high=high, events=events, time=range(1, 200))).mistakes
+    assert [(m.outcome, m.machine, m.time, m.note, m.lead) for m in found] == [
+        ("false", "m", 7, None, None),
+        ("early", "m", 50, "seal", 50),
+        ("missed", "m", 150.5, "trip", 0.5),
+    ]
+
+
+@pytest.mark.parametrize("open_for", [10, 100, 300])
+def test_a_blind_alarm_catches_what_its_windows_happen_to_cover(open_for):
+    ends = np.cumsum(np.random.default_rng(0).integers(400, 1600, 20))
+    high = (ends[:, None] - np.arange(open_for + 3)).ravel()
+    history = history_of(high, events=[event("failure", t) for t in ends], time=range(ends[-1] + 1))
+    lives, grader = lives_of(history), AlertGrader(history, Config(), TIME_BASE)
+    (grades,) = grader.grade(lives, [([life.values[:, 0] for life in lives], RULE)], True)
+    assert grades.time_in_alarm == pytest.approx(20 * open_for / ends[-1], rel=0.01)
+    assert grades.blind.recall == pytest.approx(20 * max(open_for, 20) / ends[-1], rel=0.3)
+    assert grades.blind.caught_by_luck < grades.caught.sum() == 20

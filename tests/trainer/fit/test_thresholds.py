@@ -40,6 +40,28 @@ def test_the_threshold_follows_the_costs(choices, caught_and_false):
     assert tuned(**choices) == caught_and_false
 
 
+def chosen_for(risk, horizon, **choices):
+    """The threshold for ten lives of 720 readings that each have this risk."""
+    time = np.arange(720.0)
+    lives = [Life(n, time, time, LifeEnd(719, 719, True), []) for n in range(10)]
+    search = ThresholdSearch(lives, horizon, Settings(Duration(horizon, False), **choices))
+    return search.best_rule([risk.astype(np.float32)] * 10, 0.01)[0].raise_at
+
+
+def test_time_in_alarm_is_paid_for_though_the_alert_is_not_false():
+    risk = np.repeat([0.001, 0.7, 0.95], [500, 200, 20])
+    assert 0.7 < chosen_for(risk, 10) <= 0.95
+
+
+@pytest.mark.parametrize(
+    ("open_for", "choices", "alerts"),
+    [(230, {}, True), (250, {}, False), (250, {"max_time_in_alarm": 0.5}, True), (720, {}, False)],
+)
+def test_no_rule_is_open_for_longer_than_allowed(open_for, choices, alerts):
+    risk = np.repeat([0.001, 0.999], [720 - open_for, open_for])
+    assert (chosen_for(risk, 100, **choices) <= 0.999) == alerts
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_episodes_are_those_of_an_alarm_that_sees_every_row(seed, monkeypatch):
     monkeypatch.setattr("trainer.fit.thresholds._ROWS_PER_BLOCK", 333)

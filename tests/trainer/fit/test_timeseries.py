@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from edge.config.config import Config
+from edge.config.monitoring import Alerts
 from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.model.inference import Model
@@ -39,6 +40,23 @@ def test_it_warns_of_unseen_machines_in_good_time(fit, unseen):
     assert (alerts["true"], alerts["false"], alerts["missed"]) == (60, 0, 0)
     assert alerts["median_lead"] == pytest.approx(HORIZON, abs=2)
     assert fit.model.manifest.held_out["recall"] == 1
+
+
+def test_other_thresholds_are_graded_as_the_config_would_set_them(fit):
+    rows = fit.trade_offs
+    assert fit.useful and fit.selection.chosen in rows and len(rows) == 5
+    assert {row.caught + row.missed for row in [*rows, *fit.selection.graded]} == {25}
+    shares = [row.time_in_alarm for row in rows]
+    assert shares == sorted(shares, reverse=True) and shares[0] > shares[-1]
+    history, config = fit.dataset.history, Config(alerts=Alerts(raise_at=rows[0].threshold))
+    served = evaluate(engine_for(fit.model, history, config), history, "failure_risk")["alert"]
+    assert served["time_in_alarm"] == pytest.approx(shares[0], rel=0.15)
+
+
+def test_where_the_readings_say_nothing_no_rule_is_useful():
+    history = fleet(12, worn=False)
+    fit = fit_series(history, replace(NEURON, horizon=Duration(50, wall=False)))
+    assert not fit.useful and fit.alerts.time_in_alarm <= 1 / 3
 
 
 def test_risk_is_calibrated_and_the_interval_holds_four_in_five(fit, unseen):
