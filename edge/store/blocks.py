@@ -150,18 +150,31 @@ class BlockTable:
     """Old readings are no reason to stop scoring new ones, so damage here is passed over."""
 
     def __init__(self, db: sqlite3.Connection, losses: "Losses") -> None:
-        self.db, self.losses = db, losses
+        self.db, self.losses, self._indexed = db, losses, True
+
+    def check_index(self) -> None:
+        """SQLite may take zeroed entries for empty ones, and then search past good ones without a
+        word. So a damaged index is not used at all: the table holds the same."""
+        query = "SELECT count(*) - count(size + 0) FROM recording INDEXED BY recording_index"
+        try:
+            self._indexed = self.db.execute(query).fetchone()[0] == 0
+        except sqlite3.DatabaseError as error:
+            if not is_malformed(error):
+                raise
+            self._indexed = False
 
     def find(self, where: str = "1", *values: float, limit: int = -1) -> list[Block]:
         """In the order of their ids."""
         query = f"SELECT {', '.join(Block._fields)} FROM recording {{}} WHERE {where} ORDER BY id"
         query += f" LIMIT {limit}"
+        source = "INDEXED BY recording_index" if self._indexed else "NOT INDEXED"
         try:
-            found = self.db.execute(query.format("INDEXED BY recording_index"), values).fetchall()
+            found = self.db.execute(query.format(source), values).fetchall()
         except sqlite3.DatabaseError as error:
-            if not is_malformed(error):
+            if not (self._indexed and is_malformed(error)):
                 raise
-            found = self.db.execute(query.format("NOT INDEXED"), values).fetchall()
+            self._indexed = False
+            return self.find(where, *values, limit=limit)
         return list(map(Block._make, found))
 
     def read(self, block: Block) -> Scored | None:
@@ -211,4 +224,5 @@ class Losses:
             names = short_list(self.names[block.first_machine : block.last_machine + 1], 5)
             first, last = map(self.clock.show, (block.first_stamp, block.last_stamp))
             lost = f"{block.length:,} readings of {names}, from about {first} to {last}"
+            lost = lost if block.length else f"a chunk of readings from after {first}"
             log.error("part of the recording is damaged, and is skipped; lost: %s", lost)

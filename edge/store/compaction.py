@@ -40,6 +40,7 @@ _LONGEST_SEGMENT = 1 / 50  # of the maximum age, as a segment expires whole
 class Retention:
     room: int  # bytes, for the whole database
     max_age_s: float
+    wall: bool  # whether stamps are times
     top_level: int  # rows further apart than this are of no use, so the oldest are dropped instead
     run_up: Callable[[Rows], Ints]  # levels to add to each row's rank
 
@@ -87,9 +88,9 @@ class Compactor:
         return self._thin(retention, now)
 
     def _thin(self, retention: Retention, now: float) -> int:
-        segments, late_s = self.segments, min(_LATE_REPORT_S, retention.max_age_s / 8)
+        segments = self.segments
         # A recent segment counts as thinner than it is, and so keeps more.
-        grace = [DETAIL_LEVELS * (now - s.recorded_at < late_s) for s in segments]
+        grace = [DETAIL_LEVELS * recent for recent in self._recent(retention, now)]
         thinned = [(s.level + grace[n], n) for n, s in enumerate(segments) if s.level > IN_FULL]
         can_thin = [pair for pair in thinned if segments[pair[1]].level < retention.top_level]
         full = [n for n, s in enumerate(segments) if s.level == IN_FULL]
@@ -102,6 +103,7 @@ class Compactor:
             return self._replace(segments[:1], [])
 
         run = self._run(place, retention)
+        run = [segment for n, segment in enumerate(run, place) if grace[n] == grace[place]]
         parts = self._read(run)
         ranks = [part.rank for part in parts if part.rank is not None]
         # Below this level there is nothing to drop. Then go as far as the others have been thinned.
@@ -115,6 +117,15 @@ class Compactor:
             if before.bulk < _REWRITE_BYTES / 2 and span <= _LONGEST_SEGMENT * retention.max_age_s:
                 run, parts = [before, *run], [*self._read([before]), *parts]
         return self._rewrite(run, level, parts)
+
+    def _recent(self, retention: Retention, now: float) -> list[bool]:
+        """Whether each is young enough that a failure after it may yet be reported. A history or a
+        backlog is recorded faster than it happened, so the stamps count too."""
+        segments, late_s = self.segments, min(_LATE_REPORT_S, retention.max_age_s / 8)
+        ends = np.array([s.first_stamp for s in (*segments[1:], segments[-1])])
+        age = now - np.array([s.recorded_at for s in segments])
+        age = np.maximum(age, (ends[-1] - ends) * retention.wall)
+        return list(map(bool, np.minimum.accumulate(age) < late_s))
 
     def _run(self, start: int, retention: Retention) -> list[StoredSegment]:
         """The segment, and as many of the next ones of its level as one rewrite takes."""
@@ -131,7 +142,11 @@ class Compactor:
 
     def _read(self, run: list[StoredSegment]) -> list[Scored]:
         ids = run[0].number * PLACES, (run[-1].number + 1) * PLACES
-        parts = map(self._table.read, self._table.find("id >= ? AND id < ?", *ids))
+        blocks = self._table.find("id >= ? AND id < ?", *ids)
+        if sum(block.size for block in blocks) != sum(segment.size for segment in run):
+            self._table.check_index()  # or what it fails to list would be deleted unread
+            blocks = self._table.find("id >= ? AND id < ?", *ids)
+        parts = map(self._table.read, blocks)
         return list(_by_machine(list(filter(None, parts))))
 
     def _ranked(self, run: list[StoredSegment]) -> list[Scored]:

@@ -164,6 +164,7 @@ class DurableEngine:
         retention = Retention(
             self._max_bytes - self._reserve,
             self._retention.max_age_days * 86_400,
+            engine.time_base.wall,
             level_of(engine.time_base.horizon),
             lambda rows: run_up_levels(
                 rows, engine.maintenance.lives, engine.groups.horizons(rows.machine)

@@ -6,7 +6,7 @@ The old file is read as plain maps and lists, so this is the only place that kno
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -17,9 +17,19 @@ import numpy as np
 from edge.alerting.silence import GROUPED, HEARD, QUIET
 from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
+from edge.core.lives import MAX_MACHINES
 from edge.core.rows import Rows
 from edge.engine.state_store import RUN_STATE
-from edge.store.blocks import PLACES, UNSORTED, BlockTable, Losses, Packed, Scored, pack_block
+from edge.store.blocks import (
+    PLACES,
+    UNSORTED,
+    Block,
+    BlockTable,
+    Losses,
+    Packed,
+    Scored,
+    pack_block,
+)
 from edge.store.checkpoint import Checkpoint, read_pieces, write_checkpoint
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import (
@@ -70,13 +80,13 @@ def _migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         new.executemany(
             f"INSERT INTO {table} VALUES ({columns})", old.execute(f"SELECT * FROM {table}")
         )
-    BlockTable(new, Losses()).write(_chunks(old))
     blocks = old.execute("SELECT id, block FROM journal")
     entries = ((number, pack(_entry(unpack(block, dict)))) for number, block in blocks)
     new.executemany("INSERT INTO journal VALUES (?, ?)", entries)
     if snapshot := read_pieces(
         old.execute("SELECT checksum, piece FROM snapshot ORDER BY id"), dict
     ):
+        BlockTable(new, Losses()).write(_chunks(old, snapshot["last_chunk"]))
         write_checkpoint(new, _checkpoint(snapshot))
         del snapshot
         _fill_facts(new)
@@ -99,31 +109,25 @@ def _fill_facts(db: sqlite3.Connection) -> None:
     durable.facts.write(state)
 
 
-def _chunks(old: sqlite3.Connection) -> Iterator[Packed]:
+def _chunks(old: sqlite3.Connection, last: int) -> Iterator[Packed]:
     """One by one, so that a damaged page costs only the chunks that are on it."""
-    query, clock, before = "SELECT * FROM recording WHERE id = ?", 0.0, np.nan
-    for number in range(_end_of_recording(old, "min"), _end_of_recording(old, "max") + 1):
+    first, clock, recorded_at, stamp = 1, 0.0, np.nan, 0.0
+    with suppress(sqlite3.DatabaseError):
+        (first,) = old.execute("SELECT ifnull(min(id), ?) FROM recording", [last + 1]).fetchone()
+    for number in range(max(first, 1), last + 1):
         try:
-            if not (found := old.execute(query, [number]).fetchone()):
-                continue
-            rows, scores = unpack(found[-1], list)
+            found = old.execute("SELECT * FROM recording WHERE id = ?", [number]).fetchone()
+            rows, scores = unpack((found and found[-1]) or b"", list)
         except (Damaged, sqlite3.DatabaseError) as error:
             if isinstance(error, sqlite3.DatabaseError) and not is_malformed(error):
                 raise
-            log.error("part of the recording is damaged, and is skipped; lost: chunk %d", number)
+            # It keeps its place, so that whoever reads the recording says that it is lost.
+            unknown = 0, MAX_MACHINES, stamp, stamp, 0, 0, 0
+            yield Block(number * PLACES, UNSORTED, clock, *unknown), bytearray()
             continue
-        clock, before = clock + elapsed(before, found[1]), found[1]
+        clock, (recorded_at, stamp) = clock + elapsed(recorded_at, found[1]), found[1:3]
         columns = rows["machine"], rows["lap"], rows["time"], tuple(rows["signals"]), rows["values"]
         yield pack_block(number * PLACES, UNSORTED, clock, Scored(Rows(*columns), scores))
-
-
-def _end_of_recording(old: sqlite3.Connection, end: str) -> int:
-    try:
-        return int(old.execute(f"SELECT ifnull({end}(id), 0) FROM recording").fetchone()[0])
-    except sqlite3.DatabaseError:
-        if end == "max":
-            raise
-        return 1
 
 
 def _entry(block: Plain) -> JournalEntry:

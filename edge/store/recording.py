@@ -64,6 +64,7 @@ class Recording:
         self._ticked_at = np.nan
 
     def read_index(self) -> None:
+        self.table.check_index()
         settled = self._unsettled[0].segment - 1 if self._unsettled else self._written_id
         self._compactor.segments = summarise(self.table.find("id < ?", (settled + 1) * PLACES))
 

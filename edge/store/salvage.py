@@ -16,6 +16,7 @@ def salvage(recording: BlockTable, folder: Path) -> None:
     replaces the content of the open file in one transaction, so its connections stay good."""
     db, draft = recording.db, (folder / FILE_NAME).with_suffix(".new")
     log.error("%s has a damaged page; rewriting it with all that can be read", folder / FILE_NAME)
+    recording.check_index()
     try:
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft)) as new:

@@ -88,8 +88,10 @@ def export(
         done = export_state(_folder(settings), out, start, end, settings.zone)
     for name, rows in done.rows.items():
         print(f"Wrote {rows:,} rows to {out / name}.")
-    if done.lost:
-        raise UserError(f"{done.lost:,} readings are damaged on disk; all the rest was written")
+    if not done.whole:
+        raise UserError(
+            "part of the recording is damaged, as listed above; all the rest was written"
+        )
 
 
 def backup(

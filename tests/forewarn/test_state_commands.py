@@ -172,7 +172,7 @@ def test_export_salvages_the_rest_of_a_damaged_recording_and_fails(tmp_path, cap
             durable.commit(time.time(), checkpoint=True)
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
         db.execute("UPDATE recording SET rows = zeroblob(size) WHERE first_stamp = ?", [END + 10])
-    with pytest.raises(UserError, match="10 readings are damaged"):
+    with pytest.raises(UserError, match=r"damaged.*all the rest was written"):
         run("export", "--state", tmp_path, "--out", tmp_path / "out")
     assert len(table(tmp_path / "out/readings.csv")) == 20
     assert caplog.text.count("lost: 10 readings of a, from") == 1

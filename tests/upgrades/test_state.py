@@ -129,6 +129,15 @@ def test_its_alerts_are_graded_anew(state):
     assert [figures[name] for name in ("true", "false", "pending", "precision")] == [1, 1, 2, 0.5]
 
 
+def test_a_damaged_chunk_costs_only_itself_and_export_says_so(state, tmp_path):
+    with closing(sqlite3.connect(state / FILE_NAME)) as db, db:
+        db.execute("UPDATE recording SET rows = zeroblob(99) WHERE id = 1")
+    done = forewarn("export", "--state", state, "--out", tmp_path / "out", status=2)
+    assert "lost: a chunk of readings" in done.stderr
+    rows = len((tmp_path / "out/readings.csv").read_text().splitlines()) - 1
+    assert 0 < rows < EXPECTED["readings"]
+
+
 def test_export_reads_it_and_leaves_it_to_the_old_gateway(state, tmp_path):
     before = contents(state)
     assert_exports_whole(state, tmp_path / "out")

@@ -39,7 +39,7 @@ log = logging.getLogger("forewarn")
 @dataclass(frozen=True, slots=True)
 class Exported:
     rows: dict[str, int]  # by file
-    lost: int  # readings that were damaged on disk
+    whole: bool  # or else part of the recording is damaged
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ def export_state(
             "alerts.csv": write_alerts(durable.engine, out / "alerts.csv", period),
             "actions.csv": _write_actions(db, clock, period, out / "actions.csv"),
         }
-        return Exported(readings | others, durable.recording.losses.readings)
+        return Exported(readings | others, not durable.recording.losses.blocks)
 
 
 def _parse_period(start: str | None, end: str | None, clock: Clock) -> _Period:

@@ -49,13 +49,13 @@ def opened(tmp_path, monkeypatch):
     return open_engine
 
 
-def run(durable, first_hour, last_hour, host_error=0.0):
+def run(durable, first_hour, last_hour, host_error=0.0, speed=1):
     """Two hours at a time. Each value says whose it is, and from when."""
     for hour in range(first_hour, last_hour, 2):
         stamps = START + np.arange(hour * HOUR, (hour + 2) * HOUR, STEP_S)
         time, machine = np.repeat(stamps, 8), np.tile(np.arange(8), len(stamps))
         values = np.column_stack([machine, time])
-        now = float(stamps[-1]) + host_error
+        now = START + float(stamps[-1] - START) / speed + host_error
         durable.step(Readings(NAMES, machine, time, SIGNALS, values), [], now)
         durable.commit(now)
 
@@ -105,6 +105,13 @@ def test_the_cap_holds_the_whole_age_with_more_of_what_is_recent_or_led_to_a_fai
             lines, _ = ChartData(3, 0).read(view, START + 39.9 * DAY)
         assert lines.signals["stamp"].time[-1] == START + stamps[-1]
         assert 1e6 < sum(block.size for block in durable.recording.table.find()) < 2e6
+
+
+def test_a_backlog_keeps_more_of_its_last_days_too(opened, monkeypatch):
+    monkeypatch.setattr(durable_engine, "_JOURNAL_ENTRIES", 3)
+    with opened(megabytes=2, days=24) as durable:
+        run(durable, 0, 24 * 20, speed=10_000)
+        assert usual_gap(stamps_of(durable), 17, 19) < usual_gap(stamps_of(durable), 0, 8) / 4
 
 
 def test_a_reader_that_goes_bit_by_bit_sees_each_row_once_while_it_is_rewritten(
