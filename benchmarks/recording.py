@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from benchmarks.cmapss_fleets import timed_fit
-from benchmarks.plant import HORIZON, graded, history_of
+from benchmarks.plant import HORIZON, KIND, history_of
 from benchmarks.table import Row, show
 from edge.config.config import Alerts, Config, RecordingConfig, Sensors
 from edge.core.events import Event
@@ -23,6 +23,8 @@ from forewarn.commands.history import HistorySource
 from forewarn.commands.state import export, import_
 from simulator.files import write_plant
 from simulator.plant import Plant
+from trainer.backtest.evaluate import evaluate, narrowed
+from trainer.backtest.replay import engine_for
 from trainer.fit.settings import Settings
 
 HOUR, DAY, START = 3600.0, 86_400.0, 1.7e9
@@ -129,7 +131,8 @@ def training(folder, seed, machines=24, days=120, step_s=60):
     ):
         history = load()
         model = timed_fit(history, Settings(horizon=HORIZON, seed=seed))[0].model
-        results[name] = alert = graded(model, unseen)["alert"]
+        engine = narrowed(engine_for(model, unseen, Config()), KIND)
+        results[name] = alert = evaluate(engine, unseen, KIND)["alert"]
         figure = f"precision {alert['precision']:.3f}, recall {alert['recall']:.3f}"
         figure += f", {alert['true'] + alert['early'] + alert['missed']} failures"
         near = all(alert[k] >= results["every reading"][k] - 0.05 for k in ("precision", "recall"))
@@ -162,4 +165,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         seed = [options.seed] if options.part == "training" else []
-        show(list(parts[options.part](Path(name), *seed)))
+        show(parts[options.part](Path(name), *seed))

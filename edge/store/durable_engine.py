@@ -96,12 +96,13 @@ class DurableEngine:
         self._journal.append(JournalEntry(now, no_readings(), [], assemble=given))
         return self.engine.assemble(*given, now)
 
-    def commit(self, now: float, checkpoint: bool = False) -> None:
+    def commit(self, now: float, checkpoint: bool = False, compact: bool = True) -> None:
         """Saves everything since the last commit, or raises and can be called again."""
         self.recording.tick(now)
         try:
             self._commit(now, checkpoint)
-            self._compact()
+            if compact:
+                self._compact()
         except sqlite3.DatabaseError as error:
             if not is_malformed(error):
                 raise
@@ -110,10 +111,11 @@ class DurableEngine:
             self._commit(now, checkpoint)
 
     def save_whole(self, now: float) -> None:
-        """For changes to the engine and the recording that no journal entry would repeat."""
-        self._checkpoint_due = True
-        self.commit(now)
-        while self.recording.compaction_due:
+        """For changes to the engine and the recording that no journal entry would repeat. Unless
+        the cap calls for it, the sorting is left to a gateway's idle moments."""
+        self._checkpoint_due, recording = True, self.recording
+        self.commit(now, compact=False)
+        while recording.compaction_due and recording.table.used_bytes() > self._room:
             self.commit(now)
 
     def change(self, pipeline: Pipeline) -> None:
@@ -162,7 +164,7 @@ class DurableEngine:
             return
         engine = self.engine
         retention = Retention(
-            self._max_bytes - self._reserve,
+            self._room,
             self._retention.max_age_days * 86_400,
             engine.time_base.wall,
             level_of(engine.time_base.horizon),
@@ -175,6 +177,10 @@ class DurableEngine:
         except sqlite3.Error as error:
             if not cannot_write(error):  # which the next commit reports, if it lasts
                 raise
+
+    @property
+    def _room(self) -> int:
+        return self._max_bytes - self._reserve
 
     @property
     def _reserve(self) -> int:
