@@ -4,13 +4,15 @@ import argparse
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from msgspec import structs
 
 from benchmarks.cmapss_fleets import timed_fit
-from benchmarks.plant import HORIZON, KIND, history_of
+from benchmarks.plant import HORIZON, KIND
 from benchmarks.table import Row, show
 from edge.config.config import Alerts, Config, RecordingConfig, Sensors
 from edge.core.events import Event
@@ -124,12 +126,9 @@ def training(folder, seed, machines=24, days=120, step_s=60):
         durable.save_whole(now)
     export(folder, folder / "state")
     source = HistorySource([folder / "readings.csv"], events=folder / "events.csv", context=CONTEXT)
-    unseen, results = history_of(Plant(40, 120, seed + 100, step_s), CONTEXT), {}
-    for name, load in (
-        ("every reading", lambda: history_of(plant, CONTEXT)),
-        ("thinned", source.load),
-    ):
-        history = load()
+    thinned, results = source.load(), {}
+    unseen = whole_history(Plant(40, 120, seed + 100, step_s), thinned)
+    for name, history in (("every reading", whole_history(plant, thinned)), ("thinned", thinned)):
         model = timed_fit(history, Settings(horizon=HORIZON, seed=seed))[0].model
         engine = narrowed(engine_for(model, unseen, Config()), KIND)
         results[name] = alert = evaluate(engine, unseen, KIND)["alert"]
@@ -138,6 +137,17 @@ def training(folder, seed, machines=24, days=120, step_s=60):
         near = all(alert[k] >= results["every reading"][k] - 0.05 for k in ("precision", "recall"))
         verdict = ("within 5 points", near) if name == "thinned" else ("", None)
         yield Row(f"trained on {name}, {len(history.readings):,} rows", figure, *verdict)
+
+
+def whole_history(plant, like):
+    """Straight from the simulator, as millions of rows are slow to pass through files."""
+    rows = join(
+        [Rows(c.machine, 0 * c.machine, c.time, c.signals, c.values) for c in plant.readings()]
+    )
+    rows = rows.by_machine()
+    readings = Readings(plant.names, rows.machine, rows.time, rows.signals, rows.values)
+    events = [structs.replace(event, clock_epoch=0) for event in plant.events()]
+    return replace(like, readings=readings, clock_epochs=rows.clock_epoch, events=events)
 
 
 def importing(folder):
