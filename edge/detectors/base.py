@@ -1,7 +1,8 @@
 """The detector interface. A detector scores rows, and says in words why a score is high.
 
-The engine does the rest: it stores the state, resets it after a repair, turns scores into alerts,
-and grades them. A whole detector:
+The engine does the rest: it stores the state, turns scores into alerts, and grades them. A repair
+resets the state, but for what `carry_over` keeps.
+A whole detector:
 
     class Overheating(Detector):
         id = kind = "limit"
@@ -18,8 +19,12 @@ It must do no I/O, and give the same scores however the rows are cut into batche
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
 
 from edge.core.alerts import Explanation
 from edge.core.arrays import Flags, Floats, Ints
@@ -27,12 +32,22 @@ from edge.core.hysteresis import AlarmRule
 from edge.detectors.batch import Batch
 
 
+class StartCause(Enum):
+    """Why a machine starts again."""
+
+    REPAIR = auto()  # or a failure, or the restart of its counter
+    RELEARN = auto()
+    REPLAY = auto()  # its life is about to be worked through anew, from the recording
+
+
 @dataclass(frozen=True, slots=True)
 class DetectorState:
-    """A detector's state for each segment of a batch, to update in place. A life starts at zero."""
+    """A detector's state for each segment of a batch, to update in place. It starts at zero."""
 
     machine: Floats  # segment by `state_width`
     signals: Floats  # segment by slot by `signal_width`
+    # Given a signal's number, its rows of `signals` on all of the group's machines, as they stand.
+    peers: Callable[[int], Floats] = lambda signal: np.empty((0, 0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +58,7 @@ class Evidence:
     remaining_life: Floats | None = None  # estimate, low and high, in hours or counts
     details: Any = None  # whatever `explain` needs
     learning: Flags | None = None  # has no score yet, and will have
+    provisional: Flags | None = None  # is learning too, and judged roughly meanwhile
     causes: Ints | None = None  # how many things are wrong; one more is announced anew
 
 
@@ -56,13 +72,17 @@ class Detector(ABC):
     publishes = True  # or else it runs in the shadow, and alerts nobody
     graded = False  # its alerts predict failures, so it has a scorecard
     charted = False  # its score is recorded, and is a measure of the machine's health
-    relearns = False  # the `relearn` command resets it
+    relearns = False  # it learns what is normal, and so the `relearn` command applies to it
     group_text: str | None = None  # of one alert for many machines that share these {signals}
 
     state_width = signal_width = 0  # numbers that it keeps for each machine, and each signal
     # Stored state is rebuilt from the recording when either of these changes.
     version = 1  # of the code: raise it when the state's layout or meaning changes
     state_key: object = None  # the settings that the state depends on
+
+    # When a repair is reported late, the recording is replayed from this long before it.
+    lookback = 0.0
+    spans_lives = False  # or else the state is left alone, as it does not depend on where lives end
 
     @abstractmethod
     def score(self, batch: Batch, state: DetectorState) -> Evidence:
@@ -75,6 +95,19 @@ class Detector(ABC):
     def update(self, batch: Batch, state: DetectorState) -> None:
         """Changes the state and the batch as `score` does. Override it if that can be quicker."""
         self.score(batch, state)
+
+    def carry_over(self, state: DetectorState, cause: StartCause) -> None:
+        """Turns the state into that from which the machine starts again.
+
+        Keep what has been learned until its successor can judge.
+        """
+        state.machine[:], state.signals[:] = 0, 0
+
+    def inherit(  # noqa: B027
+        self, old: "Detector", version: int, stored: DetectorState, to: DetectorState
+    ) -> None:
+        """Before a rebuild, fills a blank state with what can be used of the one that `old`, with
+        other settings or in another `version`, has stored. The recording may not replace it."""
 
     def clear_reason(self, score: float) -> str:
         """Completes "cleared, as ..."."""

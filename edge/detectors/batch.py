@@ -34,6 +34,8 @@ class Batch:
     machines: Sequence[str]  # the names of all its machines, which `rows.machine` indexes
     warn: Callable[[str], None]  # logs a warning for the operator, once for each distinct text
     suspect: Flags | None = None  # rows that may be of a stop, here for the sensor check alone
+    # Rows and slots whose values may only be a frozen PLC's copies. They are no new evidence.
+    held: tuple[Ints, Ints] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,6 +43,14 @@ class Batch:
     def columns(self, names: Sequence[str]) -> Floats:
         """These signals' values, row by name; NaN where missing. Do not change the array."""
         return align(self.rows.values, self.rows.signals, names)
+
+    def fresh_values(self) -> Floats:
+        """`values`, with those that are `held` missing."""
+        if self.held is None:
+            return self.values
+        values = self.values.copy()
+        values[self.held[::-1]] = np.nan
+        return values
 
     def signals_of(self, row: int) -> list[str]:
         """The names of the signals of this row's machine, in the order of their slots."""

@@ -33,6 +33,10 @@ class Channels:
     def of(self, machines: Ints) -> Ints:
         return self.channel[machines].ravel().astype(np.int64)
 
+    def rows(self, machines: Ints) -> NDArray[np.int32]:
+        """Their channels, machine by slot."""
+        return self.channel[machines, : self.used[machines].max(initial=0)]
+
     def arrange(self, rows: Rows, machines: Ints, place: Ints) -> tuple[Floats, Ints]:
         """Values by slot, and the signal in each slot, as a Batch holds them. A new signal gets
         the next slot. `place` is each row's index into `machines`."""

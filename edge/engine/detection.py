@@ -22,6 +22,7 @@ class Detection:
     remaining_life: Floats | None
     high: Flags  # at or above the threshold
     firing: Flags
+    graded: Floats  # the score; NaN where it is provisional and calm, which predicts little
 
 
 def detect(
@@ -38,32 +39,38 @@ def detect(
     if evidence.learning is not None:
         last = batch.segments.ends
         latest.learning[batch.rows.machine[last]] = evidence.learning[last]
+        if evidence.provisional is not None:
+            latest.learning[batch.rows.machine[last]] |= evidence.provisional[last]
         if alerts.state.open:
             _cancel_while_learning(group, evidence.learning, alerts)
 
     changes = alerts.advance(segments, group.run.clock, score, detector.rule, ~working)
     if (changes.firing | changes.cleared | changes.life_ended).any():
         _alert(detector, group, evidence, score, changes, alerts)
-    return Detection(score, remaining_life, score >= detector.rule.raise_at, changes.firing)
+    graded = score
+    if evidence.provisional is not None and evidence.provisional.any():
+        rough = evidence.provisional & ~changes.firing[working]
+        graded = spread(np.where(rough, np.nan, evidence.score), working)
+    return Detection(score, remaining_life, score >= detector.rule.raise_at, changes.firing, graded)
 
 
 def merged(parts: list[tuple[Detection, Ints | slice]], rows: int) -> Detection:
-    """Several groups' results as one. A row that none of them has was not judged."""
+    """Several batches' results as one. A row that none of them has was not judged."""
     if len(parts) == 1 and len(parts[0][0].score) == rows:
         return parts[0][0]
-    whole = Detection(np.full(rows, np.nan), None, np.zeros(rows, bool), np.zeros(rows, bool))
+    (score, graded), (high, firing) = np.full((2, rows), np.nan), np.zeros((2, rows), bool)
+    whole = Detection(score, None, high, firing, graded)
     remaining = np.full((rows, 3), np.nan)
     for found, part in parts:
         whole.score[part], whole.high[part] = found.score, found.high
-        whole.firing[part] = found.firing
+        whole.firing[part], whole.graded[part] = found.firing, found.graded
         if found.remaining_life is not None:
             remaining[part], whole = found.remaining_life, replace(whole, remaining_life=remaining)
     return whole
 
 
 def _cancel_while_learning(group: GroupBatch, learning: Flags, alerts: AlertLifecycle) -> None:
-    """A late report or a new config took away the normal that these alerts were judged by, and no
-    score will come to clear them."""
+    """The normal that these alerts were judged by is gone, and no score will come to clear them."""
     rows, firsts = group.batch.rows, group.batch.segments.starts
     for row in firsts[learning[firsts] & alerts.state.alarm.firing[rows.machine[firsts]]].tolist():
         if (machine := int(rows.machine[row])) not in group.rows.machine[group.segments.fresh]:

@@ -4,17 +4,16 @@ recorded ones to rebuild that state."""
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.lives import Lives, series_id_of
-from edge.core.rows import Rows
+from edge.core.rows import OUT_OF_ORDER, Rows, join
 from edge.core.segments import Segments
-from edge.detectors.base import Detector, DetectorState
+from edge.detectors.base import Detector, DetectorState, StartCause
 from edge.detectors.batch import Batch
-from edge.detectors.channels import SPARE_CHANNEL
 from edge.engine import run_state
 from edge.engine.groups import Group, Groups
 from edge.engine.state import State
@@ -23,32 +22,27 @@ from edge.engine.state_store import RUN_STATE, StateStore
 # Given machines and a stamp, yields recorded rows, oldest first: at least those after the stamp.
 ReadRecording = Callable[[Ints, float], Iterable[Rows]]
 
+# A replay keeps this many rows for each e-fold of their age: all the newest, and ever fewer before.
+_REPLAY_DENSITY = 4096
+_REPLAY_ROWS = 50_000  # at once
+
 
 class GroupBatch:
-    """`rows` and `segments` have all of the group's rows, by machine. `batch` has only those of
-    running machines, with a segment for each life."""
+    """`rows` and `segments` have some of the group's rows, by machine, and of one life for each.
+    `batch` has only those of running machines."""
 
     def __init__(
-        self,
-        group: Group,
-        rows: Rows,
-        new_life: Flags,
-        life_start: Floats,
-        state: State,
-        store: StateStore,
-        warn: Callable[[str], None],
+        self, group: Group, rows: Rows, new_life: Flags, life_start: Floats, owner: "Dispatcher"
     ) -> None:
-        self.group, self.rows, self._store = group, rows, store
+        state, store = owner.state, owner.store
+        self.group, self.rows, self._owner = group, rows, owner
         self.segments = by_machine = Segments(rows.machine, new_life)
-        firsts, key = np.flatnonzero(by_machine.first), np.cumsum(by_machine.first) - 1
-        self._machines, self._new = rows.machine[firsts], np.flatnonzero(new_life[firsts])
-        # Of a machine's several lives in one batch, only the last one's state is kept.
-        self._last = slice(None) if len(firsts) == len(by_machine.keys) else key[by_machine.ends]
+        self._machines, firsts = by_machine.keys, by_machine.starts
         relearned = state.relearned_at(self._machines, rows.clock_epoch[firsts])
 
-        by_life, table = Segments(key), store.tables[RUN_STATE].machines
-        with self._checked_out(table, self._machines, run_state.WIDTH) as stored:
-            self.run = run = group.run_rule.apply(rows, by_life, stored, group.screen)
+        by_life = Segments(key := np.cumsum(by_machine.first) - 1)
+        with store.checked_out(RUN_STATE, self._machines, run_state.WIDTH) as stored:
+            self.run = run = group.run_rule.apply(rows, by_life, stored.machine, group.screen)
         rows = rows if run.time is rows.time else replace(rows, time=run.time)
         working = slice(None) if run.working.all() else run.working
         if not isinstance(working, slice):
@@ -60,28 +54,23 @@ class GroupBatch:
         began = np.maximum(life_start[firsts], relearned)
         names = state.channels.names, state.fleet.names
         suspect = None if run.suspect is None else run.suspect[working]
-        self.batch = Batch(rows, by_life, *times, began, values, signal, *names, warn, suspect)
+        self.batch = Batch(
+            rows, by_life, *times, began, values, signal, *names, owner.warn, suspect
+        )
 
     @contextmanager
     def state_of(self, detector: Detector) -> Iterator[DetectorState]:
-        """Copies out its state for these lives, and writes it back afterwards."""
-        table = self._store.tables[detector.id]
-        with (
-            self._checked_out(table.machines, self._machines, detector.state_width) as machines,
-            self._checked_out(table.signals, self._channels, detector.signal_width) as signals,
-        ):
-            yield DetectorState(machines, signals)
-        table.signals[SPARE_CHANNEL] = 0
+        with self._owner.store.state_of(detector, self._machines, self._channels) as state:
+            yield replace(state, peers=partial(self._peers, detector, state))
 
-    @contextmanager
-    def _checked_out(self, table: Floats, at: NDArray[np.integer], width: int) -> Iterator[Floats]:
-        if not width:
-            yield np.empty((*at.shape, 0))
-            return
-        rows = table.take(at, axis=0)
-        rows[self._new] = 0
-        yield rows[..., :width]
-        table[at[self._last]] = rows[self._last]
+    def _peers(self, detector: Detector, held: DetectorState, signal: int) -> Floats:
+        owner, channels = self._owner, self._owner.state.channels
+        machines, slots = np.nonzero(channels.signal == signal)
+        others = owner.groups.numbers(machines) == owner.groups.numbers(self._machines[:1])
+        others &= ~np.isin(machines, self._machines)
+        stored = owner.store.tables[detector.id].signals[channels.channel[machines, slots][others]]
+        ours = channels.signal[self._machines, : held.signals.shape[1]] == signal
+        return np.vstack([stored[:, : detector.signal_width], held.signals[ours]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,10 +85,15 @@ class Dispatcher:
     def batches(
         self, rows: Rows, new_life: Flags, life_start: Floats
     ) -> Iterator[tuple[GroupBatch, Ints | slice]]:
-        """For each group with any of these admitted rows: its batch, and where its rows stand."""
-        for group, part in self.groups.split(rows.machine):
-            own = rows.take(part), new_life[part], life_start[part]
-            yield GroupBatch(group, *own, self.state, self.store, self.warn), part
+        """These admitted rows by group, each batch with where its rows stand. A machine's next
+        life waits for a later batch, as it starts from the state that the last one leaves."""
+        for group, whole in self.groups.split(rows.machine):
+            for part in _by_life(rows.machine, new_life, whole):
+                own, fresh = rows.take(part), new_life[part]
+                if fresh.any():
+                    self._carry_over(group.detectors, own.machine[fresh], StartCause.REPAIR)
+                    self.store.tables[RUN_STATE].machines[own.machine[fresh]] = 0
+                yield GroupBatch(group, own, fresh, life_start[part], self), part
 
     def present_life(self, machines: Ints) -> Floats:
         """Each one's clock epoch, and the stamp that its life started at."""
@@ -108,28 +102,108 @@ class Dispatcher:
         epoch, clock = timeline.clock_epoch[machines], np.nan_to_num(timeline.clock[machines])
         return np.column_stack([epoch, self.lives.life_start(series_id_of(machines, epoch), clock)])
 
-    def reset(self, machines: Ints) -> None:
-        """Starts their present life again, with nothing known of it."""
-        self.store.life[machines] = self.present_life(machines)
-        self.store.reset(self.store.tables, machines, self.state.channels.of(machines))
-
     def relearn(self, machines: Ints) -> None:
-        """Resets only the detectors that learn what is normal."""
-        learners = [detector.id for detector in self.groups.detectors.values() if detector.relearns]
-        self.store.reset(learners, machines, self.state.channels.of(machines))
+        """Applies only to the detectors that learn what is normal."""
+        for group, part in self.groups.split(machines):
+            learners = [detector for detector in group.detectors if detector.relearns]
+            self._carry_over(learners, machines[part], StartCause.RELEARN)
         self.store.tables[RUN_STATE].machines[machines, run_state.WORKED] = 0
 
+    def correct(self, machines: Ints, before: Floats) -> None:
+        """For machines whose `present_life` was `before`, until a late or withdrawn report moved
+        its start. Raises and counts nothing."""
+        epoch, start = self.present_life(machines).T
+        lookback = np.zeros(len(machines))
+        for group, part in self.groups.split(machines):
+            lookback[part] = max((detector.lookback for detector in group.detectors), default=0)
+        oldest, age = self._recorded_from(machines), self.state.timeline.clock[machines] - start
+        # Without readings from before the change, the recording knows no better than the state;
+        # unless the state still rests on the last days before a recent repair.
+        worked = self.store.tables[RUN_STATE].machines[machines, run_state.WORKED]
+        recent = age < np.minimum(
+            worked, np.where(lookback, lookback, self.groups.horizons(machines))
+        )
+        due = (oldest <= np.maximum(start, before[:, 1])) | (recent & (start > before[:, 1]))
+        self.store.life[machines] = np.column_stack([epoch, start])
+        withdrawn, since = start < before[:, 1], start - lookback
+        self._restart(machines[due & withdrawn])
+        since = np.where(withdrawn, np.maximum(since, np.nextafter(oldest, -np.inf)), since)
+        self._rebuild(machines[due], since[due])
+
     def rebuild(self, machines: Ints) -> None:
-        """Works their state out anew from the recording. Raises and counts nothing."""
-        if len(machines):
-            self.reset(machines)
-            for rows in self.read_recording(machines, float(self.store.life[machines, 1].min())):
-                self.replay(rows)
+        """Works through all that is recorded of them again. Raises and counts nothing."""
+        self._restart(machines)
+        self._rebuild(machines, np.nextafter(self._recorded_from(machines), -np.inf))
+
+    def _restart(self, machines: Ints) -> None:
+        for group, part in self.groups.split(machines):
+            replayed = [detector for detector in group.detectors if not detector.spans_lives]
+            self._carry_over(replayed, machines[part], StartCause.REPLAY)
+
+    def _rebuild(self, machines: Ints, since: Floats) -> None:
+        """What has been learned goes into the replay, which may be too short to replace it."""
+        if not len(machines):
+            return
+        epoch, detectors = self.state.timeline.clock_epoch[machines], self.groups.detectors
+        start = self.lives.life_start(series_id_of(machines, epoch), np.nan_to_num(since))
+        self.store.life[machines] = np.column_stack([epoch, start])
+        channels = self.state.channels.of(machines)
+        lasting = [name for name, detector in detectors.items() if detector.spans_lives]
+        blank = [RUN_STATE, *(name for name, d in detectors.items() if not d.relearns), *lasting]
+        with self.store.preserving(lasting, machines, channels):
+            self.store.reset(blank, machines, channels)
+            self.replay_recording(machines, since)
+
+    def replay_recording(self, machines: Ints, since: Floats) -> None:
+        """Updates their state with what each has recorded after its stamp. Old rows are thinned,
+        so the work hardly grows with the length of a life."""
+        after, held = np.full(len(self.state.fleet), np.inf), []
+        after[machines], last_tick = since, np.full(len(after), np.nan)
+        for recorded in self.read_recording(machines, float(since.min())):
+            rows = self._of_present_epoch(recorded, after[recorded.machine])
+            age, segments = (
+                self.state.timeline.clock[rows.machine] - rows.time,
+                Segments(rows.machine),
+            )
+            tick = np.floor(_REPLAY_DENSITY * np.log(np.maximum(age, 1e-9)))
+            held.append(rows.where((tick != segments.previous(tick, last_tick)) | (age <= 0)))
+            segments.store(tick, last_tick)
+            if sum(map(len, held)) >= _REPLAY_ROWS:
+                self.replay(join(held))
+                held.clear()
+        self.replay(join(held))
+
+    def replay_present_life(self, rows: Rows) -> None:
+        """Updates the state with those recorded rows that are of their machine's present life."""
+        self.replay(self._of_present_epoch(rows, self.present_life(rows.machine)[:, 1]))
+
+    def _of_present_epoch(self, rows: Rows, after: Floats) -> Rows:
+        epoch = self.state.timeline.clock_epoch[rows.machine]
+        return rows.where((rows.clock_epoch == epoch) & (rows.time > after)).by_machine()
+
+    def _recorded_from(self, machines: Ints) -> Floats:
+        """The first stamp that the recording has of each; -inf if that is of an earlier epoch."""
+        oldest, timeline = np.full(len(self.state.fleet), np.inf), self.state.timeline
+        wanted = machines[timeline.clock[machines] > -np.inf]
+        while len(wanted):
+            # Asking anew for the rest passes over the history of those that have been found.
+            chunks = self.read_recording(wanted, -np.inf)
+            placed = (chunk.where(chunk.clock_epoch != OUT_OF_ORDER) for chunk in chunks)
+            if (rows := next(filter(len, placed), None)) is None:
+                break
+            earlier = rows.clock_epoch < timeline.clock_epoch[rows.machine]
+            np.minimum.at(oldest, rows.machine, np.where(earlier, -np.inf, rows.time))
+            wanted = np.setdiff1d(wanted, rows.machine)
+        return oldest[machines]
+
+    def _carry_over(self, detectors: Iterable[Detector], machines: Ints, cause: StartCause) -> None:
+        for detector in detectors:
+            with self.store.state_of(detector, machines, self.state.channels.rows(machines)) as own:
+                detector.carry_over(own, cause)
 
     def replay(self, rows: Rows) -> None:
-        """Updates the state with those recorded rows that are of their machine's present life."""
-        epoch, start = self.present_life(rows.machine).T
-        rows = rows.where((rows.clock_epoch == epoch) & (rows.time > start)).by_machine()
+        """Updates the state with rows that follow those it has seen. Raises and counts nothing."""
+        rows = rows.by_machine()
         forgotten = rows.time <= self.state.relearned_at(rows.machine, rows.clock_epoch)
         if forgotten.any():
             self._update(rows.where(forgotten))
@@ -142,3 +216,13 @@ class Dispatcher:
                 with batch.state_of(detector) as state:
                     if len(batch.batch):
                         detector.update(batch.batch, state)
+
+
+def _by_life(machine: Ints, new_life: Flags, whole: Ints | slice) -> list[Ints | slice]:
+    """Splits these places into each machine's first life, its second, and so on."""
+    if not new_life.any():
+        return [whole]
+    places, segments = np.arange(len(machine))[whole], Segments(machine[whole])
+    begun = np.cumsum(new_life[whole])
+    life: Ints = begun - np.repeat(begun[segments.starts], segments.ends - segments.starts + 1)
+    return [places[life == number] for number in range(life.max() + 1)] if life.any() else [whole]

@@ -197,7 +197,7 @@ class Engine:
         for name, of_groups in parts.items():
             step.detections[name] = whole = merged(of_groups, len(rows))
             if name in state.graded:
-                self.scorecard.count(name, rows, segments, whole.score, whole.high, whole.firing)
+                self.scorecard.count(name, rows, segments, whole.graded, whole.high, whole.firing)
 
     def _finish(self, step: Step, heard: Ints) -> None:
         """Makes the changes to alerts that no single row causes, and collects them all."""

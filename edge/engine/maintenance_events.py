@@ -43,7 +43,7 @@ class MaintenanceEvents:
         yield
         self._log.index_lives(machines.tolist())
         moved = (self._dispatcher.present_life(machines) != before).any(axis=1)
-        self._dispatcher.rebuild(machines[moved])
+        self._dispatcher.correct(machines[moved], before[moved])
 
     def announce_ends(self, lifecycle: AlertLifecycle, reported: set[int], heard: Ints) -> None:
         """Clears alerts whose life is over without waiting for a reading, which may never come."""

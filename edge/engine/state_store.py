@@ -1,14 +1,18 @@
-"""Every detector's state for each machine's present life. It is a cache of the recording."""
+"""Every detector's state for each machine. It is a cache, but may outlast the recording."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.core.arrays import Flags, Floats, Ints, grown, stretch
 from edge.core.lives import Lives
 from edge.core.rows import OUT_OF_ORDER, Rows
 from edge.core.segments import Segments
+from edge.detectors.base import Detector, DetectorState
+from edge.detectors.channels import SPARE_CHANNEL
 from edge.engine import run_state
 from edge.engine.groups import Group
 
@@ -55,6 +59,43 @@ class StateStore:
         for table in self.tables.values():
             stretch(table.machines, machines)
             stretch(table.signals, channels)
+
+    def state_of(
+        self, detector: Detector, machines: Ints, channels: NDArray[np.int32]
+    ) -> AbstractContextManager[DetectorState]:
+        """`channels` is machine by slot."""
+        widths = detector.state_width, channels, detector.signal_width
+        return self.checked_out(detector.id, machines, *widths)
+
+    @contextmanager
+    def checked_out(
+        self,
+        name: str,
+        machines: Ints,
+        width: int,
+        channels: NDArray[np.int32] | None = None,
+        signal_width: int = 0,
+    ) -> Iterator[DetectorState]:
+        """Copies out these machines' rows of a table, and writes them back afterwards."""
+        table = self.tables[name]
+        channels = np.empty((len(machines), 0), np.int32) if channels is None else channels
+        own = table.machines.take(machines, axis=0)
+        signals = (
+            table.signals.take(channels, 0) if signal_width else np.empty((*channels.shape, 0))
+        )
+        yield DetectorState(own[:, :width], signals[..., :signal_width])
+        table.machines[machines] = own
+        if signal_width:
+            table.signals[channels], table.signals[SPARE_CHANNEL] = signals, 0
+
+    @contextmanager
+    def preserving(self, names: Sequence[str], machines: Ints, channels: Ints) -> Iterator[None]:
+        """Undoes afterwards whatever is done to these rows of these tables."""
+        tables = [self.tables[name] for name in names]
+        saved = [(table.machines[machines], table.signals[channels]) for table in tables]
+        yield
+        for table, rows in zip(tables, saved, strict=True):
+            table.machines[machines], table.signals[channels] = rows
 
     def reset(self, detectors: Iterable[str], machines: Ints, channels: Ints) -> None:
         for table in map(self.tables.__getitem__, detectors):

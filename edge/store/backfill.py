@@ -1,11 +1,15 @@
 """Rebuilds detectors' state from the recording: for a new model or config, while the old one goes
-on scoring, or for a release whose detectors keep their state differently."""
+on scoring, or for a release whose detectors keep their state differently.
+
+Each detector first inherits what it can of the old state, as the recording may be too short.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from edge.core.arrays import Flags, Ints
+from edge.detectors.base import DetectorState
 from edge.engine.engine import Engine
 from edge.engine.groups import Group, Groups
 from edge.engine.pipeline import Pipeline
@@ -25,6 +29,7 @@ class Backfill:
         self.outdated = {name for name in wanted if layouts.get(name) != wanted[name].layout}
         # Machines with an event meanwhile, which may move a life's start behind what has been read.
         self.disturbed: set[int] = set()
+        self._prepared = 0  # machines
 
     def advance(self, recording: Recording) -> bool:
         """Works through one more chunk. After the last, changes the state and returns True."""
@@ -32,14 +37,40 @@ class Backfill:
         store.grow(len(state.fleet), state.channels.count)
         reconfigured = {name: self._reconfigured(name) for name in store.tables}
         if (rebuilt := np.any(list(reconfigured.values()), axis=0) | bool(self.outdated)).any():
+            self._prepare(np.arange(self._prepared, len(state.fleet)))
+            self._prepared = len(state.fleet)
             chunk = recording.chunk_after(self._chunk_id)
             self._chunk_id, rows = chunk or (self._chunk_id, recording.open_rows())
-            self._dispatcher.replay(rows.where(rebuilt[rows.machine]))
+            self._dispatcher.replay_present_life(rows.where(rebuilt[rows.machine]))
             if chunk:
                 return False
-            self._dispatcher.rebuild(np.array(sorted(self.disturbed), np.int64))
+            if len(disturbed := np.array(sorted(self.disturbed), np.int64)):
+                self._prepare(disturbed)
+                self._dispatcher.replay_recording(disturbed, store.life[disturbed, 1])
         self._take_over(reconfigured)
         return True
+
+    def _prepare(self, machines: Ints) -> None:
+        """Starts their present life with only what the detectors inherit."""
+        state, store, old = self._engine.state, self._store, self._engine.groups
+        store.life[machines] = self._dispatcher.present_life(machines)
+        store.reset(store.tables, machines, state.channels.of(machines))
+        for old_group, were in old.split(machines):
+            for group, part in self._dispatcher.groups.split(machines[were]):
+                self._inherit(old_group, group, machines[were][part])
+
+    def _inherit(self, old: Group, new: Group, machines: Ints) -> None:
+        state, predecessors = self._engine.state, {d.id: d for d in old.detectors}
+        channels = state.channels.rows(machines)
+        for detector in new.detectors:
+            before, table = predecessors.get(detector.id), state.store.tables.get(detector.id)
+            if before and table:
+                own, signals = table.machines[machines], table.signals[channels]
+                stored = DetectorState(
+                    own[:, : before.state_width], signals[..., : before.signal_width]
+                )
+                with self._store.state_of(detector, machines, channels) as blank:
+                    detector.inherit(before, table.version, stored, blank)
 
     def _reconfigured(self, name: str) -> Flags:
         """Per machine: whether the settings that this table depends on have changed."""
@@ -51,14 +82,12 @@ class Backfill:
 
     def _take_over(self, reconfigured: dict[str, Flags]) -> None:
         state, store = self._engine.state, self._store
-        # Where the recording has nothing left of a life, it goes on from empty state.
-        machines = np.arange(len(state.fleet))
-        unrecorded = store.life[machines] != self._dispatcher.present_life(machines)
-        self._dispatcher.reset(machines[unrecorded.any(axis=1)])
+        machines, detectors = np.arange(len(state.fleet)), self._dispatcher.groups.detectors
         for name, changed in reconfigured.items():
             if name in state.store.tables and name not in self.outdated:
                 # State that still holds is kept, as it may reach further back than the recording.
-                kept = machines[~changed]
+                lasting = name in detectors and detectors[name].spans_lives
+                kept = machines[~changed | lasting]
                 store.copy(state.store, name, kept, state.channels.of(kept))
             if changed.any() and name in state.alerts:
                 self._supersede(name, machines[~changed])

@@ -18,7 +18,10 @@ from edge.alerting.silence import GROUPED, HEARD, QUIET
 from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
 from edge.core.lives import MAX_MACHINES
+from edge.core.machine_index import matcher
 from edge.core.rows import Rows
+from edge.detectors.anomaly import layout
+from edge.detectors.base import DetectorState
 from edge.engine.state_store import RUN_STATE
 from edge.store.blocks import (
     PLACES,
@@ -48,6 +51,7 @@ Plain = dict[Any, Any]
 T = TypeVar("T")
 
 _ALONE, _AMONG_MANY = 1, 2  # of `stands`
+_PRETRAINED = 2  # an anomaly detector's phase
 _RETIRED = 4  # an episode's last field
 
 log = logging.getLogger("forewarn")
@@ -139,6 +143,7 @@ def _checkpoint(snapshot: Plain) -> Checkpoint:
     spec = _renamed(snapshot["setup"], plans="groups", pace="time_base", listener="summary_name")
     spec["groups"] = [group | {"placeholders": []} for group in spec["groups"]]
     state = _state(snapshot["state"])
+    _widen_detectors(state, spec["groups"])
     return _typed({"spec": spec, "state": state, "last_chunk": snapshot["last_chunk"]}, Checkpoint)
 
 
@@ -175,6 +180,41 @@ def _store(memory: Plain) -> Plain:
         for name, table in own.items()
     }
     return {"tables": tables, "life": memory["life"]}
+
+
+def _widen_detectors(state: Plain, groups: list[Plain]) -> None:
+    """Format 1 wrote a machine's normal over the sums that it was fitted from. Now it lies after
+    them. Where a column is depends on the number of conditions, and so on the machine's group."""
+    tables, names = state["store"]["tables"], state["fleet"]["names"]
+    if sensor := tables.get("sensor"):
+        sensor["signals"] = np.pad(sensor["signals"], ((0, 0), (0, 4)))
+    if not (table := tables.get("anomaly")):
+        return
+    of_machine, of_signal = layout.widths(max(len(group["context"]) for group in groups) + 1)
+    machines = np.zeros((len(table["machines"]), of_machine))
+    signals = np.zeros((len(table["signals"]), of_signal))
+    fits = [(matcher(group["machines"]), len(group["context"]) + 1) for group in groups]
+    for machine, name in enumerate(names):
+        count = next(count for fit, count in fits if fit(name))
+        channels, old = state["channels"]["channel"][machine], table["machines"][machine]
+        conditions = old[17 : 17 + count * (14 + count)].reshape(count, -1)
+        old_signals, widths = table["signals"][channels, : 30 + count], layout.widths(count)
+        own = DetectorState(
+            machines[None, machine, : widths[0]], signals[None, channels, : widths[1]]
+        )
+        new = layout.Tables.of(own, count)
+        new.machines[0, :17], new.conditions[0], new.signals[0] = old[:17], conditions, old_signals
+        if phase := old[layout.PHASE]:
+            new.machines[0, [layout.PHASE, layout.FROM_MODEL]] = (
+                layout.SETTLED,
+                phase == _PRETRAINED,
+            )
+            new.normal.conditions[0] = conditions[:, np.r_[2:4, 12 : 14 + count]]
+            normal = new.normal.signals[0]
+            normal[:, :11], normal[:, layout.SLOPES] = old_signals[:, 2:13], old_signals[:, 30:]
+            normal[:, layout.BAND] *= normal[:, layout.SIGMA] > 0
+        signals[channels, : widths[1]] = own.signals[0]
+    table["machines"], table["signals"] = machines, signals
 
 
 def _staleness(silence: Plain) -> Plain:

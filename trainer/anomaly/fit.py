@@ -13,7 +13,7 @@ from edge.core.clock import Duration
 from edge.core.segments import Segments
 from edge.detectors.anomaly.baseline import add_samples, fit_baseline
 from edge.detectors.anomaly.detector import AnomalyDetector
-from edge.detectors.anomaly.layout import SIGMA, Tables, widths
+from edge.detectors.anomaly.layout import SIGMA, Normal, Tables, widths
 from edge.detectors.anomaly.sampling import MAX_SAMPLE_GAP, resample
 from edge.detectors.base import DetectorState, Evidence
 from edge.detectors.batch import Batch
@@ -32,7 +32,7 @@ class Baselines:
     machines: Ints
     since: Floats  # the first stamp that each was learned from
     periods: Floats  # the running time that each was learned from
-    tables: Tables  # with a slot for each of the history's signals
+    tables: Normal  # with a slot for each of the history's signals
 
 
 class _CapturingDetector(AnomalyDetector):
@@ -43,13 +43,19 @@ class _CapturingDetector(AnomalyDetector):
         period = Duration(spec.learn, history.clock.wall)
         super().__init__(period, spec.context, {}, guess_stops=not spec.running)
         self._signals = history.readings.signals
-        self.captured = [np.empty((0, _INPUTS + len(spec.context) + 1 + len(self._signals)))]
+        self.width = _INPUTS + len(spec.context) + 1 + len(self._signals)
+        self._captured: list[Floats] = []
+
+    def take(self) -> Floats:
+        """The rows since the last call, in the order of a step's: by machine."""
+        rows, self._captured = np.vstack([np.empty((0, self.width)), *self._captured]), []
+        return rows[np.argsort(rows[:, _MACHINE], kind="stable")]
 
     def score(self, batch: Batch, state: DetectorState) -> Evidence:
         rows, elapsed = batch.rows, np.minimum(batch.elapsed / self._period, MAX_SAMPLE_GAP)
         inputs = self.conditions(batch).T, batch.columns(self._signals)
         columns = rows.machine, rows.clock_epoch, rows.time, elapsed, *inputs
-        self.captured.append(np.column_stack(columns))
+        self._captured.append(np.column_stack(columns))
         return super().score(batch, state)
 
 
@@ -73,9 +79,9 @@ def learn(history: History, pipeline: Pipeline) -> Baselines:
             samples = resample(values, conditions, elapsed, whole, tables)
             add_samples(samples.where(samples.progress < 1), tables)
     known = np.flatnonzero(periods >= MIN_LEARNING_PERIODS)
-    fit_baseline(tables, known, ~np.isin([signals], context))
-    known = known[tables.signals[known, :, SIGMA].any(axis=1)]
-    return Baselines(known, since[known], periods[known], Tables(*(t[known] for t in tables)))
+    normal = fit_baseline(tables, known, ~np.isin([signals], context))
+    known = known[judged := np.flatnonzero(normal.signals[..., SIGMA].any(axis=1))]
+    return Baselines(known, since[known], periods[known], normal.take(judged))
 
 
 def _healthy_rows(history: History, pipeline: Pipeline) -> Floats:
@@ -83,11 +89,11 @@ def _healthy_rows(history: History, pipeline: Pipeline) -> Floats:
     group, capturing = pipeline.groups[-1], _CapturingDetector(pipeline, history)
     detectors = [capturing if d.kind == ANOMALY else d for d in group.detectors]
     engine = Engine([replace(group, detectors=detectors)], pipeline.spec.time_base)
-    alarmed = [
-        (step.detections[ANOMALY].firing | step.detections[ANOMALY].high)[step.working]
-        for step in play(engine, history, "learning")
-    ]
-    rows = np.vstack(capturing.captured)
+    kept = [np.empty((0, capturing.width + 1))]
+    for step in play(engine, history, "learning"):
+        alarmed = (step.detections[ANOMALY].firing | step.detections[ANOMALY].high)[step.working]
+        kept.append(np.column_stack([capturing.take(), alarmed]))
+    rows = np.vstack(kept)
     require_running(len(rows), pipeline.spec.groups[-1].running)
-    rows = rows[~np.concatenate(alarmed)]
+    rows = rows[rows[:, -1] == 0, :-1]
     return rows[np.argsort(rows[:, _MACHINE], kind="stable")]

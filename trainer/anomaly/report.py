@@ -7,7 +7,7 @@ import numpy as np
 from edge.core.alerts import ANOMALY
 from edge.core.clock import Duration
 from edge.core.wording import counted, short_list
-from edge.detectors.anomaly.layout import BAND, CORRELATION, MEAN, PARTNER, SIGMA, Tables
+from edge.detectors.anomaly.layout import BAND, CORRELATION, MEAN, PARTNER, SIGMA, Normal
 from edge.engine.engine import Engine
 from edge.model.inference import NormalModel
 from trainer.anomaly.fit import Baselines
@@ -76,7 +76,7 @@ def backtest(
     return "\n".join(sentences), page
 
 
-def _normals(model: NormalModel, tables: Tables, number: int) -> list[str]:
+def _normals(model: NormalModel, tables: Normal, number: int) -> list[str]:
     names, units, normals = model.manifest.signals, model.manifest.units, []
     for name, baseline in zip(names, tables.signals[number], strict=True):
         if baseline[SIGMA]:

@@ -12,7 +12,7 @@ from edge.core.clock import Duration
 from edge.core.errors import UserError
 from edge.core.event_time import TimeBase
 from edge.detectors.anomaly.detector import WARM_UP
-from edge.detectors.anomaly.layout import Tables, model_columns
+from edge.detectors.anomaly.layout import Normal, model_columns
 from edge.model.inference import CONDITIONS, MACHINE, MAX_BYTES, SIGNALS, NormalModel
 from edge.model.manifest import METADATA_KEY, NormalManifest
 from trainer.anomaly.fit import MIN_LEARNING_PERIODS, learn
@@ -67,10 +67,9 @@ def _default_period(history: History) -> str | float:
     return f"{min(period, _MAX_PERIOD_S):f}s" if history.clock.wall else period
 
 
-def _export(tables: Tables, manifest: NormalManifest) -> NormalModel:
+def _export(normal: Normal, manifest: NormalManifest) -> NormalModel:
     """One ONNX graph, which looks up a machine's baseline by its number."""
-    signal, condition = model_columns(tables)
-    parts = {SIGNALS: tables.signals[..., signal], CONDITIONS: tables.conditions[..., condition]}
+    parts = {SIGNALS: normal.signals[..., model_columns(normal)], CONDITIONS: normal.conditions}
     graph = helper.make_graph(
         [helper.make_node("Gather", [f"all_{name}", MACHINE], [name]) for name in parts],
         "normal",

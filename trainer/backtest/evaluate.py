@@ -46,7 +46,7 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     predictions.room = len(history.readings)
     scores, labels = [], []
     for step in play(engine, history, "scoring"):
-        score = step.detections[kind].score
+        score = step.detections[kind].graded
         scores.append(score[~np.isnan(score)])
     # The scorecard holds the same rows. A step's worth at a time, to save memory.
     for start, stop in pairwise(np.cumsum([0, *map(len, scores)])):

@@ -10,7 +10,7 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.segments import Segments
 from edge.detectors.anomaly import layout
-from edge.detectors.anomaly.layout import COVERED, NEIGHBOURS, ORIGIN, PARTS, SUMS, Tables
+from edge.detectors.anomaly.layout import COVERED, NEIGHBOURS, ORIGIN, PARTS, SUMS, Normal, Tables
 from edge.detectors.anomaly.sampling import Resampled, is_recent
 
 _BAND_SIGMAS = 2.0  # how far a steady signal may stray, and stay there
@@ -23,15 +23,17 @@ _MIN_CORRELATION = 0.7
 _MIN_HALF_RANGE, _MIN_STARTUP_HALF_RANGE = 0.005, 0.05  # of a condition; the first, of its value
 _ROUNDING = 1e-13  # of a sum of squares
 _OUTLIER_VARIANCE = 25.0  # times that of the median part
+_MAX_SIGMA_GROWTH = 2.0  # from one range of conditions to the next
 
 
 def add_samples(samples: Resampled, tables: Tables) -> None:
     """Adds samples from the learning period to the sums."""
-    segments, (machines, conditions, signals) = Segments(samples.key), tables
+    segments, (machines, conditions, signals, _) = Segments(samples.key), tables
     x = _from_origin(samples.values, samples.ages, segments, signals)
     c = _from_origin(samples.conditions, samples.condition_ages, segments, conditions)
 
-    parts = Segments(samples.key * PARTS + (samples.progress * PARTS).astype(np.int64))
+    progress = samples.progress - machines[samples.key, layout.BEGAN]
+    parts = Segments(samples.key * PARTS + (progress * PARTS).astype(np.int64).clip(0, PARTS - 1))
     key, part = np.divmod(parts.keys, PARTS)
     machines[key, layout.COUNTS.start + part] += parts.ends - parts.starts + 1
     signals[key, :, SUMS.start + part] += _totals(x, parts)
@@ -70,8 +72,8 @@ def _totals(terms: Floats, segments: Segments, combine: np.ufunc = np.add) -> Fl
     return terms if len(segments.starts) == len(terms) else combine.reduceat(terms, segments.starts)
 
 
-def fit_baseline(tables: Tables, keys: Ints, monitored: Flags) -> None:
-    """Replaces these machines' sums with their baseline. `monitored` is machine by slot."""
+def fit_baseline(tables: Tables, keys: Ints, monitored: Flags) -> Normal:
+    """The baseline that these machines' sums give. `monitored` is machine by slot."""
     signals, conditions = tables.signals[keys], tables.conditions[keys]
     counts = tables.machines[keys, None, layout.COUNTS]
     total = counts.sum(axis=2, keepdims=True)
@@ -104,12 +106,104 @@ def fit_baseline(tables: Tables, keys: Ints, monitored: Flags) -> None:
     partner, correlation = _partners(products, mean, slopes, explained, sigma * ~spoilt)
     band = _BAND_SIGMAS * (1 + _DRIFT_WIDENING * np.clip(_ratio(drift, sigma**2), 0, 1) ** 5)
 
+    # What was seldom received, or always zero, may yet be learned. A counter never is.
+    band *= (coverage >= _MIN_COVERAGE) & ((sigma > 0) | (signals[..., layout.DISTANCE] > 0))
+
     baseline = np.stack([signals[..., ORIGIN] + level, sigma, band, partner, correlation], axis=2)
-    signals[..., ORIGIN:] = 0
-    signals[..., layout.BASELINE], signals[..., layout.SLOPES] = baseline, slopes
-    _fit_conditions(conditions, usual, precision, n)
-    tables.signals[keys], tables.conditions[keys] = signals, conditions
-    tables.machines[keys, layout.PHASE] = layout.FITTED_LIVE
+    normal = Normal.blank(*slopes.shape)
+    normal.signals[..., layout.BASELINE], normal.signals[..., layout.SLOPES] = baseline, slopes
+    _fit_conditions(conditions, usual, precision, n, normal.conditions)
+    return normal
+
+
+def merge_baselines(old: Normal, new: Normal) -> Normal:
+    """One regression over the samples of both, which count equally. A signal that only one of them
+    judges keeps that one's fit."""
+    old, new = (Normal(*map(np.copy, normal)) for normal in (old, new))
+    for one, other in ((old, new), (new, old)):
+        unsent = one.conditions[..., layout.PER_HALF_RANGE] == 0
+        for column in (layout.USUAL, layout.MIDDLE, layout.PER_HALF_RANGE):
+            np.copyto(one.conditions[..., column], other.conditions[..., column], where=unsent)
+    merged = Normal(old.conditions.copy(), old.signals.copy())
+    apart = new.conditions[..., layout.USUAL] - old.conditions[..., layout.USUAL]
+    grams = [_covariance(normal.conditions) for normal in (old, new)]
+    precision = _ridge_inverse(sum(grams) / 2 + apart[:, :, None] * apart[:, None] / 4)
+    merged.conditions[..., layout.USUAL] += apart / 2
+    merged.conditions[..., layout.PRECISION] = precision
+    merged.conditions[..., layout.REQUIRED] = new.conditions[..., layout.REQUIRED]
+    _join_ranges(merged.conditions, new.conditions)
+
+    (mean, sigma), (new_mean, new_sigma) = (
+        (normal.signals[..., layout.MEAN], normal.signals[..., layout.SIGMA])
+        for normal in (old, new)
+    )
+    own = [normal.signals[..., layout.SLOPES] for normal in (old, new)]
+    between = (new_mean - mean)[..., None] * apart[:, None] / 4
+    slopes = ((own[0] @ grams[0] + own[1] @ grams[1]) / 2 + between) @ precision
+    # Noise may grow with the level. Any more is the start of a fault, and must not widen the band.
+    most = _MAX_SIGMA_GROWTH * sigma * np.clip(_ratio(np.abs(new_mean), np.abs(mean)), 1, 2)
+    variance = (sigma**2 + np.minimum(new_sigma, most) ** 2) / 2
+    variance += (new_mean - mean - (slopes * apart[:, None]).sum(axis=2)) ** 2 / 4
+    for fitted, gram in zip(own, grams, strict=True):
+        variance += np.abs(((fitted - slopes) @ gram * (fitted - slopes)).sum(axis=2)) / 2
+
+    both, signals = (sigma > 0) & (new_sigma > 0), merged.signals
+    signals[..., layout.MEAN] += (own[0] * apart[:, None]).sum(axis=2) / 2
+    signals[both, layout.MEAN] = (mean + new_mean)[both] / 2
+    signals[both, layout.SIGMA], signals[both, layout.SLOPES] = variance[both] ** 0.5, slopes[both]
+    # What the two fits disagree on is not shared with a partner.
+    kept = np.minimum(_ratio(np.maximum(sigma, new_sigma), signals[..., layout.SIGMA]), 1)
+    signals[..., layout.CORRELATION] *= kept
+    signals[both, layout.SHIFT] = 0
+    add_signals(merged, new)
+    return merged
+
+
+def add_signals(normal: Normal, new: Normal) -> None:
+    """Gives `normal` the signals that only `new` has learned."""
+    apart = normal.conditions[..., layout.USUAL] - new.conditions[..., layout.USUAL]
+    sent = normal.conditions[..., layout.PER_HALF_RANGE] > 0
+    signals, lacking = new.signals.copy(), normal.signals[..., layout.BAND] == 0
+    signals[..., layout.SLOPES] *= sent[:, None]
+    signals[..., layout.MEAN] += (signals[..., layout.SLOPES] * apart[:, None]).sum(axis=2)
+    signals[..., layout.CORRELATION] = 0  # its partner's residual is that of another fit
+    normal.signals[lacking] = signals[lacking]
+
+
+def with_conditions(normal: Normal, places: list[int | None]) -> Normal:
+    """The same baselines for other conditions, each given by its place among the present ones. What
+    a dropped one explained becomes noise."""
+    ours = np.array([new for new, old in enumerate(places) if old is not None])
+    theirs = np.array([old for old in places if old is not None])
+    gram, slopes = _covariance(normal.conditions), normal.signals[..., layout.SLOPES]
+    changed, dropped = Normal.blank(len(slopes), slopes.shape[1], len(places)), slopes.copy()
+    dropped[..., theirs] = 0
+    scalars = slice(layout.PRECISION.start)
+    changed.conditions[:, ours, scalars] = normal.conditions[:, theirs, scalars]
+    precision = _ridge_inverse(gram[:, theirs[:, None], theirs])
+    changed.conditions[:, ours[:, None], layout.PRECISION.start + ours] = precision
+    changed.signals[..., : layout.SLOPES.start] = normal.signals[..., : layout.SLOPES.start]
+    changed.signals[..., layout.SLOPES.start + ours] = slopes[..., theirs]
+    sigma, unexplained = changed.signals[..., layout.SIGMA], (dropped @ gram * dropped).sum(axis=2)
+    sigma[:] = np.sqrt(sigma**2 + np.abs(unexplained)) * (sigma > 0)
+    return changed
+
+
+def _covariance(conditions: Floats) -> Floats:
+    """Undoes `_ridge_inverse`."""
+    precision = conditions[..., layout.PRECISION]
+    scale, eye = _ratio(1, np.sqrt(np.abs(precision.diagonal(0, 1, 2)))), np.eye(precision.shape[1])
+    scales = scale[:, :, None] * scale[:, None]
+    ridged: Floats = np.linalg.pinv(precision * scales, hermitian=True) * scales
+    return ridged / (1 + _RIDGE * eye)
+
+
+def _join_ranges(conditions: Floats, other: Floats) -> None:
+    middles = np.stack([each[..., layout.MIDDLE] for each in (conditions, other)])
+    halves = np.stack([_ratio(1, each[..., layout.PER_HALF_RANGE]) for each in (conditions, other)])
+    low, high = (middles - halves).min(axis=0), (middles + halves).max(axis=0)
+    conditions[..., layout.MIDDLE] = (low + high) / 2
+    conditions[..., layout.PER_HALF_RANGE] = _ratio(2, high - low)
 
 
 def _pooled(means: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -171,13 +265,15 @@ def _partners(
     return partner, best
 
 
-def _fit_conditions(conditions: Floats, usual: Floats, precision: Floats, n: Floats) -> None:
-    origin, low, high = (conditions[..., column] for column in (ORIGIN, layout.LOW, layout.HIGH))
+def _fit_conditions(
+    sums: Floats, usual: Floats, precision: Floats, n: Floats, conditions: Floats
+) -> None:
+    origin, low, high = (sums[..., column] for column in (ORIGIN, layout.LOW, layout.HIGH))
     middle = origin + (low + high) / 2
     half_range = np.maximum((high - low) / 2, _MIN_HALF_RANGE * np.abs(middle) + 1e-30)
     half_range[:, -1] = np.maximum(half_range[:, -1], _MIN_STARTUP_HALF_RANGE)  # the last condition
     # A context signal that the machine did not send is none of its conditions.
-    conditions[..., layout.PER_HALF_RANGE] = (conditions[..., COVERED] > 0) / half_range
-    conditions[..., layout.REQUIRED] = conditions[..., COVERED] >= _MIN_COVERAGE * n
+    conditions[..., layout.PER_HALF_RANGE] = (sums[..., COVERED] > 0) / half_range
+    conditions[..., layout.REQUIRED] = sums[..., COVERED] >= _MIN_COVERAGE * n
     conditions[..., layout.USUAL], conditions[..., layout.MIDDLE] = origin + usual, middle
     conditions[..., layout.PRECISION] = precision

@@ -1,6 +1,7 @@
 """The `anomaly` alert: learns a machine's baseline for one period, then scores it against that."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.detectors.anomaly import layout
-from edge.detectors.anomaly.baseline import add_samples, fit_baseline
-from edge.detectors.anomaly.layout import LOADED_SLOTS, PHASE, PRETRAINED, Tables
+from edge.detectors.anomaly.baseline import with_conditions
+from edge.detectors.anomaly.layout import FROM_MODEL, LOADED_SLOTS, PHASE, Normal, Tables
+from edge.detectors.anomaly.learning import learn, start_again
 from edge.detectors.anomaly.sampling import resample
 from edge.detectors.anomaly.scoring import CLEAR_SCORE, RAISE_SCORE, score_samples
-from edge.detectors.base import Detector, DetectorState, Evidence
+from edge.detectors.base import Detector, DetectorState, Evidence, StartCause
 from edge.detectors.batch import Batch
 from edge.detectors.channels import EMPTY_SLOT
 from edge.model.attribution import in_words
@@ -21,7 +23,13 @@ from edge.model.inference import NormalModel
 
 _RAISE_AFTER, _CLEAR_AFTER = 1 / 100, 1 / 200  # of the learning period
 WARM_UP = 1 / 100  # likewise: the time constant with which a start's effect is taken to fade
+_LOOKBACK = 1 / 5  # likewise: after this long, a score has all but forgotten where it stood
 _MAX_REASONS, _MAX_REASONS_IN_TEXT = 3, 2
+_PHASE_AFTER = {
+    StartCause.REPAIR: layout.REPAIRED,
+    StartCause.RELEARN: layout.ACCEPTING,
+    StartCause.REPLAY: layout.REPLACING,
+}
 
 
 class AnomalyDetector(Detector):
@@ -41,6 +49,7 @@ class AnomalyDetector(Detector):
         self._period, self._context, self._units = learn.amount, tuple(context), units
         self._guess_stops, self._trained = guess_stops, trained
         self._warm_up = (trained.manifest.warm_up if trained else WARM_UP) * learn.amount
+        self.lookback = _LOOKBACK * learn.amount
         self.model = trained.id if trained else None
         self.state_key = learn, self._context, self.model
         delays = _RAISE_AFTER * learn.amount, _CLEAR_AFTER * learn.amount
@@ -48,31 +57,55 @@ class AnomalyDetector(Detector):
         self.state_width, self.signal_width = layout.widths(len(context) + 1)
 
     def score(self, batch: Batch, state: DetectorState) -> Evidence:
-        tables = Tables.of(state, len(self._context) + 1)
+        tables = self._tables(state)
         if self._trained:
             _load_pretrained(self._trained, batch, tables)
-        machines, segments = tables.machines, batch.segments
+        machines, segments, signals = tables.machines, batch.segments, tables.normal.signals
         elapsed = self._elapsed(batch, machines)
-        samples = resample(batch.values, self.conditions(batch), elapsed, segments, tables)
-        if (early := samples.progress < 1).any():
-            add_samples(samples.where(early), tables)
-        samples, fitted = samples.where(~early), machines[:, PHASE] != layout.LEARNING
-        if not fitted[samples.key].all():
-            due = np.unique(samples.key[~fitted[samples.key]])
-            fit_baseline(tables, due, self._monitored(batch, due))
+        samples = resample(batch.fresh_values(), self.conditions(batch), elapsed, segments, tables)
+        score, phase = np.full((2, len(batch)), np.nan)
+        first_phase, stored = machines[:, PHASE].copy(), signals[..., layout.COMPARISON]
+        before = stored[samples.key]
+        comparison = before.copy()
+        for places in learn(samples, tables, partial(self._monitored, batch)):
+            phase[samples.row[places]] = phases = machines[samples.key[places], PHASE]
+            judged = np.zeros(len(samples.key), bool)
+            judged[places] = phases != layout.LEARNING
+            if judged.any() and comparison.size:
+                found = score_samples(samples.where(judged), tables, self._guess_stops)
+                score[samples.row[judged]], comparison[judged] = found
 
-        score, is_sample = np.full(len(batch), np.nan), np.zeros(len(batch), bool)
-        is_sample[samples.row] = True
-        stored = tables.signals[..., layout.COMPARISON]
-        comparison = before = stored[samples.key]
-        if comparison.size:
-            score[samples.row], comparison = score_samples(samples, tables, self._guess_stops)
         # A row between samples has the score of the last one.
-        learning = ~segments.latest(is_sample, is_sample, fitted, False)
+        is_sample = ~np.isnan(phase)
+        phase = segments.latest(is_sample, phase, first_phase, 0)
         score = segments.latest(is_sample, score, machines[:, layout.SCORE], np.nan)
-        score[learning] = np.nan
+        score[learning := phase == layout.LEARNING] = np.nan
         segments.store(score, machines[:, layout.SCORE])
-        return Evidence(score, details=(samples, comparison, before, stored), learning=learning)
+        details, provisional = (samples, comparison, before, stored), phase >= layout.REPAIRED
+        return Evidence(score, details=details, learning=learning, provisional=provisional)
+
+    def carry_over(self, state: DetectorState, cause: StartCause) -> None:
+        start_again(self._tables(state), _PHASE_AFTER[cause])
+
+    def inherit(
+        self, old: Detector, version: int, stored: DetectorState, to: DetectorState
+    ) -> None:
+        """A `version` that moves a column of the normal must convert it here."""
+        widths = stored.machine.shape[1], stored.signals.shape[2]
+        if not isinstance(old, AnomalyDetector) or widths != (old.state_width, old.signal_width):
+            return
+        theirs, ours = old._tables(stored), self._tables(to)
+        places = {name: place for place, name in enumerate(old._context)}
+        conditions = [*map(places.get, self._context), len(places)]
+        ours.normal.put(np.arange(len(to.machine)), with_conditions(theirs.normal, conditions))
+        ours.machines[:, PHASE] = phase = theirs.machines[:, PHASE]
+        start_again(ours, layout.REPLACING)
+        ours.machines[phase >= layout.REPAIRED, PHASE] = layout.REPAIRED
+        if old._trained and not self._trained and set(places) == set(self._context):
+            # A model's normals rest on a whole history, which one period would not improve on.
+            ours.machines[np.isin(phase, (layout.SETTLED, layout.EXTENDING)), PHASE] = (
+                layout.SETTLED
+            )
 
     def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
         """A row is explained by its machine's last sample, in this batch or an earlier one."""
@@ -93,7 +126,7 @@ class AnomalyDetector(Detector):
         for slot in np.argsort(-weight, kind="stable")[:_MAX_REASONS].tolist():
             if score[slot] >= CLEAR_SCORE:
                 name, share = names[slot], round(float(weight[slot] / weight.sum()), 3)
-                normal, unit = float(f"{expected[slot]:.6g}"), self._units.get(name)
+                normal, unit = float(f"{expected[slot]:.12g}") + 0, self._units.get(name)
                 reasons.append(Reason(name, float(value[slot]), normal, unit, share))
                 partner = f" for this {names[int(given[slot])]}" if given[slot] >= 0 else ""
                 clauses.append(in_words(reasons[-1]) + partner)
@@ -105,6 +138,9 @@ class AnomalyDetector(Detector):
         cold = np.exp(-np.minimum(batch.uptime / self._warm_up, 30)) - np.exp(-30)
         return np.vstack([batch.columns(self._context).T, cold])
 
+    def _tables(self, state: DetectorState) -> Tables:
+        return Tables.of(state, len(self._context) + 1)
+
     def _monitored(self, batch: Batch, keys: Ints) -> Flags:
         """Machine by slot. The context explains the other signals, and is not itself judged."""
         context = [number for number, name in enumerate(batch.signals) if name in self._context]
@@ -113,7 +149,7 @@ class AnomalyDetector(Detector):
     def _elapsed(self, batch: Batch, machines: Floats) -> Floats:
         """The running time, and all the time, since each row's predecessor, in periods."""
         time, segments = batch.rows.time, batch.segments
-        passed = time - segments.previous(time, machines[:, layout.LAST_STAMP])
+        passed = np.maximum(time - segments.previous(time, machines[:, layout.LAST_STAMP]), 0)
         passed[segments.starts] *= machines[segments.keys, layout.SAMPLED_AT] > 0
         segments.store(time, machines[:, layout.LAST_STAMP])
         return np.column_stack([batch.elapsed, passed]) / self._period
@@ -121,7 +157,8 @@ class AnomalyDetector(Detector):
 
 def _load_pretrained(model: NormalModel, batch: Batch, tables: Tables) -> None:
     """Gives a machine that the model knows its baseline: at first sight, and again if it gains a
-    signal. One that was repaired, or told to relearn, since its training data began learns live."""
+    signal. For one that was repaired, or told to relearn, since its training data began, that only
+    judges until it has learned its own."""
     machines, segments, rows = tables.machines, batch.segments, batch.rows
     slots = (batch.signal != EMPTY_SLOT).sum(axis=1) + 1  # so that 0 is a machine not yet seen
     changed = (machines[:, LOADED_SLOTS] != slots)[segments.keys]
@@ -130,22 +167,24 @@ def _load_pretrained(model: NormalModel, batch: Batch, tables: Tables) -> None:
         if number is None:
             continue
         valid = not rows.clock_epoch[row] and batch.reset_at[key] <= model.manifest.since[number]
-        if valid and not machines[key, LOADED_SLOTS]:
-            machines[key, [layout.AGE, PHASE]] = 1, PRETRAINED
-        if machines[key, PHASE] == PRETRAINED:
-            _copy(model, number, batch.signals_of(row), tables, key)
+        if not machines[key, LOADED_SLOTS] and valid:
+            machines[key, [layout.AGE, PHASE, FROM_MODEL]] = 1, layout.SETTLED, 1
+            tables.normal.signals[key] = 0
+        elif not machines[key, [PHASE, LOADED_SLOTS, layout.SAMPLED_AT]].any():
+            machines[key, [PHASE, FROM_MODEL]] = layout.REPAIRED, 1
+        if machines[key, FROM_MODEL]:
+            _copy(model, number, batch.signals_of(row), tables.normal, key)
     machines[segments.keys, LOADED_SLOTS] = np.broadcast_to(slots, len(machines))[segments.keys]
 
 
-def _copy(model: NormalModel, number: int, names: list[str], tables: Tables, key: int) -> None:
+def _copy(model: NormalModel, number: int, names: list[str], normal: Normal, key: int) -> None:
     """The model has its own order of signals, so each, and its partner, is matched by name."""
-    of_signal, of_condition = layout.model_columns(tables)
-    tables.conditions[key][:, of_condition] = model.conditions[number]
+    normal.conditions[key], columns = model.conditions[number], layout.model_columns(normal)
     known, slots = model.manifest.signals, {name: slot for slot, name in enumerate(names)}
     for name, baseline in zip(known, model.signals[number], strict=True):
-        if name in slots:
-            state = tables.signals[key, slots[name]]
-            state[of_signal] = baseline
+        if name in slots and baseline[layout.SIGMA]:
+            state = normal.signals[key, slots[name]]
+            state[columns] = baseline
             partner = known[int(state[layout.PARTNER]) % len(known)]
             state[layout.PARTNER] = slots.get(partner, 0)
             state[layout.CORRELATION] *= partner in slots

@@ -22,7 +22,7 @@ class Resampled(NamedTuple):
     row: Ints  # of the batch
     key: Ints  # of that row's segment
     clock: Floats  # running time, in learning periods like all times here
-    progress: Floats  # the same with stops counted: the learning ends at 1
+    progress: Floats  # the same with stops counted: the first period of learning ends at 1
     elapsed: Floats  # since the previous sample
     values: Floats  # sample by slot: the latest value, or zero if there has been none
     ages: Floats  # of the values; inf if there has been none

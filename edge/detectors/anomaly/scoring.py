@@ -2,7 +2,12 @@
 
 A residual of u bands counts u² / (u² + 3): 0 on the baseline, 0.25 at the band's edge, and towards
 1 beyond. A signal's score is a moving average of that, and a machine's is its highest signal's.
+
+Where the baseline cannot be exact, as after a repair or in conditions far from any that were seen,
+the band is widened by an allowance, so that a signal that is far out is still found.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,74 +22,136 @@ _MAX_WEIGHT = 0.1  # of one value, where they are few: no lone one, however wild
 _MAX_AGE = _MAX_WEIGHT * _SMOOTHING  # nor does one that is held, which counts for this long
 _MAX_SHIFT, _MAX_WIDENING = 1.5, 3.0
 _LEVERAGE = 0.05  # a fitted line is least sure far from the usual conditions
-_MAX_NOVELTY = 2.0  # in half ranges from the middle of what was seen; nothing is judged beyond
+# A condition's novelty is its distance from the middle of what was seen, in half ranges.
+NEW, _FAR, _MAX_REACH = 1.5, 2.0, 10.0  # to be learned; to get an allowance; the line ends here
+_POWER_LAW = 3  # the steepest that a signal follows a condition, as a pump's power does its speed
+_FAR_SHARE, _REPAIR_SHARE = 1.0, 0.5  # of a signal's level: the most that either cause explains
+_REPAIR_BANDS = 2.0  # or this, for a signal whose level is small beside its noise
+_OF_FAULT = 1 / 3  # a signal that was out must come back to within this share of how far it was
+_ACCEPTANCE = 1 / 14  # of the learning period: whatever is read just after `relearn` is accepted
 _PAIR_SLACK = 0.05  # variance allowed between two signals, however closely they agreed
 _MEAN_DEVIATION = 0.8  # the mean absolute value of a standard normal variable
 _NEARLY_ZERO = 0.05  # of the usual value
 _RESTART = 1 / 30  # of the learning period: not judged after a stop that was only guessed
 
 
+class ComparedConditions(NamedTuple):
+    """Sample by condition, or by sample."""
+
+    offset: Floats  # from the usual
+    extrapolation: Floats  # beyond the learned range
+    leverage: Floats  # the factor by which the offset widens the band
+    novelty: Floats  # of the strangest condition; inf if one that is needed is missing
+    change: Floats  # of a signal's level, as a share, that conditions far out may explain
+
+
 def score_samples(
     samples: Resampled, tables: layout.Tables, guess_stops: bool
 ) -> tuple[Floats, Floats]:
     """Each sample's score, and the COMPARISON columns of each of its signals."""
-    segments, key, (machines, conditions, signals) = Segments(samples.key), samples.key, tables
+    segments, key, machines = Segments(samples.key), samples.key, tables.machines
+    conditions, signals = tables.normal
     baseline, slopes = signals[key, :, layout.BASELINE], signals[key, :, layout.SLOPES]
     mean, sigma, fitted_band, partner, correlation = np.moveaxis(baseline, 2, 0).copy()
-    offset, extrapolation, leverage, novelty = _compare_conditions(samples, conditions[key])
-    expected = mean + np.einsum("isc,ic->is", slopes, offset)
+    compared = compare_conditions(samples, conditions[key])
+    expected = mean + np.einsum("isc,ic->is", slopes, compared.offset)
 
-    usable, judged = is_recent(samples.ages) & (sigma > 0), novelty <= _MAX_NOVELTY
+    usable, judged = is_recent(samples.ages) & (sigma > 0), compared.novelty < np.inf
+    far, phase = compared.novelty > _FAR, machines[key, layout.PHASE]
     if guess_stops:
         stopped = _looks_stopped(samples.values, mean, sigma, usable)
         usual = np.abs(conditions[key, :, layout.USUAL])
-        stopped |= ~judged & (np.abs(samples.conditions) < _NEARLY_ZERO * usual).any(axis=1)
+        stopped |= far & (np.abs(samples.conditions) < _NEARLY_ZERO * usual).any(axis=1)
         warm_at = segments.latest(stopped, samples.clock + _RESTART, machines[:, layout.WARM_AT], 0)
         segments.store(warm_at, machines[:, layout.WARM_AT])
         judged &= samples.clock > warm_at
-    discount, current = np.clip(novelty, 1, _MAX_NOVELTY) ** 2, usable & (samples.ages < _MAX_AGE)
+    residual, current = samples.values - expected, usable & (samples.ages < _MAX_AGE)
+    if (accepting := (phase == layout.ACCEPTING) & (samples.progress < _ACCEPTANCE)).any():
+        seen = np.abs(residual) * current * judged[:, None]
+        np.maximum.at(signals[..., layout.ACCEPTED], key[accepting], seen[accepting])
+        judged &= ~accepting
+    discount = np.clip(compared.novelty, 1, _FAR) ** 2
     trust = current * (judged / discount)[:, None]
 
     unit = np.where(usable, sigma, np.inf)
-    z = (samples.values - expected) / unit
+    z, fitted_band = residual / unit, np.maximum(fitted_band, 1)  # a new slot's band is 0
     # Beyond the conditions that were seen, the truth may bend away from the line by as much again.
-    band = np.einsum("isc,ic->is", np.abs(slopes), extrapolation) / unit
-    band += np.maximum(fitted_band, 1) * (leverage * discount)[:, None]  # a new slot's band is 0
-    shift, widening = _adapt(z, band, trust * samples.elapsed[:, None], segments, signals)
+    band = np.einsum("isc,ic->is", np.abs(slopes), compared.extrapolation) / unit
+    band += fitted_band * np.where(far, _FAR, compared.leverage * discount)[:, None]
+    weight = trust * (samples.elapsed * ~far)[:, None]
+    shift, widening = _adapt(z, band, weight, segments, signals)
     z, band = z - shift, band * widening
+    if (rough := np.flatnonzero(far | (phase >= layout.REPLACING))).size:
+        level, change = np.maximum(np.abs(mean), np.abs(expected)), compared.change * far
+        own = (each[rough] for each in (residual, level, sigma * fitted_band, change, phase))
+        band[rough] += _allowance(signals[key[rough]], *own) / unit[rough]
 
     # Two signals may each stay in their band, and yet stop moving together.
     other = (partner + np.arange(0, z.size, z.shape[1])[:, None]).astype(np.int64)
     implied = correlation * z.take(other)
     apart = (z - implied) ** 2 / (1 + _PAIR_SLACK - correlation**2)
     apart *= (current.take(other) & (correlation != 0)) / np.maximum(band, band.take(other)) ** 2
+    apart[rough] = 0  # their allowances would not move together
     alone = (z / band) ** 2
     squared = np.maximum(alone, apart)
 
     weight = trust * np.minimum(samples.elapsed / _SMOOTHING, _MAX_WEIGHT)[:, None]
     bounded = squared / (squared + 1 / RAISE_SCORE - 1)
     scores = _ewma(bounded, weight, segments, signals[..., layout.SIGNAL_SCORE])
+    # An alert quotes each signal's last reading that was both judged and abnormal.
+    abnormal = (weight > 0) & (bounded >= np.maximum(scores / 2, CLEAR_SCORE))
     paired = (apart > alone) & (alone < 1)
-    expected += sigma * (shift + paired * implied)
-    comparison = np.stack([scores, samples.values, expected, np.where(paired, partner, -1)], axis=2)
-    segments.store(comparison, signals[..., layout.COMPARISON])
+    expected = _rounded(expected + sigma * (shift + paired * implied), sigma)
+    quoted = np.stack([samples.values, expected, np.where(paired, partner, -1)], axis=2)
+    stored = signals[..., layout.VALUE : layout.GIVEN + 1]
+    quoted = _ewma(quoted, 1.0 * abnormal[..., None], segments, stored)
 
     judged_at = segments.latest(judged, samples.clock, machines[:, layout.JUDGED_AT], 0)
     segments.store(judged_at, machines[:, layout.JUDGED_AT])
     stale = (judged_at == 0) | ~is_recent(samples.clock - judged_at)
+    if (phase > layout.SETTLED).any():
+        np.maximum.at(machines[:, layout.PEAK], key, scores.max(axis=1))
+        np.add.at(machines[:, layout.NOVEL], key, judged & (compared.novelty > NEW))
+    comparison = np.concatenate([scores[..., None], quoted], axis=2)
     return np.where(stale, np.nan, _highest(scores, usable)), comparison
 
 
-def _compare_conditions(samples: Resampled, fitted: Floats) -> tuple[Floats, ...]:
-    """How far each is from the usual, and outside its learned range; the factor by which that
-    widens the band; and how far the strangest is from the middle of its range, in half ranges."""
+def compare_conditions(samples: Resampled, fitted: Floats) -> ComparedConditions:
+    """`fitted` has each sample's own normal conditions."""
+    from_middle = samples.conditions - fitted[..., layout.MIDDLE]
+    novelty = np.abs(from_middle) * fitted[..., layout.PER_HALF_RANGE]
+    # A line that was fitted over a narrow range says little of what lies many ranges away.
+    reached = np.minimum(novelty, _MAX_REACH) / np.maximum(novelty, 1)
     offset = samples.conditions - fitted[..., layout.USUAL]
+    offset -= from_middle * (1 - reached) * (novelty > _MAX_REACH)
     mahalanobis = np.einsum("ic,icd,id->i", offset, fitted[..., layout.PRECISION], offset)
-    from_middle = np.abs(samples.conditions - fitted[..., layout.MIDDLE])
-    novelty = from_middle * fitted[..., layout.PER_HALF_RANGE]
-    extrapolation = from_middle * (1 - 1 / np.maximum(novelty, 1))
+    inside = 1 / np.maximum(novelty, 1)
+    extrapolation = np.abs(from_middle) * (reached - inside) * (novelty > 1)
+    change = np.zeros(len(novelty))
+    if (novelty > _FAR).any():
+        edge = np.abs(fitted[..., layout.MIDDLE] + from_middle * inside)
+        ratio = 1 + np.minimum(np.abs(from_middle) * (1 - inside) / np.maximum(edge, 1e-30), 1)
+        change = np.minimum(ratio.prod(axis=1) ** _POWER_LAW - 1, _FAR_SHARE)
     novelty[(samples.condition_ages >= _MAX_AGE) & (fitted[..., layout.REQUIRED] > 0)] = np.inf
-    return offset, extrapolation, np.sqrt(1 + _LEVERAGE * np.abs(mahalanobis)), novelty.max(axis=1)
+    leverage = np.sqrt(1 + _LEVERAGE * np.abs(mahalanobis))
+    return ComparedConditions(offset, extrapolation, leverage, novelty.max(axis=1), change)
+
+
+def _allowance(
+    signals: Floats, residual: Floats, level: Floats, band: Floats, change: Floats, phase: Floats
+) -> Floats:
+    """How much further than its band a signal may be, in its own unit."""
+    accepted, fault = signals[..., layout.ACCEPTED], signals[..., layout.FAULT]
+    replacing = (phase >= layout.REPLACING)[:, None]
+    repair = np.maximum(_REPAIR_SHARE * (level + accepted), _REPAIR_BANDS * band)
+    allowed = accepted + np.maximum(replacing * repair, change[:, None] * level)
+    return np.where(residual * fault > 0, np.minimum(allowed, _OF_FAULT * np.abs(fault)), allowed)
+
+
+def _rounded(values: Floats, sigma: Floats) -> Floats:
+    """To the last digit that noise of this size leaves any meaning."""
+    step: Floats = 10 ** np.floor(np.log10(np.maximum(sigma, 1e-40) / 2))
+    return np.round(values / step) * step
 
 
 def _looks_stopped(values: Floats, mean: Floats, sigma: Floats, usable: Flags) -> Flags:

@@ -13,13 +13,21 @@ from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
 from edge.core.wording import amount, sentence
-from edge.detectors.base import Detector, DetectorState, Evidence
+from edge.detectors.base import Detector, DetectorState, Evidence, StartCause
 from edge.detectors.batch import Batch
 from edge.detectors.channels import MAX_SLOTS
 from edge.detectors.running_stats import MAX_MAGNITUDE, RunningStats, cells
 from edge.detectors.sensor import faults
 from edge.detectors.sensor.faults import HEALTHY, MISSING, OUT_OF_RANGE, PLACEHOLDER
-from edge.detectors.sensor.signal_stats import SIGNAL_WIDTH, SignalStats, update_stats
+from edge.detectors.sensor.peers import never_moved
+from edge.detectors.sensor.signal_stats import (
+    EXCUSED,
+    FROZEN,
+    SIGNAL_WIDTH,
+    SignalStats,
+    end_pauses,
+    update_stats,
+)
 
 _ROW_COUNT, _STATE_WIDTH = range(2)  # a machine's state columns
 _GRACE = 1 / 336  # of the learning period: an hour in two weeks
@@ -31,7 +39,8 @@ _MAX_MACHINES_ALERTED = 5  # about a signal that the whole fleet lacks
 
 class SensorDetector(Detector):
     id = kind = SENSOR
-    state_width, signal_width, relearns = _STATE_WIDTH, SIGNAL_WIDTH, True
+    state_width, signal_width = _STATE_WIDTH, SIGNAL_WIDTH
+    relearns = spans_lives = True
     group_text = (
         "many machines have lost the same sensors: {signals}. Check what they share, such as a PLC."
     )
@@ -57,6 +66,9 @@ class SensorDetector(Detector):
         may_stop = np.isinf(batch.uptime)
         stats = update_stats(RunningStats(batch.segments, state.signals), values, rows, may_stop)
         fault, single = faults.find_faults(stats, rows, self._valid_ranges(batch))
+        if (frozen := never_moved(batch, state, stats, rows)) is not None:
+            fault[frozen & (fault <= HEALTHY)] = faults.NEVER_MOVED
+        batch.held = faults.frozen_together(stats)
         if self._ignores:
             fault *= (batch.by_slot(self._checked).T == 1) | (fault == OUT_OF_RANGE)
         if batch.suspect is not None:  # a machine that stands may well read flat
@@ -75,6 +87,15 @@ class SensorDetector(Detector):
             score[unsent.any(axis=1)] = 1
             causes += unsent.sum(axis=1)
         return Evidence(score, details=(stats, fault, unsent), causes=causes)
+
+    def carry_over(self, state: DetectorState, cause: StartCause) -> None:
+        """A sensor moves after a repair as it did before; `relearn` accepts how it reads now."""
+        if cause is StartCause.RELEARN:
+            excused = state.signals[..., [FROZEN, EXCUSED]].any(axis=2)
+            super().carry_over(state, cause)
+            state.signals[..., EXCUSED] = excused
+        else:
+            end_pauses(state.signals)
 
     def impossible(self, signal: str, values: Floats) -> Flags:
         low, high = self._bound(signal, "low"), self._bound(signal, "high")
@@ -148,5 +169,6 @@ class SensorDetector(Detector):
         return value, {
             PLACEHOLDER: f"is out of range at {amount(value, None)}, which stands for no value",
             faults.STUCK_AFTER_JUMP: f"jumped to {shown} and is stuck there",
+            faults.NEVER_MOVED: f"is stuck at {shown}, and has never moved as on other machines",
             faults.STUCK: f"is stuck at {shown}, for {stats.repeats[at] + 1:,.0f} readings",
         }[fault]

@@ -14,6 +14,7 @@ from edge.detectors.sensor.signal_stats import MotionStats, SignalStats, legitim
 
 # A value that is MAYBE_STUCK is discarded, but raises no alert.
 MAYBE_STUCK, HEALTHY, STUCK, STUCK_AFTER_JUMP, PLACEHOLDER, OUT_OF_RANGE, MISSING = range(-1, 6)
+NEVER_MOVED = 6  # unlike its peers
 
 # What loggers and registers give for no value: runs of nines, and the ends of 16 and 32 bits.
 _NINES = [9999, 99_999, 999_999, 9_999_999, 99_999_999, 9999.9, 9999.99]
@@ -23,7 +24,7 @@ _HUGE = 1e30
 _JUMP_SHARE = 0.2  # of the value: a signal that comes to such a number by less is only passing by
 _MIN_JUMP = _JUMP_SHARE * np.abs(_PLACEHOLDERS).min()
 
-_MIN_EVIDENCE = 8  # values before a signal can be missing, and reversals before it can be stuck
+MIN_EVIDENCE = 8  # values before a signal can be missing, and reversals before it can be stuck
 _MIN_GAP, _MIN_HOLD, _MIN_REPEATS = 12, 20, 3  # rows: to be missing, stuck, and stuck after a jump
 _FAST = 0.7  # a fast signal arrives, or changes, in this share of rows; any other is slow
 _FAST_MARGIN, _SLOW_MARGIN = 6, 10  # times its second-longest pause
@@ -31,6 +32,7 @@ _SLOW_FLOOR = 8  # times _MIN_GAP or _MIN_HOLD
 _EVENT_PERIOD = 4  # rows: changes any more often than this are a coarse signal's noise, not events
 _REGULAR = 2  # pauses of up to this many average periods are regular
 _ZERO_MAX_HOLD, _ZERO_MIN_CHANGES = 10, 50  # for a zero to be discarded at first sight
+_MIN_SURPRISE = np.log(1000)  # of repeats that come together
 _RARE_CROSSINGS, _RARE_PAUSES = 0.001, 0.02  # per change
 
 
@@ -42,7 +44,7 @@ def find_faults(
     last, repeats = stats.last, stats.repeats
     fault, single = np.zeros(last.shape, np.int8), repeats == 0
 
-    flat = ((repeats >= _MIN_REPEATS) | (last == 0)) & (stats.final_reversals >= _MIN_EVIDENCE)
+    flat = ((repeats >= _MIN_REPEATS) | (last == 0)) & (stats.final_reversals >= MIN_EVIDENCE)
     if flat.any():
         at = cells(flat)
         fault[at] = _stuck(stats, at)
@@ -56,7 +58,7 @@ def find_faults(
         fault[outside] = OUT_OF_RANGE
         single &= ~(outside & ((stats.before < low) | (stats.before > high)))
     if (absent := stats.absent >= _MIN_GAP).any():
-        at = cells(absent & (stats.received >= _MIN_EVIDENCE))
+        at = cells(absent & (stats.received >= MIN_EVIDENCE))
         missing = _missing(stats, at, rows[at[0]])
         fault[at], single[at] = np.where(missing, MISSING, fault[at]), single[at] & ~missing
     return fault, single
@@ -78,11 +80,42 @@ def _stuck(stats: SignalStats, at: Cells) -> Ints:
     # Noise that freezes a little off centre would pass for a shift long before it counts as stuck.
     maybe = (motion.pauses <= _RARE_PAUSES * motion.changes) & ~jump & (repeats >= _MIN_REPEATS)
     fault: Ints = np.select([after_jump, stuck, maybe], [STUCK_AFTER_JUMP, STUCK, MAYBE_STUCK])
-    fault *= motion.reversals >= _MIN_EVIDENCE
+    fault *= motion.reversals >= MIN_EVIDENCE
     if len(found := np.flatnonzero(fault)):
         at = at[0][found], at[1][found]
         fault[found] *= ~legitimately_flat(at, stats.last, stats.step, stats.motion, stats.stopped)
     return fault
+
+
+def frozen_together(stats: SignalStats) -> Cells | None:
+    """Half or more of a machine's signals repeat at once, as when its PLC stops, and more of them
+    than chance explains. That is plain long before any one of them counts as stuck."""
+    held = stats.repeats > 0
+    if not held.any():
+        return None
+    count = held.sum(axis=1)
+    rows = np.flatnonzero(count > 1)
+    rows = rows[2 * count[rows] >= (stats.received[rows] > 0).sum(axis=1)]
+    row, slot = cells(held[rows] & (stats.final_reversals[rows] >= MIN_EVIDENCE))
+    if not len(row):
+        return None
+    at = rows[row], slot
+    motion, repeats = MotionStats(*stats.motion(at)), stats.repeats[at]
+    # The chance that a change is followed by a repeat, and that a repeat is by another.
+    begins = (motion.pauses + 1) / (motion.changes + 2)
+    earlier = np.maximum(stats.received[at] - repeats - motion.changes, motion.pauses)
+    goes_on = np.maximum(1 - (motion.pauses + 1) / (earlier + 2), begins)
+    surprise = -np.log(np.minimum(begins, 1)) - (repeats - 1) * np.log(np.minimum(goes_on, 1))
+    # A hold that has been seen twice is the machine's own, however many signals share it.
+    odd = (motion.reversals >= MIN_EVIDENCE) & (repeats > stats.holds(at)[1])
+    odd &= (np.bincount(row, surprise * odd) >= _MIN_SURPRISE)[row] & (np.bincount(row, odd) > 1)[
+        row
+    ]
+    if not odd.any():
+        return None
+    at = at[0][odd], slot[odd]
+    broken = ~legitimately_flat(at, stats.last, stats.step, stats.motion, stats.stopped)
+    return at[0][broken], at[1][broken]
 
 
 def _missing(stats: SignalStats, at: Cells, rows: Floats) -> Flags:

@@ -11,7 +11,7 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Ints
 from edge.detectors.running_stats import Cells, Lookup, RunningStats, cells, rows_with
 
-_FULL_SCALE = 100.0  # per cent: like zero, an end of the scale at which a signal may stay
+FULL_SCALE = 100.0  # per cent: like zero, an end of the scale at which a signal may stay
 _JUMP_STEPS = 3  # a jump is more than this many average steps
 _GENTLE_STEP = 0.1  # of full scale
 _COLLAPSE = 4  # a signal that falls by this factor may be showing a stop
@@ -42,7 +42,9 @@ class MotionStats(NamedTuple):
 # A signal's state columns. The first five change with every row; the rest seldom, to save time.
 _LAST, _STEP, _REPEATS, _ABSENT, _RECEIVED, _STOPPED, _REVERSALS = range(7)
 _MOTION_END = _REVERSALS + len(MotionStats._fields)
-_TOP_HOLD, _SECOND_HOLD, _TOP_GAP, _SECOND_GAP, SIGNAL_WIDTH = range(_MOTION_END, _MOTION_END + 5)
+_TOP_HOLD, _SECOND_HOLD, _TOP_GAP, _SECOND_GAP = range(_MOTION_END, _MOTION_END + 4)
+# For `peers`: the stamps by which it had been compared at all, and found lively; and the verdicts.
+SEEN_AT, LIVELY_AT, FROZEN, EXCUSED, SIGNAL_WIDTH = range(_SECOND_GAP + 1, _SECOND_GAP + 6)
 
 
 class SignalStats(NamedTuple):
@@ -101,13 +103,20 @@ def update_stats(stats: RunningStats, values: Floats, rows: Floats, may_stop: Fl
     return SignalStats(last, before, step, *counts, motion, stopped, holds, gaps)
 
 
+def end_pauses(signals: Floats) -> None:
+    """Ends each hold and gap without remembering it, as a repair may have mended its cause."""
+    # A signal that never moved must go on having one value more than it has repeats.
+    signals[..., _RECEIVED] -= signals[..., _REPEATS]
+    signals[..., [_REPEATS, _ABSENT, FROZEN]] = 0
+
+
 def legitimately_flat(
     at: Cells, values: Floats, steps: Floats, motion_at: Lookup, stopped_at: Lookup
 ) -> Flags:
     """It came gently to an end of its scale, or it is at or near zero while the machine stands."""
     motion, value, step = MotionStats(*motion_at(at)), values[at], steps[at]
     gently = ~motion.is_jump(step) | (np.abs(step) <= _GENTLE_STEP * value)
-    saturated = ((value == 0) | (value == _FULL_SCALE)) & gently & ~motion.centred()
+    saturated = ((value == 0) | (value == FULL_SCALE)) & gently & ~motion.centred()
     row, slot = cells(values[at[0]] == 0)
     standstill = np.bincount(row, stopped_at((at[0][row], slot))[0], len(value)) > 0
     near_zero = ~motion.is_jump(value) | (np.abs(value) < np.abs(step))
@@ -121,7 +130,7 @@ def _motion_terms(stride: Floats, *inputs: Floats) -> Floats:
     terms = np.empty((len(MotionStats._fields), *last.shape))
     if len(last):
         step, smaller = last - before, np.minimum(np.abs(last), np.abs(before))
-        crosses = (last * before < 0) | ((last - _FULL_SCALE) * (before - _FULL_SCALE) < 0)
+        crosses = (last * before < 0) | ((last - FULL_SCALE) * (before - FULL_SCALE) < 0)
         leaves_zero = (before == 0) & (step != 0) & (old_repeats <= _STOP_READINGS) & (received > 1)
         terms[:] = MotionStats(
             reversals=(step * old_step < 0) & (step != -old_step) & (smaller > 0),

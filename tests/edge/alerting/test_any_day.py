@@ -113,7 +113,7 @@ def test_subscribers_know_what_is_open_and_nothing_stays_open_once_all_is_well(t
         assert set(statuses(engine)) == {"ok"}
 
 
-def test_a_late_repair_clears_an_anomaly_that_was_judged_by_the_old_normal(tmp_path):
+def test_a_late_repair_leaves_open_an_anomaly_that_is_still_far_out(tmp_path):
     with open_for_gateway(tmp_path) as db:
         day = Day(db, 0, wall=True)
         for turn in range(110):
@@ -121,6 +121,6 @@ def test_a_late_repair_clears_an_anomaly_that_was_judged_by_the_old_normal(tmp_p
             day.step()
         assert day.retained["m0", "anomaly"].state == "raised"
         day.step([Event("m0", "repair", START + 90.5 * TURN_S)])
-        assert (
-            day.retained["m0", "anomaly"].text == "m0: cleared, as it is learning its normal again."
-        )
+        for _ in range(60):
+            day.step()
+            assert day.retained["m0", "anomaly"].state == "raised"

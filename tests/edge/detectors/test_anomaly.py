@@ -99,7 +99,7 @@ def test_context_that_is_new_or_missing_is_no_fault(new):
     heat = np.nan_to_num(load, nan=40) ** 3 / 1000 + noise(0)
     seen = detect({"load": load, "heat": heat}, context=("load",))
     assert not seen.raised
-    assert np.isnan(seen.score[-1]) == (new not in (62, 65, 69))
+    assert np.isnan(seen.score[-1]) == (new == 0 or np.isnan(new))
 
 
 def test_warming_up_is_no_fault_even_if_no_start_was_seen_while_learning():
@@ -116,13 +116,6 @@ def test_a_standstill_is_guessed_only_where_no_rule_tells():
     seen = detect(signals)
     assert not seen.raised and np.isnan(seen.score[1500]) and seen.score[-1] >= 0
     assert detect(signals, running="heat > 0").raised
-
-
-def test_a_repair_starts_the_learning_again():
-    heat = 60 + noise(0) + 9 * between(800) + 9 * between(2000)
-    seen = detect({"heat": heat}, events=[Event("m", "repair", 999.5)])
-    assert np.isnan(seen.score[1000 : 1000 + LEARN]).all()
-    assert [alert.raised // 100 for alert in seen.raised] == [8, 20]
 
 
 def test_short_stops_count_towards_the_learning_and_long_ones_do_not():

@@ -101,9 +101,13 @@ def pause_limit(least, fast, period, pauses):
     return max(8 * least, 2 * longest, 10 * (second + 1) * erratic)
 
 
-def one_at_a_time(life):
+def one_at_a_time(life, repaired):
     signals = [Signal() for _ in life[0]]
     for rows, values in enumerate(life.tolist(), 1):
+        if rows - 1 == repaired:
+            for signal in signals:
+                signal.received -= signal.repeats
+                signal.repeats = signal.absent = 0
         weight = min(max(rows / 128, 1), 32)
         sampled = rows * ((5**0.5 - 1) / 2) % 1 * weight < 1
         for signal, value in zip(signals, values, strict=True):
@@ -143,9 +147,8 @@ def test_any_batches_give_what_one_value_at_a_time_does(seed):
     repair = Event("m0", "repair", plant.start + (REPAIRED - 0.5) * plant.interval)
     scores = send_in_random_batches(plant, "sensor", tuple("abcde"), values, rng, [repair])
 
-    lives = values[0, :REPAIRED], values[0, REPAIRED:], *values[1:]
-    found = np.array([row for life in lives for row in one_at_a_time(life)]).reshape(
-        *values.shape, 2
+    found = np.array(
+        [[*one_at_a_time(*p)] for p in zip(values, [REPAIRED, -1, -1, -1], strict=True)]
     )
     broken, hidden = found[..., 0], found.any(axis=-1)
     assert 0.1 < scores.mean() < 0.9

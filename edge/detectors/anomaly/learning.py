@@ -1,0 +1,114 @@
+"""When a machine learns, and what becomes of each period of learning.
+
+A normal goes on judging while its successor is learned. If it found the machine abnormal meanwhile,
+the period is thrown away and another begins, so a fault that it can see is never learned.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from edge.core.arrays import Flags, Floats, Ints
+from edge.core.segments import Segments
+from edge.detectors.anomaly import layout
+from edge.detectors.anomaly.baseline import add_samples, add_signals, fit_baseline, merge_baselines
+from edge.detectors.anomaly.layout import BEGAN, EXTENDING, LEARNING, PHASE, SETTLED, Tables
+from edge.detectors.anomaly.sampling import Resampled, is_recent
+from edge.detectors.anomaly.scoring import NEW, RAISE_SCORE, compare_conditions
+
+_MIN_NOVEL = 0.25  # of a period's samples: conditions that are rarer keep their wide band
+
+Monitored = Callable[[Ints], Flags]  # for these keys, by slot: whether a signal is to be judged
+
+
+def learn(samples: Resampled, tables: Tables, monitored: Monitored) -> Iterator[Ints]:
+    """Yields the samples' places in stretches, within which no machine changes its phase. The
+    caller scores each stretch before it asks for the next."""
+    machines, places = tables.machines, np.arange(len(samples.key))
+    while len(places):
+        segments, turns = Segments(samples.key), _turns(samples, tables, monitored)
+        if (heads := segments.starts[turns[segments.starts]]).size:
+            keys = samples.key[heads]
+            settled = machines[keys, PHASE] == SETTLED
+            _begin(tables, keys[settled], samples.progress[heads[settled]])
+            machines[keys[settled], PHASE] = EXTENDING
+            _conclude(tables, keys[~settled], samples.progress[heads[~settled]], monitored)
+            continue
+        later = segments.latest(turns, turns, np.zeros(len(machines), bool), False)
+        if (learning := ~later & (machines[samples.key, PHASE] != SETTLED)).any():
+            add_samples(samples.where(learning), tables)
+        yield places[~later]
+        if not later.any():
+            return
+        samples, places = samples.where(later), places[later]
+
+
+def start_again(tables: Tables, phase: int) -> None:
+    """Keeps only the normal, to judge until a successor has been learned from now on."""
+    machines, signals = tables.machines, tables.normal.signals
+    has_normal, out = machines[:, PHASE] != LEARNING, _deviations(signals)
+    if phase == layout.ACCEPTING:
+        # Told twice: the new duty is more varied than its first day let the old normal allow for.
+        has_normal &= ~((machines[:, PHASE] == phase) & out.any(axis=1))
+        signals[..., layout.FAULT] = signals[..., layout.ACCEPTED] = 0
+    else:
+        np.copyto(signals[..., layout.FAULT], out, where=out != 0)
+    signals[..., layout.COMPARISON] = 0
+    for table in (machines, tables.conditions, tables.signals):
+        table[:] = 0
+    for table in tables.normal:
+        table[~has_normal] = 0
+    machines[:, PHASE] = phase * has_normal
+    # What an operator has overruled, a model file must not bring back.
+    machines[:, layout.LOADED_SLOTS] = phase == layout.ACCEPTING
+
+
+def _turns(samples: Resampled, tables: Tables, monitored: Monitored) -> Flags:
+    """The samples that lie past the end of a period, or show a settled normal something new."""
+    key, (conditions, signals) = samples.key, tables.normal
+    settled = tables.machines[key, PHASE] == SETTLED
+    ended = ~settled & (samples.progress >= tables.machines[key, BEGAN] + 1)
+    if not settled.any():
+        return np.asarray(ended)
+    fitted = conditions[key]
+    novelty = compare_conditions(samples, fitted).novelty
+    new = (novelty > NEW) & (novelty < np.inf)
+    new |= ((fitted[..., layout.PER_HALF_RANGE] == 0) & is_recent(samples.condition_ages)).any(1)
+    unlearned = (signals[key, :, layout.BAND] == 0) & (samples.values != 0)
+    if unlearned.any():
+        new |= (unlearned & is_recent(samples.ages) & monitored(key)).any(axis=1)
+    return np.asarray(ended | (settled & new))
+
+
+def _begin(tables: Tables, keys: Ints, progress: Floats) -> None:
+    """Empties the sums for a period that starts at `progress`."""
+    machines, signals = tables.machines, tables.normal.signals
+    machines[keys, layout.COUNTS.start : layout.NOVEL + 1] = 0
+    machines[keys, BEGAN] = progress
+    tables.conditions[keys, :, layout.ORIGIN :] = tables.signals[keys, :, layout.ORIGIN :] = 0
+    signals[keys, :, layout.FAULT] = _deviations(signals[keys])
+
+
+def _conclude(tables: Tables, keys: Ints, progress: Floats, monitored: Monitored) -> None:
+    machines, normal = tables.machines, tables.normal
+    if len(calm := keys[machines[keys, layout.PEAK] < RAISE_SCORE]):
+        new, old = fit_baseline(tables, calm, monitored(calm)), normal.take(calm)
+        extending = machines[calm, PHASE] == EXTENDING
+        if extending.any():
+            samples = machines[calm, layout.COUNTS].sum(axis=1)
+            wider = machines[calm, layout.NOVEL] >= _MIN_NOVEL * samples
+            ranges = (each.conditions[..., layout.PER_HALF_RANGE] > 0 for each in (new, old))
+            wider |= np.greater(*ranges).any(axis=1)
+            merged = merge_baselines(old.take(wider), new.take(wider))
+            add_signals(old, new)
+            old.put(wider, merged)
+            new.put(extending, old.take(extending))
+        normal.put(calm, new)
+        machines[calm, PHASE], machines[calm, layout.FROM_MODEL] = SETTLED, 0
+    _begin(tables, keys, progress)
+
+
+def _deviations(signals: Floats) -> Floats:
+    """How far out each signal is; 0 for those that are not."""
+    out = signals[..., layout.SIGNAL_SCORE] >= RAISE_SCORE
+    return (signals[..., layout.VALUE] - signals[..., layout.EXPECTED]) * out
