@@ -1,12 +1,13 @@
-"""Each preset's gateway CPU per message, as a ratio to the plain payload's, through Mosquitto.
+"""Each layout's gateway CPU per message, as a ratio to the plain payload's, through Mosquitto.
 
-    python -m benchmarks.payloads [--messages N] [--rounds R] [PRESET...]
+    python -m benchmarks.payloads [--messages N] [--rounds R] [LAYOUT...]
 
 Every message carries seven signals, except in `umh`, which sends one a message. The layouts take
 turns, and each one's best round counts, so that a busy moment on the machine favours none.
 """
 
 import argparse
+import json
 import random
 import time
 from contextlib import ExitStack
@@ -19,7 +20,47 @@ from tests.rig.packets import encode, fire
 from tests.rig.payloads import CONTEXT, SIGNALS, START
 
 MACHINES, BOUND, USUAL = 200, 3.0, SIGNALS | CONTEXT
-NAMES = [*layouts.LAYOUTS, "sparkplug"]
+
+
+def senml(machine, time, values):
+    pack = [{"n": name, "u": "Cel", "v": value} for name, value in values.items()]
+    return json.dumps([{"bn": f"{machine}:", "bt": time} | pack[0], *pack[1:]])
+
+
+def influx(machine, time, values):
+    fields = ",".join(f"{name}={value}" for name, value in values.items())
+    return f"plant,machine={machine} {fields} {time}000000000"
+
+
+def arrays(machine, time, values):
+    return json.dumps({"time": time, "all": list(values.values())})
+
+
+def spelt(spell):
+    return lambda _, time, values: json.dumps(
+        {"time": time} | {name: spell(value) for name, value in values.items()}
+    )
+
+
+# The keys of a source on plant/{machine}, and a reading's payload.
+MAPPED = {
+    "senml": ("format = 'senml'", senml),
+    "influx": ("format = 'influx'", influx),
+    "arrays": ("".join(f"signals.'all.{n}'.rename = '{s}'\n" for n, s in enumerate(USUAL)), arrays),
+    "units": ("", spelt("{} °C".format)),
+    "brackets": ("", spelt("[{}]".format)),
+    "hex": (
+        "".join(f"signals.{name} = {{ hex = true, scale = 0.001 }}\n" for name in USUAL),
+        spelt(lambda value: f"{round(value * 1000):06X}"),
+    ),
+}
+NAMES = [*layouts.LAYOUTS, "sparkplug", *MAPPED]
+
+
+def config_of(name):
+    if name in MAPPED:
+        return f"[[sources]]\ntopic = 'plant/{{machine}}'\n{MAPPED[name][0]}"
+    return "" if name == "plain" else f"[[sources]]\npreset = '{name}'"
 
 
 def readings_of(turn, count):
@@ -35,6 +76,8 @@ def readings_of(turn, count):
 
 
 def packets_of(name, readings):
+    if name in MAPPED:
+        return encode((f"plant/{r[0]}".encode(), MAPPED[name][1](*r).encode()) for r in readings)
     if name == "sparkplug":
         return encode(layouts.sparkplug_messages(readings))
     return encode(layouts.messages(layouts.LAYOUTS.get(name, layouts.plain), readings))
@@ -53,15 +96,15 @@ def cpu_per_message(broker, gateway, packets, readings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("presets", nargs="*", metavar="PRESET")
+    parser.add_argument("layouts", nargs="*", metavar="LAYOUT")
     parser.add_argument("--messages", type=int, default=42_000, help="in each round")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with workspace() as (folder, model), ExitStack() as stack:
         runs, best = {}, {}
-        for name in ["plain", *(options.presets or NAMES)]:
+        for name in ["plain", *(options.layouts or NAMES)]:
             broker = stack.enter_context(Mosquitto(folder, DEEP_QUEUE, "set_tcp_nodelay true"))
-            config = "" if name == "plain" else f'[[sources]]\npreset = "{name}"'
+            config = config_of(name)
             gateway = stack.enter_context(Gateway(folder / name, model, broker.url, config=config))
             runs[name] = broker, gateway
         for turn in range(options.rounds):

@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from edge.assemble.buffer import Arrivals
@@ -95,6 +96,27 @@ class DryRun:
     examples: dict[str, Reject] = field(default_factory=dict)  # the first, by reason
     fallbacks: Counter[str] = field(default_factory=Counter)
     notes: FieldNotes = field(default_factory=FieldNotes)
+    clashes: int = 0  # values of one machine, signal and stamp that differ
+
+    @property
+    def machines(self) -> set[str]:
+        return {name for batch in self.batches for name in batch.names}
+
+    @property
+    def interval(self) -> float:
+        """The usual time between two values of the slowest signal; 0 if none came twice."""
+        times = defaultdict(list)
+        for batch in self.batches:
+            for row, column in np.argwhere(~np.isnan(batch.values[:_BATCH])).tolist():
+                times[batch.names[batch.machine[row]], batch.signals[column]].append(
+                    batch.time[row]
+                )
+        gaps = [np.median(np.diff(np.sort(own))) for own in times.values() if len(own) > 1]
+        heard = defaultdict(list)
+        for message in self.messages:
+            heard[message.topic].append(message.arrived)
+        gaps += [np.ptp(own) / (len(own) - 1) for own in heard.values() if len(own) > 1]
+        return float(np.nanmax([0, *gaps]))
 
     def reject(self, reject: Reject) -> None:
         self.refused[reject.reason] += 1
@@ -120,6 +142,7 @@ def dry_run(
             else decoder.decode(topics, payloads, now)[0]
         )
         for batch in batches:
+            run.clashes += _clashes(batch)
             if isinstance(batch, Readings):
                 run.batches += [batch] if len(batch) else []
             else:
@@ -128,3 +151,15 @@ def dry_run(
                 run.fallbacks["duplicate_value"] += assembled.duplicates
     run.batches += engine.assemble(None, math.inf, signals, now).rows
     return run
+
+
+def _clashes(batch: Readings | Arrivals) -> int:
+    """Several devices or tags that are read as one give it several values at one moment."""
+    if isinstance(batch, Readings):
+        row, signal = np.nonzero(~np.isnan(batch.values))
+        columns = batch.values[row, signal], batch.time[row], signal, batch.machine[row]
+    else:
+        columns = batch.values.value, batch.values.time, batch.values.signal, batch.values.machine
+    value, *keys = np.array(columns)[:, np.lexsort(columns)]
+    same = (np.diff(keys, axis=1) == 0).all(axis=0)
+    return int((same & (np.abs(np.diff(value)) > 0)).sum())

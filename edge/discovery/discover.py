@@ -15,14 +15,19 @@ from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
 from edge.core.event_time import TimeBase
+from edge.core.redaction import names_secret, redacted
+from edge.core.wording import counted, short_list
 from edge.decode.rejects import excerpt
 from edge.discovery.capture import Capture, CapturedMessage, DryRun, dry_run, listen
-from edge.discovery.infer_mapping import propose
+from edge.discovery.draft import Draft
+from edge.discovery.propose import Proposer
 from edge.discovery.render import as_text, config_as_toml, keys_of
+from edge.discovery.roles import EARLIEST_S
+from edge.discovery.sample import signal_name
 from edge.model.inference import Model
 from edge.model.manifest import Manifest
 
-_NO_MODEL = TimeBase(wall=True, horizon=86_400.0, interval=600.0)
+_NO_MODEL = 86_400.0, 600.0  # the horizon and the interval
 _SHOWN = 20
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -43,27 +48,38 @@ def discover_broker(config: Config, seconds: float, model: Model | None, as_json
 
 
 def discover(capture: Capture, config: Config, manifest: Manifest | None) -> dict[str, Any]:
-    time_base = manifest.time_base if manifest else _NO_MODEL
+    wall = Duration.parse(config.learn or config.horizon or "1d").wall
+    time_base = manifest.time_base if manifest else TimeBase(wall, *_NO_MODEL)
     test = partial(dry_run, config=config, time_base=time_base)
     *_, plain, others = _by_reader(capture.messages, config)
-    config = replace(config, sources=(*config.sources, *propose(plain + others, config, test)))
+    clock = Clock(time_base.wall, config.zone)
+    proposed = Proposer(config, clock, test).propose(plain + others)
+    config = replace(config, sources=(*config.sources, *(new for new, _ in proposed if new)))
+    drafts = {source and source.topic: draft for source, draft in proposed}
     *heard, others = _by_reader(capture.messages, config)
     runs = [
         test(source, messages)
         for source, messages in zip((*config.sources, None), heard, strict=True)
         if source or messages
     ]
-    unread = Counter(message.topic for message in others)
-    report: dict[str, Any] = _summary(runs, Clock(time_base.wall)) | {
+    unread = Counter(redacted(message.topic) for message in others)
+    sources = [
+        _describe(
+            run, drafts.get(run.source and run.source.topic, Draft()), clock, config, manifest
+        )
+        for run in runs
+    ]
+    report: dict[str, Any] = _summary(runs, clock) | {
         "messages": len(capture.messages),
         "filters": capture.filters,
         "retained": capture.retained,
         "too_large": capture.too_large,
         "cut_short": capture.full,
-        "sources": [_describe(run, config, manifest) for run in runs],
+        "sources": sources,
         "unread": {"messages": len(others), "topics": dict(unread.most_common(_SHOWN))},
-        "config": config_as_toml(config),
+        "config": config_as_toml(config, {source["topic"]: source["unsure"] for source in sources}),
     }
+    report["unsure"] = sum(len(source["unsure"]) for source in sources)
     if manifest:
         wanted = dict.fromkeys((*manifest.features.signals, *manifest.ranges))
         report["missing"] = list(missing_signals(wanted, report["signals"]))
@@ -85,19 +101,33 @@ def _by_reader(messages: Sequence[CapturedMessage], config: Config) -> list[list
     return groups
 
 
-def _describe(run: DryRun, config: Config, manifest: Manifest | None) -> dict[str, Any]:
-    clock = Clock(manifest.time_base.wall if manifest else True)
+def _describe(
+    run: DryRun, draft: Draft, clock: Clock, config: Config, manifest: Manifest | None
+) -> dict[str, Any]:
     source, first = run.source, next(iter(run.messages), None)
     sparkplug = source is not None and source.sparkplug
     payload = "(protobuf)" if sparkplug else first and excerpt(first.topic, first.payload)
     held = source and source.single_valued and not sparkplug and source.max_age is None
     hold = manifest and Duration(manifest.time_base.slack, clock.wall)
+    if run.clashes:
+        why = f"{counted(run.clashes, 'value')} had the machine, signal and stamp of another"
+        draft.doubt("machine", f"{why}, as when several devices or tags are read as one")
+    if clock.wall and any((batch.time < EARLIEST_S).any() for batch in run.batches):
+        draft.doubt("time", "some stamps are decades old, as from an uptime or an unset clock")
+    if mixed := [name for name, unit in run.notes.units.items() if not unit]:
+        draft.doubt("signals", f"{short_list(mixed)} came in several units, and none is converted")
+    passed_over = dict(run.notes.dropped.keys()) | {
+        signal_name(path).lstrip("^"): why for path, why in sorted(draft.passed_over.items())
+    }
     return _summary([run], clock) | {
+        "unsure": draft.unsure,
+        "passed_over": passed_over,
+        "units": {name: unit for name, unit in run.notes.units.items() if unit},
         "usual_max_age": str(hold or "ten of the model's intervals") if held else None,
         "topic": source.topic if source else ", ".join(config.topics.reading_patterns),
         "keys": keys_of(source) if source else {},
         "messages": len(run.messages),
-        "example": first and {"topic": first.topic, "payload": payload},
+        "example": first and {"topic": redacted(first.topic), "payload": payload},
         "machine_names": sorted(_machines([run]))[:_SHOWN],
         "refused": [run.examples[k].as_published() | {"count": n} for k, n in run.refused.items()],
         "fallbacks": dict(+run.fallbacks),
@@ -124,7 +154,7 @@ def _summary(runs: Sequence[DryRun], clock: Clock) -> dict[str, Any]:
 
 
 def _machines(runs: Sequence[DryRun]) -> set[str]:
-    return {name for run in runs for batch in run.batches for name in batch.names}
+    return {name for run in runs for name in run.machines}
 
 
 def _signals(runs: Sequence[DryRun]) -> dict[str, Floats]:
@@ -133,7 +163,7 @@ def _signals(runs: Sequence[DryRun]) -> dict[str, Floats]:
         for name, column in zip(batch.signals, batch.values.T, strict=True):
             if len(present := column[~np.isnan(column)]):
                 parts.setdefault(name, []).append(present)
-    return {name: np.concatenate(parts[name]) for name in sorted(parts)}
+    return {name: np.concatenate(parts[name]) for name in sorted(parts) if not names_secret(name)}
 
 
 def missing_signals(wanted: Collection[str], heard: Collection[str]) -> Iterator[dict[str, Any]]:

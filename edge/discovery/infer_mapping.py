@@ -1,165 +1,202 @@
-"""Proposes sources for messages that the config does not read: a preset, or else a mapping.
+"""Drafts a mapping from a sample of messages that share a layout."""
 
-A proposal is kept only if the real decoder makes readings with it.
-"""
-
-import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
-import msgspec
-import numpy as np
+from edge.core.clock import Clock
+from edge.core.redaction import names_secret, redacted
+from edge.decode.field_reader import is_hex, shows_hex
+from edge.decode.json_parse import short_array
+from edge.discovery import vocabulary as names
+from edge.discovery.draft import Draft
+from edge.discovery.identity import LabelColumns
+from edge.discovery.roles import find_quality, find_time, find_unit, find_value
+from edge.discovery.sample import BARE, Sample, is_capture, may_be_signal, signal_name
 
-from edge.config.config import Config
-from edge.config.presets import presets
-from edge.config.sources import Source, with_preset
-from edge.core import topics
-from edge.core.errors import UserError
-from edge.core.patterns import Path, Pattern
-from edge.core.values import parse_number
-from edge.decode.json_parse import flatten, parse_document
-from edge.decode.json_path import Items
-from edge.decode.rejects import RejectError
-from edge.discovery.capture import CapturedMessage, DryRun
-
-SourceKeys = dict[str, Any]
-Tester = Callable[[Source, Sequence[CapturedMessage]], DryRun]
-
-_MAX_SHAPES, _TRIED = 300, 20
-_KEYS = {
-    "time": "time timestamp ts t timestampms datetime sourcetimestamp receivedat",
-    "machine": "machine machineid asset assetid device deviceid devicename equipment",
-    "signal": "signal tag tagname metric name",
-    "value": "value val v",
-    "quality": "quality q",
+_MAX_HEX_DIGITS = 13  # any more do not fit a float
+_MAX_IGNORED = 100
+_CAPTURE = re.compile(r"\{(?:level|key|part)\d+\}")
+# What a format reads unless it is told otherwise.
+_IMPLIED = {
+    "json": {"time": "time"},
+    "influx": {"time": "timestamp", "value": "fields.value"},
+    "senml": {
+        "time": "time",
+        "machine": "device",
+        "signal": "signal",
+        "value": "value",
+        "unit": "unit",
+    },
 }
-_FILLER = re.compile(r"|state|status|values?|data|telemetry|sensors?|up|json|events?", re.I)
 
 
-def propose(messages: Sequence[CapturedMessage], config: Config, test: Tester) -> list[Source]:
-    shapes: dict[tuple[Any, ...], list[CapturedMessage]] = {}
-    for message in messages:
-        levels, document = message.topic.split("/"), _document(message)
-        form = frozenset(document) if isinstance(document, dict) else type(document) is float
-        shape = levels[0], len(levels), form
-        if shape in shapes or len(shapes) < _MAX_SHAPES:
-            shapes.setdefault(shape, []).append(message)
-    alike: dict[tuple[Any, ...], list[CapturedMessage]] = {}
-    for (first, depth, _), group in shapes.items():
-        if (keys := _recognise(group, config, test)) is not None:
-            alike.setdefault((first, depth, *keys.items()), []).extend(group)
-    found: dict[str, Source] = {}
-    for (_, _, *pairs), group in alike.items():
-        for table in _with_topics(dict(pairs), {message.topic for message in group}):
-            source = _source(table, config)
-            if source and (source.sparkplug or _works(source, group, test)):
-                found.setdefault(source.topic, source)
-                break
-    return list(found.values())
+def outline(sample: Sample, clock: Clock, now: float) -> tuple[Any, ...]:
+    """What messages must have in common to share a source."""
+    find_time(sample, draft := Draft(), clock, now)
+    value = find_value(sample, draft)
+    single = value and (value == BARE or value in names.VALUE)
+    return sample.format, tuple(sample.each), draft.keys.get("time") is False, single and value
 
 
-def _recognise(group: list[CapturedMessage], config: Config, test: Tester) -> SourceKeys | None:
-    """The keys that would read these payloads. With a `topic` of None, it is still to be found."""
-    examples, topic = group[:: math.ceil(len(group) / _TRIED)], group[0].topic
-    for name, preset in presets().items():
-        if Pattern.of_topic(preset["topic"]).match(topic) is not None:
-            for table in _variants({"preset": name}, examples, config):
-                source = _source(table, config)
-                if source and (source.sparkplug or _works(source, examples, test)):
-                    return table
-    for name in presets():
-        moved = {"preset": name, "topic": f"{topic.split('/')[0]}/#"}
-        for table in _variants(moved, examples, config):
-            # Away from its usual topic, only finding its stamps too shows that a preset fits.
-            if (source := _source(table, config)) and _works(source, examples, test, stamped=True):
-                return table | {"topic": None}
-    keys = _guess_mapping(_document(group[0]))
-    plain = any(topics.overlap(pattern, topic) for pattern in config.topics.reading_patterns)
-    return None if keys is None or (plain and not keys) else keys | {"topic": None}
+def infer(sample: Sample, topics: Collection[str], clock: Clock, now: float) -> Draft:
+    draft = Draft({} if sample.format == "json" else {"format": sample.format})
+    find_time(sample, draft, clock, now)
+    value = "value" if sample.format == "senml" else find_value(sample, draft)
+    signal = LabelColumns(sample, draft, value).signal(value) if value in sample.present else None
+    value = value if signal else None
+    if value:
+        draft.take("value", value)
+        find_unit(sample, draft)
+    draft.used.add(signal or "")
+    find_quality(sample, draft, value)
+    draft.used.discard(signal or "")
+
+    labels, templates = LabelColumns(sample, draft, value), {"each": ".".join(sample.each)}
+    if signal and signal not in labels.levels and (split := labels.split(signal)):
+        draft.take("tag", signal, "its parts are taken to name the machine and the signal")
+        templates["tag_pattern"], signal = split[0], split[1][-1]
+    machine = labels.machine(signal)
+    draft.used.update(machine, [signal or ""])
+    named = [labels.columns[key] for key in (*machine, *filter(None, [signal]))]
+    templates["topic"] = _topic(topics, machine, signal, {str(column[0]) for column in named})
+    _name_captures(draft, templates, machine, signal)
+
+    by_signal: dict[str, list[Any]] = defaultdict(list)
+    if signal and value:
+        for name, cell in zip(labels.columns[signal], sample.columns[value], strict=True):
+            by_signal[str(name)].append(cell)
+        ignored = _pass_over_beside_value(sample, draft) + list(filter(names_secret, by_signal))
+    else:
+        ignored = _pass_over_among_signals(sample, draft, by_signal)
+    if ignored:
+        draft.keys["ignore"] = tuple(ignored[:_MAX_IGNORED])
+    _add_signal_rules(draft, {name: by_signal[name] for name in by_signal if name not in ignored})
+    implied = _IMPLIED[sample.format]
+    draft.keys = {key: given for key, given in draft.keys.items() if given != implied.get(key)}
+    return draft
 
 
-def _variants(
-    table: SourceKeys, examples: Sequence[CapturedMessage], config: Config
-) -> Iterator[SourceKeys]:
-    """The preset, then the same with the machine taken from a sibling key, such as another tag."""
-    yield table
-    source = _source(table, config)
-    if not (source and isinstance(source.machine, str) and "." in source.machine):
-        return
-    parent, seen = source.machine.rpartition(".")[0], dict[str, set[str]]()
-    items = Items(list(map(_document, examples)), np.arange(len(examples)), {})
-    for path in source.item_paths:
-        for found in filter(None, items.each(path).field([Path.parse(parent)], True).tolist()):
-            for key, value in found.items():
-                seen.setdefault(key, set()).add(str(value))
-    if seen:
-        best = max(seen, key=lambda k: (_names_role(k, "machine"), len(seen[k]), k != "host"))
-        yield table | {"machine": f"{parent}.{best}"}
+def _topic(topics: Collection[str], machine: list[str], signal: str | None, ids: set[str]) -> str:
+    """A level is fixed only if it never changed, and is no name of a machine or a signal."""
+    levels = []
+    for number, heard in enumerate(map(set, zip(*(t.split("/") for t in topics), strict=True)), 1):
+        text = min(heard)
+        fixed = len(heard) == 1 and not re.search("[{}]", text) and redacted(text) == text
+        fixed = fixed and (text not in ids or number == 1)
+        capture = f"{{level{number}}}"
+        levels.append(text if fixed and capture not in (*machine, signal) else capture)
+    return "/".join(levels)
 
 
-def _guess_mapping(document: Any) -> SourceKeys | None:
-    """Guesses a mapping from the names of a payload's keys."""
-    if not isinstance(document, dict):
-        return {"value": "."} if type(document) is float else None
-    flat = flatten(document)
-    found = {role: next((key for key in flat if _names_role(key, role)), None) for role in _KEYS}
-    numeric = {key for key, value in flat.items() if math.isfinite(parse_number(value))}
-    if numeric - set(found.values()) or not found["value"]:
-        found |= {"signal": None, "value": None}
-    keys = {role: key for role, key in found.items() if key and (role, key) != ("time", "time")}
-    return keys or ({"values": "."} if flat.keys() != document.keys() else {})
+def _name_captures(
+    draft: Draft, templates: dict[str, str], machine: list[str], signal: str | None
+) -> None:
+    """Writes where the machine and the signal are. Other captures become wildcards."""
+    renamed: dict[str, str] = {}
+    for role, columns in (("machine", machine), ("signal", [signal] if signal else [])):
+        if len(columns) > 1:
+            paths = {f"field{n}": key for n, key in enumerate(columns, 1) if not is_capture(key)}
+            captures = {key: f"{{{name}}}" for name, key in paths.items()}
+            renamed |= {key: key for key in columns}
+            draft.keys[role] = "-".join(captures.get(key, key) for key in columns)
+            draft.keys |= {"captures": paths} if paths else {}
+        elif columns and is_capture(columns[0]):
+            renamed[columns[0]] = f"{{{role}}}"
+        elif columns:
+            draft.keys[role] = columns[0]
+    if "tag" in draft.keys:
+        renamed[draft.keys["tag"]] = draft.keys["tag"]
+    for key, text in templates.items():
+        for capture in _CAPTURE.findall(text):
+            text = text.replace(capture, renamed.get(capture, "+" if key == "topic" else "*"))
+        draft.keys |= {key: text} if text else {}
 
 
-def _with_topics(table: SourceKeys, heard: set[str]) -> Iterator[SourceKeys]:
-    """The table with each topic pattern to try: first with a level as {machine}, then without."""
-    if "topic" not in table:
-        yield table
-        return
-    paths = [topic.split("/") for topic in sorted(heard)]
-    columns = [set(column) for column in zip(*paths, strict=True)]
-    levels = [min(c) if len(c) == 1 and not re.search("[{}]", min(c)) else "+" for c in columns]
-    informative = [at for at, level in enumerate(levels) if not _FILLER.fullmatch(level)]
-    if "value" in table and "signal" not in table and informative:
-        levels[informative.pop()] = "{signal}"
-    if "preset" not in table and "machine" not in table and informative:
-        varying = [at for at in informative if levels[at] == "+"] or informative[-1:]
-        at = varying[-1]
-        named = {"topic": "/".join([*levels[:at], "{machine}", *levels[at + 1 :]])}
-        if len({tuple(path[n] for n in varying) for path in paths}) > len(columns[at]):
-            # Machines of one name in several places must not be merged.
-            for n in varying:
-                levels[n] = f"{{level{n + 1}}}"
-            named = {"topic": "/".join(levels), "machine": "-".join(levels[n] for n in varying)}
-        yield table | named
-        table = table | {"machine_name": paths[0][at]} if at == 0 else table
-    yield table | {"topic": "/".join(levels)}
-
-
-def _names_role(key: str, role: str) -> bool:
-    return re.sub("[_-]", "", key.rpartition(".")[2]).lower() in _KEYS[role].split()
-
-
-def _document(message: CapturedMessage) -> Any:
-    with suppress(RejectError):
-        document = parse_document(message.payload)[0]
-        return parse_number(document) if isinstance(document, int) else document
+def _why_no_signal(sample: Sample, key: str) -> str | None:
+    values = sample.present[key]
+    if names_secret(key):
+        return "a secret, by its name"
+    if key not in sample.numeric:
+        return "a long or nested array" if type(values[0]) is list else "text"
+    if key in names.BOOKKEEPING or key in names.MACHINE or key in names.IDENTIFIER:
+        return "an id or a counter of messages"
     return None
 
 
-def _source(table: SourceKeys, config: Config) -> Source | None:
-    """None if these keys would not be a valid source in this config."""
-    with suppress(msgspec.ValidationError):
-        source = msgspec.convert(with_preset(table), Source)
-        return None if config.topics.own_within(source.pattern.subscription) else source
+def _pass_over_beside_value(sample: Sample, draft: Draft) -> list[str]:
+    """Notes what an item holds beside its one value. Returns the names to ignore."""
+    spare = [key for key in sample.present if key not in {*draft.used, *draft.passed_over}]
+    numbers = [key for key in spare if key in sample.numeric and may_be_signal(key)]
+    # A bare number among objects that each hold a value is a value too.
+    bare = {key: sample.siblings[key] for key in numbers if key in sample.siblings}
+    if bare:
+        draft.keys["value"] = (draft.keys["value"], BARE)
+    for key in spare:
+        if sample.format == "senml" or key in bare:
+            continue
+        why = _why_no_signal(sample, key)
+        draft.passed_over[key] = why or "a number beside the value"
+        values = sample.present[key]
+        if not why and key not in names.METADATA and any(v != values[0] for v in values):
+            draft.doubt("value", f"{key} changes too, and is not read; it may be a quality")
+    return [name for key, name in sample.siblings.items() if key not in bare]
+
+
+def _pass_over_among_signals(
+    sample: Sample, draft: Draft, by_signal: dict[str, list[Any]]
+) -> list[str]:
+    """Sorts a reading's fields into `by_signal`, and the names to ignore, which it returns."""
+    scope, ignored = "fields." if sample.format == "influx" else "", []
+    for key, values in sample.present.items():
+        inside, name = key.startswith(scope) and key[0] != "^", signal_name(key.removeprefix(scope))
+        why = (
+            None if key in draft.used else draft.passed_over.get(key) or _why_no_signal(sample, key)
+        )
+        if why or not (inside or key in draft.used):
+            draft.passed_over[key] = why or "a number outside the items"
+        # A sensor may have been failing for as long as we listened.
+        failing = why == "text" and (
+            names.QUANTITY.search(key) or names.FAILED.match(str(values[0]))
+        )
+        if inside and name != "time" and ((why and not failing) or (scope and key in draft.used)):
+            ignored.append(name)
+        elif inside and not why and key not in draft.used:
+            by_signal[name] = values
+    if any("." in name or short_array(values[0]) for name, values in by_signal.items()):
+        draft.keys |= {} if scope else {"values": "."}
+    if any(name in names.VALUE and len(name) > 1 for name in by_signal):
+        draft.doubt(
+            "signal", "a signal is called a value; if a field names it, set signal and value"
+        )
+    return ignored
+
+
+def _add_signal_rules(draft: Draft, by_signal: dict[str, list[Any]]) -> None:
+    rules: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, values in by_signal.items():
+        texts = [value for value in values if type(value) is str]
+        digits = list(filter(is_hex, texts))
+        if any(map(shows_hex, digits)) and 2 * len(digits) > len(texts):
+            rules[name]["hex"] = True
+            long = max(map(len, digits)) > _MAX_HEX_DIGITS
+            how = "too long for one number" if long else "read as one unsigned number"
+            draft.doubt("signals", f"{name} is hexadecimal, and {how}; see bits and signed")
+        elif digits and digits == texts and any(re.fullmatch(r"0\w(\w\w)+", d) for d in digits):
+            draft.doubt("signals", f"{name} is read as decimal; if it is not, set hex = true")
+        elif any(len(short_array(value) or ()) > 1 for value in values[:20]):
+            draft.doubt("signals", f"each place in the array {name} is taken to be one signal")
+        if name.startswith("/") and (short := _shortest_name(name, by_signal)):
+            rules[name]["rename"] = short
+    draft.keys |= {"signals": dict(rules)} if rules else {}
+
+
+def _shortest_name(path: str, others: Collection[str]) -> str | None:
+    """The fewest last levels that no other signal ends with."""
+    levels = path.split("/")
+    for count in range(1, len(levels)):
+        end = "/".join(levels[-count:])
+        if end != "time" and not any(f"/{o}".endswith(f"/{end}") for o in others if o != path):
+            return end
     return None
-
-
-def _works(
-    source: Source, examples: Sequence[CapturedMessage], test: Tester, stamped: bool = False
-) -> bool:
-    with suppress(UserError):
-        run = test(source, examples[: 50 * _TRIED])
-        return any(map(len, run.batches)) and not (stamped and run.fallbacks["no_stamp"])
-    return False

@@ -11,19 +11,25 @@ import msgspec
 from edge.config.config import Config
 from edge.config.section import several
 from edge.config.sources import Source, with_preset
+from edge.core.wording import short_list
 
 _SIGNALS_SHOWN = 40
 
 
 def as_text(report: dict[str, Any]) -> str:
+    return f"{''.join(map(_comment, _findings(report)))}\n{report['config']}".rstrip()
+
+
+def _comment(line: str) -> str:
     # Topics and names are other people's text, and must not end a comment or move the cursor.
-    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in _findings(report))
-    comments = "".join(f"# {line}".rstrip() + "\n" for line in lines)
-    return f"{comments}\n{report['config']}".rstrip()
+    printable = "".join(c if c.isprintable() else "?" for c in line)
+    return f"# {printable}".rstrip() + "\n"
 
 
 def _findings(report: dict[str, Any]) -> Iterator[str]:
     yield f"Heard {_counted(report)}."
+    if report["unsure"]:
+        yield f"Check what is marked UNSURE ({report['unsure']:,}) before you use this config."
     if report["filters"] != ["#"]:
         yield f"The broker refused #, so this is only {', '.join(report['filters'])}."
         yield "To hear other topics, name them under [[sources]] in a file, and add --config."
@@ -60,10 +66,15 @@ def _source(source: dict[str, Any]) -> Iterator[str]:
     shown = dict(list(source["signals"].items())[:_SIGNALS_SHOWN])
     width = max(map(len, shown), default=0)
     for name, seen in shown.items():
-        span = f"{seen['min']:.6g} to {seen['max']:.6g}"
+        span = f"{seen['min']:.6g} to {seen['max']:.6g} {source['units'].get(name, '')}".rstrip()
         yield f"  signal    {name:{width}}  {span} ({seen['count']:,})"
     if hidden := len(source["signals"]) - len(shown):
         yield f"  and {hidden:,} more signals; --json lists them all"
+    for why in dict.fromkeys(source["passed_over"].values()):
+        fields = (name for name, cause in source["passed_over"].items() if cause == why)
+        yield f"  passed over, as {why}: {short_list(fields)}"
+    for key, why in source["unsure"].items():
+        yield f"  UNSURE    {key}: {why}"
     if hold := source["usual_max_age"]:
         yield f"  held      for {hold}, and then missing. If values are sent only on change,"
         yield '            set max_age above the longest that one stays the same: max_age = "30d"'
@@ -95,8 +106,8 @@ def _counted(seen: dict[str, Any]) -> str:
     return ", ".join(f"{seen[key]:,} {key if seen[key] != 1 else key[:-1]}" for key in nouns)
 
 
-def config_as_toml(config: Config) -> str:
-    """Only what differs from the defaults, and from a source's preset."""
+def config_as_toml(config: Config, unsure: dict[str, dict[str, str]]) -> str:
+    """Only what differs from the defaults, and from a source's preset. `unsure` is by topic."""
     changed = _changed(config, Config())
     changed.pop("history", None)
     changed.pop("sources", None)
@@ -106,15 +117,23 @@ def config_as_toml(config: Config) -> str:
     tables = {key: changed.pop(key) for key in list(changed) if isinstance(changed[key], dict)}
     parts = [_toml_lines(changed)]
     parts += [f"[{key}]\n{_toml_lines(table)}" for key, table in tables.items()]
-    parts += [f"[[sources]]\n{_toml_lines(keys_of(source))}" for source in config.sources]
+    for source in config.sources:
+        doubts = (_comment(f"UNSURE {key}: {why}") for key, why in unsure[source.topic].items())
+        parts.append(f"[[sources]]\n{_toml_lines(keys_of(source))}{''.join(doubts)}")
     return "\n".join(filter(None, parts))
 
 
 def keys_of(source: Source) -> dict[str, Any]:
     if source.preset:
         base = msgspec.convert(with_preset({"preset": source.preset}), Source)
-        return {"preset": source.preset} | _changed(source, base)
-    return {"topic": source.topic} | _changed(source)
+        keys = {"preset": source.preset} | _changed(source, base)
+    else:
+        keys = {"topic": source.topic} | _changed(source)
+    return keys | (
+        {"signals": {n: _changed(r) for n, r in source.signals.items()}}
+        if "signals" in keys
+        else {}
+    )
 
 
 def _changed(section: Any, base: Any = None) -> dict[str, Any]:
@@ -144,6 +163,6 @@ def _toml(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, float):
-        return repr(value)
+        return repr(value).removesuffix(".0")
     text = str(value.resolve()) if isinstance(value, Path) else value
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,8 +1,11 @@
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from edge.config.config import Config
 from edge.config.load import load_config
@@ -85,7 +88,130 @@ def test_a_layout_is_recognised_and_the_printed_config_reads_it(layout, keys, tm
     report = look(messages)
     assert [source["keys"] for source in report["sources"]] == [keys]
     assert {key: report[key] for key in SEEN} == SEEN
-    assert look(messages, saved(report, tmp_path)) == report
+    again = look(messages, saved(report, tmp_path))
+    assert [source["keys"] for source in again["sources"]] == [keys]
+    assert {key: again[key] for key in SEEN} == SEEN
+
+
+def fleet(send):
+    """`send` is given a machine, its number, a stamp and a temperature."""
+    machines = list(enumerate(["fan-01", "fan-02"]))
+    return [
+        message
+        for tick in range(6)
+        for n, name in machines
+        for message in send(name, n, T + 10 * tick, 60.5 + tick + 20 * n)
+    ]
+
+
+FANS = ["fan-01", "fan-02"]
+
+
+@pytest.mark.parametrize(
+    ("send", "machines", "signals", "unsure"),
+    [
+        pytest.param(
+            lambda m, n, t, v: [("gw/gw-1", {"ts": t + n, "nr": n, "temp": v})],
+            *(["0", "1"], ["temp"], {"machine"}),
+            id="devices numbered by a field of no known name",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [(f"p/{m}", {"ts": t, "toggle": t // 10 % 2, "temp": v})],
+            *(FANS, ["temp", "toggle"], set()),
+            id="a toggle numbers no devices",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [("gw/all", {"ts": t, "devices": {m: {"temp": v}}})],
+            *(FANS, ["temp"], {"machine"}),
+            id="devices as keys",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [
+                (f"p/{m}/thermal", {"ts": t, "temp": v, "rssi": -70}),
+                (f"p/{m}/electric", {"time": t, "amps": v, "rssi": -70}),
+            ],
+            *(FANS, ["amps", "rssi", "temp"], {"max_age"}),
+            id="one device on several topics",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [("out", {"tag": f"L1/{m}/temp", "value": v, "t": t})],
+            *(FANS, ["temp"], {"tag", "machine"}),
+            id="the machine within the tag",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [(f"p/{m}", {"history": [{"ts": t, "temp": v}]})],
+            *(FANS, ["temp"], set()),
+            id="a preset that fits by accident",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [(f"p/{m}", {"ts": t, "bat": 3, "temp": {"value": v, "unit": "C"}})],
+            *(FANS, ["bat", "temp"], set()),
+            id="envelopes beside bare numbers",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [(f"sensors/{m}", {"time": t - T, "temp": v})],
+            *(FANS, ["temp"], {"time"}),
+            id="an uptime called time",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [(f"p/{m}", {"zp": t, "temp": v, "pin": 4711})],
+            *(FANS, ["temp"], {"time"}),
+            id="a stamp of no known name",
+        ),
+    ],
+)
+def test_the_messages_show_their_layout_and_doubts_are_marked(send, machines, signals, unsure):
+    report = look(fleet(send))
+    (source,) = report["sources"]
+    assert (source["machine_names"], list(source["signals"])) == (machines, signals)
+    assert (source["readings"], set(source["unsure"])) == (12, unsure)
+    assert report["config"].count("# UNSURE") == len(unsure)
+
+
+def test_it_lists_what_it_passed_over_and_copies_no_secret(tmp_path):
+    extras = {"api_key": "hunter2", "auth": {"pin": 987654}, "state": "idle", "wave": [1] * 99}
+    sent = fleet(lambda m, n, t, v: [(f"p/{m}", extras | {"ts": t, "temp": v})])
+    report = look(sent, load_config(None, "ws://127.0.0.1/mqtt?token=hunter2"))
+    assert set(report["sources"][0]["passed_over"]) == {"api_key", "auth.pin", "state", "wave"}
+    assert "passed over, as a long or nested array: wave" in as_text(report)
+    assert not re.search("hunter2|987654", as_text(report) + json.dumps(report))
+    assert look(sent, saved(report, tmp_path))["sources"][0]["fallbacks"] == {}
+
+
+KEYS = [
+    "value",
+    "name",
+    "ts",
+    "time",
+    "id",
+    "q",
+    "unit",
+    "n",
+    "v",
+    "bn",
+    "a.b",
+    "",
+    ".",
+    "{x}",
+    "^",
+]
+DOCUMENTS = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.sampled_from([T, "a/1", "0A", ""]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner),
+    max_leaves=10,
+)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["a", "a/1", "a/2", "/", "sensors/m"]), DOCUMENTS), max_size=5
+    )
+)
+def test_whatever_is_heard_the_printed_config_is_valid(tmp_path_factory, messages):
+    report = look(messages * 2)
+    sources = saved(report, tmp_path_factory.getbasetemp()).sources
+    assert len(sources) == sum(bool(source["keys"]) for source in report["sources"])
 
 
 def test_several_sources_and_noise_are_told_apart(tmp_path):
