@@ -14,7 +14,7 @@ from edge.detectors.anomaly import layout
 from edge.detectors.anomaly.baseline import add_samples, add_signals, fit_baseline, merge_baselines
 from edge.detectors.anomaly.layout import BEGAN, EXTENDING, LEARNING, PHASE, SETTLED, Tables
 from edge.detectors.anomaly.sampling import Resampled, is_recent
-from edge.detectors.anomaly.scoring import NEW, RAISE_SCORE, compare_conditions
+from edge.detectors.anomaly.scoring import NEW, RAISE_SCORE, novelty_of
 
 _MIN_NOVEL = 0.25  # of a period's samples: conditions that are rarer keep their wide band
 
@@ -70,10 +70,9 @@ def _turns(samples: Resampled, tables: Tables, monitored: Monitored) -> Flags:
     ended = ~settled & (samples.progress >= tables.machines[key, BEGAN] + 1)
     if not settled.any():
         return np.asarray(ended)
-    fitted = conditions[key]
-    novelty = compare_conditions(samples, fitted).novelty
-    new = (novelty > NEW) & (novelty < np.inf)
-    new |= ((fitted[..., layout.PER_HALF_RANGE] == 0) & is_recent(samples.condition_ages)).any(1)
+    fitted = conditions[key, :, : layout.PRECISION.start]
+    unknown = (novelty_of(samples, fitted) > NEW) | (fitted[..., layout.PER_HALF_RANGE] == 0)
+    new = (unknown & is_recent(samples.condition_ages)).any(axis=1) if unknown.any() else False
     unlearned = (signals[key, :, layout.BAND] == 0) & (samples.values != 0)
     if unlearned.any():
         new |= (unlearned & is_recent(samples.ages) & monitored(key)).any(axis=1)

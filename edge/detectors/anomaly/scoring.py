@@ -53,7 +53,7 @@ def score_samples(
     conditions, signals = tables.normal
     baseline, slopes = signals[key, :, layout.BASELINE], signals[key, :, layout.SLOPES]
     mean, sigma, fitted_band, partner, correlation = np.moveaxis(baseline, 2, 0).copy()
-    compared = compare_conditions(samples, conditions[key])
+    compared = _compare_conditions(samples, conditions[key])
     expected = mean + np.einsum("isc,ic->is", slopes, compared.offset)
 
     usable, judged = is_recent(samples.ages) & (sigma > 0), compared.novelty < np.inf
@@ -99,12 +99,14 @@ def score_samples(
     bounded = squared / (squared + 1 / RAISE_SCORE - 1)
     scores = _ewma(bounded, weight, segments, signals[..., layout.SIGNAL_SCORE])
     # An alert quotes each signal's last reading that was both judged and abnormal.
-    abnormal = (weight > 0) & (bounded >= np.maximum(scores / 2, CLEAR_SCORE))
-    paired = (apart > alone) & (alone < 1)
-    expected = _rounded(expected + sigma * (shift + paired * implied), sigma)
-    quoted = np.stack([samples.values, expected, np.where(paired, partner, -1)], axis=2)
-    stored = signals[..., layout.VALUE : layout.GIVEN + 1]
-    quoted = _ewma(quoted, 1.0 * abnormal[..., None], segments, stored)
+    stored, comparison = signals[..., layout.COMPARISON], np.zeros((*scores.shape, 4))
+    if (high := scores >= CLEAR_SCORE).any():
+        abnormal = high & (weight > 0) & (bounded >= np.maximum(scores / 2, CLEAR_SCORE))
+        paired = (apart > alone) & (alone < 1)
+        expected = _rounded(expected + sigma * (shift + paired * implied), sigma)
+        quoted = np.stack([samples.values, expected, np.where(paired, partner, -1)], axis=2)
+        comparison[..., 1:] = _ewma(quoted, 1.0 * abnormal[..., None], segments, stored[..., 1:])
+    comparison[..., 0] = scores
 
     judged_at = segments.latest(judged, samples.clock, machines[:, layout.JUDGED_AT], 0)
     segments.store(judged_at, machines[:, layout.JUDGED_AT])
@@ -112,26 +114,28 @@ def score_samples(
     if (phase > layout.SETTLED).any():
         np.maximum.at(machines[:, layout.PEAK], key, scores.max(axis=1))
         np.add.at(machines[:, layout.NOVEL], key, judged & (compared.novelty > NEW))
-    comparison = np.concatenate([scores[..., None], quoted], axis=2)
     return np.where(stale, np.nan, _highest(scores, usable)), comparison
 
 
-def compare_conditions(samples: Resampled, fitted: Floats) -> ComparedConditions:
-    """`fitted` has each sample's own normal conditions."""
+def novelty_of(samples: Resampled, fitted: Floats) -> Floats:
+    """Sample by condition. `fitted` has each sample's own normal conditions."""
+    from_middle = np.abs(samples.conditions - fitted[..., layout.MIDDLE])
+    return from_middle * fitted[..., layout.PER_HALF_RANGE]
+
+
+def _compare_conditions(samples: Resampled, fitted: Floats) -> ComparedConditions:
+    novelty, offset = novelty_of(samples, fitted), samples.conditions - fitted[..., layout.USUAL]
     from_middle = samples.conditions - fitted[..., layout.MIDDLE]
-    novelty = np.abs(from_middle) * fitted[..., layout.PER_HALF_RANGE]
-    # A line that was fitted over a narrow range says little of what lies many ranges away.
-    reached = np.minimum(novelty, _MAX_REACH) / np.maximum(novelty, 1)
-    offset = samples.conditions - fitted[..., layout.USUAL]
-    offset -= from_middle * (1 - reached) * (novelty > _MAX_REACH)
-    mahalanobis = np.einsum("ic,icd,id->i", offset, fitted[..., layout.PRECISION], offset)
     inside = 1 / np.maximum(novelty, 1)
-    extrapolation = np.abs(from_middle) * (reached - inside) * (novelty > 1)
-    change = np.zeros(len(novelty))
+    extrapolation, change = np.abs(from_middle) * (1 - inside), np.zeros(len(novelty))
     if (novelty > _FAR).any():
         edge = np.abs(fitted[..., layout.MIDDLE] + from_middle * inside)
-        ratio = 1 + np.minimum(np.abs(from_middle) * (1 - inside) / np.maximum(edge, 1e-30), 1)
+        ratio = 1 + np.minimum(extrapolation / np.maximum(edge, 1e-30), 1)
         change = np.minimum(ratio.prod(axis=1) ** _POWER_LAW - 1, _FAR_SHARE)
+        # A line that was fitted over a narrow range says little of what lies many ranges away.
+        unreached = from_middle * np.maximum(1 - _MAX_REACH * inside, 0)
+        offset, extrapolation = offset - unreached, extrapolation - np.abs(unreached)
+    mahalanobis = np.einsum("ic,icd,id->i", offset, fitted[..., layout.PRECISION], offset)
     novelty[(samples.condition_ages >= _MAX_AGE) & (fitted[..., layout.REQUIRED] > 0)] = np.inf
     leverage = np.sqrt(1 + _LEVERAGE * np.abs(mahalanobis))
     return ComparedConditions(offset, extrapolation, leverage, novelty.max(axis=1), change)

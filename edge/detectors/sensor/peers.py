@@ -31,9 +31,10 @@ def never_moved(
 ) -> Flags | None:
     """Row by slot, if there are any. `rows` counts each machine's rows so far."""
     signals, due = state.signals, np.flatnonzero(rows % _EVERY == 0)
-    if not (len(due) or signals[..., FROZEN].any()):
+    unproven = signals[batch.segments.key[due], :, LIVELY_AT] == 0
+    row, slot = cells(unproven & (stats.received[due] >= _EVERY / 2))
+    if not (len(row) or signals[..., FROZEN].any()):
         return None
-    row, slot = cells(stats.received[due] >= _EVERY / 2)
     at, key = (due[row], slot), batch.segments.key[due[row]]
     motion, time = MotionStats(*stats.motion(at)), batch.rows.time[at[0]]
     lively = (motion.reversals >= MIN_EVIDENCE) & (motion.changes >= _LIVELY * stats.received[at])
