@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from types import NoneType
 from typing import Any
 
@@ -32,6 +33,7 @@ _NO_RULE = SignalRule()
 _NUMERIC = frozenset({float, int, bool, NoneType})
 _NOT_DECIMAL = re.compile(r"[^-+0-9.,\n]")
 _HEX_DIGITS = re.compile(r"(?:0x)?([0-9a-f]{1,64})", re.IGNORECASE)
+_ONLY_HEX = re.compile("[0-9a-fA-F]+")
 _WHOLE_BYTES = re.compile(r"(?:[0-9a-f]{2})+", re.IGNORECASE)
 # These are also decimal: a number, perhaps with an exponent or a unit; and a code such as E001.
 _ALSO_DECIMAL = re.compile(r"\d+|[1-9]\d*(?:[eE]\d{1,2}|[ACF])|[A-Fa-f]\d+")
@@ -122,6 +124,8 @@ class FieldReader:
             return numbers
         if self.ignores(name):
             return np.full(len(cells), np.nan)
+        if rule.hex and (numbers := _all_hex(cells, rule)) is not None:
+            return numbers
         if not hexadecimal and (numbers := self._alike(name, cells)) is not None:
             return numbers
         try:
@@ -193,11 +197,26 @@ class FieldReader:
         return number, TEXT if math.isnan(number) else None
 
 
+def _all_hex(cells: list[Any], rule: SignalRule) -> Floats | None:
+    """As `_from_hex`, at once, for the usual column: short, and all of one length."""
+    if set(map(type, cells)) != {str} or len(lengths := set(map(len, cells))) > 1:
+        return None
+    low, high = rule.bits or (0, 4 * max(lengths) - 1)
+    if max(high, 4 * max(lengths)) >= _EXACT_BITS or not _ONLY_HEX.fullmatch("".join(cells)):
+        return None
+    whole = np.fromiter(map(int, cells, repeat(16)), np.int64, len(cells))
+    return np.asarray(_bit_field(whole, low, high, rule.signed), float)
+
+
+def _bit_field(whole: Any, low: int, high: int, signed: bool) -> Any:
+    width = high - low + 1
+    number = whole >> low & (1 << width) - 1
+    return number - (number >> width - 1 << width) * signed
+
+
 def _from_hex(text: str, rule: SignalRule) -> float:
     if not (match := _HEX_DIGITS.fullmatch(text)):
         return math.nan
     low, high = rule.bits or (0, 4 * len(match[1]) - 1)
-    width = high - low + 1
-    number = int(match[1], 16) >> low & (1 << width) - 1
-    number -= (number >> width - 1 << width) * rule.signed
+    number = _bit_field(int(match[1], 16), low, high, rule.signed)
     return float(number) if abs(number) < 1 << _EXACT_BITS else math.nan

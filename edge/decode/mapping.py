@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -120,9 +120,9 @@ class Mapping:
         batch = SourceBatch(self.topics, self.payloads, now, self._context)
         self.topics, self.payloads = [], []
         nodes, message = self._documents(batch)
-        captured = [batch.topics[at][1] for at in message.tolist()] if self.pattern.names else []
+        captured = list(map(itemgetter(1), batch.topics)) if self.pattern.names else []
         captures = {
-            name: Column.numbered(map(methodcaller("get", name), captured))
+            name: Column.numbered(map(methodcaller("get", name), captured)).take(message)
             for name in self.pattern.names
         }
         captures[_DOCUMENT], left = Column.of(nodes), np.arange(len(nodes))

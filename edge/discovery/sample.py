@@ -12,13 +12,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from msgspec.structs import astuple
+
 from edge.core.redaction import names_secret
 from edge.core.values import parse_number
 from edge.decode.field_reader import read_text, shows_hex
 from edge.decode.json_parse import parse_document, short_array
 from edge.decode.line_protocol import parse_lines
 from edge.decode.rejects import RejectError
-from edge.decode.senml import resolve_pack
+from edge.decode.senml import KEYS, resolve_pack
 from edge.discovery import vocabulary as names
 from edge.discovery.capture import CapturedMessage
 
@@ -43,7 +45,8 @@ def parse(message: CapturedMessage) -> tuple[str, list[Fields]]:
             based = {"bn", "bt"} & keys or ({"n"} <= keys and b"[" in message.payload[:4])
             if based and keys & _SENML_VALUES and keys <= _SENML_KEYS:
                 with suppress(RejectError):
-                    return "senml", resolve_pack(message.payload, message.arrived)
+                    pack = resolve_pack(message.payload, message.arrived)
+                    return "senml", [dict(zip(KEYS, astuple(r), strict=True)) for r in pack]
             return "json", documents
     with suppress(RejectError):
         return "influx", parse_lines(message.payload)
