@@ -8,7 +8,6 @@ as the input that caused it.
 import logging
 import sqlite3
 from collections.abc import Callable
-from functools import partial
 
 from edge.assemble.buffer import Arrivals, Assembled
 from edge.config.config import RecordingConfig
@@ -37,7 +36,6 @@ from edge.store.thinning import level_of, run_up_levels
 _JOURNAL_ENTRIES = 1200
 _JOURNAL_BYTES = 24 << 20  # or a third of the detectors' state, as that is dear to write
 _JOURNAL_AGE_S = 3600.0
-_REBUILD_ROWS_A_HORIZON = 256  # are enough, where a late event calls for very many
 
 log = logging.getLogger("forewarn")
 
@@ -197,9 +195,7 @@ class DurableEngine:
 
     def _start(self, pipeline: Pipeline, state: State | None) -> None:
         self.pipeline, spec = pipeline, pipeline.spec
-        level = level_of(spec.time_base.horizon / _REBUILD_ROWS_A_HORIZON)
-        rows_of = partial(self.recording.rows_of, level=level)
-        live = rows_of, spec.max_machines, spec.summary_name, log.warning
+        live = self.recording.rows_of, spec.max_machines, spec.summary_name, log.warning
         self.engine = Engine(pipeline.groups, spec.time_base, state, *live)
         losses = self.recording.losses
         losses.names, losses.clock = self.engine.state.fleet.names, Clock(spec.time_base.wall)

@@ -32,7 +32,6 @@ from edge.store.database import open_to_read
 
 _LONGEST_TICK_S = 7200.0
 _WORK_PER_BYTE = 8  # of compaction, at most, for each byte recorded: enough to keep up
-_MANY_ROWS = 300_000  # about half a second's work for the detectors
 _BLOCKS_AT_ONCE = 16
 
 
@@ -182,29 +181,21 @@ class Recording:
         blocks = self.table.find("last_stamp >= ? AND id < ?", stamp, self._end)
         return in_chunks(scored.rows for scored in self._with_unwritten(blocks))
 
-    def rows_of(self, machines: Ints, since: float, level: int = IN_FULL) -> Iterator[Rows]:
-        """These machines' rows: at least those after the stamp. If they are too many to work
-        through without a pause, they are thinned to `level`."""
-        if not len(machines):
+    def rows_of(self, machines: Ints, since: float) -> Iterator[Rows]:
+        """These machines' rows: at least those after the stamp."""
+        if not len(machines := np.unique(machines)):
             return iter(())
-        machines = np.unique(machines)
         where = "last_stamp > ? AND id < ? AND first_machine <= ? AND last_machine >= ?"
-        blocks, length = [], 0.0
-        for block in self.table.find(where, since, self._end, int(machines[-1]), int(machines[0])):
-            first, end = machines.searchsorted([block.first_machine, block.last_machine + 1])
-            if end > first:
-                blocks.append(block)
-                length += (
-                    block.length * (end - first) / (block.last_machine + 1 - block.first_machine)
-                )
-        level *= bool(length > _MANY_ROWS)
-
-        def own(scored: Scored) -> Rows:
-            return (
-                scored.take(np.isin(scored.rows.machine, machines)).thinned(level).narrowed().rows
-            )
-
-        return in_chunks(map(own, self._with_unwritten(blocks)))
+        found = self.table.find(where, since, self._end, int(machines[-1]), int(machines[0]))
+        blocks = (
+            block
+            for block in found
+            if machines[machines.searchsorted(block.first_machine)] <= block.last_machine
+        )
+        return in_chunks(
+            scored.take(np.isin(scored.rows.machine, machines)).narrowed().rows
+            for scored in self._with_unwritten(blocks)
+        )
 
     @contextmanager
     def view(self) -> Iterator["RecordingView"]:
