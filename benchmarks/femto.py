@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.cmapss_fleets import fleet, scored, show, timed_fit
 from edge.config.config import Config
 from edge.core.clock import Duration
-from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
+from edge.core.time_base import TimeBase
 from trainer.backtest.evaluate import evaluate
 from trainer.backtest.replay import engine_for
 from trainer.fit import metrics

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from edge.core.alerts import FAILURE_RISK, SILENT, Alert, Explanation
+from edge.core.alerts import FAILURE_RISK, MONITORED, Alert, Explanation
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.clock import Clock
 from edge.core.hysteresis import Alarm, AlarmRule, Changes
@@ -39,6 +39,7 @@ class Finding(NamedTuple):
     rank: int = 1
     score: float | None = None
     model: str | None = None
+    causes: Sequence[str] = ()  # what it is grouped by, if not by the signals that it blames
 
 
 class AlertRecord(NamedTuple):
@@ -137,7 +138,7 @@ class AlertLifecycle:
         episodes.append(Episode(digest.hexdigest(), clock_epoch, time, model=finding.model))
         state.rank[machine] = 0
         groupable = self._is_machine(machine) and self._shelving(machine, time)["until"] is None
-        causes = [reason.signal for reason in finding.why.reasons]
+        causes = finding.causes or [reason.signal for reason in finding.why.reasons]
         grouped = groupable and self.admit_to_group(machine, causes, self.timeline.now)
         state.raised += not grouped
         self.announce(machine, time, finding, grouped)
@@ -203,7 +204,8 @@ class AlertLifecycle:
 
     def clear(self, machine: int, time: float, why: str, score: float | None = None) -> None:
         self._announce_clear(machine, time, why, score)
-        self.state.episodes[machine][-1].cleared = time
+        episode = self.state.episodes[machine][-1]
+        episode.cleared = max(time, episode.raised)  # its clock may have stepped back since
         self._changed.add(machine)
 
     def announce_life_end(self, machine: int, end: LifeEnd) -> float:
@@ -232,9 +234,35 @@ class AlertLifecycle:
         self.clear_for_life_end(machine, self.time_of(machine))
         self.state.alarm.reset(machine)
 
+    def rearm(self, machine: int) -> None:
+        """For an alert that a report cleared too soon: the next high score raises a new one."""
+        self.clear(machine, self.time_of(machine), "")
+        self.state.alarm.reset(machine)
+
     def restart_delays(self, machines: Ints) -> None:
         """For when the scores so far no longer count towards raising or clearing."""
         self.state.alarm.side[machines] = 0
+
+    def rename(self, machine: int) -> None:
+        """Publishes an open alert again under the machine's new name, with the same id."""
+        if alert := self.state.holding(machine).get(machine):
+            name = self.names[machine]
+            text = name + alert.text.removeprefix(alert.machine)
+            self.state.holding(machine)[machine] = msgspec.structs.replace(
+                alert, machine=name, text=text
+            )
+            self._publish(machine, state=alert.state)
+        self._changed.add(machine)
+
+    def merge(self, machine: int, other: int) -> None:
+        """Adds the other's episodes, which must be over, to this machine's."""
+        ours, theirs = self.state.episodes.get(machine, []), self.state.episodes.get(other)
+        if theirs:
+            order = sorted(
+                [*ours, *theirs], key=lambda e: (e.cleared is None, e.clock_epoch, e.raised)
+            )
+            self.state.episodes |= {machine: order, other: []}
+            self._changed.add(other)
 
     def hand_over(self) -> dict[int, int]:
         """For a new model. Returns how many of each machine's episodes were over before it."""
@@ -254,7 +282,7 @@ class AlertLifecycle:
             state.shelf[machine] = record.shelf
             if record.alert.state == "shelved":
                 self._on_shelf.add(machine)
-        has_alarm = self._is_machine(machine) and self.detector != SILENT
+        has_alarm = self._is_machine(machine) and self.detector not in MONITORED
         state.alarm.firing[machine] = has_alarm and bool(episodes) and episodes[-1].cleared is None
 
     def life_end_of(self, machine: int) -> LifeEnd | None:

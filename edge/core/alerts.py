@@ -5,8 +5,9 @@ from typing import Literal
 
 import msgspec
 
-KINDS = "failure_risk", "anomaly", "limit", "sensor", "silent"
-FAILURE_RISK, ANOMALY, LIMIT, SENSOR, SILENT = KINDS
+KINDS = "failure_risk", "anomaly", "limit", "sensor", "silent", "unwatched"
+FAILURE_RISK, ANOMALY, LIMIT, SENSOR, SILENT, UNWATCHED = KINDS
+MONITORED = SILENT, UNWATCHED  # raised by the engine itself, and by no detector
 
 Stamp = str | int | float  # ISO 8601, or a counter
 

@@ -44,7 +44,7 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     @property
     def key(self) -> str:
         """Reports with one key replace each other, so sending one twice counts it once."""
-        return self.id or f"{self.of or self.kind}@{self.clock_epoch}:{self.time!r}"
+        return self.id or f"{self.kind}@{self.clock_epoch}:{self.time!r}"
 
 
 class Receipt(msgspec.Struct, frozen=True):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import translate
+from itertools import repeat
 
 import numpy as np
 
@@ -17,34 +18,46 @@ def matcher(pattern: str) -> Callable[[str], object]:
     return re.compile(translate(pattern.replace("[", "[[]"))).match
 
 
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
 @dataclass
 class MachineIndex:
     names: list[str] = field(default_factory=list)
+    # Numbers that no name leads to: their readings are now those of another machine of that name.
+    merged: set[int] = field(default_factory=set)
+    renames: int = 0  # for whoever keeps something by name
 
     def __post_init__(self) -> None:
-        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._numbers = {name: n for n, name in enumerate(self.names) if n not in self.merged}
 
     def __len__(self) -> int:
         return len(self.names)
 
     def register(self, names: list[str], limit: int) -> Ints:
         """Each name's number. New machines are added up to `limit`; the rest get NO_ROOM."""
-        try:
-            return np.fromiter(map(self._numbers.__getitem__, names), np.int64, len(names))
-        except KeyError:
-            for name in names:
-                if name not in self._numbers and len(self.names) < limit:
-                    self._numbers[name] = len(self.names)
-                    self.names.append(name)
-            return np.array([self.number(name) for name in names], np.int64)
+        for name in names:
+            if name not in self._numbers and len(self.names) < limit:
+                self._numbers[name] = len(self.names)
+                self.names.append(name)
+        return self.numbers(names)
+
+    def numbers(self, names: list[str]) -> Ints:
+        return np.fromiter(map(self._numbers.get, names, repeat(NO_ROOM)), np.int64, len(names))
 
     def number(self, name: str) -> int:
         return self._numbers.get(name, NO_ROOM)
 
-    def named(self, name: str, patterns: bool) -> Ints:
-        """The machine of that very name; or if there is none, those that fit it as a pattern."""
-        if name in self._numbers:
-            return np.array([self._numbers[name]])
-        if not (patterns and {"*", "?"} & set(name)):
-            return np.empty(0, np.int64)
-        return np.flatnonzero(list(map(bool, map(matcher(name), self.names))))
+    def matching(self, pattern: str) -> Ints:
+        fits = matcher(pattern)
+        return np.array(sorted(n for name, n in self._numbers.items() if fits(name)), np.int64)
+
+    def rename(self, machine: int, name: str) -> None:
+        """Another machine of that name is merged into this one."""
+        old = self.names[machine]
+        self.merged |= {self._numbers[name]} if name in self._numbers else set()
+        for number in (machine, *(other for other in self.merged if self.names[other] == old)):
+            self.names[number] = name
+        del self._numbers[old]
+        self._numbers[name], self.renames = machine, self.renames + 1

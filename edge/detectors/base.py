@@ -109,6 +109,16 @@ class Detector(ABC):
         """Before a rebuild, fills a blank state with what can be used of the one that `old`, with
         other settings or in another `version`, has stored. The recording may not replace it."""
 
+    def why_unscored(self) -> str:
+        """Completes "its readings were not judged, as ...", with the remedy."""
+        return (
+            "they lack the signals or the context that it was learned with, or it seems to be "
+            "stopped. Check what it sends, or give it a rule for running"
+        )
+
+    def machines_renamed(self) -> None:  # noqa: B027
+        """Drops whatever it has worked out from machines' names."""
+
     def clear_reason(self, score: float) -> str:
         """Completes "cleared, as ..."."""
         return "its signals are back to normal"

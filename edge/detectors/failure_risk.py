@@ -8,6 +8,7 @@ from edge.core.arrays import Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import align
+from edge.core.wording import short_list
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.model.attribution import in_words, reasons
@@ -47,6 +48,10 @@ class FailureRiskDetector(Detector):
             text = _sentence(float(evidence.score[row]), causes, remaining, manifest)
             explanations.append(Explanation(text, causes, remaining))
         return explanations
+
+    def why_unscored(self) -> str:
+        wanted = short_list(self._model.features.sensors)
+        return f"they have none of the model's signals ({wanted}). Check the names that it sends"
 
     def clear_reason(self, score: float) -> str:
         return f"the risk has fallen to {score:.0%}"

@@ -84,6 +84,9 @@ class LimitDetector(Detector):
         bound, firing, last = evidence.details
         return [self._explain(bound[row], firing[row], last[row]) for row in rows.tolist()]
 
+    def machines_renamed(self) -> None:
+        self._matched, self._of_machine[:] = 0, 0
+
     def clear_reason(self, score: float) -> str:
         return "every signal is back within its limits"
 

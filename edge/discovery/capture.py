@@ -16,8 +16,8 @@ from edge.config.sources import Source
 from edge.core import topics
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
 from edge.core.readings import Readings
+from edge.core.time_base import TimeBase
 from edge.decode.decoder import Decoder
 from edge.decode.field_reader import FieldNotes
 from edge.decode.rejects import Reject

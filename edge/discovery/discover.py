@@ -14,8 +14,8 @@ from edge.config.config import Config
 from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
-from edge.core.event_time import TimeBase
 from edge.core.redaction import names_secret, redacted
+from edge.core.time_base import TimeBase
 from edge.core.wording import counted, short_list
 from edge.decode.rejects import excerpt
 from edge.discovery.capture import Capture, CapturedMessage, DryRun, dry_run, listen

@@ -1,33 +1,56 @@
-"""What operators tell the gateway to do: acknowledge, shelve, relearn and retire."""
+"""What operators tell the gateway to do: acknowledge, shelve, relearn, retire or rename."""
 
 from collections.abc import Mapping
 
+import msgspec
 import numpy as np
 
 from edge.alerting.lifecycle import NO_SHELF, AlertLifecycle, Shelf
 from edge.core.arrays import Ints
-from edge.core.event_time import SKEW_S
 from edge.core.events import Event
+from edge.core.machine_index import NO_ROOM, is_pattern
+from edge.core.time_base import SKEW_S
+from edge.core.topics import MAX_ID_CHARS
 from edge.engine.detection import RELEARNING
 from edge.engine.dispatcher import Dispatcher
+from edge.engine.maintenance_events import MaintenanceEvents
 
 _YEAR_S = 365 * 86_400
+_REMEMBERED = 10_000  # commands
 
 
 class Commands:
     def __init__(
-        self, dispatcher: Dispatcher, lifecycles: Mapping[str, AlertLifecycle], wall: bool
+        self,
+        dispatcher: Dispatcher,
+        lifecycles: Mapping[str, AlertLifecycle],
+        events: MaintenanceEvents,
+        wall: bool,
     ) -> None:
         self._dispatcher, self._state = dispatcher, dispatcher.state
-        self._lifecycles, self._wall = lifecycles, wall
-        self.touched: list[int] = []  # the engine collects these two after each step
-        self.retired: list[str] = []
+        self._lifecycles, self._events, self._wall = lifecycles, events, wall
+        # The engine collects these after each step.
+        self.touched: list[int] = []
+        self.vacated: list[str] = []
+        self.done: list[Event] = []
+        self.renamed: set[int] = set()
 
     def apply(self, command: Event) -> str | None:
-        """Returns why it could not be done, if so."""
-        # A mistyped pattern must not wipe out a plant.
-        machines = self._state.fleet.named(command.machine, patterns=command.kind != "retire")
-        if not len(machines):
+        """Returns why it could not be done, if so. One that comes again gets the same answer, and
+        is not carried out twice: an alert may have got worse since."""
+        obeyed = self._state.obeyed
+        key = msgspec.json.encode(msgspec.structs.replace(command, redelivered=False)).decode()
+        identified = command.ref or command.id or command.time is not None or command.redelivered
+        if not (identified and key in obeyed):
+            obeyed.pop(key, None)
+            obeyed[key] = self._carry_out(command)
+            self.done += [] if obeyed[key] else [command]
+            if len(obeyed) > _REMEMBERED:
+                del obeyed[next(iter(obeyed))]
+        return obeyed[key]
+
+    def _carry_out(self, command: Event) -> str | None:
+        if not len(machines := self._named(command)):
             return f"no machine is named {command.machine!r}"
         self.touched += machines.tolist()
         if command.kind == "ack":
@@ -35,10 +58,20 @@ class Commands:
         if command.kind == "shelve":
             return self._shelve(command, machines.tolist())
         if command.kind == "rename":
-            return "rename is not supported"
+            return self._rename(int(machines[0]), command.to or "")
         if command.kind != "note":  # which is only stored
             (self._relearn if command.kind == "relearn" else self._retire)(machines)
         return None
+
+    def _named(self, command: Event) -> Ints:
+        """The machine of that very name, or else those that fit it as a pattern."""
+        fleet, name = self._state.fleet, command.machine
+        machine = fleet.number(name)
+        reports = machine != NO_ROOM and self._state.timeline.clock[machine] > -np.inf
+        # A mistyped pattern must not wipe out a plant.
+        if is_pattern(name) and not reports and command.kind not in ("retire", "rename"):
+            return fleet.matching(name)
+        return np.array([machine] if machine != NO_ROOM else [], np.int64)
 
     def _open(self, command: Event, machines: list[int]) -> list[tuple[AlertLifecycle, int]]:
         """The alert that the command names, or else all of these machines'."""
@@ -105,8 +138,45 @@ class Commands:
         self._relearn(machines)
         state.store.reset(state.store.tables, machines, state.channels.of(machines))
         state.staleness.forget(machine)
-        state.retired[machine] = True
-        self.retired.append(state.fleet.names[machine])
+        state.retired[machine], state.active[machine] = True, False
+        state.blind_spots.readings[machine] = 0
+        self.vacated.append(state.fleet.names[machine])
+
+    def _rename(self, machine: int, name: str) -> str | None:
+        """All that is known of the machine goes with it. If readings have already come under the
+        new name, they and their events and alerts become its own."""
+        state, groups = self._state, self._dispatcher.groups
+        old, other, clock = (
+            state.fleet.names[machine],
+            state.fleet.number(name),
+            state.timeline.clock,
+        )
+        if other == machine or is_pattern(name) or len(name) > MAX_ID_CHARS or name[0] == "@":
+            return f"`to` must be another name of up to {MAX_ID_CHARS} characters, with no * or ?"
+        if other != NO_ROOM and clock[other] > -np.inf and not self._is_successor(other, machine):
+            return (
+                f"{name!r} is another machine, which has reported alongside it; choose another name"
+            )
+        group = groups.of(machine)
+        if other != NO_ROOM:
+            self._retire(np.array([other]))
+            for lifecycle in self._lifecycles.values():
+                lifecycle.merge(machine, other)
+        state.fleet.rename(machine, name)
+        groups.machines_renamed()
+        self._events.rename(machine, other)
+        if groups.of(machine) is not group:
+            self._dispatcher.rebuild(np.array([machine]))
+        for lifecycle in self._lifecycles.values():
+            lifecycle.rename(machine)
+        self.vacated.append(old)
+        self.renamed |= {machine, other} - {NO_ROOM}
+        return None
+
+    def _is_successor(self, other: int, machine: int) -> bool:
+        """Whether the other began to report only after this one had stopped."""
+        timeline = self._state.timeline
+        return self._wall and bool(timeline.first[other] >= timeline.clock[machine])
 
 
 def _no_alert(command: Event) -> str:

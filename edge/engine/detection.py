@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.alerting.lifecycle import CRITICAL, AlertLifecycle, Finding
+from edge.alerting.unwatched import Coverage
 from edge.core.arrays import Flags, Floats, Ints, spread
 from edge.core.hysteresis import Changes
 from edge.detectors.base import Detector, Evidence
 from edge.engine.dispatcher import GroupBatch
+from edge.engine.run_state import RunState
 from edge.engine.state import LatestScores
 
 RELEARNING = "it is learning its normal again"
@@ -23,6 +25,7 @@ class Detection:
     high: Flags  # at or above the threshold
     firing: Flags
     graded: Floats  # the score; NaN where it is provisional and calm, which predicts little
+    learning: Flags | None = None  # of the working rows alone
 
 
 def detect(
@@ -51,7 +54,23 @@ def detect(
     if evidence.provisional is not None and evidence.provisional.any():
         rough = evidence.provisional & ~changes.firing[working]
         graded = spread(np.where(rough, np.nan, evidence.score), working)
-    return Detection(score, remaining_life, score >= detector.rule.raise_at, changes.firing, graded)
+    high = score >= detector.rule.raise_at
+    return Detection(score, remaining_life, high, changes.firing, graded, evidence.learning)
+
+
+def coverage_of(run: RunState, main: Detection | None, wall: bool) -> Ints:
+    """For each of a group's rows: whether its main detector judged it, or why not."""
+    # A counter stands still whenever its machine does.
+    coverage = Coverage.STALLED * (run.step == 0) * wall
+    if main and (unscored := np.isnan(main.score)).any():
+        coverage[unscored] = Coverage.UNSCORED
+        if main.learning is not None:
+            coverage[np.flatnonzero(run.working)[main.learning]] = Coverage.LEARNING
+    if not run.working.all():
+        coverage[~run.working] = Coverage.STOPPED
+        if run.unknown is not None:
+            coverage[~run.working & run.unknown] = Coverage.RUN_UNKNOWN
+    return np.asarray(coverage)
 
 
 def merged(parts: list[tuple[Detection, Ints | slice]], rows: int) -> Detection:

@@ -12,18 +12,19 @@ import numpy as np
 from edge.alerting.grouping import SignalGrouper
 from edge.alerting.lifecycle import NO_SHELF, AlertLifecycle, AlertRecord
 from edge.alerting.silence import HEARD, SilenceMonitor
+from edge.alerting.unwatched import Coverage, UnwatchedMonitor
 from edge.assemble.buffer import Arrivals, Assembled
-from edge.core.alerts import SILENT
+from edge.core.alerts import SENSOR, SILENT, UNWATCHED
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.event_time import SKEW_S, TimeBase
 from edge.core.events import COMMANDS, Event
 from edge.core.lives import MAX_MACHINES
 from edge.core.machine_index import NO_ROOM
 from edge.core.readings import Readings
-from edge.core.rows import Rows
+from edge.core.rows import OUT_OF_ORDER, Rows
 from edge.core.segments import Segments
+from edge.core.time_base import SKEW_S, TimeBase
 from edge.engine.commands import Commands
-from edge.engine.detection import Detection, detect, merged
+from edge.engine.detection import Detection, coverage_of, detect, merged
 from edge.engine.dispatcher import Dispatcher, ReadRecording
 from edge.engine.groups import Group, Groups
 from edge.engine.maintenance_events import MaintenanceEvents
@@ -62,8 +63,8 @@ class Engine:
         self.dispatcher = Dispatcher(
             self.groups, state.store, state, log.lives, read_recording, cache(warn)
         )
-        self._commands = Commands(self.dispatcher, self.lifecycles, time_base.wall)
         self._events = MaintenanceEvents(self.dispatcher, self.lifecycles, log)
+        self._commands = Commands(self.dispatcher, self.lifecycles, self._events, time_base.wall)
         self._groupers = {
             name: SignalGrouper(self.lifecycles[name], state.grouping[name], self._summary_id, text)
             for name, detector in self.groups.detectors.items()
@@ -71,6 +72,14 @@ class Engine:
         }
         silent = self.lifecycles[SILENT], state.grouping[SILENT], self._summary_id
         self._silence = SilenceMonitor(state.staleness, *silent) if summary_name else None
+        self._unwatched = UnwatchedMonitor(
+            state.blind_spots,
+            self.lifecycles[UNWATCHED],
+            state.grouping[UNWATCHED],
+            self._summary_id if summary_name else None,
+            self._patience,
+            lambda machine: main.why_unscored() if (main := self.groups.of(machine).main) else "",
+        )
 
     def step(
         self, readings: Readings, events: Sequence[Event], now: float, listened_s: float = 0.0
@@ -85,10 +94,13 @@ class Engine:
             state.units |= readings.units
             self.groups.show_units(state.units)
         state.staleness.listened_s += listened_s if self._silence else 0
+        # A history's machines get their numbers in its order; a command may then free a place.
         machine = self._register(readings.names)[readings.machine]
         if self._just_started:
-            self._clear_unwatched()
+            self._clear_orphans()
         refusals, reported = self._take_events(events) if events else ([], set())
+        if self._commands.vacated:
+            machine = self._register(readings.names)[readings.machine]
 
         refused = machine == NO_ROOM
         no_room = readings.take(refused)
@@ -107,17 +119,20 @@ class Engine:
         arrived = arrived.by_machine()
         if self._silence and len(arrived):
             self._silence.observe(arrived)
-        placed = state.timeline.place(arrived, self.time_base, now)
+        placed = state.timeline.place(arrived, self.time_base, now, self.life_start)
         self.maintenance.restart(placed.restarts)
         for restart in placed.restarts:
             for lifecycle in self.lifecycles.values():
                 lifecycle.clock_restarted(restart.machine)
 
+        resumed = self._events.resume_running(placed.rows) if state.logs else set()
         admitted, rows, new_life, life_start = state.store.admit(
             placed.rows, self.maintenance.lives
         )
         working = np.ones(len(rows), bool)
-        step = Step(readings, duplicates, no_room, refusals, reported, placed, admitted, working)
+        step = Step(
+            readings, duplicates, no_room, refusals, reported | resumed, placed, admitted, working
+        )
         self._detect(rows, new_life, life_start, step)
         self._finish(step, rows.machine)
         return step
@@ -170,29 +185,47 @@ class Engine:
         machine = self.state.fleet.number(name)
         return -np.inf if machine == NO_ROOM else float(self.state.timeline.clock[machine])
 
+    def life_start(self, machine: int) -> float:
+        return float(self.dispatcher.present_life(np.array([machine]))[0, 1])
+
+    def _patience(self, machines: Ints) -> Floats:
+        patience = np.array([*(group.patience for group in self.groups.all), np.nan])
+        sensor = self.state.alerts.get(SENSOR)
+        explained = sensor.rank[machines] > 0 if sensor else False
+        return np.where(explained, np.nan, patience[self.groups.numbers(machines)])
+
     def _register(self, names: list[str]) -> Ints:
         return self.state.register(names, self._max_machines)
 
     def _take_events(self, events: Sequence[Event]) -> tuple[list[str | None], set[int]]:
         reports = [event for event in events if event.kind not in COMMANDS]
-        numbers = self._register([event.machine for event in reports]).tolist()
-        answers = iter(self._events.add(numbers, reports))
+        objections, reported = self._events.add(reports, self._max_machines)
+        answers = iter(objections)
         if self._silence:
             self._silence.check_soon()
         apply = self._commands.apply
         refusals = [apply(event) if event.kind in COMMANDS else next(answers) for event in events]
-        return refusals, set(numbers) - {NO_ROOM}
+        return refusals, reported | self._commands.renamed
 
     def _detect(self, rows: Rows, new_life: Flags, life_start: Floats, step: Step) -> None:
-        state = self.state
+        state, coverage = self.state, np.zeros(len(rows), np.int64)
         parts: dict[str, list[tuple[Detection, Ints | slice]]] = {name: [] for name in state.latest}
         for batch, part in self.dispatcher.batches(rows, new_life, life_start):
-            step.working[part] = batch.run.working
-            step.running_unknown += batch.run.unknown
-            batch.segments.store(~batch.run.working, state.stopped)
+            run, main = batch.run, None
+            step.working[part] = run.working
+            step.running_unknown += 0 if run.unknown is None else int(run.unknown.sum())
+            batch.segments.store(~run.working, state.stopped)
             for detector in batch.group.detectors:
                 own = state.latest[detector.id], self.lifecycles[detector.id]
-                parts[detector.id].append((detect(detector, batch, *own), part))
+                found = detect(detector, batch, *own)
+                parts[detector.id].append((found, part))
+                main = found if detector is batch.group.main else main
+            coverage[part] = coverage_of(run, main, self.time_base.wall)
+        step.coverage = coverage
+        if len(coverage) < len(step.admitted):
+            late = step.placed.rows.clock_epoch == OUT_OF_ORDER
+            step.coverage = np.where(late, Coverage.LATE, Coverage.DOWN)
+            step.coverage[step.admitted] = coverage
         segments = Segments(rows.machine, new_life)
         for name, of_groups in parts.items():
             step.detections[name] = whole = merged(of_groups, len(rows))
@@ -202,6 +235,7 @@ class Engine:
     def _finish(self, step: Step, heard: Ints) -> None:
         """Makes the changes to alerts that no single row causes, and collects them all."""
         commands, now = self._commands, self.state.timeline.now
+        self._unwatched.observe(step.placed.rows, step.coverage, now)
         if self._silence and self._silence.is_due():
             step.touched += self._silence.check().tolist()
         for name, lifecycle in self.lifecycles.items():
@@ -213,24 +247,29 @@ class Engine:
                 lifecycle.shelve(expired, NO_SHELF)
             published, step.alerted[name] = lifecycle.take_changes()
             step.alerts += published
-        reported = step.reported | {restart.machine for restart in step.placed.restarts}
+        reported = step.reported | {
+            *step.placed.stepped,
+            *(r.machine for r in step.placed.restarts),
+        }
         self.scorecard.regrade({name: own | reported for name, own in step.alerted.items()}, heard)
         step.touched += [*step.reported, *commands.touched]
-        step.retired, commands.touched, commands.retired = commands.retired, [], []
+        step.vacated, step.actions = commands.vacated, commands.done
+        commands.touched, commands.vacated, commands.done, commands.renamed = [], [], [], set()
 
-    def _clear_unwatched(self) -> None:
+    def _clear_orphans(self) -> None:
         """After a change of config, no alert may stay open that nothing would ever clear."""
         self._just_started, summary = False, self._summary_id(register=False)
+        grouping = self._summary_name is not None
         for name, lifecycle in self.lifecycles.items():
             machines = np.flatnonzero(lifecycle.state.rank)
-            watched = np.full(len(machines), name == SILENT and self._silence is not None)
+            watched = np.full(len(machines), name == UNWATCHED or (name == SILENT and grouping))
             for group, part in self.groups.split(machines):
                 watched[part] |= any(detector.id == name for detector in group.detectors)
             # A summary alert may be from when the gateway had another name.
             watched &= (self.state.timeline.clock[machines] > -np.inf) | (machines == summary)
             for machine in machines[~watched].tolist():
                 lifecycle.cancel(machine, "this is no longer watched")
-            if name not in self._groupers:
+            if name not in self._groupers and not (grouping and name == UNWATCHED):
                 lifecycle.ungroup()
         if not self._silence:
             self.state.staleness.status[:] = HEARD
@@ -238,5 +277,5 @@ class Engine:
     def _summary_id(self, register: bool) -> int:
         name = self._summary_name or ""
         if register:
-            self.state.register([name], MAX_MACHINES)
+            self.state.add_names([name], MAX_MACHINES)
         return self.state.fleet.number(name)

@@ -31,6 +31,17 @@ class Group:
             raise ValueError("two detectors would publish one kind of alert for the same machines")
 
     @cached_property
+    def main(self) -> Detector | None:
+        """The one that says whether a machine is being judged at all."""
+        return next((d for d in self.detectors if d.charted and d.publishes), None)
+
+    @property
+    def patience(self) -> float:
+        """How long a machine may go unscored. A stop that has to be guessed may last a weekend."""
+        guessing = self.main and self.main.relearns and not self.run_rule.running
+        return self.horizon * (4 if guessing else 1 / 12)
+
+    @cached_property
     def screen(self) -> Screen | None:
         return next((detector for detector in self.detectors if isinstance(detector, Screen)), None)
 
@@ -61,6 +72,14 @@ class Groups:
     def show_units(self, units: dict[str, str]) -> None:
         for group in self.all:
             group.payload_units.update(units)
+
+    def machines_renamed(self) -> None:
+        self._known = 0
+        for detector in (detector for group in self.all for detector in group.detectors):
+            detector.machines_renamed()
+
+    def of(self, machine: int) -> Group:
+        return self.all[int(self.numbers(np.array([machine]))[0])]
 
     def horizons(self, machines: Ints) -> Floats:
         return self._horizons[self.numbers(machines)]

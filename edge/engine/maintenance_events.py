@@ -4,14 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+from msgspec.structs import replace
 
 from edge.alerting.lifecycle import AlertLifecycle
 from edge.core.arrays import Ints
+from edge.core.clock import Duration
 from edge.core.events import Event
 from edge.core.lives import series_id_of
-from edge.core.machine_index import NO_ROOM
+from edge.core.machine_index import NO_ROOM, is_pattern
+from edge.core.readings import align
+from edge.core.rows import Rows
 from edge.engine.dispatcher import Dispatcher
-from edge.scorecard.event_log import MaintenanceLog
+from edge.scorecard.event_log import EventLog, MaintenanceLog
+
+_LONGEST_DOWNTIME_S = 90 * 86_400  # that is yet to come
+# A machine in downtime is back at work after running for this many readings and horizons. With no
+# rule for running, only one that reports for a horizon, with this many still to go.
+_RUNNING_READINGS, _RUNNING_FOR, _LONG_DOWNTIME = 12, 1 / 12, 14
 
 
 class MaintenanceEvents:
@@ -21,19 +30,42 @@ class MaintenanceEvents:
         self._dispatcher, self._state = dispatcher, dispatcher.state
         self._lifecycles, self._log = lifecycles, log
 
-    def add(self, numbers: list[int], events: Sequence[Event]) -> list[str | None]:
-        """Takes each event's machine number. Returns why each was refused, if it was."""
+    def add(self, events: Sequence[Event], limit: int) -> tuple[list[str | None], set[int]]:
+        """Returns why each was refused, if it was, and the machines of the others. Up to `limit`
+        names are kept that have only events."""
+        objections = [self._objection(event) for event in events]
+        taken = [
+            event for event, objection in zip(events, objections, strict=True) if not objection
+        ]
+        numbers = self._state.add_names([event.machine for event in taken], limit).tolist()
         machines = np.array(sorted(set(numbers) - {NO_ROOM}), np.int64)
         with self.editing(machines):
-            pairs = zip(numbers, events, strict=True)
-            refusals = [self._objection(*pair) or self._log.add(*pair) for pair in pairs]
+            answers = iter(
+                [
+                    "limits.machines is reached"
+                    if machine == NO_ROOM
+                    else self._log.add(machine, event)
+                    for machine, event in zip(numbers, taken, strict=True)
+                ]
+            )
         for lifecycle in self._lifecycles.values():
             for machine in machines[lifecycle.state.alarm.firing[machines]].tolist():
                 end, clock = lifecycle.life_end_of(machine), self._state.timeline.clock[machine]
                 # Either its life is over, or the report that cleared it has been withdrawn.
                 if end.time < clock if end else not lifecycle.state.rank[machine]:
                     lifecycle.cancel_for_life_end(machine)
-        return refusals
+        return [objection or next(answers) for objection in objections], set(machines.tolist())
+
+    def rename(self, machine: int, merged: int) -> None:
+        """Puts the machine's new name on its events, and takes in those of `merged`, if any."""
+        if not (logs := [self._log.logs[m] for m in (machine, merged) if m in self._log.logs]):
+            return
+        name, events = self._state.fleet.names[machine], dict[str, Event]()
+        with self.editing(np.array([m for m in (machine, merged) if m != NO_ROOM])):
+            for log in logs:
+                events |= {key: replace(event, machine=name) for key, event in log.events.items()}
+                log.events = {}
+            self._log.logs.setdefault(machine, EventLog()).events = events
 
     @contextmanager
     def editing(self, machines: Ints) -> Iterator[None]:
@@ -48,23 +80,75 @@ class MaintenanceEvents:
     def announce_ends(self, lifecycle: AlertLifecycle, reported: set[int], heard: Ints) -> None:
         """Clears alerts whose life is over without waiting for a reading, which may never come."""
         alerts, timeline = lifecycle.state, self._state.timeline
-        if not (alerts.open or alerts.grouped):
-            return
         heard = heard[alerts.alarm.firing[heard]]
+        if not (len(heard) or reported):
+            return
         clock = timeline.clock[heard]
         life = self._log.lives.locate(series_id_of(heard, timeline.clock_epoch[heard]), clock)
-        soon = clock + self._log.time_base.slack
-        ending_soon = heard[(life.ends <= soon) | (clock <= life.life_start)]
-        for machine in sorted(reported.union(ending_soon.tolist())):
-            end = lifecycle.life_end_of(machine) if alerts.rank[machine] else None
-            if end and self._log.has_happened(machine, end.time, end.failed):
+        ending_soon = (life.ends <= clock + self._log.time_base.slack) | (clock <= life.life_start)
+        for machine in sorted(
+            reported.union(heard[ending_soon | (alerts.rank[heard] == 0)].tolist())
+        ):
+            alive = alerts.rank[machine] or alerts.alarm.firing[machine]
+            if not (end := lifecycle.life_end_of(machine) if alive else None):
+                continue
+            if self._log.in_effect(
+                np.array([machine]), np.array([end.time]), np.array([end.failed])
+            ):
                 lifecycle.announce_life_end(machine, end)
+            elif not alerts.rank[machine]:
+                lifecycle.rearm(machine)
 
-    def _objection(self, machine: int, event: Event) -> str | None:
-        if machine == NO_ROOM:
-            return "limits.machines is reached"
-        if not self._state.retired[machine] or event.time is None:
+    def resume_running(self, rows: Rows) -> set[int]:
+        """Cuts a reported downtime short where its machine is plainly running, as after a mistyped
+        `end`. Returns those machines."""
+        lives, at = self._log.lives, (rows.series_id, rows.time)
+        until = lives.with_services(*at, lives.life_start(*at))
+        down = np.flatnonzero((rows.time <= until) & (until < np.inf) & (rows.clock_epoch >= 0))
+        resumed: set[int] = set()
+        for group, part in self._dispatcher.groups.split(rows.machine[down]):
+            own, left = rows.take(down[part]), (until - rows.time)[down[part]]
+            if rule := group.run_rule.running:
+                runs, known = rule.holds(align(own.values, own.signals, rule.signals))
+                running, patience = runs & known, _RUNNING_FOR * group.horizon
+            else:
+                running, patience = left > _LONG_DOWNTIME * group.horizon, group.horizon
+            # Of rows that are not running, only the first of each stretch says anything.
+            telling = running | np.append(True, running[:-1] | (np.diff(own.machine) != 0))
+            for row in np.flatnonzero(telling).tolist():
+                machine, time = int(own.machine[row]), float(own.time[row])
+                if machine not in resumed and self._runs_on(machine, time, running[row], patience):
+                    self._log.logs[machine].resumed.append((int(own.clock_epoch[row]), time))
+                    resumed.add(machine)
+        self._log.index_lives(resumed)
+        return resumed
+
+    def _runs_on(self, machine: int, time: float, running: bool, patience: float) -> bool:
+        log = self._log.logs[machine]
+        since, readings = log.running_since or (time, 0)
+        enough = running and readings + 1 >= _RUNNING_READINGS and time - since >= patience
+        log.running_since = (since, readings + 1) if running and not enough else None
+        return enough
+
+    def _objection(self, event: Event) -> str | None:
+        timeline, time = self._state.timeline, event.time or 0
+        machine = self._state.fleet.number(event.machine)
+        known = machine != NO_ROOM and timeline.clock[machine] > -np.inf
+        if not known and is_pattern(event.machine) and event.kind != "withdraw":
+            return f"a {event.kind} is of one machine; only ack, shelve and relearn take a pattern"
+        # One that nobody waits to have confirmed is kept, as its machine may report later.
+        if not known and event.ref and event.kind != "withdraw":
+            return f"no reading has come from a machine named {event.machine!r}"
+        clock = timeline.clock[machine] if known else timeline.now
+        if (
+            self._log.time_base.wall
+            and (event.end or time) - max(time, clock) > _LONGEST_DOWNTIME_S
+        ):
+            return (
+                f"its end is {Duration((event.end or time) - time, wall=True)} after its time, and "
+                "nothing would be judged until then; check the year, or retire the machine"
+            )
+        if not (known and self._state.retired[machine]) or event.time is None:
             return None
         horizon = self._dispatcher.groups.horizons(np.array([machine]))[0]
-        too_late = event.time > self._state.timeline.clock[machine] + 2 * horizon
-        return "the machine was retired before that" if too_late else None
+        return "the machine was retired before that" if time > clock + 2 * horizon else None

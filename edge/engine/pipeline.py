@@ -8,8 +8,8 @@ from edge.config.config import Config
 from edge.config.monitoring import Alerts, Sensors, WatchSettings
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
 from edge.core.run_condition import RunCondition
+from edge.core.time_base import TimeBase
 from edge.detectors.anomaly.detector import AnomalyDetector
 from edge.detectors.base import Detector
 from edge.detectors.failure_risk import FailureRiskDetector

@@ -28,7 +28,7 @@ class RunState(NamedTuple):
     worked: Floats
     uptime: Floats  # since the last start
     clock: Floats  # for alarms' delays
-    unknown: int  # rows that lack the rule's signals, and so count as their predecessor does
+    unknown: Flags | None  # lack the rule's signals, and so count as their predecessor does
     suspect: Flags | None  # count as working only so that their broken signal is checked
 
 
@@ -41,10 +41,10 @@ class RunRule:
         self, rows: Rows, segments: Segments, state: Floats, screen: Screen | None
     ) -> RunState:
         time, working = _monotonic(rows.time, segments, state), np.ones(len(rows), bool)
-        uptime, unknown, suspect = np.full(len(rows), np.inf), 0, None
+        uptime, unknown, suspect = np.full(len(rows), np.inf), None, None
         if self.running:
             runs_now, known, broken = _read(self.running, rows, screen)
-            unknown = len(rows) - int(known.sum())
+            unknown = None if known.all() else ~known
             stopped = segments.latest(known, ~runs_now, state[:, _STOPPED] > 0, False)
             uptime, startup = self._starts(time, stopped, segments, state)
             working = ~stopped & (uptime >= startup)

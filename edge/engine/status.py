@@ -3,12 +3,13 @@
 import numpy as np
 
 from edge.alerting.silence import HEARD
-from edge.core.alerts import SENSOR, SILENT
+from edge.core.alerts import SENSOR, SILENT, UNWATCHED
 from edge.core.arrays import Flags, Floats, Ints
 from edge.engine.engine import Engine
 
 # The first that fits is the machine's status.
 STATUSES = ("retired", "alert", "down", "silent", "sensor", "stopped", "learning", "unknown", "ok")
+_NOT_FAULTS = SENSOR, SILENT, UNWATCHED  # kinds of alert that say nothing of the machine itself
 
 
 class MachineStatus:
@@ -33,23 +34,24 @@ class MachineStatus:
                 remaining = state.latest[name].remaining_life[machines]
                 self.remaining_life = np.fmin(self.remaining_life, remaining)
 
-        # Whether a machine is being judged is up to the first of its detectors that has a chart.
         learning, unknown = none.copy(), none.copy()
         for group, part in engine.groups.split(machines):
-            if main := next((d.id for d in group.detectors if d.id in self.scores), None):
-                learning[part] = state.latest[main].learning[machines[part]]
-                unknown[part] = np.isnan(self.scores[main][part])
+            if main := group.main:
+                learning[part] = state.latest[main.id].learning[machines[part]]
+                unknown[part] = np.isnan(self.scores[main.id][part])
+        blind = self.alerting[UNWATCHED] | state.blind_spots.all_late(machines)
 
-        faults = [flags for kind, flags in self.alerting.items() if kind not in (SENSOR, SILENT)]
+        self.silent = (state.staleness.status[machines] != HEARD) | self.alerting[SILENT]
+        faults = [flags for kind, flags in self.alerting.items() if kind not in _NOT_FAULTS]
         fits = [
             state.retired[machines],
             np.any([none, *faults], axis=0),
             engine.maintenance.down(machines),
-            (state.staleness.status[machines] != HEARD) | self.alerting[SILENT],
+            self.silent,
             self.alerting.get(SENSOR, none),
-            state.stopped[machines],
-            learning,
-            unknown,
+            state.stopped[machines] & ~blind,
+            learning & ~blind,
+            unknown | blind,
             ~none,
         ]
         self.status: Ints = np.array(fits).argmax(axis=0)  # indices into STATUSES

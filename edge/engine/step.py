@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.core.alerts import Alert
-from edge.core.arrays import Flags, Floats
+from edge.core.arrays import Flags, Floats, Ints
 from edge.core.event_time import Placed
+from edge.core.events import Event
 from edge.core.readings import Readings
 from edge.engine.detection import Detection
 
@@ -27,7 +28,9 @@ class Step:
     alerts: list[Alert] = field(default_factory=list)  # to publish
     alerted: dict[str, set[int]] = field(default_factory=dict)  # by detector: whose alerts changed
     touched: list[int] = field(default_factory=list)  # whose status may have changed unheard
-    retired: list[str] = field(default_factory=list)
+    coverage: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # per placed row
+    actions: list[Event] = field(default_factory=list)  # the commands that were carried out
+    vacated: list[str] = field(default_factory=list)  # names that were retired or given up
 
     def scores(self, detector: str) -> Floats:
         """Per placed row: the score, then remaining life's estimate, low and high."""

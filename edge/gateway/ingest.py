@@ -8,11 +8,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 
 from edge.config.config import Config
 from edge.core.alerts import FAILURE_RISK
 from edge.core.clock import Clock
-from edge.core.events import COMMANDS, REPORTS, Event, event_fields
+from edge.core.events import COMMANDS, Event, event_fields
 from edge.core.readings import Readings, align, no_readings
 from edge.decode.decoder import Decoder, EventMessage
 from edge.decode.rejects import Cause, Reject
@@ -80,7 +81,15 @@ class Ingest:
         return sorted(place for place in places if place and place - 1 not in places)
 
     def _take(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
-        events = [report.event for report in reports if report.event]
+        again = (
+            any(self._event_mark in topic for topic in self._inbox.redelivered)
+            if reports
+            else False
+        )
+        events = [
+            structs.replace(event, redelivered=True) if again and event.kind in COMMANDS else event
+            for event in filter(None, (report.event for report in reports))
+        ]
         batches = iter(batches)
         if (first := next(batches, None)) is None and not reports:
             return
@@ -92,13 +101,6 @@ class Ingest:
             if event and (problem := next(refusals)):
                 fields = event_fields(event, self._clock)
                 self._decoder.refuse(machine, fields, Cause.BAD_EVENT, problem)
-            elif (
-                event
-                and event.kind in REPORTS
-                and self._durable.engine.clock_of(machine) == -np.inf
-            ):
-                problem = f"no reading has come from a machine named {machine!r}"
-                self._counters.log_seldom(logging.INFO, "event", f"keeping an event, but {problem}")
             if ref:
                 self._publisher.prepare_receipt(machine, ref, problem)
 
@@ -117,6 +119,7 @@ class Ingest:
             late=step.placed.late,
             time_glitch=step.placed.glitches,
             clock_restart=len(step.placed.restarts),
+            clock_step=len(step.placed.stepped),
             running_unknown=step.running_unknown,
         )
         return step

@@ -98,6 +98,7 @@ class Gateway:
                     self._score()
                     self._swap_model()
             self._on_subscribed()
+            self.publisher.prepare_corrections()
             if self._commit():
                 self._acknowledge()
                 self._publish()
@@ -130,6 +131,8 @@ class Gateway:
 
     def _observe(self, step: Step) -> None:
         self.traffic.observe(step)
+        for name in step.vacated:
+            self.recent_alerts.forget_open(name)
         self.recent_alerts.update(step.alerts, time.time())
         self.drift.observe(step, self.durable.pipeline, self.durable.engine)
 

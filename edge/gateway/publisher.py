@@ -15,6 +15,7 @@ from edge.core.events import Receipt
 from edge.decode.rejects import Reject
 from edge.engine.pipeline import Pipeline
 from edge.engine.step import Step
+from edge.gateway.alert_audit import AlertAudit
 from edge.gateway.machine_health import HealthPublisher
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Message
@@ -45,6 +46,8 @@ class Publisher:
             "alerts": Outbox(client, _MAX_ALERTS, durable.session.dequeue),
             "scores": Outbox(client, _MAX_SCORE_BATCHES, retry_denied=False),
         }
+        self._audit = AlertAudit(config, durable.engine.state, client.on_trouble)
+        self.queues["alerts"].on_send = self._audit.note_sent
         self._uncommitted: deque[tuple[str, Message]] = deque()
         self._allowance, self._allowed_at = float(_REJECTS_AT_ONCE), time.monotonic()
         for message in durable.session.queued():
@@ -63,7 +66,7 @@ class Publisher:
         state, patterns = self._durable.engine.state, self._config.topics
         fleet = state.fleet
         retained = list(map(self._address, step.alerts))
-        for name in step.retired:
+        for name in step.vacated:
             # An empty payload deletes a retained message. A reading may have raised one since.
             reopened = {own.kind for own in state.alerts.values() if fleet.number(name) in own.open}
             kinds = [kind for kind in KINDS if kind not in reopened]
@@ -98,11 +101,19 @@ class Publisher:
     def on_subscribed(self, resumed: bool) -> None:
         """On each connection. A broker that lost our session has lost retained messages too."""
         self.status("online")
+        self._audit.listen()
         state = self._durable.engine.state
         self.health.touch(np.arange(len(state.fleet)))
         if not resumed:
             for alert in state.open_alerts():
                 self._uncommitted.append(("alerts", Message(*self._address(alert), retain=True)))
+
+    def prepare_corrections(self) -> None:
+        if not (self._uncommitted or self.queues["alerts"]):
+            for alert in self._audit.corrections(self._durable.engine.state):
+                self._uncommitted.append(
+                    ("alerts", self._durable.session.queue(*self._address(alert)))
+                )
 
     def release(self) -> None:
         """After a commit."""

@@ -38,6 +38,12 @@ class RecentAlerts:
                 announcement = Announcement(alert, now, was, paged)
                 self._groups[alert.kind, alert.state, alert.severity][alert.machine] = announcement
 
+    def forget_open(self, machine: str) -> None:
+        """For a name that has been given up."""
+        for (_, state, _), group in self._groups.items():
+            if state != "cleared":
+                group.pop(machine, None)
+
     def listed(self, now: float) -> list[Announcement]:
         """The newest of each group. Groups share the room evenly, and what a small one leaves goes
         to the others: so a flood of one kind never hides another."""

@@ -9,8 +9,8 @@ import msgspec
 
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
+from edge.core.time_base import TimeBase
 from edge.model.features import FeatureSpec
 from edge.model.normalisation import Positive
 from edge.model.tabular_features import TabularSpec

@@ -12,7 +12,7 @@ from typing import Any
 
 from paho.mqtt.client import PUBACK, Client, MQTTv5
 
-from edge.mqtt.inbox import Inbox, Withheld
+from edge.mqtt.inbox import Inbox, Retained, Withheld
 
 _READ_BYTES = 1 << 18
 _MAX_RECEIVE_BYTES = 1 << 19  # `receive` then returns, however fast messages come
@@ -105,15 +105,18 @@ class BulkClient(Client):
                     return False
                 topics.append(data[body + 2 : topic_end])
                 packet_ids.append(data[topic_end:id_end])
+                if header & 8:
+                    inbox.redelivered.add(topics[-1])
                 if header & 1:
-                    payloads.append(Withheld.RETAINED)
+                    kept = inbox.keeps_retained and end <= size
+                    payloads.append(Retained(data[start:end]) if kept else Withheld.RETAINED)
                 elif end - start > limit or end > size:
                     payloads.append(Withheld.TOO_LARGE)
                 else:
                     payloads.append(data[start:end])
                     # It has no properties, and its prefix says all about its layout.
                     cacheable = start == id_end + v5 and body + 2 <= at + _PREFIX <= end
-                    if cacheable and len(layouts) < _MAX_LAYOUTS:
+                    if cacheable and not header & 8 and len(layouts) < _MAX_LAYOUTS:
                         form = f"{body + 2 - at}x{topic_end - body - 2}s{header & 2}s"
                         form += f"{'?' if v5 else '0s'}{end - start}s"
                         layouts[data[at : at + _PREFIX]] = Struct(form)

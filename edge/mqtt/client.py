@@ -34,12 +34,14 @@ class Trouble(StrEnum):
     SESSION_LOST = "session_lost"
     DUPLICATE_CLIENT_ID = "duplicate_client_id"
     PUBLISH_DENIED = "publish_denied"
+    SECOND_GATEWAY = "second_gateway"
+
+
+OnTrouble = Callable[[Trouble, str], None]
 
 
 class MqttClient:
-    def __init__(
-        self, broker: Broker, session: Session, on_trouble: Callable[[Trouble, str], None]
-    ) -> None:
+    def __init__(self, broker: Broker, session: Session, on_trouble: OnTrouble) -> None:
         self._broker, self.session, self.on_trouble = broker, session, on_trouble
         self._addresses, self._credentials = broker.addresses, load_credentials(broker)
         self.inbox = Inbox()

@@ -14,12 +14,20 @@ class Withheld(Enum):
     RETAINED = "retained"
 
 
+class Retained(bytes):
+    """The payload of a retained message, for a client that wants those."""
+
+
 @dataclass(slots=True)
 class Inbox:
     topics: list[bytes] = field(default_factory=list)
     payloads: list[bytes | Withheld] = field(default_factory=list)
     # Empty at QoS 0, and None once the connection that it came on is gone.
     packet_ids: list[bytes | None] = field(default_factory=list)
+    redelivered: set[bytes] = field(
+        default_factory=set
+    )  # topics with a message marked as sent before
+    keeps_retained: bool = False
     size: int = 0  # roughly, in bytes
 
     def __len__(self) -> int:
@@ -37,6 +45,8 @@ class Inbox:
         """Drops the oldest messages, and returns the ids to acknowledge."""
         to_acknowledge = list(filter(None, self.packet_ids[:count]))
         del self.topics[:count], self.payloads[:count], self.packet_ids[:count]
+        if not self.topics:
+            self.redelivered.clear()
         self._measure()
         return to_acknowledge
 

@@ -27,6 +27,7 @@ class Outbox:
         self._denied_topics: set[str] = set()
         self._retry_at = 0.0
         self.dropped = 0
+        self.on_send: Callable[[Message], None] = lambda message: None  # at each attempt
 
     def __len__(self) -> int:
         return len(self.waiting) + self._in_flight + len(self._denied)
@@ -52,6 +53,7 @@ class Outbox:
         connection = self._client.connection
         while self.waiting and connection and connection.has_room:
             self._in_flight += 1
+            self.on_send(self.waiting[0])
             connection.send(self.waiting.popleft(), self._on_delivery)
 
     def _on_delivery(self, message: Message, delivery: Delivery) -> None:

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.event_time import Restart, TimeBase, Timeline
+from edge.core.event_time import Restart, Timeline
 from edge.core.events import Event
 from edge.core.lives import LifeEnd, Lives, life_ends_of, series_id_of, services_of
+from edge.core.time_base import TimeBase
 from edge.scorecard.reading_level import Horizons
 
 MAX_EVENTS = 10_000
@@ -22,18 +23,17 @@ class EventLog:
 
     events: dict[str, Event] = field(default_factory=dict)  # by key
     last_stamps: list[float] = field(default_factory=list)  # of the clock epochs that are over
-    # Where a wall clock was set anew. Its stamps, unlike a counter's, tell an event's clock epoch.
+    # Where release 0.1.0 began a clock epoch for a wall clock. Its stamps tell an event's epoch.
     set_at: list[float] = field(default_factory=list)
-
-    def restart(self, restart: Restart, time_base: TimeBase) -> None:
-        self.last_stamps.append(restart.last_stamp)
-        if time_base.wall:
-            self.set_at.append(restart.next_stamp)
+    reported_at: float = 0.0  # when the last report came, on our clock
+    # Clock epoch and stamp of each time that the machine was found running before a downtime's end.
+    resumed: list[tuple[int, float]] = field(default_factory=list)
+    running_since: tuple[float, int] | None = None  # within a downtime: a stamp, and readings
 
     def add(self, event: Event, latest: float) -> str | None:
         """Stores a report, or says why not. `latest` is a little past the machine's clock."""
         if event.kind == "withdraw":
-            return None if self.events.pop(event.key, None) else f"no event has the id {event.id!r}"
+            return self._withdraw(event)
         if event.clock_epoch is None:
             epoch = 0 if self.set_at else self._counter_epoch(event, latest)
             event = msgspec.structs.replace(event, clock_epoch=epoch)
@@ -54,7 +54,8 @@ class EventLog:
 
     def life_ends(self, clock_epoch: int, reports: list[Event] | None = None) -> list[LifeEnd]:
         """From `reports`, or else from all of the clock epoch's."""
-        ends = life_ends_of(self.reports(clock_epoch) if reports is None else reports)
+        reports = self.reports(clock_epoch) if reports is None else reports
+        ends = self.cut_short(clock_epoch, life_ends_of(reports))
         if clock_epoch < len(self.last_stamps):
             last = self.last_stamps[clock_epoch]
             if not ends or ends[-1].until < last:
@@ -62,6 +63,25 @@ class EventLog:
             # Whatever a clock epoch holds beyond its end was stamped by a clock gone wrong.
             ends[-1] = replace(ends[-1], until=math.inf)
         return ends
+
+    def cut_short(self, clock_epoch: int, downtimes: list[LifeEnd]) -> list[LifeEnd]:
+        """Ends each downtime where the machine was found running again."""
+        for epoch, stamp in self.resumed:
+            for place, down in enumerate(downtimes):
+                if epoch == clock_epoch and down.time < stamp <= down.until:
+                    downtimes[place] = replace(down, until=math.nextafter(stamp, -math.inf))
+        return downtimes
+
+    def _withdraw(self, event: Event) -> str | None:
+        if event.id:
+            return None if self.events.pop(event.id, None) else f"no event has the id {event.id!r}"
+        found = [
+            key for key, e in self.events.items() if (e.kind, e.time) == (event.of, event.time)
+        ]
+        if not found:
+            return f"it has no {event.of} at that time; `export` lists its events"
+        del self.events[found[-1]]
+        return None
 
     def _counter_epoch(self, event: Event, latest: float) -> int:
         epoch, earlier, time = len(self.last_stamps), self.events.get(event.key), event.time or 0
@@ -94,11 +114,13 @@ class MaintenanceLog:
     def add(self, machine: int, event: Event) -> str | None:
         """Stores a report, or says why not. Follow it with `index_lives`."""
         latest = self.timeline.clock[machine] + self.time_base.slack
-        return self.logs.setdefault(machine, EventLog()).add(event, latest)
+        log = self.logs.setdefault(machine, EventLog())
+        log.reported_at = self.timeline.now
+        return log.add(event, latest)
 
     def restart(self, restarts: Sequence[Restart]) -> None:
         for restart in restarts:
-            self.logs.setdefault(restart.machine, EventLog()).restart(restart, self.time_base)
+            self.logs.setdefault(restart.machine, EventLog()).last_stamps.append(restart.last_stamp)
         self.index_lives({restart.machine for restart in restarts})
 
     def index_lives(self, machines: Iterable[int]) -> None:
@@ -109,7 +131,8 @@ class MaintenanceLog:
             reports = log.by_clock_epoch()
             for epoch in {*reports, *range(len(log.last_stamps) + 1)}:
                 series_id, own = series_id_of(machine, epoch), reports.get(epoch, [])
-                ends[series_id], services[series_id] = log.life_ends(epoch, own), services_of(own)
+                ends[series_id] = log.life_ends(epoch, own)
+                services[series_id] = log.cut_short(epoch, services_of(own))
         if ends:
             self.lives.update(ends, services)
 
@@ -118,12 +141,22 @@ class MaintenanceLog:
         so says nothing of that; but nobody plans a failure."""
         return bool(self._happened(np.array([machine]), np.array(time), np.array(failure))[0])
 
+    def in_effect(self, machines: Ints, times: Floats, failures: Flags) -> Flags:
+        """Whether these ends of life have taken their machines out of service. One that is far
+        ahead of a machine's own clock has not, if that goes on reporting."""
+        timeline, happened = self.timeline, self._happened(machines, times, failures)
+        far = happened & (times - 2 * self.horizons(machines) > timeline.clock[machines])
+        for place in np.flatnonzero(far).tolist():
+            machine = int(machines[place])
+            happened[place] = timeline.heard_at[machine] < self.logs[machine].reported_at
+        return happened
+
     def down(self, machines: Ints) -> Flags:
         """Whether a failure or repair has happened, with no reading from after it."""
         timeline = self.timeline
         clock = np.nan_to_num(timeline.clock[machines])
         life = self.lives.locate(series_id_of(machines, timeline.clock_epoch[machines]), clock)
-        ended = (life.ends < np.inf) & self._happened(machines, life.ends, life.failed)
+        ended = (life.ends < np.inf) & self.in_effect(machines, life.ends, life.failed)
         return ended | (clock <= life.life_start)
 
     def _happened(self, machines: Ints, times: Floats, failures: Flags) -> Flags:

@@ -14,7 +14,7 @@ from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
 from edge.core.arrays import spread
 from edge.core.clock import Clock
-from edge.core.events import COMMANDS, Event
+from edge.core.events import Event
 from edge.core.readings import Readings, no_readings
 from edge.engine.engine import Engine
 from edge.engine.pipeline import Pipeline
@@ -79,9 +79,8 @@ class DurableEngine:
             self._backfill.disturbed.update(step.touched if events else ())
         self._journal.append(JournalEntry(now, step.accepted, events, listened_s))
         self.facts.note_changes(step.reported, step.alerted)
-        for event, refusal in zip(events, step.refusals, strict=True):
-            if event.kind in COMMANDS and not refusal:
-                self.facts.note_action(event, now)
+        for command in step.actions:
+            self.facts.note_action(command, now)
         for observer in self.observers:
             observer(step)
         return step

@@ -32,6 +32,7 @@ class Facts:
         self._reported: set[int] = set()
         self._alerted: set[tuple[str, int]] = set()
         self._actions: list[Row] = []
+        self._renamed: list[str | None] = []  # old and new names
 
     def note_changes(self, reported: Iterable[int], alerted: Mapping[str, Iterable[int]]) -> None:
         """The machines whose events have changed, and by detector those whose alerts have."""
@@ -40,15 +41,20 @@ class Facts:
 
     def note_action(self, command: Event, now: float) -> None:
         self._actions.append((now, _json(command)))
+        if command.kind == "rename":
+            self._renamed += command.machine, command.to
 
     def write(self, state: State) -> None:
         """Within a transaction."""
         db, names = self._db, state.fleet.names
-        for machine in self._reported:
+        for table in ("events", "alerts") if self._renamed else ():  # which are written anew below
+            db.executemany(f"DELETE FROM {table} WHERE machine = ?", zip(self._renamed))
+        merged = state.fleet.merged
+        for machine in self._reported - merged:
             db.execute("DELETE FROM events WHERE machine = ?", [names[machine]])
             rows = ((names[machine], event) for event in _event_rows(state, machine))
             db.executemany("INSERT INTO events VALUES (?, ?)", rows)
-        for detector, machine in self._alerted:
+        for detector, machine in (pair for pair in self._alerted if pair[1] not in merged):
             # Only the last of the stored episodes can have changed.
             key = detector, names[machine]
             (last,) = db.execute(_LAST_NUMBER, key).fetchone()
@@ -62,7 +68,7 @@ class Facts:
 
     def written(self) -> None:
         """Once that transaction has committed."""
-        self._reported, self._alerted, self._actions = set(), set(), []
+        self._reported, self._alerted, self._actions, self._renamed = set(), set(), [], []
 
     def restore(self, engine: Engine) -> bool:
         """Sets the engine right wherever it differs from the tables. Returns whether it did."""
@@ -70,7 +76,7 @@ class Facts:
 
         def number(name: str) -> int:
             if (machine := state.fleet.number(name)) < 0:
-                machine = int(state.register([name], MAX_MACHINES)[0])
+                machine = int(state.add_names([name], MAX_MACHINES)[0])
             return machine
 
         events: dict[int, list[str]] = defaultdict(list, {machine: [] for machine in state.logs})

@@ -157,12 +157,16 @@ def _state(old: Plain) -> Plain:
         for kind in boards
     }
     timeline = _renamed(state["timeline"], lap="clock_epoch")
+    del timeline["left_at"]
+    timeline["heard_at"] = np.full(len(timeline["clock"]), timeline["now"])
+    timeline["first"] = np.where(timeline["clock"] > -np.inf, -np.inf, np.inf)  # was not kept
     timeline["in_doubt"] = {
         m: _renamed(r, lap="clock_epoch") for m, r in timeline["in_doubt"].items()
     }
     return state | {
         "store": _store(memory),
         "timeline": timeline,
+        "active": (timeline["clock"] > -np.inf) & ~state["retired"],
         "staleness": _staleness(silence),
         "logs": {machine: _event_log(ledger) for machine, ledger in ledgers.items()},
         "latest": {kind: _latest(board) for kind, board in boards.items()},

@@ -10,6 +10,7 @@ import numpy as np
 
 from edge.core.alerts import ANOMALY, FAILURE_RISK, Alert
 from edge.core.arrays import Ints
+from edge.core.machine_index import MachineIndex
 from edge.detectors.failure_risk import remaining_life
 from edge.engine.status import STATUSES
 from edge.gateway.fleet_snapshot import FleetSnapshot
@@ -24,16 +25,19 @@ _URGENCY = list(product(("raised", "acknowledged", "shelved"), ("critical", "war
 
 
 class NameIndex:
-    """The fleet's names, sorted and searchable. They only grow, so each is worked on once."""
+    """The fleet's names, sorted and searchable. Until one changes, each is worked on once."""
 
     def __init__(self) -> None:
         self._folded: list[str] = []
         self._sorted: list[int] = []
+        self._renames = 0
         self._order: Ints = np.empty(0, np.int64)
 
-    def extend(self, names: list[str], count: int) -> None:
+    def extend(self, fleet: MachineIndex, count: int) -> None:
+        if fleet.renames != self._renames:
+            self._folded, self._sorted, self._renames = [], [], fleet.renames
         if count > (known := len(self._folded)):
-            self._folded += map(str.casefold, names[known:count])
+            self._folded += map(str.casefold, fleet.names[known:count])
             self._sorted += range(known, count)
             self._sorted.sort(key=self._folded.__getitem__)
             self._order = np.array(self._sorted, np.int64)
@@ -56,7 +60,7 @@ class FleetView:
 
     def document(self, names: NameIndex, query: Query, problem: str | None) -> dict[str, Any]:
         now, status = self.snapshot, self.snapshot.machines.status
-        names.extend(now.fleet.names, len(status))
+        names.extend(now.fleet, len(status))
         counts = np.bincount(status[self.listed], minlength=len(STATUSES)).tolist()
         wanted = status == STATUSES.index(query.status) if query.status else now.machines.in_service
         machines = names.matching(query.search)

@@ -75,7 +75,7 @@ def _machines(now: FleetSnapshot) -> Iterator[Metric]:
     by_status = {name: n for name, n in zip(STATUSES, counts, strict=True) if name != "retired"}
     yield _gauge("machines", "Machines in service.", by_status, "status")
     risk = machines.scores.get(FAILURE_RISK, np.full(len(machines.status), np.nan))
-    scored = np.flatnonzero(machines.in_service & ~np.isnan(risk))
+    scored = np.flatnonzero(machines.in_service & ~machines.silent & ~np.isnan(risk))
     if len(scored) > RISKIEST:
         scored = scored[np.argpartition(-risk[scored], RISKIEST)[:RISKIEST]]
     riskiest = {now.fleet.names[machine]: risk[machine] for machine in scored}

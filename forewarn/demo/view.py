@@ -14,7 +14,7 @@ from edge.mqtt.inbox import Inbox
 # Capitals are for a model's predictions, and for the failures themselves.
 _COLOURS = {"ALERT": "red", "WORSE": "red", "FAILURE": "magenta"}
 _COLOURS |= {"cleared": "green", "repair": "blue"}
-_COLOURS |= dict.fromkeys(("anomaly", "limit", "sensor", "silent", "worse"), "yellow")
+_COLOURS |= dict.fromkeys(("anomaly", "limit", "sensor", "silent", "unwatched", "worse"), "yellow")
 _KINDS = {"failure_risk": "risk"}
 _OUTCOMES = "true", "early", "false", "missed"
 

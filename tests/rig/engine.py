@@ -3,10 +3,10 @@
 import numpy as np
 
 from edge.core.alerts import Explanation
-from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
+from edge.core.time_base import TimeBase
 from edge.detectors.base import Detector, Evidence
 from edge.engine.engine import Engine
 from edge.engine.groups import Group

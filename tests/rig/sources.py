@@ -7,7 +7,7 @@ import msgspec
 
 from edge.config.config import Config
 from edge.config.sources import Source, with_preset
-from edge.core.event_time import TimeBase
+from edge.core.time_base import TimeBase
 from edge.discovery.capture import CapturedMessage, dry_run
 
 NOW = 1.8e9

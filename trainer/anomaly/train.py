@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from edge.config.config import Config
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
+from edge.core.time_base import TimeBase
 from edge.detectors.anomaly.detector import WARM_UP
 from edge.detectors.anomaly.layout import Normal, model_columns
 from edge.model.inference import CONDITIONS, MACHINE, MAX_BYTES, SIGNALS, NormalModel

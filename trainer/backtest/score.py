@@ -1,12 +1,15 @@
 """`score`: a history's risk, remaining life and open alerts, one row per reading."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
+from edge.alerting.unwatched import WHY_UNJUDGED, Coverage
 from edge.core.alerts import FAILURE_RISK
 from edge.core.arrays import Floats
 from edge.core.rows import Rows
+from edge.core.wording import counted
 from edge.engine.engine import Engine
 from edge.engine.step import Step
 from trainer.backtest.replay import play
@@ -19,11 +22,13 @@ _HEADER = (
     *("remaining_life", "remaining_life_low", "remaining_life_high", "alerts"),
 )
 
+log = logging.getLogger("forewarn")
+
 
 def write_scores(engine: Engine, history: History, path: Path) -> int:
     names = text_cells(history.readings.names)
     engine.state.graded.clear()  # nothing is graded
-    written = 0
+    written, coverage = 0, np.zeros(len(Coverage), np.int64)
     with writing_csv(path, _HEADER) as writer:
         for step in play(engine, history, "scoring"):
             rows, scores, alerts = step.placed.rows, _scores(step), _open_kinds(step)
@@ -39,6 +44,14 @@ def write_scores(engine: Engine, history: History, path: Path) -> int:
                 np.append(alerts, [""] * len(held))[order].tolist(),
             )
             written += len(machine)
+            coverage += np.bincount(step.coverage, minlength=len(Coverage))
+            coverage[Coverage.LATE] += len(held)
+    for cause, why in WHY_UNJUDGED.items():
+        if count := int(coverage[cause]):
+            level = logging.WARNING if cause >= Coverage.LATE else logging.INFO
+            log.log(
+                level, "%s of %s were not judged, as %s", f"{count:,}", counted(written, "row"), why
+            )
     return written
 
 

@@ -91,7 +91,7 @@ def import_history(history: History, durable: DurableEngine) -> Imported:
 
 def _learn(durable: DurableEngine, rows: Rows, now: float) -> None:
     engine = durable.engine
-    placed = engine.state.timeline.place(rows, engine.time_base, now)
+    placed = engine.state.timeline.place(rows, engine.time_base, now, engine.life_start)
     engine.maintenance.restart(placed.restarts)
     engine.dispatcher.replay(placed.rows)
     durable.recording.append(placed.rows, {})

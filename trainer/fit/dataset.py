@@ -8,7 +8,7 @@ import numpy as np
 from edge.core.arrays import Flags, Floats, Singles
 from edge.core.clock import Duration
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
+from edge.core.time_base import TimeBase
 from edge.model.features import Features
 from trainer.fit.augmentation import ExampleSampler
 from trainer.fit.candidates import ValidationSet

@@ -13,8 +13,8 @@ from msgspec import structs
 from edge.config.config import Config
 from edge.core.alerts import FAILURE_RISK, Explanation
 from edge.core.arrays import Floats, Ints, Singles
-from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
+from edge.core.time_base import TimeBase
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
 from edge.engine.engine import Engine

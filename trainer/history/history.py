@@ -10,9 +10,9 @@ import numpy as np
 from edge.core.arrays import Floats, Ints
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.readings import Readings
+from edge.core.time_base import TimeBase
 from edge.model.manifest import Columns
 from trainer.history.files.left_out import Omission
 from trainer.history.parse.signals import Extent
@@ -83,7 +83,7 @@ def time_order(names: list[str], machine: Ints, time: Floats, wall: bool) -> tup
         rows = as_written[start:stop]
         rows = rows[::-1] if (np.diff(time[rows]) < 0).sum() > 0.8 * len(rows) else rows
         stamps = time[rows]
-        falls = time_base.falls(stamps[:-1], stamps[1:], 0)
+        falls = time_base.falls(stamps[:-1], stamps[1:])
         if not falls.any() or _is_one_run(stamps):
             continue
         if falls.mean() < 0.2 or (stamps[1:][np.diff(stamps) < 0] == stamps[0]).all():

@@ -18,6 +18,7 @@ export const KINDS = {
   limit: "Limit",
   sensor: "Sensor",
   silent: "Silent",
+  unwatched: "Not being judged",
 };
 
 const DASH = "–";

@@ -30,7 +30,7 @@ class Hall:
             readings = Readings(NAMES, machine, np.full(len(NAMES), now), ("air", "hum"), values)
             said += self.engine.step(readings, events, now).alerts
             events = ()
-        return [(alert.machine, alert.state) for alert in said]
+        return [(alert.machine, alert.state) for alert in said if alert.kind == "sensor"]
 
     def unwell(self):
         return [n for n, status in enumerate(statuses(self.engine)) if status == "sensor"]

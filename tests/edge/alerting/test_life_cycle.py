@@ -139,7 +139,7 @@ def test_a_retired_machine_is_cleared_and_can_come_back():
     bench = Bench()
     bench.send([0], 0.9)
     bench.report("retire")
-    assert (states(bench), bench.steps[-1].retired) == (["raised", "cleared"], ["m"])
+    assert (states(bench), bench.steps[-1].vacated) == (["raised", "cleared"], ["m"])
     assert status(bench) == "retired"
     assert "retired before that" in bench.report("failure", 100)
     assert "missed" not in bench.totals()

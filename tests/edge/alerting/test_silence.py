@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.readings import Readings, no_readings
+from edge.core.time_base import TimeBase
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
 from tests.rig.engine import statuses

@@ -3,7 +3,7 @@ import numpy as np
 from edge.assemble import buffer as intake
 from edge.assemble.assembler import Values
 from edge.assemble.buffer import Arrivals
-from edge.core.event_time import TimeBase
+from edge.core.time_base import TimeBase
 from edge.engine.engine import Engine
 from edge.engine.state import State
 from edge.store.codec import pack, unpack

@@ -8,9 +8,9 @@ import numpy as np
 
 from edge.config.config import Config
 from edge.core.clock import Duration
-from edge.core.event_time import TimeBase
 from edge.core.readings import Readings
 from edge.core.run_condition import RunCondition
+from edge.core.time_base import TimeBase
 from edge.detectors.limits import LimitDetector
 from edge.detectors.sensor.detector import SensorDetector
 from edge.engine.engine import Engine

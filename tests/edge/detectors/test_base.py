@@ -4,9 +4,9 @@ import textwrap
 import numpy as np
 
 from edge.core.alerts import Explanation
-from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
+from edge.core.time_base import TimeBase
 from edge.detectors import base
 from edge.engine.engine import Engine
 from edge.engine.groups import Group

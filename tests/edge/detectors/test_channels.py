@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.core.event_time import TimeBase
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
+from edge.core.time_base import TimeBase
 from edge.detectors.base import Detector, Evidence
 from edge.detectors.channels import MAX_SLOTS
 from edge.engine.engine import Engine

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from edge.config.config import Config
 from edge.config.load import load_config
-from edge.core.event_time import TimeBase
+from edge.core.time_base import TimeBase
 from edge.discovery.capture import Capture, dry_run
 from edge.discovery.discover import discover
 from edge.discovery.render import as_text

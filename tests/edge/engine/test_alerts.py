@@ -88,7 +88,8 @@ def test_machines_past_the_limit_are_refused_and_the_others_go_on():
     step = bench.step([(name, 1, 0.9) for name in "abc"])
     assert [step.no_room.names[machine] for machine in step.no_room.machine] == ["c"]
     assert [alert.machine for alert in bench.alerts] == ["a", "b"]
-    assert "limits.machines" in bench.report("failure", 1, machine="d")
+    refusals = [bench.report("failure", 1, machine=name) for name in "def"]
+    assert refusals == [None, None, "limits.machines is reached"]
 
 
 @given(

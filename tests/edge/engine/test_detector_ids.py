@@ -2,9 +2,9 @@
 
 import pytest
 
-from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.hysteresis import AlarmRule
+from edge.core.time_base import TimeBase
 from edge.engine.engine import Engine
 from edge.engine.groups import Group
 from edge.engine.state_store import StateStore

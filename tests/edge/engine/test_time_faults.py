@@ -7,7 +7,8 @@ from edge.assemble import deduplicate as duplicates
 from edge.assemble.deduplicate import Deduplicator
 from tests.rig.engine import NOW, Bench
 
-YEAR = 365 * 86_400
+DAY, YEAR = 86_400, 365 * 86_400
+Y2K = 946_684_800 - NOW
 
 
 def ages(stamps, one_by_one, **options):
@@ -30,12 +31,29 @@ def ages(stamps, one_by_one, **options):
         pytest.param([-9, YEAR, -8, -7], [1, None, 2, 3], id="one from next year"),
         pytest.param([-9, 3600, -8, -7], [1, None, 2, 3], id="one an hour ahead"),
         pytest.param([-9, -NOW, -8], [1, None, 2], id="one from 1970"),
-        pytest.param([YEAR, -9, -8, -7], [1, 1, 2, 3], id="the first is from next year"),
-        pytest.param([-NOW, -9, -8, -7], [1, 1, 2, 3], id="the first is from 1970"),
+        pytest.param([YEAR, -9, -8, -7], [1, 2, 3, 4], id="the first is from next year"),
+        pytest.param([-NOW, -9, -8, -7], [1, 2, 3, 4], id="the first is from 1970"),
         pytest.param([-YEAR, -1], [1, 2], id="back after a year"),
         pytest.param([-2 * YEAR, -YEAR, 1 - 2 * YEAR], [1, None, 2], id="a leap in old data"),
         pytest.param([-2 * YEAR, -YEAR, 1 - YEAR], [1, 2, 3], id="a gap in old data"),
         pytest.param([0, 600, 1200, 1800], [1, 2, 3, 4], id="faster than life"),
+        pytest.param([-9000, -8999, -7500, -8998, -8997], [1, 2, 3, 4, 5], id="one 25 min ahead"),
+        pytest.param(
+            [-9, -8, DAY, DAY + 1, -5, -4, -3, -2],
+            [1, 2, 3, 4, None, None, 5, 6],
+            id="two a day ahead",
+        ),
+        pytest.param(
+            [7198, 7199, -900, -899, 7200], [1, 2, None, None, 3], id="stored, from two zones east"
+        ),
+        pytest.param(
+            [-5000, -4999, -1, -4998, -4997, -4996, 0],
+            [1, 2, 3, None, None, None, 4],
+            id="a backlog that was overtaken",
+        ),
+        pytest.param(
+            [-9, Y2K, Y2K + 1, Y2K + 2, -5, -4], [1, None, 2, 3, 4, 5], id="reset to 2000, then set"
+        ),
     ],
 )
 def test_wall_stamps(seconds, expected, one_by_one):
@@ -108,15 +126,42 @@ def test_a_clock_that_is_a_little_fast_delays_no_score():
         assert len(bench.send([now + 120], now=now).placed.rows) == 1
 
 
-def test_a_clock_s_trip_to_the_future_leaves_no_false_alerts_and_misplaces_no_report():
+def test_a_clock_s_trip_to_the_future_clears_nothing_and_misplaces_no_report():
     bench = Bench(wall=True, horizon=86_400, interval=600)
     bench.send([NOW - 20_000, NOW - 9000], 0.9)
     bench.send([NOW + 10 * YEAR, NOW + 10 * YEAR + 600], 0.9)
-    bench.send([NOW - 600, NOW])
-    assert bench.totals() == {"unverified": 1}
-    assert bench.alerts[-1].text == "m: cleared, as its clock restarted."
-    bench.report("failure", NOW - 9000)
+    bench.send([NOW - 1200, NOW - 600, NOW], 0.9)
+    assert (len(bench.alerts), bench.totals()) == (1, {"pending": 1})
+    bench.report("failure", NOW)
     assert bench.totals() == {"true": 1}
+
+
+@pytest.mark.parametrize(
+    ("was_off_by", "is_off_by", "shown_off_by"),
+    [
+        pytest.param(0, Y2K, 0, id="reset to 2000"),
+        pytest.param(0, -3 * DAY, 0, id="three days back"),
+        pytest.param(7200, 3600, 7200, id="summer time ends, with no zone"),
+        pytest.param(7200, 0, 0, id="put right"),
+    ],
+)
+def test_a_clock_that_steps_back_and_runs_on_is_followed(was_off_by, is_off_by, shown_off_by):
+    bench = Bench(wall=True, horizon=DAY, interval=600, raise_after=30)
+    bench.report("repair", NOW - DAY)
+    for second in range(0, 600, 10):
+        stepped = second >= 300
+        stamp = NOW + second + (is_off_by if stepped else was_off_by)
+        bench.send([stamp], 0.9 * stepped, now=NOW + second)
+    (alert,) = bench.alerts
+    assert alert.state == "raised" and bench.ages[-1][0] == NOW + 590 + shown_off_by
+    assert bench.ages[-1][1] >= 60 - 7, "the life went on, less a minute of readings"
+
+
+def test_a_long_run_in_a_replay_is_followed_as_it_is_stamped():
+    bench, start = Bench(wall=True, horizon=DAY, interval=600), NOW - 30 * DAY
+    bench.send(start + 600 * np.arange(1000))
+    bench.send(start + 1 + 600 * np.arange(300), 0.9)
+    assert len(bench.alerts) == 1 and bench.ages[-1] == (start + 1 + 600 * 299, 1300 - 144)
 
 
 def test_a_row_from_1970_at_the_head_of_a_history_changes_no_grade():

@@ -8,7 +8,7 @@ import pytest
 from edge.config.config import LimitsConfig
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.event_time import TimeBase
+from edge.core.time_base import TimeBase
 from edge.decode.source_rules import DecodeContext
 from edge.engine.engine import Engine
 from edge.sparkplug.host import Host

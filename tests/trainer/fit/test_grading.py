@@ -7,10 +7,10 @@ import pytest
 
 from edge.config.config import Config
 from edge.core.clock import Clock
-from edge.core.event_time import TimeBase
 from edge.core.events import Event
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import Readings
+from edge.core.time_base import TimeBase
 from edge.model.manifest import Columns
 from edge.scorecard.alert_level import Episode
 from edge.store.model_file import load_model
