@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -41,3 +42,26 @@ def align(values: Floats, signals: Sequence[str], wanted: Sequence[str]) -> Floa
         if name in place:
             aligned[:, column] = values[:, place[name]]
     return aligned
+
+
+def signal_key(name: str) -> str:
+    """Equal for the spellings of one signal, which may differ in case; but `T` is not `t`."""
+    return name.casefold() if len(name) > 1 else name
+
+
+def align_any_case(values: Floats, signals: Sequence[str], wanted: Sequence[str]) -> Floats:
+    """As `align`, for whatever reads signals by name: where a row lacks a wanted signal, another
+    spelling of it stands in, as it does when a history is read."""
+    aligned = align(values, signals, wanted)
+    for source, target in () if aligned is values else _respellings(tuple(signals), tuple(wanted)):
+        np.copyto(aligned[:, target], values[:, source], where=np.isnan(aligned[:, target]))
+    return aligned
+
+
+@lru_cache(256)
+def _respellings(signals: tuple[str, ...], wanted: tuple[str, ...]) -> list[tuple[int, int]]:
+    place = {signal_key(name): column for column, name in enumerate(wanted)}
+    others = sorted((name, column) for column, name in enumerate(signals) if name not in wanted)
+    return [
+        (column, place[signal_key(name)]) for name, column in others if signal_key(name) in place
+    ]

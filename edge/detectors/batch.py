@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints
-from edge.core.readings import align
+from edge.core.readings import align_any_case
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.detectors.channels import EMPTY_SLOT
@@ -42,7 +42,7 @@ class Batch:
 
     def columns(self, names: Sequence[str]) -> Floats:
         """These signals' values, row by name; NaN where missing. Do not change the array."""
-        return align(self.rows.values, self.rows.signals, names)
+        return align_any_case(self.rows.values, self.rows.signals, names)
 
     def fresh_values(self) -> Floats:
         """`values`, with those that are `held` missing."""

@@ -7,7 +7,7 @@ from edge.core.alerts import FAILURE_RISK, Explanation, Reason, RemainingLife
 from edge.core.arrays import Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
-from edge.core.readings import align
+from edge.core.readings import align_any_case
 from edge.core.wording import short_list
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
@@ -40,7 +40,9 @@ class FailureRiskDetector(Detector):
 
     def explain(self, batch: Batch, evidence: Evidence, rows: Ints) -> list[Explanation]:
         manifest, estimates = self._model.manifest, evidence.remaining_life
-        values = align(batch.rows.values[rows], batch.rows.signals, manifest.features.signals)
+        values = align_any_case(
+            batch.rows.values[rows], batch.rows.signals, manifest.features.signals
+        )
         found = reasons(self._model, values, evidence.details[rows], self._units)
         explanations = []
         for row, causes in zip(rows, found, strict=True):

@@ -11,6 +11,7 @@ from edge.core.alerts import LIMIT, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
+from edge.core.readings import signal_key
 from edge.core.wording import amount, sentence
 from edge.detectors.base import Detector, DetectorState, Evidence
 from edge.detectors.batch import Batch
@@ -103,7 +104,8 @@ class LimitDetector(Detector):
     def _warn_of_unseen(self, batch: Batch, bound: Ints) -> None:
         """A misspelt signal would otherwise be a limit that silently guards nothing."""
         if self._unseen:
-            self._unseen -= {*batch.signals, *batch.rows.signals}
+            heard = set(map(signal_key, (*batch.signals, *batch.rows.signals)))
+            self._unseen = {name for name in self._unseen if signal_key(name) not in heard}
             wanted = {self._bounds[n].signal for n in np.unique(bound[batch.elapsed > 0]) if n}
             for name in sorted(self._unseen & {self._signals[n] for n in wanted}):
                 self._unseen.remove(name)

@@ -12,7 +12,7 @@ from edge.core.clock import Duration
 from edge.core.events import Event
 from edge.core.lives import series_id_of
 from edge.core.machine_index import NO_ROOM, is_pattern
-from edge.core.readings import align
+from edge.core.readings import align_any_case
 from edge.core.rows import Rows
 from edge.engine.dispatcher import Dispatcher
 from edge.scorecard.event_log import EventLog, MaintenanceLog
@@ -109,7 +109,7 @@ class MaintenanceEvents:
         for group, part in self._dispatcher.groups.split(rows.machine[down]):
             own, left = rows.take(down[part]), (until - rows.time)[down[part]]
             if rule := group.run_rule.running:
-                runs, known = rule.holds(align(own.values, own.signals, rule.signals))
+                runs, known = rule.holds(align_any_case(own.values, own.signals, rule.signals))
                 running, patience = runs & known, _RUNNING_FOR * group.horizon
             else:
                 running, patience = left > _LONG_DOWNTIME * group.horizon, group.horizon

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.core.arrays import Flags, Floats
-from edge.core.readings import align
+from edge.core.readings import align_any_case
 from edge.core.rows import Rows
 from edge.core.run_condition import RunCondition
 from edge.core.segments import Segments
@@ -93,7 +93,7 @@ def _read(
     running: RunCondition, rows: Rows, screen: Screen | None
 ) -> tuple[Flags, Flags, Flags | None]:
     """Whether each row runs, whether it can tell, and whether only a broken value says stop."""
-    values = align(rows.values, rows.signals, running.signals)
+    values = align_any_case(rows.values, rows.signals, running.signals)
     runs, known = running.holds(values)
     if screen is None or runs.all():
         return runs, known, None

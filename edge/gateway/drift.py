@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.core.alerts import FAILURE_RISK
 from edge.core.arrays import Floats
-from edge.core.readings import align
+from edge.core.readings import align_any_case
 from edge.engine.engine import Engine
 from edge.engine.pipeline import Pipeline
 from edge.engine.step import Step
@@ -41,7 +41,7 @@ class Drift:
                     # Not every n-th row, which could fall in step with the machines and miss some.
                     ours = ours[self._rng.integers(count, size=_SAMPLE)]
                 meter = self._meters[model.id]
-                sample = align(rows.values[ours], rows.signals, meter.signals)
+                sample = align_any_case(rows.values[ours], rows.signals, meter.signals)
                 meter.add(sample, count, self._machines[model.id])
 
     def shares(self) -> dict[tuple[str, str], float]:

@@ -14,7 +14,7 @@ from edge.config.config import Config
 from edge.core.alerts import FAILURE_RISK
 from edge.core.clock import Clock
 from edge.core.events import COMMANDS, Event, event_fields
-from edge.core.readings import Readings, align, no_readings
+from edge.core.readings import Readings, align_any_case, no_readings
 from edge.decode.decoder import Decoder, EventMessage
 from edge.decode.rejects import Cause, Reject
 from edge.engine.step import Step
@@ -129,7 +129,9 @@ class Ingest:
         group = self._durable.engine.groups.numbers(rows.machine)
         for number, model in enumerate(self._durable.pipeline.risk_models):
             if model and (ours := group == number).any():
-                missing = np.isnan(align(rows.values, rows.signals, model.manifest.signals))
+                missing = np.isnan(
+                    align_any_case(rows.values, rows.signals, model.manifest.signals)
+                )
                 unscored = np.isnan(step.detections[FAILURE_RISK].score) & step.working
                 self._counters.fallbacks.update(
                     missing_signal=int(missing[ours].any(axis=1).sum()) if missing.any() else 0,

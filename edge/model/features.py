@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from edge.core.arrays import Flags, Floats, Ints, Singles
-from edge.core.readings import align
+from edge.core.readings import align_any_case
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.model.normalisation import Conditions, Corrector, Matrix, Positive, Scaler, Scales, impute
@@ -79,7 +79,7 @@ class Features:
 
         A stopped machine neither wears nor shows its wear, so its features stay as they were.
         """
-        time, values = rows.time, align(rows.values, rows.signals, self.spec.signals)
+        time, values = rows.time, align_any_case(rows.values, rows.signals, self.spec.signals)
         corrected, expected = self.corrector.correct(self.scaler.standardise(values))
         present, running = ~np.isnan(corrected), ~self.scaler.stopped(values)
         heard = np.asarray(present.any(axis=0))

@@ -9,6 +9,7 @@ from edge.core.alerts import ANOMALY, Explanation, Reason
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
+from edge.core.readings import signal_key
 from edge.detectors.anomaly import layout
 from edge.detectors.anomaly.baseline import with_conditions
 from edge.detectors.anomaly.layout import FROM_MODEL, LOADED_SLOTS, PHASE, Normal, Tables
@@ -143,7 +144,8 @@ class AnomalyDetector(Detector):
 
     def _monitored(self, batch: Batch, keys: Ints) -> Flags:
         """Machine by slot. The context explains the other signals, and is not itself judged."""
-        context = [number for number, name in enumerate(batch.signals) if name in self._context]
+        named = set(map(signal_key, self._context))
+        context = [number for number, name in enumerate(batch.signals) if signal_key(name) in named]
         return ~np.isin(batch.signal[keys if len(batch.signal) > 1 else [0]], context)
 
     def _elapsed(self, batch: Batch, machines: Floats) -> Floats:
@@ -180,7 +182,8 @@ def _load_pretrained(model: NormalModel, batch: Batch, tables: Tables) -> None:
 def _copy(model: NormalModel, number: int, names: list[str], normal: Normal, key: int) -> None:
     """The model has its own order of signals, so each, and its partner, is matched by name."""
     normal.conditions[key], columns = model.conditions[number], layout.model_columns(normal)
-    known, slots = model.manifest.signals, {name: slot for slot, name in enumerate(names)}
+    known = list(map(signal_key, model.manifest.signals))
+    slots = {signal_key(name): slot for slot, name in enumerate(names)}
     for name, baseline in zip(known, model.signals[number], strict=True):
         if name in slots and baseline[layout.SIGMA]:
             state = normal.signals[key, slots[name]]

@@ -12,6 +12,7 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.core.machine_index import matcher
+from edge.core.readings import signal_key
 from edge.core.wording import amount, sentence
 from edge.detectors.base import Detector, DetectorState, Evidence, StartCause
 from edge.detectors.batch import Batch
@@ -125,11 +126,14 @@ class SensorDetector(Detector):
         """Row by expected signal: those that a machine has yet to send, long after it should."""
         if not self._expected:
             return None
-        known = {name: number for number, name in enumerate(batch.signals)}
-        numbers = np.array([known.get(name, -2) for name in self._expected])  # -2 is in no slot
-        if received.all() and (batch.signal == numbers[:, None, None]).any(axis=2).all():
+        keys, signal = list(map(signal_key, batch.signals)), batch.signal
+        known = {key: number for number, key in enumerate(keys)}
+        if len(known) < len(keys):  # one number for all the spellings of a signal
+            signal = np.array([*map(known.get, keys), -1])[signal]
+        numbers = np.array([known.get(signal_key(n), -2) for n in self._expected])  # -2: no slot
+        if received.all() and (signal == numbers[:, None, None]).any(axis=2).all():
             return None
-        slots = batch.signal[batch.segments.key] if len(batch.signal) > 1 else batch.signal
+        slots = signal[batch.segments.key] if len(signal) > 1 else signal
         sent = np.where(received > 0, slots, -1)
         unsent = np.column_stack([(sent != number).all(axis=1) for number in numbers])
         overdue = (rows >= _NEVER_SENT_ROWS) & (batch.running_time >= self._grace)

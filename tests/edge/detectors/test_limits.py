@@ -68,7 +68,7 @@ def test_each_machine_gets_its_own_limits_in_words():
 def test_a_limit_on_a_signal_that_nobody_sends_is_logged_once(caplog):
     Plant(f"{LIMIT}high = 1").send(heat=[0, 0])
     assert not caplog.text
-    Plant(f"{LIMIT}high = 1").send(Heat=[2, 2]).send(Heat=[2, 2])
+    Plant(f"{LIMIT}high = 1").send(haet=[2, 2]).send(haet=[2, 2])
     assert caplog.text.count("alerts.limits names 'heat'") == 1
 
 
