@@ -51,8 +51,11 @@ def trained(tmp_path_factory):
 
 def test_it_says_what_it_learned_and_does_not_learn_a_fault(trained):
     model, said = trained
-    assert "of speed, pressure, current, allowing for load" in said and "knows 2 machines" in said
-    assert "in 1 alert: worn (3" in said and "Too little was recorded of new" in said
+    assert (
+        "judges speed, pressure, current, allowing for load" in said and "knows 2 machines" in said
+    )
+    assert "raised 1 alert in" in said and "Most in alarm: worn (3" in said
+    assert "Too little was recorded of new" in said and "--running" not in said
     report = model.with_suffix(".html").read_text()
     assert "&lt;pump&gt;" in report and NAME not in report and "moving with current" in report
     onnx.checker.check_model(model, full_check=True)
@@ -95,7 +98,7 @@ def test_a_gateway_serves_it_and_restarts_with_it(trained, broker, client, tmp_p
 def test_a_short_history_is_learned_whole_with_no_flags(tmp_path):
     rows = [{"time": n, "heat": 60 + np.sin(n), "hours": n / 9} for n in range(200)]
     said = forewarn("train", write(tmp_path / "rig.csv", rows), "--out", tmp_path / "m.onnx").stdout
-    assert "learn for 199" in said and "0.0% of this history" in said and "missing: hours" in said
+    assert "learn for 199" in said and "raised 0 alerts" in said and "missing: hours" in said
 
 
 @pytest.mark.parametrize(

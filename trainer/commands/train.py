@@ -13,10 +13,9 @@ from trainer.fit.tabular_inputs import Cases
 from trainer.fit.timeseries import fit_series
 from trainer.history.history import History
 from trainer.report import tabular, timeseries
-from trainer.report.charts import calibration_chart, precision_recall_chart
+from trainer.report.page import page_of
 from trainer.report.promotion import advice_on
 from trainer.report.summary import summarise
-from trainer.report.template import render
 from trainer.support.atomic_write import write_model
 
 
@@ -42,22 +41,15 @@ def train(
         summary, selection = summarise(results), results.selection
     network = selection.chosen.candidate.name
     lines = [f"Model: {network}, validated by {selection.split_by}.", str(summary)]
+    if summary.skilled:
+        lines += ["Other thresholds:", str(results.trade), results.trade.caption]
+    if results.mistakes:
+        lines.append(f"Listed in the report. {'. '.join(each.title for each in results.mistakes)}.")
     if current and advice:
         lines.append(f"\n{advice}\n")
         # A gateway may be watching that file, so only a better model takes its place.
         if out.resolve() == current.path.resolve() and not advice.switch:
             lines.append(f"{out} is left as it was.")
             out = out.with_suffix(f".candidate{out.suffix}")
-    page = render(
-        "trainer.report",
-        "page.html",
-        name=out.name,
-        model=model,
-        miss_cost=settings.miss_cost,
-        results=results,
-        selection=selection,
-        summary=summary,
-        advice=advice,
-        charts=[precision_recall_chart(selection), calibration_chart(selection), *results.charts],
-    )
+    page = page_of(out.name, model.id, results, summary, advice)
     return "\n".join([*lines, write_model(model, page, out)])

@@ -77,7 +77,7 @@ def fit_table(cases: Cases, settings: Settings) -> TableFit:
     ]
     if settings.hidden != ():
         candidates.append(_mlp(validation, fold_columns, settings, rng))
-    graded = [_with_threshold(each, validation, settings.miss_cost) for each in candidates]
+    graded = [with_threshold(each, validation, settings.miss_cost) for each in candidates]
     chosen = graded[-1]
     if settings.chooses_network:
         chosen = min(graded, key=lambda each: (each.cost, each.candidate.log_loss))
@@ -150,7 +150,7 @@ def _mlp(
     return rows.validate(networks[0].name, networks)
 
 
-def _with_threshold(candidate: Candidate, rows: ValidationSet, miss_cost: float) -> GradedCandidate:
+def with_threshold(candidate: Candidate, rows: ValidationSet, miss_cost: float) -> GradedCandidate:
     positive, weight = rows.positive, rows.weight
     levels, price = levels_for(rows.base_rate), weight * np.where(positive, miss_cost, 1)
     losses = [float(price @ ((candidate.risk >= level) != positive)) for level in levels]

@@ -26,10 +26,12 @@ class Cases:
     values: Floats  # a row per case and a column per input; NaN where missing
     labels: Floats  # 1, 0, or NaN where the cell is empty
     machine: Ints | None = None
+    places: Ints | None = None  # in the table, once rows have been taken from it
 
     def take(self, rows: Ints) -> "Cases":
         machine = None if self.machine is None else self.machine[rows]
-        return Cases(self.inputs, self.values[rows], self.labels[rows], machine)
+        places = rows if self.places is None else self.places[rows]
+        return Cases(self.inputs, self.values[rows], self.labels[rows], machine, places)
 
 
 def read_cases(table: Table, label: str, ignore: Sequence[str], machine: str | None) -> Cases:

@@ -180,7 +180,9 @@ def _select_model(
     for each, risks in zip(candidates, _held_out_risks(dataset, candidates), strict=True):
         tuned.append(TunedCandidate(each, risks, *search.best_rule(risks, validation.base_rate)))
         progress.advance()
-    return tuned, _choose(tuned, validation.failures) if settings.chooses_network else -1
+    return tuned, _choose(tuned, validation.failures) if settings.chooses_network else len(
+        tuned
+    ) - 1
 
 
 def _choose(tuned: Sequence[TunedCandidate], failures: int) -> int:

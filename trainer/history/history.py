@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from itertools import pairwise
 from pathlib import Path
 
@@ -52,6 +53,7 @@ class History:
     columns: Columns  # the roles, by name
     units: dict[str, str] = field(default_factory=dict)  # by signal, where known
     read_summary: ReadSummary = field(default_factory=ReadSummary)
+    named_zone: tzinfo | None = None  # by its own stamps, where the config names none
 
     @property
     def interval(self) -> float:

@@ -25,6 +25,7 @@ from trainer.history.history import History, Labels, ReadSummary, time_order
 from trainer.history.labels import failure_marks, failure_tag, marked_events, with_listed_events
 from trainer.history.long_format import SortedReadings, is_sparse, join_long, join_wide
 from trainer.history.parse.signals import Extent, extent_of, read_signal, warn_of_placeholders
+from trainer.history.parse.timestamps import named_zone
 from trainer.history.parse.units import split_units
 from trainer.history.schema import roles
 from trainer.history.schema.long_shape import long_layout
@@ -61,6 +62,7 @@ def load_history(
     reader = TableReader(table, labels.failure_column, wall, remembered, expected)
     failure = labels.failure_column and table.find(labels.failure_column)
     marks = failure_marks(table, failure, config) if failure else np.zeros(len(table), bool)
+    zone = named_zone(table, reader.time) if config.timezone == "UTC" else None
     rows, clock = reader.read(config.zone, marks)
     readings, marks = _normalised(rows.readings, expected), rows.marks
     extents = dict(zip(readings.signals, reader.extents.values(), strict=True))
@@ -80,7 +82,7 @@ def load_history(
     units = {spelt: unit for name, unit in units.items() if (spelt := signal(name))}
 
     summary, columns = ReadSummary(extents=extents), reader.columns(context)
-    history = History(readings, rows.clock_epochs, [], clock, columns, units, summary)
+    history = History(readings, rows.clock_epochs, [], clock, columns, units, summary, zone)
     history.events.extend(marked_events(history, labels, marks))
 
     taken = reader.roles | {"context": ", ".join(context)}

@@ -12,8 +12,10 @@ from edge.core.arrays import Flags, Floats
 from trainer.fit import metrics
 from trainer.fit.candidates import Selection
 from trainer.fit.networks import Network
+from trainer.report.formatting import percent
 
-LEFT, TOP, RIGHT, BOTTOM = 56, 10, 16, 42
+_TOP, _BOTTOM = 8, 24
+_DIGIT = 8.5  # the width of one in a tick's label
 _MOST_POINTS = 300
 _CELLS = 30
 
@@ -23,17 +25,25 @@ class Axis:
     label: str
     low: float
     high: float
+    percent: bool = False
 
     def share(self, values: Any) -> Floats:
         shares: Floats = (np.asarray(values, float) - self.low) / (self.high - self.low or 1)
         return shares.clip(0, 1)
 
-    def ticks(self, most: int) -> list[float]:
+    def ticks(self, most: int) -> dict[float, str]:
         span = self.high - self.low or 1
         power = 10.0 ** math.floor(math.log10(span / most))
         step = next(n * power for n in (1, 2, 5, 10) if n * power * most >= span)
         first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
-        return [n * step for n in range(first, last + 1)]
+        places = max(0, -math.floor(math.log10(step) + 1e-9))
+        form = f".{max(0, places - 2)}%" if self.percent else f",.{places}f"
+        return {n * step: format(n * step, form) for n in range(first, last + 1)}
+
+    @property
+    def label_width(self) -> int:
+        """Of its longest tick."""
+        return round(_DIGIT * max(map(len, self.ticks(8).values()), default=0))
 
 
 @dataclass(slots=True)
@@ -44,8 +54,8 @@ class Chart:
     caption: str
     x: Axis
     y: Axis
-    width: int = 460
-    height: int = 300
+    width: int = 420
+    height: int = 260
     boxes: list[tuple[str, float, float, float, float, float]] = field(default_factory=list)
     paths: list[tuple[str, str]] = field(default_factory=list)
     legend: dict[str, str] = field(default_factory=dict)
@@ -53,15 +63,19 @@ class Chart:
     @property
     def frame(self) -> tuple[int, int, int, int]:
         """Left, top, right and bottom of the plotting area."""
-        return LEFT, TOP, self.width - RIGHT, self.height - BOTTOM
+        overhang = self.x.label_width // 2 + 4
+        left = max(self.y.label_width + 10, overhang)
+        return left, _TOP, self.width - overhang, self.height - _BOTTOM
 
     @property
     def x_ticks(self) -> list[tuple[float, str]]:
-        return [(float(self._across(at)), f"{at:,.8g}") for at in self.x.ticks(self.width // 70)]
+        ticks = self.x.ticks(max(2, self.width // max(70, self.x.label_width + 40)))
+        return [(float(self._across(at)), text) for at, text in ticks.items()]
 
     @property
     def y_ticks(self) -> list[tuple[float, str]]:
-        return [(float(self._down(at)), f"{at:,.8g}") for at in self.y.ticks(self.height // 50)]
+        ticks = self.y.ticks(self.height // 45)
+        return [(float(self._down(at)), text) for at, text in ticks.items()]
 
     def line(self, x: Any, y: Any, style: str, name: str = "") -> None:
         self._path(f"line {style}", "M" + " ".join(self._points(x, y)), name)
@@ -102,24 +116,27 @@ class Chart:
         return np.round(bottom - self.y.share(y) * (bottom - top), 1)
 
 
-def precision_recall_chart(selection: Selection) -> Chart:
+def precision_recall_chart(selection: Selection, noun: str, with_rivals: bool) -> Chart:
+    """It counts readings or rows, as `noun` says, so its axes avoid the alerts' names."""
     validation, chosen = selection.validation, selection.chosen
     chart = Chart(
-        "Precision and recall",
-        "Of single readings or rows, as the threshold falls. Higher is better; guessing gives "
-        f"a precision of {validation.base_rate:.1%}.",
-        Axis("recall", 0, 1),
-        Axis("precision", 0, 1),
+        f"Flagged {noun}s, as the threshold falls",
+        f"The precision-recall curve of single {noun}s; higher is better. A failing {noun} is one "
+        f"that the model should flag, as {percent(validation.base_rate)} of all are.",
+        Axis(f"failing {noun}s that are flagged", 0, 1, percent=True),
+        Axis(f"flagged {noun}s that are failing", 0, 1, percent=True),
     )
+    chart.line([0, 1], [validation.base_rate] * 2, "guide", "guessing")
     rivals = {"second": selection.plain_threshold, "third": selection.single_neuron}
-    shown = {style: graded for style, graded in rivals.items() if graded is not chosen}
+    shown = {style: each for style, each in rivals.items() if with_rivals and each is not chosen}
     for style, graded in (shown | {"first": chosen}).items():
         *curve, level = precision_recall_curve(
             validation.positive, graded.candidate.risk, sample_weight=validation.weight
         )
         precision, recall = (values[-2::-1] for values in curve)  # from the highest level down
         steps = np.unique(recall, return_index=True)[1]
-        chart.line(recall[steps], precision[steps], style, graded.candidate.name)
+        name = "this model" if graded is chosen else graded.candidate.name
+        chart.line(recall[steps], precision[steps], style, name)
     at = np.flatnonzero(level[::-1] >= chosen.threshold)[-1:]
     chart.dots(recall[at], precision[at], "first large", "its threshold")
     return chart
@@ -133,8 +150,9 @@ def calibration_chart(selection: Selection) -> Chart:
     if error is None:
         caption += "No risk was above 10%."
     else:
-        caption += f"Risks above 10% are off by {error:.1%}, on the rows that the scale was set by."
-    chart = Chart("Calibration", caption, Axis("risk given", 0, 1), Axis("share that failed", 0, 1))
+        caption += f"Risks above 10% are off by {percent(error)}, on the data that set the scale."
+    x, y = (Axis(label, 0, 1, percent=True) for label in ("risk given", "share that failed"))
+    chart = Chart("Calibration", caption, x, y)
     predicted, observed, _ = metrics.reliability(*held_out)
     chart.line([0, 1], [0, 1], "guide")
     chart.line(predicted, observed, "first")
@@ -179,7 +197,7 @@ def decision_map(
     for (across, up), risk in zip(cells, risks.tolist(), strict=True):
         if risk > 0.01:
             spans = edges[across : across + 2, 0].tolist(), edges[up : up + 2, 1].tolist()
-            chart.box(*spans, "risk", 0.7 * risk, "darker is riskier")
+            chart.box(*spans, "risk", 0.7 * risk, "redder is riskier")
     chart.dots(cases[~positive, 0], cases[~positive, 1], "first", "healthy")
     chart.dots(cases[positive, 0], cases[positive, 1], "ink", "failing")
     return chart

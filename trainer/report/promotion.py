@@ -12,18 +12,28 @@ from edge.core.wording import counted, short_list
 from trainer.fit.compare import Comparison, LifeOutcomes
 from trainer.fit.folds import time_watched
 from trainer.fit.settings import MIN_FAILURES, MONTH_S
+from trainer.report.formatting import percent, rough_span
+from trainer.report.outcomes import cost_in_words
 from trainer.report.summary import FEW_FAILURES, share
+from trainer.report.table import TextTable
 
 _SIGNIFICANCE = 0.05
 _PERMUTATIONS = 10_000
-_ROWS = "Failures caught", "False alerts", "Median lead time", "Cost"
+_ROWS = (
+    "Failures caught",
+    "False alerts",
+    "Early alerts",
+    "Time in alarm",
+    "Median lead time",
+    "Cost",
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Advice:
     grade: str  # good, doubtful or bad, for the new model
     headline: str
-    table: list[tuple[str, str, str]]  # under a header
+    table: TextTable | None
     sentences: list[str]
 
     @property
@@ -31,8 +41,7 @@ class Advice:
         return self.grade == "good"
 
     def __str__(self) -> str:
-        first, second = (max((len(row[n]) for row in self.table), default=0) for n in (0, 1))
-        rows = (f"  {name:<{first}}  {old:<{second}}  {new}" for name, old, new in self.table)
+        rows = [str(self.table)] if self.table else []
         title = "Compared with the current model:"
         return "\n".join([title, self.headline, *rows, *self.sentences])
 
@@ -45,18 +54,18 @@ def advice_on(comparison: Comparison) -> Advice:
         if current.seen is None:
             why = "does not say what it was trained on, so no data is known to be unseen"
             remedy = "Run `evaluate` with each model on history that is later than both."
-        return Advice("doubtful", f"Cannot compare: {current.path.name} {why}.", [], [remedy])
+        return Advice("doubtful", f"Cannot compare: {current.path.name} {why}.", None, [remedy])
 
     assert settings.horizon
     old, new = comparison.outcomes[settings.horizon.amount]
     saving = old.costs - new.costs
-    failures, p_value = sum(life.faulty for life in lives), permutation_p_value(saving)
+    failures, p_value = int((new.caught + new.missed).sum()), permutation_p_value(saving)
     readings, machines = sum(len(life.time) for life in lives), {life.machine for life in lives}
     sentences = [
         f"Judged on {counted(readings, 'reading')} of {counted(len(machines), 'machine')}, with "
         f"{counted(failures, 'failure')}, that {current.path.name} was not trained on. The new "
         "model is judged by its held-out alerts.",
-        f"Cost counts a false alert as 1 and a missed failure as {settings.miss_cost:g}.",
+        cost_in_words(settings.miss_cost, settings.horizon),
     ]
     if saving.sum():
         odds = f"{p_value:.0%}" if p_value >= 0.01 else "under 1%"
@@ -67,10 +76,12 @@ def advice_on(comparison: Comparison) -> Advice:
         )
     if MIN_FAILURES <= failures < FEW_FAILURES:
         sentences.append("With so few failures, only a large difference can show.")
-    table = [
-        ("", f"current ({current.model.id})", f"new ({comparison.new_id})"),
-        *zip(_ROWS, _column(old, comparison), _column(new, comparison), strict=True),
-    ]
+    header = "", f"current ({current.model.id})", f"new ({comparison.new_id})"
+    table = TextTable(
+        header,
+        [*zip(_ROWS, _column(old, comparison), _column(new, comparison), strict=True)],
+        prose=header,
+    )
     grade, headline = _decide(failures, float(saving.sum()), p_value)
     return Advice(grade, headline, table, sentences + _caveats(comparison, old, new))
 
@@ -104,8 +115,10 @@ def _column(side: LifeOutcomes, comparison: Comparison) -> tuple[str, ...]:
     return (
         f"{caught.value} ({caught.note})",
         f"{side.false.sum():,}",
-        str(Duration(round(statistics.median(side.leads), 2), wall)) if side.leads else "n/a",
-        f"{side.costs.sum():g}",
+        f"{side.early.sum():,}",
+        percent(side.time_in_alarm),
+        rough_span(statistics.median(side.leads), wall) if side.leads else "n/a",
+        f"{side.costs.sum():,.0f}",
     )
 
 
@@ -118,8 +131,8 @@ def _caveats(comparison: Comparison, old: LifeOutcomes, new: LifeOutcomes) -> li
         before, after = (each.costs.sum() for each in comparison.outcomes[time_base.horizon])
         said.append(
             f"Both are graded by the new horizon, {settings.horizon}. By the current model's own, "
-            f"{Duration(time_base.horizon, time_base.wall)}, it costs {before:g} and the new one "
-            f"{after:g}."
+            f"{Duration(time_base.horizon, time_base.wall)}, it costs {before:,.0f} and the new "
+            f"one {after:,.0f}."
         )
     if current.lacking:
         said.append(

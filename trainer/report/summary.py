@@ -1,7 +1,7 @@
 """What validation found, and the same in plain words with how sure it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import betaincinv, gammaincinv
@@ -11,7 +11,10 @@ from edge.core.clock import Duration
 from edge.core.wording import counted
 from trainer.fit.candidates import GradedCandidate, Selection
 from trainer.fit.metrics import average_precision, bootstrap_average_precision, bootstrap_counts
+from trainer.fit.settings import MAX_TIME_IN_ALARM
 from trainer.report.charts import Chart
+from trainer.report.formatting import percent, rough_span, rounded, span
+from trainer.report.table import TextTable
 
 _TAILS = np.array([0.05, 0.95])
 _LEAST_SKILL = 0.02  # of the way from guessing to perfect average precision
@@ -23,17 +26,28 @@ class TrainingResults:
     """In the same terms for histories and for independent rows."""
 
     selection: Selection
-    failures: int
+    scope: list[str]
+    miss_cost: float
     exposure: float  # how much was watched, in units of `per`
     per: str
     importance: dict[str, float]  # by signal, the strongest first
     charts: list[Chart]
     facts: dict[str, str]
+    checks: list[str]  # what to look into if the model has no skill
+    trade: TextTable
+    mistakes: Sequence[TextTable]
     # Independent rows have none of these.
-    lead: Duration | None = None  # the median
+    horizon: Duration | None = None
+    useful: bool = True  # whether some alert rule clearly beats a blind alarm
+    shorter_horizon: Sequence[str] = ()  # the advice for when this one is too long
     timelines: Sequence[Chart] = ()
     notes: Sequence[str] = ()
     age: Floats | None = None  # how long each validation row had been watched, on any scale
+
+    @property
+    def noun(self) -> str:
+        """What is given a risk."""
+        return "reading" if self.horizon else "row"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +61,20 @@ class Figure:
 class Summary:
     grade: str  # good, doubtful or bad
     headline: str
+    scope: list[str]  # the horizon, the dates and the size of the data
     figures: list[Figure]
     sentences: list[str]
+    next_steps: Sequence[str] = ()
+    skilled: bool = True
 
     def __str__(self) -> str:
-        width = max(len(figure.name) for figure in self.figures)
-        figures = (f"  {f.name:<{width}}  {f.value:<6} ({f.note})" for f in self.figures)
-        return "\n".join([self.headline, *figures, *self.sentences])
+        width = max((len(figure.name) for figure in self.figures), default=0)
+        room = max((len(figure.value) for figure in self.figures), default=0)
+        figures = (f"  {f.name:<{width}}  {f.value:<{room}}  ({f.note})" for f in self.figures)
+        lines = [self.headline, "; ".join(self.scope) + ".", *figures, *self.sentences]
+        if self.next_steps:
+            lines += ["What to check next:", *(f"  - {step}" for step in self.next_steps)]
+        return "\n".join(lines)
 
 
 def summarise(results: TrainingResults) -> Summary:
@@ -61,34 +82,83 @@ def summarise(results: TrainingResults) -> Summary:
     rows, chosen, threshold = selection.validation, selection.chosen, selection.plain_threshold
     risk = chosen.candidate.risk
     area, chance = bootstrap_average_precision(risk, rows.positive, rows.weight, rows.group).T
-    skilled = np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) > _LEAST_SKILL
     low, high = np.quantile(area, _TAILS)
+    by_row = (
+        f"{results.noun.capitalize()} by {results.noun}, its average precision is "
+        f"{chosen.candidate.average_precision:.2f} (likely {low:.2f} to {high:.2f}), where "
+        f"guessing gives {rounded(rows.base_rate)}."
+    )
+    failures, record = chosen.caught + chosen.missed, _record(chosen, results)
+    caught = f"caught {chosen.caught:,} of {failures:,} failures, {record}"
+    rough = [f"With only {failures} failures to judge by, every figure here is rough."]
+    rough *= failures < FEW_FAILURES
+    horizon = span(results.horizon.amount, results.horizon.wall) if results.horizon else ""
+    if np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) <= _LEAST_SKILL:
+        headline = "This model has no skill: it cannot be told from guessing. Do not rely on it."
+        sentences = [f"It {caught}.", *_beside_blind(results), by_row, *rough]
+        return Summary("bad", headline, results.scope, [], sentences, results.checks, False)
+    if not results.useful:
+        headline = (
+            f"No useful alert rule exists at a horizon of {horizon}: the best one cannot be told "
+            "from luck. Try a shorter horizon."
+        )
+        sentences = [f"It {caught}.", *_beside_blind(results), *results.notes, *rough]
+        return Summary("bad", headline, results.scope, [], sentences, results.shorter_horizon)
+
     rivals = {"the best single threshold": threshold, "a single neuron": selection.single_neuron}
-    failures = chosen.caught + chosen.missed
+    by_age = _doubt_from_age(results, area)
     sentences = [
+        *_beside_blind(results),
         *results.notes,
-        *(_compare(chosen, rival, name) for name, rival in rivals.items() if rival is not chosen),
-        f"Its average precision is {chosen.candidate.average_precision:.2f} (likely {low:.2f} "
-        f'to {high:.2f}), where guessing gives {rows.base_rate:.3f}. Saying "never fails" is '
-        f"{1 - rows.base_rate:.1%} accurate, and catches nothing.",
+        *(_compare(results, rival, name) for name, rival in rivals.items() if rival is not chosen),
+        f'{by_row} Saying "never fails" is {percent(1 - rows.base_rate)} accurate, and catches '
+        "nothing.",
+        *filter(None, [by_age]),
+        *rough,
     ]
-    if by_age := _doubt_from_age(results, area):
-        sentences.append(by_age)
-    if failures < FEW_FAILURES:
-        sentences.append(f"With only {failures} failures to judge by, every figure here is rough.")
-    false = counted(chosen.false, "false alert")
-    caught = f"caught {chosen.caught:,} of {failures:,} failures, with {false}"
-    if not skilled:
-        grade, headline = "bad", "has no skill: it cannot be told from guessing"
-    elif chosen.cost >= threshold.cost:
+    overreach = _overreach(results)
+    if chosen.cost >= threshold.cost:
         grade, headline = "doubtful", f"is no better than a plain threshold: it {caught}"
     elif not _clearly_beats(chosen, threshold):
         grade, headline = "doubtful", f"may be no better than a plain threshold: it {caught}"
     elif by_age:
         grade, headline = "doubtful", f"may be no better than going by age: it {caught}"
+    elif overreach:
+        grade, headline = "doubtful", f"{overreach}: it {caught}"
     else:
         grade, headline = "good", caught
-    return Summary(grade, f"This model {headline}.", _figures(results), sentences)
+    headline, steps = f"This model {headline}.", results.shorter_horizon if overreach else ()
+    return Summary(grade, headline, results.scope, _figures(results), sentences, steps)
+
+
+def _overreach(results: TrainingResults) -> str | None:
+    """What shows that the readings do not reach as far ahead as the horizon asks."""
+    chosen, horizon = results.selection.chosen, results.horizon
+    if horizon and chosen.time_in_alarm > MAX_TIME_IN_ALARM:
+        return "is in alarm too often to plan by"
+    if horizon and chosen.lead is not None and chosen.lead < horizon.amount / 2:
+        lead, asked = rough_span(chosen.lead, horizon.wall), span(horizon.amount, horizon.wall)
+        return f"warns about {lead} ahead, not {asked}"
+    return None
+
+
+def _record(graded: GradedCandidate, results: TrainingResults) -> str:
+    """What its catches cost."""
+    false, share = counted(graded.false, "false alert"), percent(graded.time_in_alarm)
+    if not results.horizon:
+        return f"with {false}, and flagged {share} of the rows"
+    early = f" and {counted(graded.early, 'early one')}" if graded.early else ""
+    return f"with {false}{early}, and was in alarm {share} of the time"
+
+
+def _beside_blind(results: TrainingResults) -> list[str]:
+    if not (blind := results.selection.chosen.blind):
+        return []
+    how = "open as much of the time but at random" if results.horizon else "flagging as many rows"
+    return [
+        f"A blind alarm, {how}, would catch about {blind.caught:,.0f}, with about "
+        f"{counted(round(blind.false), 'false alert')}."
+    ]
 
 
 def _doubt_from_age(results: TrainingResults, area: Floats) -> str | None:
@@ -110,30 +180,47 @@ def _figures(results: TrainingResults) -> list[Figure]:
     chosen = results.selection.chosen
     rate, rates = chosen.false / results.exposure, gammaincinv(chosen.false + 0.5, _TAILS)
     low, high = rates / results.exposure * [bool(chosen.false), 1]
-    likely = f"likely {_rounded(low)} to {_rounded(high)}"
+    likely = f"likely {rounded(low)} to {rounded(high)}"
+    recall = share("Failures caught (recall)", chosen.caught, chosen.missed)
+    precision = share(
+        "Alerts that were right (precision)", chosen.true, chosen.early + chosen.false
+    )
+    blind, in_alarm = chosen.blind, percent(chosen.time_in_alarm)
     figures = [
-        share("Failures caught (recall)", chosen.caught, chosen.missed),
-        share("Alerts that were right (precision)", chosen.true, chosen.early + chosen.false),
-        Figure(f"False alerts per {results.per}", _rounded(rate), likely),
+        _with_blind(recall, blind.caught / (chosen.caught + chosen.missed) if blind else None),
+        _with_blind(precision, blind.precision if blind else None),
+        Figure("Time in alarm", in_alarm, "of a machine's time, on average")
+        if results.horizon
+        else Figure("Rows flagged", in_alarm, "of all rows"),
+        Figure(f"False alerts per {results.per}", rounded(rate), likely),
     ]
-    if results.lead:
-        note = f"{'' if results.lead.wall else 'counts '}from alert to failure"
-        figures.append(Figure("Median lead time", str(results.lead), note))
+    if results.horizon and chosen.lead is not None:
+        lead = rough_span(chosen.lead, results.horizon.wall)
+        figures.append(Figure("Median lead time", lead, "from alert to failure"))
     return figures
+
+
+def _with_blind(figure: Figure, blind: float | None) -> Figure:
+    if blind is None:
+        return figure
+    return replace(figure, note=f"{figure.note}; blind alarm {percent(blind)}")
 
 
 def share(name: str, right: int, wrong: int) -> Figure:
     if not right + wrong:
         return Figure(name, "n/a", "no cases")
     low, high = betaincinv(right + 0.5, wrong + 0.5, _TAILS)  # Jeffreys' interval
-    span = f"likely {low if right else 0:.0%} to {high if wrong else 1:.0%}"
-    return Figure(name, f"{right / (right + wrong):.0%}", f"{right:,} of {right + wrong:,}; {span}")
+    likely = f"likely {percent(low if right else 0)} to {percent(high if wrong else 1)}"
+    return Figure(
+        name, percent(right / (right + wrong)), f"{right:,} of {right + wrong:,}; {likely}"
+    )
 
 
-def _compare(chosen: GradedCandidate, rival: GradedCandidate, name: str) -> str:
+def _compare(results: TrainingResults, rival: GradedCandidate, name: str) -> str:
+    chosen = results.selection.chosen
     if rival.candidate.name != name:
         name += f" ({rival.candidate.name})"
-    record = f"{name}, which caught {rival.caught:,} with {counted(rival.false, 'false alert')}"
+    record = f"{name}, which caught {rival.caught:,} {_record(rival, results)}"
     if chosen.cost >= rival.cost:
         return f"It does not beat {record}."
     if _clearly_beats(chosen, rival):
@@ -144,7 +231,3 @@ def _compare(chosen: GradedCandidate, rival: GradedCandidate, name: str) -> str:
 def _clearly_beats(chosen: GradedCandidate, rival: GradedCandidate) -> bool:
     saving = bootstrap_counts(len(chosen.costs)) @ (rival.costs - chosen.costs)
     return bool(np.quantile(saving, _TAILS[0]) > 0)
-
-
-def _rounded(number: float) -> str:
-    return f"{float(f'{number:.2g}'):g}"

@@ -6,12 +6,24 @@ from sklearn.metrics import log_loss
 from edge.core.arrays import Floats
 from edge.model.tabular_features import clip_and_fill
 from trainer.fit.networks import held_out
-from trainer.fit.tabular import TableFit
+from trainer.fit.tabular import TableFit, with_threshold
 from trainer.report.charts import Chart, decision_map, loss_charts
+from trainer.report.formatting import percent
+from trainer.report.outcomes import trade_table
 from trainer.report.summary import TrainingResults
+from trainer.report.table import TextTable
 
 _ROWS = 1000
 _SHUFFLED_ROWS = 10_000
+_OTHER_COSTS = (0.3, 3, 0.1, 10)  # times the cost of a miss
+_MOST_LISTED = 5000
+_CHECKS = [
+    "Are the labels on the right rows? Sorting or joining one column alone shuffles them.",
+    "Does any column measure what goes wrong? See which were used under Columns in the report.",
+    "Are these readings of machines over time? Then train with --failure-column and --horizon, "
+    "so that trends count.",
+    "Are there enough failures? A weak sign needs dozens of them to show.",
+]
 
 
 def results_of(fit: TableFit, miss_cost: float) -> TrainingResults:
@@ -20,18 +32,56 @@ def results_of(fit: TableFit, miss_cost: float) -> TrainingResults:
     charts = loss_charts(f"risk, by {largest.name}", "cross-entropy", largest.networks)
     return TrainingResults(
         selection=fit.selection,
-        failures=round(float(validation.weight @ validation.positive)),
+        scope=[f"{total:,.0f} independent rows", f"{percent(validation.base_rate)} are failures"],
+        miss_cost=miss_cost,
+        checks=_CHECKS,
+        trade=_trade(fit, miss_cost),
+        mistakes=_mistakes(fit),
         exposure=total / _ROWS,
         per=f"{_ROWS:,} rows",
         importance=importance,
         charts=charts + _decision_map(fit, list(importance)),
         facts={
-            "Data": f"{total:,.0f} independent rows",
             "Columns": ", ".join(fit.model.manifest.features.signals),
-            "Alert": f"at a risk of {fit.model.manifest.threshold:.1%} or more; chosen for a miss "
-            f"costing {miss_cost:g} false alerts",
+            "Alert": f"at a risk of {percent(fit.model.manifest.threshold)} or more; chosen for "
+            f"a miss costing {miss_cost:g} false alerts",
         },
     )
+
+
+def _trade(fit: TableFit, miss_cost: float) -> TextTable:
+    chosen = fit.selection.chosen
+    options = {chosen.threshold: (chosen, "")}
+    for cost in (float(f"{miss_cost * factor:.2g}") for factor in _OTHER_COSTS):
+        graded = with_threshold(chosen.candidate, fit.selection.validation, cost)
+        options.setdefault(graded.threshold, (graded, f"--miss-cost {cost:g}"))
+    caption = "To use one, train again with its flag, which may also favour another network."
+    return trade_table([options[level] for level in sorted(options)], chosen, None, caption)
+
+
+def _mistakes(fit: TableFit) -> list[TextTable]:
+    chosen, positive, places = (
+        fit.selection.chosen,
+        fit.selection.validation.positive,
+        fit.cases.places,
+    )
+    assert places is not None
+    risk, tables = chosen.candidate.risk, []
+    wrong = (risk >= chosen.threshold) != positive
+    for title, count, kind in (
+        ("Missed failures", chosen.missed, positive),
+        ("False alerts", chosen.false, ~positive),
+    ):
+        found = np.flatnonzero(wrong & kind)
+        found = found[np.argsort(np.abs(risk - positive)[found])[::-1]][:_MOST_LISTED]
+        rows = [(f"Row {places[n] + 1:,}", percent(risk[n])) for n in found]
+        caption = "The furthest out come first; check their labels. Rows are numbered from 1."
+        if len(rows) < count:
+            caption += f" Only {len(rows):,} are listed; `score` gives every row's risk."
+        if rows:
+            title = f"{title}: {count:,}"
+            tables.append(TextTable(("Case", "Risk"), rows, ["Risk"], title=title, caption=caption))
+    return tables
 
 
 def _importance(fit: TableFit) -> dict[str, float]:

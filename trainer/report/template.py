@@ -1,11 +1,19 @@
-"""Fills in a report's HTML template."""
+"""Fills in a report's HTML template. Every report extends `base.html`."""
 
-from importlib.resources import files
+import re
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+_FLAG = re.compile(r"(--[a-z][a-z-]+(?: '[^']*'| \d+(?:\.\d+)?[smhd]?)?)")
 
 
-def render(package: str, file: str, **values: object) -> str:
-    # Machine and signal names are the user's text, so everything is escaped.
-    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return jinja.from_string((files(package) / file).read_text("utf-8")).render(values)
+def render(template: str, **values: object) -> str:
+    """`template` is a path within `trainer/`."""
+    jinja = Environment(
+        loader=PackageLoader("trainer", "."),
+        autoescape=True,  # names and notes are the user's text
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    jinja.filters["split_at_flags"] = _FLAG.split
+    return jinja.get_template(template).render(values)

@@ -1,6 +1,6 @@
 """The report's results and charts for a model of machines over time."""
 
-import statistics
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,16 +9,27 @@ from edge.core.arrays import Floats
 from edge.core.clock import Duration
 from edge.core.rows import Rows
 from edge.core.segments import Segments
+from edge.core.wording import counted
 from edge.model.attribution import attribute
+from edge.scorecard.alert_level import LONGEST_LEAD
 from trainer.fit.folds import time_watched
 from trainer.fit.settings import MONTH_S
 from trainer.fit.timeseries import SeriesFit
 from trainer.report.charts import Axis, Chart, decision_map, loss_charts
+from trainer.report.formatting import coverage, labelled, moment, percent, rounded, span
+from trainer.report.mistakes import mistake_tables
+from trainer.report.outcomes import trade_table
 from trainer.report.summary import TrainingResults
 
 _EXPLAINED_ROWS = 500
 _COUNTS = 1000
-_TITLES = {"true": "caught", "missed": "missed", "false": "a false alert"}
+_DAY_S = 86_400
+_TITLES = {
+    "true": "caught",
+    "missed": "missed",
+    "early": "an early alert",
+    "false": "a false alert",
+}
 _LIVES_PER_OUTCOME = 2
 _SHOWN_HORIZONS = 12
 _STEPS_PER_HORIZON, _HEALTHY_HORIZONS, _DRIFTING_HORIZONS = 8, 3, 2
@@ -30,7 +41,7 @@ def results_of(fit: SeriesFit) -> TrainingResults:
     exposure = max(time_watched(dataset.lives), dataset.horizon) / (MONTH_S if wall else _COUNTS)
     importance, largest = _importance(fit), fit.selection.graded[-1].candidate
 
-    charts, remaining, leads = [], fit.remaining, fit.alerts.leads
+    charts, remaining = [], fit.remaining
     if not remaining or largest.networks is not remaining.networks:
         charts += loss_charts(f"risk, by {largest.name}", "cross-entropy", largest.networks)
     if remaining:
@@ -41,36 +52,89 @@ def results_of(fit: SeriesFit) -> TrainingResults:
     allowed, notes = settings.false_alerts_per_month, []
     if allowed is not None and chosen.false > allowed * exposure:
         notes.append(f"No threshold keeps false alerts within {allowed:g} a machine-month.")
-    if found := chosen.caught - len(leads):
-        notes.append(f"Faults that were found in time after an alert count as caught: {found}.")
+    if chosen.early:
+        longest = span(LONGEST_LEAD * dataset.horizon, wall)
+        notes.append(
+            f"An early alert stayed open for over {longest} until its failure. That failure counts "
+            "as caught, but the alert does not count as right."
+        )
+    if found := sum(life.fault_at is not None and not life.failed for life in dataset.lives):
+        notes.append(f"The failures include {counted(found, 'fault')} found before a breakdown.")
     aim = f"a miss costing {settings.miss_cost:g} false alerts"
     if allowed is not None:
         aim = f"at most {allowed:g} false alerts a machine-month"
-    names, signals = dataset.history.readings.names, manifest.features.signals
+    signals, horizon = manifest.features.signals, span(dataset.horizon, wall)
+    delay = f", once that has lasted {span(rule.raise_after, wall)}" if rule.raise_after else ""
     facts = {
-        "History": f"{len(dataset.history.readings):,} readings of {len(names):,} machines",
         "Signals": ", ".join(dataset.features.sensors),
         "Context": ", ".join(signals[: dataset.features.corrector.contexts]) or "none",
-        "Horizon": str(Duration(dataset.horizon, wall)),
-        "Alert": f"raised once the risk has been {rule.raise_at:.1%} or more for "
-        f"{Duration(rule.raise_after, wall)}; chosen for {aim}",
-        "Remaining life": f"capped at {Duration(dataset.max_life, wall)}"
+        "Alert": f"raised at a risk of {percent(rule.raise_at)} or more{delay}; chosen for {aim}",
+        "Remaining life": f"capped at {span(dataset.max_life, wall)}"
         if remaining
         else "not given, as too few failures support it",
     }
     return TrainingResults(
         selection=fit.selection,
-        failures=chosen.caught + chosen.missed,
+        scope=[f"Horizon {horizon}", *coverage(dataset.history)],
+        miss_cost=settings.miss_cost,
+        checks=_checks(fit),
         exposure=exposure,
         per="machine-month" if wall else f"{_COUNTS:,} counts of {manifest.life_unit}",
         importance=importance,
         charts=charts,
         facts=facts,
-        lead=Duration(round(statistics.median(leads), 2), wall) if leads else None,
+        trade=trade_table(
+            [(each, f"raise_at = {each.threshold:g}") for each in fit.trade_offs],
+            chosen,
+            settings.horizon,
+            "To use one, put its setting under [alerts] in the config; the model stays as it is.",
+        ),
+        mistakes=mistake_tables(fit),
+        horizon=settings.horizon,
+        useful=fit.useful,
+        shorter_horizon=_shorter_horizon(fit),
         timelines=_timelines(fit),
         notes=notes,
         age=dataset.validation_rows.inputs[:, dataset.features.age].astype(float),
     )
+
+
+def _shorter_horizon(fit: SeriesFit) -> list[str]:
+    dataset, wall = fit.dataset, fit.dataset.time_base.wall
+    quarter = dataset.horizon / 4
+    unit = next((size for size in (_DAY_S, 3600, 60) if wall and quarter >= 2 * size), 1)
+    shorter = Duration(max(math.floor(quarter / unit), 1) * unit, wall)
+    steps = [
+        f"Train again with a shorter horizon, such as --horizon {shorter}. The longer it is, the "
+        "more an alarm catches by luck, and the longer it must stay open."
+    ]
+    if not fit.useful:
+        steps.append(
+            f"Rules that are in alarm over {percent(dataset.settings.max_time_in_alarm)} of the "
+            "time were passed over. --max-time-in-alarm moves that limit, but an alarm that is "
+            "often on says little."
+        )
+    return steps
+
+
+def _checks(fit: SeriesFit) -> list[str]:
+    history = fit.dataset.history
+    zone = ", and the time zone of both files" if history.clock.wall else ""
+    checks = [
+        "Are the failures dated when the machine stopped, and not when the order was written or "
+        f"closed? Check a few of the misses in the report against the readings{zone}.",
+        "Are they all breakdowns from wear? Planned work, accidents and power cuts give no "
+        "warning; list them as repairs, or leave them out.",
+        f"Does wear show {span(fit.dataset.horizon, history.clock.wall)} ahead? If it comes on "
+        "faster, try a shorter --horizon.",
+    ]
+    if not history.columns.context:
+        checks.append("Do load or speed hide the wear? Name them with --context.")
+    return [
+        *checks,
+        "If no signal measures what fails, add a sensor that does. Meanwhile, train without "
+        "failures to get a model of normal behaviour.",
+    ]
 
 
 def _importance(fit: SeriesFit) -> dict[str, float]:
@@ -91,7 +155,7 @@ def _life_against_truth(fit: SeriesFit) -> Chart:
     error, covered = np.mean((estimate - truth) ** 2) ** 0.5, (low <= truth) & (truth <= high)
     chart = Chart(
         "Remaining life against truth",
-        f"Held-out readings below the cap: the error is {error:,.1f} {unit} (RMS), and the 80% "
+        f"Held-out readings below the cap: the error is {rounded(error)} {unit} (RMS), and the 80% "
         f"interval, which was fitted to them, covers {covered.mean():.0%}.",
         Axis(f"true remaining life ({unit})", 0, cap),
         Axis(f"estimate ({unit})", 0, cap),
@@ -119,17 +183,22 @@ def _timelines(fit: SeriesFit) -> list[Chart]:
 def _timeline(fit: SeriesFit, number: int, outcome: str) -> Chart:
     dataset, manifest = fit.dataset, fit.model.manifest
     life, episodes, risk = dataset.lives[number], fit.alerts.episodes[number], fit.risks[number]
-    span, end = _SHOWN_HORIZONS * dataset.horizon, life.end
+    width, end = _SHOWN_HORIZONS * dataset.horizon, life.end
+    raised = [m.time for m in fit.alerts.mistakes if (m.life, m.outcome) == (number, outcome)]
     if outcome == "false":
-        end = min(end, episodes[0].raised + span / 2)
-    start, unit = max(end - span, life.time[0]), manifest.clock.life_unit
+        end = min(end, raised[0] + width / 2)
+    elif outcome == "early":
+        width = max(width, 1.2 * (end - raised[0]))
+    start, units, unit = max(end - width, life.time[0]), manifest.life_unit, 1
+    if manifest.clock.wall:
+        units, unit = ("days", _DAY_S) if end - start > 3 * _DAY_S else ("hours", 3600)
     ending = "it failed" if life.failed else "it was repaired" if life.ending else "the data ends"
     chart = Chart(
         f"{dataset.history.readings.names[life.machine]}: {_TITLES[outcome]}",
-        f"Zero is {manifest.clock.show(life.end)}, when {ending}.",
-        Axis(manifest.life_unit, (start - life.end) / unit, (end - life.end) / unit),
-        Axis("held-out risk", 0, 1),
-        height=170,
+        f"Zero is {moment(life.end, dataset.history)}, when {ending}.",
+        Axis(units, (start - life.end) / unit, (end - life.end) / unit),
+        Axis("held-out risk", 0, 1, percent=True),
+        height=140,
     )
     for episode in episodes:
         times = episode.raised, life.end if episode.cleared is None else episode.cleared
@@ -181,6 +250,6 @@ def _drift_map(fit: SeriesFit, names: Sequence[str]) -> list[Chart]:
         "The risk of an average machine, in usual conditions, that drifts steadily to each point "
         "over two horizons, as its other signals follow. Dots are real readings, so adjusted."
     )
-    labels = [f"{name} ({units[name]})" if name in units else name for name in names]
+    labels = [labelled(name, units.get(name)) for name in names]
     positive = dataset.validation.positive
     return [decision_map(labels, cases[:, columns], positive, risk_at, caption)]

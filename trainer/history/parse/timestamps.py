@@ -71,8 +71,21 @@ def stamp_text(table: Table, columns: Sequence[str]) -> str:
 def read_stamps(table: Table, columns: Sequence[str], wall: bool | None = None) -> TimeColumn:
     """`wall` is the clock that the caller expects, which settles what numbers stand for."""
     stamps = _read_cells(table, columns, wall)
-    titles = " ".join(f"{name} {table.units.get(name, '')}" for name in columns)
-    return replace(stamps, titles=titles)
+    return replace(stamps, titles=_titles(table, columns))
+
+
+def named_zone(table: Table, columns: Sequence[str]) -> tzinfo:
+    """The offset of the last stamp, or else the zone in the column's title, or else UTC."""
+    text = f"upper(trim({stamp_text(table, columns)}))"
+    last = table.select(f"coalesce({text}, '')", f"cells WHERE rowid = {len(table) - 1}")
+    stamp = re.fullmatch(dates.STAMP, "".join(last))
+    if stamp and 0 < abs(seconds := dates.offset_s(stamp.groups("")[-1])) < DAY_S:
+        return timezone(timedelta(seconds=seconds))
+    return dates.zone_in_title(_titles(table, columns), UTC)
+
+
+def _titles(table: Table, columns: Sequence[str]) -> str:
+    return " ".join(f"{name} {table.units.get(name, '')}" for name in columns)
 
 
 def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> TimeColumn:
