@@ -76,7 +76,7 @@ def _listed_events(tables: Sequence[Table], config: Config, history: History) ->
         elif key in taken and taken[key][1] == event:
             omitted.append((row, "repeats an earlier event", event.machine))
         elif event.of:
-            meant = event.machine, event.key
+            meant = event.machine, replace(event, kind=event.of).key
             taken = {k: own for k, own in taken.items() if (own[1].machine, own[1].key) != meant}
         else:
             if key in taken:

@@ -26,7 +26,7 @@ def open_at_the_end(seen):
 
 
 def test_a_fault_is_found_in_a_season_that_was_not_learned(tmp_path):
-    history, out = Path(__file__).with_name("season_fault.csv"), tmp_path / "scores.csv"
+    history, out = Path(__file__).parents[2] / "cases/season_fault.csv", tmp_path / "scores.csv"
     run("score", "none", history, "--context", "ambient", "--out", out)
     rows = list(csv.DictReader(out.read_text().splitlines()))
     flagged = [row["time"] for row in rows if "anomaly" in row["alerts"]]

@@ -1,7 +1,10 @@
 import pytest
 
+from benchmarks.work_orders import CONFIG, write_export
 from edge.config.load import load_config
 from edge.core.errors import UserError
+from simulator.files import write_plant
+from simulator.plant import Plant
 from tests.trainer.history.tables import left_out
 from trainer.fit.folds import lives_of
 from trainer.history.event_draft import draft_config
@@ -152,3 +155,16 @@ def test_the_draft_leaves_open_what_it_cannot_guess(load, write):
 
 def test_a_list_that_is_understood_gets_no_draft(write):
     assert draft_for(write("orders.csv", orders("pump-07,failure"))) == ""
+
+
+def test_a_messy_export_gives_the_lives_of_the_clean_list(load, tmp_path):
+    def lives(history):
+        return [(e.machine, e.time.tolist(), e.end, e.failed, e.faulty) for e in lives_of(history)]
+
+    plant = Plant(8, 120, 0, 6 * 3600)
+    write_plant(plant, tmp_path)
+    write_export(plant, tmp_path / "orders.csv")
+    clean = load(tmp_path / "readings.csv", events=tmp_path / "events.csv")
+    messy = load(tmp_path / "readings.csv", CONFIG, events=tmp_path / "orders.csv")
+    assert len(messy.events) > 2 * len(clean.events) > 10
+    assert lives(messy) == lives(clean)
