@@ -25,6 +25,7 @@ class Arrivals:
     names: list[str]  # of the machines that `values` numbers
     values: Values  # a time of NaN is the arrival; a max_age of NaN is the engine's usual one
     wait_s: float
+    arrived: Floats | None = None  # per value, on our clock, if some value has no time
 
     def compact(self) -> "Arrivals":
         """The same in half the bytes, for the journal. One `max_age` then stands for all."""
@@ -63,7 +64,11 @@ class ValueBuffer:
     def __len__(self) -> int:
         return sum(len(part.values) for part in self.waiting)
 
-    def admit(self, values: Values, wait_s: float, now: float) -> int:
+    @property
+    def due_in_s(self) -> float:
+        return min((part.due for part in self.waiting), default=np.inf) - self.ticks
+
+    def admit(self, values: Values, wait_s: float, arrived: Floats) -> int:
         """Returns how many were seen before, with the same machine, stamp, signal and value."""
         # A snapshot writes what waits straight from memory, which a broadcast array lacks.
         values = replace(values, max_age=np.ascontiguousarray(values.max_age))
@@ -74,9 +79,8 @@ class ValueBuffer:
         unstamped, due = np.isnan(values.time), self.ticks + wait_s
         if (fresh := ~repeat & ~unstamped).any():
             self._queue(_Waiting(values if fresh.all() else values.take(fresh), due, True))
-        if count := int(unstamped.sum()):
-            arrived = replace(values.take(unstamped), time=np.full(count, now))
-            self._queue(_Waiting(arrived, due, False))
+        if unstamped.any():
+            self._queue(_Waiting(replace(values, time=arrived).take(unstamped), due, False))
         return int(repeat.sum())
 
     def release(

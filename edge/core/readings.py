@@ -18,14 +18,15 @@ class Readings:
     signals: tuple[str, ...]
     values: Floats  # a row per reading and a column per signal; NaN where missing
     units: dict[str, str] | None = None  # by signal, where payloads have newly given one
+    arrived: Floats | None = None  # per row, on our clock, if some row has no time
 
     def __len__(self) -> int:
         return len(self.time)
 
     def take(self, rows: Ints | Flags | slice) -> Self:
-        return replace(
-            self, machine=self.machine[rows], time=self.time[rows], values=self.values[rows]
-        )
+        machine, time, values = self.machine[rows], self.time[rows], self.values[rows]
+        arrived = None if self.arrived is None else self.arrived[rows]
+        return replace(self, machine=machine, time=time, values=values, arrived=arrived)
 
 
 def no_readings() -> Readings:

@@ -14,10 +14,13 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
 
 from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
 from edge.core import topics
+from edge.core.arrays import Floats
 from edge.core.clock import Clock
 from edge.core.events import Event, parse_event
 from edge.core.readings import Readings
@@ -64,10 +67,14 @@ class Decoder:
         self._plain = PlainBatch()
 
     def decode(
-        self, topic_names: Sequence[bytes], payloads: Sequence[bytes | Withheld], now: float
+        self, topic_names: Sequence[bytes], payloads: Sequence[bytes | Withheld], at: ArrayLike
     ) -> tuple[Iterator[Readings | Arrivals], list[EventMessage]]:
+        """`at` is when each message arrived, or when all did."""
+        arrived = np.full(len(payloads), at, float)
         if self._mappings:
-            topic_names, payloads = self._pass_to_sources(topic_names, payloads)
+            left = self._pass_to_sources(topic_names, payloads, arrived.tolist())
+            topic_names, payloads = [topic_names[n] for n in left], [payloads[n] for n in left]
+            arrived = arrived[left]
         self._plain = plain = PlainBatch(topic_names, payloads)
         machines, rows = plain.machines, plain.rows
         known: list[Any] = list(map(self._machines.get, topic_names))
@@ -91,8 +98,8 @@ class Decoder:
             plain.sizes[place] = len(rows) - start
         machines += known[done:]
         rows += parsed[done:]
-        tables = self._tabulator.tabulate(machines, rows, now, self.refuse)
-        mapped = (mapping.decode(now) for mapping in self._mappings if mapping.payloads)
+        tables = self._tabulator.tabulate(machines, rows, plain.by_row(arrived), self.refuse)
+        mapped = (mapping.decode() for mapping in self._mappings if mapping.payloads)
         return chain(tables, *mapped), plain.events
 
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
@@ -126,19 +133,19 @@ class Decoder:
                 self._plain.rows.append(item)
 
     def _pass_to_sources(
-        self, topic_names: Sequence[bytes], payloads: Sequence[bytes | Withheld]
-    ) -> tuple[list[bytes], list[bytes | Withheld]]:
-        """Queues each message with the mapping that its topic fits, and returns the others."""
-        left: tuple[list[bytes], list[bytes | Withheld]] = [], []
-        mapped, plain = self._mapped, self._machines
-        for topic, payload in zip(topic_names, payloads, strict=True):
+        self, topics: Sequence[bytes], payloads: Sequence[bytes | Withheld], arrived: list[float]
+    ) -> list[int]:
+        """Queues each message with the mapping that its topic fits. Returns the others' places."""
+        left, mapped, plain = [], self._mapped, self._machines
+        for place, topic, payload, at in zip(count(), topics, payloads, arrived):
             route = mapped.get(topic) or (topic not in plain and self._source_of(topic))
             if route and type(payload) is bytes:
-                route[0].topics.append(route[1])
-                route[0].payloads.append(payload)
+                mapping, match = route
+                mapping.topics.append(match)
+                mapping.payloads.append(payload)
+                mapping.arrived.append(at)
             else:
-                left[0].append(topic)
-                left[1].append(payload)
+                left.append(place)
         return left
 
     def _source_of(self, topic: bytes) -> tuple[Mapping, TopicMatch] | None:
@@ -200,6 +207,13 @@ class PlainBatch:
     def __post_init__(self) -> None:
         payloads = self.payloads
         self._reparsed = cache(lambda message: parse_flat(payloads[message]))
+
+    def by_row(self, by_message: Floats) -> Floats:
+        if not self.sizes:
+            return by_message
+        sizes = np.ones(len(by_message), np.int64)
+        sizes[list(self.sizes)] = list(self.sizes.values())
+        return by_message.repeat(sizes)
 
     def message(self, machine: str, row: object) -> int | None:
         """The index of the message that held this row, or else of the machine's last."""

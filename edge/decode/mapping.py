@@ -45,9 +45,14 @@ class SourceBatch:
     """One source's messages. Each is rejected at most once, however many of its items are bad."""
 
     def __init__(
-        self, topics: list[TopicMatch], payloads: list[bytes], now: float, context: DecodeContext
+        self,
+        topics: list[TopicMatch],
+        payloads: list[bytes],
+        arrived: Floats,
+        context: DecodeContext,
     ) -> None:
-        self.topics, self.payloads, self.now, self._context = topics, payloads, now, context
+        self.topics, self.payloads, self._context = topics, payloads, context
+        self.arrived, self.now = arrived, float(arrived[-1])
         self._refused: set[int] = set()
         self.contains_null = cache(lambda message: b"null" in payloads[message])
 
@@ -113,12 +118,13 @@ class Mapping:
         infer = partial(items_parser, self._item_paths[0], wanted)
         self._parse = AdaptiveParser(parse_strictly, infer).parse if self._single_valued else None
         self._tabulator = Tabulator(context, self._rules.reader)
-        self.topics: list[TopicMatch] = []  # the decoder adds a batch's messages to these two
+        self.topics: list[TopicMatch] = []  # the decoder adds a batch's messages to these three
         self.payloads: list[bytes] = []
+        self.arrived: list[float] = []
 
-    def decode(self, now: float) -> Iterator[Readings | Arrivals]:
-        batch = SourceBatch(self.topics, self.payloads, now, self._context)
-        self.topics, self.payloads = [], []
+    def decode(self) -> Iterator[Readings | Arrivals]:
+        batch = SourceBatch(self.topics, self.payloads, np.array(self.arrived), self._context)
+        self.topics, self.payloads, self.arrived = [], [], []
         nodes, message = self._documents(batch)
         captured = list(map(itemgetter(1), batch.topics)) if self.pattern.names else []
         captures = {
@@ -220,7 +226,8 @@ class Mapping:
                 message.update(zip(map(id, rows), items.message[wanted].tolist(), strict=True))
             batch.refuse(message[id(row)], RejectError(cause, detail))
 
-        return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, batch.now, refuse)
+        arrived = batch.arrived[items.message[wanted]]
+        return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, arrived, refuse)
 
     def _stamps(self, items: Items) -> Column:
         given = items.labels(self._fields["time"])
@@ -250,7 +257,9 @@ class Mapping:
         self._context.fallbacks["no_stamp"] += int((selection.wanted & np.isnan(time)).sum())
         kept = named & rules.keeps(signal)
         item = item[kept]
-        return rules.arrivals(machine.take(item), time[item], signal.take(kept), value[kept])
+        columns = machine.take(item), time[item], signal.take(kept), value[kept]
+        arrived = selection.batch.arrived[selection.items.message[item]]
+        return rules.arrivals(*columns, arrived=arrived)
 
     def _single_values(self, selection: ItemFilter, machine: Column, good: Flags) -> Arrivals:
         rules, source, items, batch = self._rules, self._source, selection.items, selection.batch
@@ -278,7 +287,8 @@ class Mapping:
         self._context.fallbacks["no_stamp"] += int((kept & unstamped).sum())
         kept = kept[owner] & rules.keeps(signal)
         owner = owner[kept]
-        return rules.arrivals(machine.take(owner), time[owner], signal.take(kept), value[kept])
+        columns = machine.take(owner), time[owner], signal.take(kept), value[kept]
+        return rules.arrivals(*columns, arrived=batch.arrived[items.message[owner]])
 
     def _numbers(
         self, items: Items, signal: Column, found: Column, usable: Flags

@@ -101,6 +101,7 @@ class SourceRules:
         signal: Column,
         value: Floats,
         held: Flags | bool = True,
+        arrived: Floats | None = None,
     ) -> Arrivals:
         """As `readings`, for single values. A signal of None ends all that the machine holds."""
         machine, signal = machine.used().distinct(), signal.used().distinct()
@@ -116,7 +117,8 @@ class SourceRules:
             time = np.round(time / self._step) * self._step
         max_age = np.where(held, np.full(len(time), self.max_age), 0.0)
         values = Values(machine.at, time, tuple(number), index, value, max_age)
-        return Arrivals(machine.cells, values, self._source.wait_s)
+        needed = arrived if np.isnan(time).any() else None
+        return Arrivals(machine.cells, values, self._source.wait_s, needed)
 
     def _convert(self, value: Floats, rule: SignalRule) -> Floats:
         with np.errstate(over="ignore"):

@@ -27,14 +27,14 @@ class Tabulator:
         self._reader = reader
 
     def tabulate(
-        self, machines: list[str], rows: Sequence[Row], now: float, refuse: Refuse
+        self, machines: list[str], rows: Sequence[Row], arrived: Floats, refuse: Refuse
     ) -> Iterator[Readings]:
         """Yields batches of at most MAX_CELLS values, and calls `refuse` for each bad row."""
         table, limit = RowColumns(rows), self._max_signals
         if len(rows) > 1 and len(rows) * len(table.names) > MAX_CELLS:
             half = len(rows) // 2
-            yield from self.tabulate(machines[:half], rows[:half], now, refuse)
-            yield from self.tabulate(machines[half:], rows[half:], now, refuse)
+            yield from self.tabulate(machines[:half], rows[:half], arrived[:half], refuse)
+            yield from self.tabulate(machines[half:], rows[half:], arrived[half:], refuse)
         # A record has no length, and never too many fields.
         elif len(table.names) > limit and max(sizes := list(map(length_hint, rows))) > limit:
             for machine, row, size in zip(machines, rows, sizes, strict=True):
@@ -43,9 +43,9 @@ class Tabulator:
                     refuse(machine, row, Cause.TOO_MANY_SIGNALS, detail)
             fit = [i for i, size in enumerate(sizes) if size <= limit]
             machines, rows = [machines[i] for i in fit], [rows[i] for i in fit]
-            yield from self.tabulate(machines, rows, now, refuse)
+            yield from self.tabulate(machines, rows, arrived[fit], refuse)
         elif rows:
-            yield self._batch(machines, table, now, refuse)
+            yield self._batch(machines, table, arrived, refuse)
 
     def stamps(self, given: Column, machine: Column, now: float) -> Floats:
         """The times of single values, many of which share a stamp. NaN where there is none."""
@@ -58,7 +58,7 @@ class Tabulator:
         return stamps.time
 
     def _batch(
-        self, machines: list[str], table: RowColumns, now: float, refuse: Refuse
+        self, machines: list[str], table: RowColumns, arrived: Floats, refuse: Refuse
     ) -> Readings:
         signals = sorted(name for name in table.names - {TIME} if len(name) <= MAX_NAME_CHARS)
         values = np.empty((len(machines), len(signals)))
@@ -69,7 +69,7 @@ class Tabulator:
         stamps = self._clock.parse_all(given)
         self._fallbacks["zoneless_time"] += stamps.zoneless
         if stamps.repeated:
-            self._choose_hours(stamps, machines, now)
+            self._choose_hours(stamps, machines, arrived[-1])
         names, machine = Column.numbered(machines)
         unstamped = np.isnan(stamps.time)
         if signals and present.all() and not unstamped.any():
@@ -93,6 +93,7 @@ class Tabulator:
             stamps.time[good],
             tuple(signal for signal, kept in zip(signals, numeric, strict=True) if kept),
             np.ascontiguousarray(values[good][:, numeric]),
+            arrived=arrived[good] if unstamped.any() else None,
         )
 
     def _choose_hours(self, stamps: Stamps, machines: list[str], now: float) -> None:

@@ -114,7 +114,8 @@ class Engine:
         state.readings += len(readings)
         state.retired[machine] = False
 
-        time = np.where(np.isnan(readings.time), now, readings.time)
+        arrival = now if readings.arrived is None else readings.arrived
+        time = np.where(np.isnan(readings.time), arrival, readings.time)
         arrived = Rows(machine, np.empty_like(machine), time, readings.signals, readings.values)
         arrived = arrived.by_machine()
         if self._silence and len(arrived):
@@ -156,9 +157,13 @@ class Engine:
             max_age = np.where(np.isnan(values.max_age), self.time_base.slack, values.max_age)
             max_age = np.broadcast_to(max_age, len(values))
             values = replace(values, machine=numbers[values.machine], max_age=max_age)
-            values = values.take(values.machine != NO_ROOM) if no_room else values
+            arrival = np.broadcast_to(
+                now if arrivals.arrived is None else arrivals.arrived, len(values)
+            )
+            if no_room:
+                values, arrival = values.take(kept := values.machine != NO_ROOM), arrival[kept]
             real = self.groups.without_placeholders(values.machine, values.value)
-            duplicates = buffer.admit(replace(values, value=real), arrivals.wait_s, now)
+            duplicates = buffer.admit(replace(values, value=real), arrivals.wait_s, arrival)
         # A held value stamped further ahead than this gives way to the next.
         trusted = now + SKEW_S if self.time_base.wall else -np.inf  # a counter may restart
         assembled = buffer.release(tick_s, self.state.fleet.names, trusted, max_signals)
