@@ -59,14 +59,16 @@ class SeriesFit:
     trade_offs: list[GradedCandidate]
 
     @property
-    def useful(self) -> bool:
-        """Whether the best rule within the allowed time in alarm clearly beats a blind alarm, and
-        costs less than one that is always on. If not, no useful rule exists at this horizon."""
+    def why_useless(self) -> str | None:
+        """What is wrong with the best rule within the allowed time in alarm, if even that is of
+        no use at this horizon."""
         alerts, dataset = self.alerts, self.dataset
-        beats_luck = alerts.blind is not None and len(alerts.leads) > alerts.blind.caught_by_luck
+        if alerts.blind is None or len(alerts.leads) <= alerts.blind.caught_by_luck:
+            return "cannot be told from luck"
         # At the usual cost of a miss, since a high enough one makes any miss the dearer.
-        cheaper = alerts.costs(MISS_COST).sum() <= cost_of_always_on(dataset.lives, dataset.horizon)
-        return beats_luck and bool(cheaper)
+        if alerts.costs(MISS_COST).sum() > cost_of_always_on(dataset.lives, dataset.horizon):
+            return "costs more than an alarm that is always on"
+        return None
 
 
 class TunedCandidate(NamedTuple):

@@ -38,7 +38,7 @@ class TrainingResults:
     mistakes: Sequence[TextTable]
     # Independent rows have none of these.
     horizon: Duration | None = None
-    useful: bool = True  # whether some alert rule clearly beats a blind alarm
+    why_useless: str | None = None  # what is wrong with even the best alert rule
     shorter_horizon: Sequence[str] = ()  # the advice for when this one is too long
     timelines: Sequence[Chart] = ()
     notes: Sequence[str] = ()
@@ -97,19 +97,19 @@ def summarise(results: TrainingResults) -> Summary:
         headline = "This model has no skill: it cannot be told from guessing. Do not rely on it."
         sentences = [f"It {caught}.", *_beside_blind(results), by_row, *rough]
         return Summary("bad", headline, results.scope, [], sentences, results.checks, False)
-    if not results.useful:
+    if results.why_useless:
         headline = (
-            f"No useful alert rule exists at a horizon of {horizon}: the best one cannot be told "
-            "from luck. Try a shorter horizon."
+            f"No useful alert rule exists at a horizon of {horizon}: the best one "
+            f"{results.why_useless}. Try a shorter horizon."
         )
-        sentences = [f"It {caught}.", *_beside_blind(results), *results.notes, *rough]
+        sentences = [f"It {caught}.", *results.notes, *_beside_blind(results), *rough]
         return Summary("bad", headline, results.scope, [], sentences, results.shorter_horizon)
 
     rivals = {"the best single threshold": threshold, "a single neuron": selection.single_neuron}
     by_age = _doubt_from_age(results, area)
     sentences = [
-        *_beside_blind(results),
         *results.notes,
+        *_beside_blind(results),
         *(_compare(results, rival, name) for name, rival in rivals.items() if rival is not chosen),
         f'{by_row} Saying "never fails" is {percent(1 - rows.base_rate)} accurate, and catches '
         "nothing.",
@@ -156,8 +156,8 @@ def _beside_blind(results: TrainingResults) -> list[str]:
         return []
     how = "open as much of the time but at random" if results.horizon else "flagging as many rows"
     return [
-        f"A blind alarm, {how}, would catch about {blind.caught:,.0f}, with about "
-        f"{counted(round(blind.false), 'false alert')}."
+        f"A blind alarm, {how}, would catch about {counted(round(blind.caught), 'failure')}, with "
+        f"about {counted(round(blind.false), 'false alert')}."
     ]
 
 

@@ -1,12 +1,16 @@
 """The report's results and charts for a model of independent rows."""
 
+import math
+
 import numpy as np
 from sklearn.metrics import log_loss
 
 from edge.core.arrays import Floats
+from edge.core.wording import amount
 from edge.model.tabular_features import clip_and_fill
 from trainer.fit.networks import held_out
 from trainer.fit.tabular import TableFit, with_threshold
+from trainer.fit.tabular_inputs import Cases
 from trainer.report.charts import Chart, decision_map, loss_charts
 from trainer.report.formatting import percent
 from trainer.report.outcomes import trade_table
@@ -16,7 +20,7 @@ from trainer.report.table import TextTable
 _ROWS = 1000
 _SHUFFLED_ROWS = 10_000
 _OTHER_COSTS = (0.3, 3, 0.1, 10)  # times the cost of a miss
-_MOST_LISTED = 5000
+_MOST_LISTED, _COLUMNS_LISTED = 5000, 3
 _CHECKS = [
     "Are the labels on the right rows? Sorting or joining one column alone shuffles them.",
     "Does any column measure what goes wrong? See which were used under Columns in the report.",
@@ -36,7 +40,7 @@ def results_of(fit: TableFit, miss_cost: float) -> TrainingResults:
         miss_cost=miss_cost,
         checks=_CHECKS,
         trade=_trade(fit, miss_cost),
-        mistakes=_mistakes(fit),
+        mistakes=_mistakes(fit, list(importance)[:_COLUMNS_LISTED]),
         exposure=total / _ROWS,
         per=f"{_ROWS:,} rows",
         importance=importance,
@@ -59,13 +63,10 @@ def _trade(fit: TableFit, miss_cost: float) -> TextTable:
     return trade_table([options[level] for level in sorted(options)], chosen, None, caption)
 
 
-def _mistakes(fit: TableFit) -> list[TextTable]:
-    chosen, positive, places = (
-        fit.selection.chosen,
-        fit.selection.validation.positive,
-        fit.cases.places,
-    )
-    assert places is not None
+def _mistakes(fit: TableFit, columns: list[str]) -> list[TextTable]:
+    chosen, positive, cases = fit.selection.chosen, fit.selection.validation.positive, fit.cases
+    assert cases.places is not None
+    header = "Case", "Risk", "In the columns that matter most"
     risk, tables = chosen.candidate.risk, []
     wrong = (risk >= chosen.threshold) != positive
     for title, count, kind in (
@@ -74,14 +75,27 @@ def _mistakes(fit: TableFit) -> list[TextTable]:
     ):
         found = np.flatnonzero(wrong & kind)
         found = found[np.argsort(np.abs(risk - positive)[found])[::-1]][:_MOST_LISTED]
-        rows = [(f"Row {places[n] + 1:,}", percent(risk[n])) for n in found]
+        rows = [
+            (f"Row {cases.places[n] + 1}", percent(risk[n]), _cells(cases, n, columns))
+            for n in found.tolist()
+        ]
         caption = "The furthest out come first; check their labels. Rows are numbered from 1."
         if len(rows) < count:
             caption += f" Only {len(rows):,} are listed; `score` gives every row's risk."
         if rows:
             title = f"{title}: {count:,}"
-            tables.append(TextTable(("Case", "Risk"), rows, ["Risk"], title=title, caption=caption))
+            tables.append(TextTable(header, rows, header[2:], title=title, caption=caption))
     return tables
+
+
+def _cells(cases: Cases, row: int, columns: list[str]) -> str:
+    """What the row holds in these columns, but for empty cells and rare categories."""
+    held = {
+        item.column: amount(value, None) if item.category is None else item.category
+        for item, value in zip(cases.inputs, cases.values[row].tolist(), strict=True)
+        if (math.isfinite(value) if item.category is None else value == 1)
+    }
+    return "; ".join(f"{name}: {held[name]}" for name in columns if name in held)
 
 
 def _importance(fit: TableFit) -> dict[str, float]:

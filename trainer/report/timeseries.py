@@ -12,6 +12,7 @@ from edge.core.segments import Segments
 from edge.core.wording import counted
 from edge.model.attribution import attribute
 from edge.scorecard.alert_level import LONGEST_LEAD
+from edge.scorecard.scorecard import Counts
 from trainer.fit.folds import time_watched
 from trainer.fit.settings import MONTH_S
 from trainer.fit.timeseries import SeriesFit
@@ -29,6 +30,15 @@ _TITLES = {
     "missed": "missed",
     "early": "an early alert",
     "false": "a false alert",
+}
+_VERDICTS = {
+    "true": "right",
+    "early": "early",
+    "false": "false",
+    "too_late": "too late to act on",
+    "unverified": "ended by a repair that did not say what it found",
+    "pending": "too recent to judge",
+    "merged": "repeating the alert before",
 }
 _LIVES_PER_OUTCOME = 2
 _SHOWN_HORIZONS = 12
@@ -49,7 +59,7 @@ def results_of(fit: SeriesFit) -> TrainingResults:
         charts.append(_life_against_truth(fit))
     charts += _drift_map(fit, list(importance)[:2])
 
-    allowed, notes = settings.false_alerts_per_month, []
+    allowed, notes = settings.false_alerts_per_month, _verdicts(fit.alerts.counts)
     if allowed is not None and chosen.false > allowed * exposure:
         notes.append(f"No threshold keeps false alerts within {allowed:g} a machine-month.")
     if chosen.early:
@@ -91,12 +101,19 @@ def results_of(fit: SeriesFit) -> TrainingResults:
         ),
         mistakes=mistake_tables(fit),
         horizon=settings.horizon,
-        useful=fit.useful,
+        why_useless=fit.why_useless,
         shorter_horizon=_shorter_horizon(fit),
         timelines=_timelines(fit),
         notes=notes,
         age=dataset.validation_rows.inputs[:, dataset.features.age].astype(float),
     )
+
+
+def _verdicts(counts: Counts) -> list[str]:
+    """Accounts for every alert, since precision leaves out those that are not graded."""
+    parts = [f"{counts[name]:,} {words}" for name, words in _VERDICTS.items() if counts[name]]
+    raised = counted(sum(counts[name] for name in _VERDICTS), "alert")
+    return [f"It raised {raised}: {', '.join(parts)}."] if parts else []
 
 
 def _shorter_horizon(fit: SeriesFit) -> list[str]:
@@ -108,7 +125,7 @@ def _shorter_horizon(fit: SeriesFit) -> list[str]:
         f"Train again with a shorter horizon, such as --horizon {shorter}. The longer it is, the "
         "more an alarm catches by luck, and the longer it must stay open."
     ]
-    if not fit.useful:
+    if fit.why_useless:
         steps.append(
             f"Rules that are in alarm over {percent(dataset.settings.max_time_in_alarm)} of the "
             "time were passed over. --max-time-in-alarm moves that limit, but an alarm that is "

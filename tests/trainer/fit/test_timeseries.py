@@ -44,7 +44,7 @@ def test_it_warns_of_unseen_machines_in_good_time(fit, unseen):
 
 def test_other_thresholds_are_graded_as_the_config_would_set_them(fit):
     rows = fit.trade_offs
-    assert fit.useful and fit.selection.chosen in rows and len(rows) == 5
+    assert not fit.why_useless and fit.selection.chosen in rows and len(rows) == 5
     assert {row.caught + row.missed for row in [*rows, *fit.selection.graded]} == {25}
     shares = [row.time_in_alarm for row in rows]
     assert shares == sorted(shares, reverse=True) and shares[0] > shares[-1]
@@ -56,7 +56,7 @@ def test_other_thresholds_are_graded_as_the_config_would_set_them(fit):
 def test_where_the_readings_say_nothing_no_rule_is_useful():
     history = fleet(12, worn=False)
     fit = fit_series(history, replace(NEURON, horizon=Duration(50, wall=False)))
-    assert not fit.useful and fit.alerts.time_in_alarm <= 1 / 3
+    assert fit.why_useless and fit.alerts.time_in_alarm <= 1 / 3
 
 
 def test_risk_is_calibrated_and_the_interval_holds_four_in_five(fit, unseen):

@@ -9,6 +9,7 @@ import pytest
 from edge.config.monitoring import Alerts
 from edge.core.clock import Duration
 from edge.core.run_condition import RunCondition
+from edge.scorecard.alert_level import OUTCOMES
 from tests.trainer.fleets import SETTINGS, fleet
 from tests.trainer.report.kinds import HOURLY, KINDS, LONG, MARKUP, on_the_wall, with_mistakes
 from trainer.anomaly.stops import find_stops
@@ -82,6 +83,14 @@ def test_every_mistake_is_listed_with_its_time_note_and_cause(report_of):
     assert false["Machine"] == "m03" and false["Raised"] in [moment(t, history) for t in worn]
 
 
+def test_the_verdicts_add_up_to_the_alerts_raised():
+    fit = fit_series(fleet(6), QUICK)
+    counts = dict(zip(OUTCOMES, range(1, 9), strict=True))
+    said = results_of(replace(fit, alerts=replace(fit.alerts, counts=counts))).notes[0]
+    raised, *verdicts = map(int, re.findall(r"\d+", said))
+    assert raised == sum(verdicts) == sum(counts.values()) - counts["missed"]
+
+
 def test_a_miss_with_an_open_alert_says_how_late_that_was(tmp_path):
     history = fleet(20)
     healthy, rows = fleet(20, worn=False).readings.values, (history.readings.machine == 0).sum()
@@ -110,7 +119,9 @@ def test_each_threshold_comes_with_the_setting_that_gives_it(report_of):
 
 def test_independent_rows_get_their_numbers_and_other_costs(report_of):
     page = report_of("rows").page
-    assert table_after("Missed failures", page)[0] == {"Case": "Row 8", "Risk": "<0.1%"}
+    case, risk, cells = table_after("Missed failures", page)[0].values()
+    assert (case, risk) == ("Row 8", "<0.1%")
+    assert set(cells.split("; ")) == {f"{LONG}: 1300000", "torque: 10"}
     settings = [row["Setting"] for row in table_after("Other thresholds", page)]
     assert settings[0] == "--miss-cost 100" and settings[-1] == "--miss-cost 1"
 
@@ -138,6 +149,14 @@ def test_where_no_rule_beats_a_blind_alarm_it_suggests_a_shorter_horizon(tmp_pat
     said = train(on_the_wall(fleet(8, lives=2)), settings, tmp_path / "m.onnx")
     assert "No useful alert rule exists at a horizon of 2d" in said and "--horizon 12h" in said
     assert "clearly beats" not in said and "(precision)" not in said
+
+
+def test_a_rule_is_not_called_luck_when_its_fault_is_its_cost():
+    fit = fit_series(fleet(6), QUICK)
+    lucky = replace(fit.alerts, blind=replace(fit.alerts.blind, caught_by_luck=6))
+    dear = replace(fit.alerts, missed=fit.alerts.missed + 1)
+    whys = [replace(fit, alerts=alerts).why_useless for alerts in (fit.alerts, lucky, dear)]
+    assert whys == [None, "cannot be told from luck", "costs more than an alarm that is always on"]
 
 
 def test_a_lead_far_short_of_the_horizon_is_no_good_result():
