@@ -65,7 +65,7 @@ def endurance(folder, model, _):
         print(f"ready {_restart_s(gateway):.2f} s after a kill")
         # The longest journal: a commit for each few readings, until just before a checkpoint.
         gateway.stop()
-        gateway.config.write_text(f"{config}\nbroker.protocol = '3.1.1'")
+        gateway.configure(f"{config}\nbroker.protocol = '3.1.1'")
         gateway.start()
         for part in range(11):
             later = [

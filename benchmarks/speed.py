@@ -2,8 +2,12 @@
 
 import argparse
 import sys
+import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice, product
 from statistics import median
 from tempfile import mkdtemp
 
@@ -20,6 +24,15 @@ from tests.rig.payloads import good_messages
 from tests.rig.programs import until
 
 LEARNED = 15  # days: the measured readings come after the default learning period
+SCRAPE_S, LEAD_S = 15, 6  # the lead outlasts `health.every_s`
+# By readings a second, the share of the plain loop's cost to stay within: on MQTT 5 and on 3.1.1.
+SHARES = {
+    1: None,
+    20: (1, 1),
+    100: (1 / 2, 1 / 2),
+    1000: (1 / 5, 2 / 5),
+    "flat out": (1 / 15, 2 / 15),
+}
 
 
 class PlainLoop(Gateway):
@@ -37,12 +50,13 @@ class Stand:
         self.folder, self.model, self._tls = folder, model, tls_lines(folder)
 
     @contextmanager
-    def gateway(self, tls=False, config=""):
+    def gateway(self, tls=False, config="", protocol="5"):
         port, home = free_port(), self.folder / mkdtemp(dir=self.folder)
         with self._broker(f"listener {port} 127.0.0.1", *self._tls) as broker:
             url = f"mqtts://localhost:{port}" if tls else broker.url
-            config += f"\n[broker]\nca_file = '{self.folder}/ca.pem'" * tls
-            with Gateway(home, self.model, url, config=config) as gateway:
+            config += f"\n[broker]\nprotocol = '{protocol}'"
+            config += f"\nca_file = '{self.folder}/ca.pem'" * tls
+            with Gateway(home, self.model, url, config=config, quick=False) as gateway:
                 yield gateway, broker
 
     @contextmanager
@@ -54,16 +68,31 @@ class Stand:
         return Mosquitto(self.folder, DEEP_QUEUE, "set_tcp_nodelay true", *lines)
 
 
-def cost_us(subject, broker, traffic, per_second=None):
-    """CPU per reading, of all threads, with one scrape. A scrape a second would swamp it."""
-    wanted, before = (
-        subject.metric("readings_total") + traffic.readings,
-        cpu_seconds(subject.process),
-    )
-    fire(broker.port, traffic.packets, burst=1 if per_second else 500, per_second=per_second)
+def cost_us(subject, broker, traffic):
+    """CPU per reading flat out, of all threads, with one scrape."""
+    wanted = subject.metric("readings_total") + traffic.readings
+    before = cpu_seconds(subject.process)
+    fire(broker.port, traffic.packets)
+    time.sleep(1)  # the last batch's `max_delay`
     while busy_share(subject, 0.3) > 0.1 or subject.metric("readings_total") < wanted:
         assert subject.process.poll() is None, subject.log
     return (cpu_seconds(subject.process) - before) / max(traffic.readings, 1) * 1e6
+
+
+def steady_cost_us(subject, broker, packets, per_second):
+    """The same over one scrape interval, once the stream is under way."""
+    lead, marks = LEAD_S * per_second, []
+
+    def mark(place):
+        if place in (lead, len(packets) - 1):
+            marks.append(cpu_seconds(subject.process))
+        if place == (lead + len(packets)) // 2:
+            threading.Thread(target=subject.get, args=["/metrics"]).start()
+
+    wanted = subject.metric("readings_total") + sum(b"sensors/" in packet for packet in packets)
+    fire(broker.port, packets, 1, per_second, mark)
+    subject.await_readings(wanted)
+    return (marks[1] - marks[0]) / (len(packets) - 1 - lead) * 1e6
 
 
 def busy_share(subject, seconds):
@@ -80,11 +109,13 @@ def flat_out(stand, scale, rounds):
         "one machine's backlog": plant_traffic(1, count // 2, LEARNED),
         f"{crowd:,} machines": plant_traffic(crowd, 4 * count, 1 / 24),  # enough for a checkpoint
         "TLS": fleet,
+        "on 3.1.1": fleet,
     }
     costs, memory, pages = {name: [] for name in ("5", "3.1.1", *cases)}, {}, {}
     for _ in range(rounds):
         for name, (past, present) in cases.items():
-            with stand.gateway(tls=name == "TLS") as (gateway, broker):
+            protocol = "3.1.1" if name == "on 3.1.1" else "5"
+            with stand.gateway(tls=name == "TLS", protocol=protocol) as (gateway, broker):
                 cost_us(gateway, broker, past)
                 costs[name].append(cost_us(gateway, broker, present))
                 pages[name] = [answer_ms(gateway, path) for path in ("/metrics", "/api/fleet")]
@@ -94,20 +125,29 @@ def flat_out(stand, scale, rounds):
             with stand.plain_loop(protocol) as (loop, broker):
                 costs[protocol].append(cost_us(loop, broker, Traffic(readings, len(readings))))
 
-    ours, plain, older = (median(costs.pop(name)) for name in ("fleet", "5", "3.1.1"))
-    figure = f"{ours:.1f} us a reading; plain loop {plain:.1f} us, {plain / ours:.1f} times that"
-    yield Row("1,000 machines flat out, MQTT 5", figure, "10 times", plain >= 10 * ours)
-    figure = f"plain loop {older:.1f} us, {older / ours:.1f} times"
-    yield Row("the same, against a plain loop on MQTT 3.1.1", figure, "", None)
+    ours, on_older, plain, older = (
+        median(costs.pop(n)) for n in ("fleet", "on 3.1.1", "5", "3.1.1")
+    )
+    yield from compared("flat out", (ours, on_older), plain)
+    figure = f"plain loop {older:.1f} us, {older / ours:.1f} times ours on MQTT 5"
+    yield Row("flat out, a plain loop on MQTT 3.1.1", figure, "", None)
     for name, runs in costs.items():
-        figure = f"{median(runs):.1f} us, {median(runs) / ours:.2f} times the first row"
+        figure = f"{median(runs):.1f} us, {median(runs) / ours:.2f} times the fleet flat out"
         yield Row(name, figure, "2 times", median(runs) <= 2 * ours)
     crowded = f"{crowd:,} machines"
-    for name, case, most in (("fleet", "1,000 machines", 130), (crowded, crowded, 600)):
+    for name, case, most in (("fleet", "1,000 machines", 130), (crowded, crowded, 500)):
         used = max(memory[name])
         yield Row(f"memory at {case}", f"{used:.0f} MB", f"{most} MB", used <= most)
     for page, taken in zip(("`/metrics`", "the fleet page"), pages[crowded], strict=True):
         yield Row(f"{page} at {crowded}", f"{taken:.0f} ms", "200 ms", taken < 200)
+
+
+def compared(rate, ours, plain):
+    case = rate if isinstance(rate, str) else f"{rate:,} readings/s"
+    for protocol, cost, share in zip(("5", "3.1.1"), ours, SHARES[rate] or (0, 0), strict=True):
+        figure = f"{cost:,.1f} us a reading; plain loop {plain:,.1f} us; {cost / plain:.3f} of that"
+        target = (f"{share:.3f}", cost <= share * plain) if share else ("", None)
+        yield Row(f"{case}, MQTT {protocol}", figure, *target)
 
 
 def answer_ms(gateway, path):
@@ -121,44 +161,62 @@ def answer_ms(gateway, path):
 
 
 def steady(stand, scale, rounds):
-    past, present = plant_traffic(1000, max(int(12_000 * scale), 3000), LEARNED)
-    ours, plain, idle = [], [], []
-    for _ in range(rounds):
-        with stand.gateway() as (gateway, broker):
-            cost_us(gateway, broker, past)
-            ours.append(cost_us(gateway, broker, present, per_second=1000))
-            until(lambda: busy_share(gateway, 1) < 0.02 and time.sleep(5) is None)  # health is out
-            idle.append(busy_share(gateway, 5))
-        with stand.plain_loop("5") as (loop, broker):
-            plain.append(cost_us(loop, broker, present, per_second=1000))
-    ours, plain = median(ours), median(plain)
-    figure = f"{ours:.0f} us a reading; plain loop {plain:.0f} us, {plain / ours:.1f} times that"
-    yield Row("a steady 1,000 readings/s", figure, "2 times", plain >= 2 * ours)
-    yield Row("idle", f"{median(idle):.2%} of a core", "1%", median(idle) < 0.01)
+    rates = [rate for rate in SHARES if rate != "flat out"]
+    counts = [rate * (LEAD_S + max(round(SCRAPE_S * scale), 2)) + 1 for rate in rates]
+    past, present = plant_traffic(1000, sum(counts), LEARNED)
+    subjects = {
+        "5": stand.gateway,
+        "3.1.1": partial(stand.gateway, protocol="3.1.1"),
+        "plain": partial(stand.plain_loop, "5"),
+    }
+    costs, idle = defaultdict(list), defaultdict(list)
+    for _, (name, start) in product(range(rounds), subjects.items()):
+        with start() as (subject, broker):
+            warm = [packet for packet in past.packets[-2000:] if b"sensors/" in packet]
+            cost_us(subject, broker, Traffic(warm, len(warm)) if name == "plain" else past)
+            time.sleep(2 * LEAD_S)  # until the health of all is out
+            idle[name].append(busy_share(subject, 5))
+            packets = iter(present.packets)
+            for rate, count in zip(rates, counts, strict=True):
+                part = list(islice(packets, count))
+                costs[rate, name].append(steady_cost_us(subject, broker, part, rate))
+    ours, plain = median(idle["5"]), median(idle["plain"])
+    yield Row("idle", f"{ours:.3%} of a core; plain loop {plain:.3%}", "1%", ours < 0.01)
+    for rate in rates:
+        *ours, plain = (median(costs[rate, name]) for name in subjects)
+        yield from compared(rate, ours, plain)
 
 
 def delay(stand, scale, rounds):
-    """Every new machine alerts at its first reading, so one in 200 readings is from a new one."""
-    count, burst = max(int(200_000 * scale), 20_000), 10
+    for rate in (1, 20, 100, 1000, 10_000):
+        yield _delay(stand, rate, max(20 * scale, 2), "1s", 1100)
+    yield _delay(stand, 10_000, max(20 * scale, 2), "20ms", 50)
+
+
+def _delay(stand, rate, seconds, max_delay, most_ms):
+    """Every new machine alerts at its first reading, so up to 50 a second are from a new one."""
+    count, burst, every = int(rate * seconds), max(rate // 1000, 1), max(rate // 50, 1)
     warm, messages = encode(good_messages(5000, 1000)), good_messages(count, 1000, first=5000)
-    for place in range(0, count, 200):
+    for place in range(0, count, every):
         messages[place] = b"sensors/probe-%d" % place, messages[place][1]
     sent, heard = {}, {}
 
     def note(_, __, message):
         heard.setdefault(int(message.topic.split("/")[2][6:]), time.monotonic())
 
-    with stand.gateway(config=HAIR_TRIGGER) as (gateway, broker):
+    with stand.gateway(config=f"max_delay = '{max_delay}'\n{HAIR_TRIGGER}") as (gateway, broker):
         cost_us(gateway, broker, Traffic(warm, len(warm)))
-        topics = [f"forewarn/alerts/probe-{n}/failure_risk" for n in range(0, count, 200)]
+        topics = [f"forewarn/alerts/probe-{n}/failure_risk" for n in range(0, count, every)]
         with Client(broker.port, *topics) as client:
             client.paho.on_message = note
             stamp = lambda start: sent.setdefault(start, time.monotonic())  # noqa: E731
-            fire(broker.port, encode(messages), burst, 10_000, before_burst=stamp)
+            fire(broker.port, encode(messages), burst, rate, before_burst=stamp)
             until(lambda: len(heard) == len(topics))
     typical, worst = np.percentile([1000 * (heard[n] - sent[n]) for n in heard], [50, 99])
-    figure = f"p99 {worst:.0f} ms; median {typical:.0f} ms"
-    yield Row("reading to alert, at 10,000 readings/s", figure, "50 ms", worst < 50)
+    case = f"reading to alert, at {rate:,} readings/s with a max_delay of {max_delay}"
+    return Row(
+        case, f"p99 {worst:.0f} ms; median {typical:.0f} ms", f"{most_ms} ms", worst < most_ms
+    )
 
 
 def storm(stand, scale, rounds):

@@ -11,11 +11,13 @@ from msgspec import Meta
 from edge.config.broker import Broker, Topics
 from edge.config.history import HistoryConfig
 from edge.config.monitoring import Alerts, GroupConfig, Sensors, WatchSettings
-from edge.config.section import Positive, Section, several, zone_named
+from edge.config.section import Positive, Section, duration, several, zone_named
 from edge.config.sources import Source
 from edge.core.glob_overlap import shadowed_by
 from edge.core.lives import MAX_MACHINES
 from edge.core.topics import MAX_ID_CHARS, fewest, subscription
+
+_LONGEST_DELAY_S = 60.0
 
 
 class HealthConfig(Section, frozen=True):
@@ -41,6 +43,7 @@ class Config(WatchSettings, frozen=True, kw_only=True):
     state: Path | None = None
     listen: str = "127.0.0.1:9788"
     scores: bool = False
+    max_delay: str = "1s"
     timezone: str = "UTC"
     broker: Broker = Broker()
     topics: Topics = Topics()
@@ -55,7 +58,7 @@ class Config(WatchSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.zone, self.listen_address
+        _ = self.zone, self.listen_address, self.max_delay_s
         if not (self.topics.readings or self.sources):
             raise ValueError("topics.readings is empty; name at least one topic, or add a source")
         taken: dict[str, int] = {}
@@ -89,6 +92,14 @@ class Config(WatchSettings, frozen=True, kw_only=True):
     @property
     def model_files(self) -> list[Path]:
         return list(dict.fromkeys(table.model for table in (self, *self.groups) if table.model))
+
+    @property
+    def max_delay_s(self) -> float:
+        delay = duration("max_delay", self.max_delay)
+        if not delay or (delay.amount and not delay.wall) or delay.amount > _LONGEST_DELAY_S:
+            remedy = 'write a time of up to a minute with its unit, such as "1s" or "20ms"'
+            raise ValueError(f"max_delay is {self.max_delay!r}; {remedy}")
+        return delay.amount
 
     @property
     def zone(self) -> tzinfo:

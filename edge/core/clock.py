@@ -18,7 +18,7 @@ from edge.core.arrays import Floats
 from edge.core.errors import UserError
 
 _UNIT_S = {"d": 86_400.0, "h": 3600.0, "m": 60.0, "s": 1.0}
-_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([smhd]?)\s*", re.IGNORECASE)
+_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(ms|[smhd]?)\s*", re.IGNORECASE)
 # An epoch of 1e11 seconds is the year 5138, and one of 1e11 milliseconds is 1973.
 _LAST_EPOCH_S = 1e11
 _LAST_COUNT = 2.0**53
@@ -40,7 +40,7 @@ class Duration:
                 "or a bare number for a counter (30)"
             )
         unit = match[2].lower()
-        return cls(float(match[1]) * _UNIT_S.get(unit, 1.0), wall=bool(unit))
+        return cls(float(match[1]) * (_UNIT_S | {"ms": 1e-3}).get(unit, 1.0), wall=bool(unit))
 
     def on_clock(self, wall: bool, key: str, given: object) -> float:
         """The amount, if it suits that clock. Zero suits both."""

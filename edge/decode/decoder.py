@@ -60,6 +60,11 @@ class Decoder:
         self._on_reject, self._fallbacks = on_reject, fallbacks
         self.context = DecodeContext(clock, config.limits, expected, on_reject, fallbacks)
         self._tabulator = Tabulator(self.context, FieldReader(self.context.notes, fallbacks))
+        self.reset()
+
+    def reset(self) -> None:
+        """Drops the caches, and whatever is left of a batch that was not decoded to its end."""
+        config = self._config
         self._mappings = [Mapping(s, self.context) for s in config.sources if not s.sparkplug]
         self._mapped: dict[bytes, tuple[Mapping, TopicMatch]] = {}
         self._machines: dict[bytes, str] = {}  # a cache, by the topic of plain readings
@@ -121,6 +126,8 @@ class Decoder:
             return
         if payload is Withheld.TOO_LARGE:
             raise RejectError.too_large(self._config.limits.payload_bytes)
+        if payload is Withheld.POISON:
+            raise RejectError(Cause.POISON, "it crashes the decoder, which is a bug in Forewarn")
         machine, is_event = self._route(topic)
         for item in parse_document(payload):
             if not isinstance(item, dict):

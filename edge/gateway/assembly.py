@@ -1,7 +1,8 @@
 """Passes single values, from JSON or Sparkplug, to the engine to be assembled into rows."""
 
-import time
+import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from edge.assemble.buffer import Arrivals
@@ -10,13 +11,10 @@ from edge.core.readings import Readings
 from edge.decode.decoder import Decoder
 from edge.decode.rejects import Cause
 from edge.gateway.counters import Counters
+from edge.gateway.poison import guarded
 from edge.mqtt.client import MqttClient
 from edge.sparkplug.listener import Listener
 from edge.store.durable_engine import DurableEngine
-
-_TICK_S = 0.1
-_LONGEST_TICK_S = 0.2  # a longer turn was a stall, in which we were not listening
-_SPARKPLUG_S = 0.025  # its socket is read between waits on the other one
 
 
 class Assembly:
@@ -33,11 +31,15 @@ class Assembly:
         self.sparkplug: Listener | None = None
         if any(source.sparkplug for source in config.sources):
             self.sparkplug = Listener(config, decoder.context, counters.trouble)
-        self._ticked_at = time.monotonic()
+        self.listened_s = 0.0  # since waiting values were last told of the time
 
     @property
     def backlog(self) -> int:
         return len(self.sparkplug.client.inbox) if self.sparkplug else 0
+
+    @property
+    def backlog_bytes(self) -> int:
+        return self.sparkplug.client.inbox.size if self.sparkplug else 0
 
     @property
     def subscribed(self) -> bool:
@@ -45,16 +47,20 @@ class Assembly:
         return self._client.subscribed and (not self.sparkplug or self.sparkplug.client.subscribed)
 
     @property
-    def has_work(self) -> bool:
-        return bool(self.backlog or self._durable.engine.state.buffer.waiting)
+    def due_in_s(self) -> float:
+        """Until a value has waited long enough for the rest of its row."""
+        return self._durable.engine.state.buffer.due_in_s if self._client.subscribed else math.inf
 
-    def poll(self, idle_s: float) -> float:
-        """Reads Sparkplug's socket. Returns how long the gateway may wait on its own."""
+    def watch(self, wanted_bytes: int) -> list[int]:
+        """Sparkplug's socket, which becomes ready once it holds that much."""
+        if not (self.sparkplug and (connection := self.sparkplug.client.connection)):
+            return []
+        connection.wake_after(wanted_bytes if self.sparkplug.client.subscribed else 1)
+        return connection.descriptors
+
+    def poll(self) -> None:
         if self.sparkplug:
-            behind = self.backlog and not self._counters.disk_error
             self.sparkplug.poll()
-            idle_s = 0 if behind else min(idle_s, _SPARKPLUG_S)
-        return min(idle_s, _TICK_S) if self.has_work else idle_s
 
     def close(self) -> None:
         if self.sparkplug:
@@ -65,17 +71,17 @@ class Assembly:
     ) -> Iterator[Readings]:
         """Whole readings as they are, and the rows that single values have now made."""
         heard = self.sparkplug.decode(now) if self.sparkplug and self.backlog else ()
-        for batch in chain(batches, heard):
+        # The rest of a row may be among what we have not heard yet.
+        tick_s = self.listened_s if caught_up else 0.0
+        self.listened_s -= tick_s
+        for batch in guarded(chain(batches, heard)):
             if isinstance(batch, Readings):
                 yield batch
             elif len(batch.values):
-                yield from self._assemble(batch, 0.0, now)
-        passed_s = time.monotonic() - self._ticked_at
-        if passed_s >= _TICK_S:
-            self._ticked_at += passed_s
-            # The rest of a row may be among what we have not heard yet.
-            if caught_up and self._client.subscribed and not self.backlog and self.has_work:
-                yield from self._assemble(None, min(passed_s, _LONGEST_TICK_S), now)
+                # The time that is about to be told passed before these came.
+                yield from self._assemble(replace(batch, wait_s=batch.wait_s + tick_s), 0.0, now)
+        if tick_s and self._durable.engine.state.buffer.waiting:
+            yield from self._assemble(None, tick_s, now)
 
     def _assemble(self, arrivals: Arrivals | None, tick_s: float, now: float) -> Iterator[Readings]:
         limits, refuse = self._limits, self._decoder.refuse

@@ -3,13 +3,16 @@
 import logging
 import re
 import time
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from msgspec import structs
 
+from edge.assemble.buffer import Arrivals
 from edge.config.config import Config
 from edge.core.alerts import FAILURE_RISK
 from edge.core.clock import Clock
@@ -20,12 +23,14 @@ from edge.decode.rejects import Cause, Reject
 from edge.engine.step import Step
 from edge.gateway.assembly import Assembly
 from edge.gateway.counters import Counters
+from edge.gateway.poison import Decode, DecoderCrash, find_poison, returns, returns_in_child
 from edge.gateway.publisher import Publisher
 from edge.mqtt.client import MqttClient
+from edge.mqtt.inbox import Withheld
 from edge.store.durable_engine import DurableEngine
 
 BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
-_LONGEST_TURN_S = 1.0  # a longer one was a stall, in which we were not listening
+_STALL_S = 2.0  # a longer time between two looks was a stall, in which we were not listening
 _COMMAND = re.compile("|".join(COMMANDS).encode(), re.IGNORECASE)
 
 log = logging.getLogger("forewarn")
@@ -43,31 +48,84 @@ class Ingest:
         self._config, self._inbox, self._durable = config, client.inbox, durable
         self._publisher, self._counters = publisher, counters
         self._clock = Clock(durable.engine.time_base.wall, config.zone)
-        fallbacks = counters.fallbacks
-        self._decoder = Decoder(config, self._clock, self._expected, self._reject, fallbacks)
+        self._decoder = self._new_decoder(self._reject, counters.fallbacks)
         self._event_mark = max(config.topics.events.split("{machine}"), key=len).encode()
         self.assembly = Assembly(config, client, durable, self._decoder, counters)
         # The time in which a reading would have been heard, and that the engine has yet to be told.
-        self._listened_s, self._turned_at = 0.0, time.monotonic()
+        self._listened_s = 0.0
+        durable.session.restore(self._inbox)
+        self._withhold_poison(0, len(self._inbox), returns_in_child)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._inbox) + self.assembly.backlog
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a whole batch is waiting."""
+        size = self._inbox.size + self.assembly.backlog_bytes
+        return self.waiting >= BATCH_MESSAGES or size >= BATCH_BYTES
+
+    @property
+    def batch_size(self) -> int:
+        return self._inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
+
+    def has_event(self, start: int) -> bool:
+        """Among the inbox's messages from that place on."""
+        return self._event_mark in b"".join(self._inbox.topics[start:])
+
+    def note_listening(self, now: float) -> None:
+        """After each look at the sockets."""
+        passed_s, self._counters.last_turn = now - self._counters.last_turn, now
+        if self.assembly.subscribed and passed_s < _STALL_S and not self.is_full:
+            self._listened_s += passed_s
+            self.assembly.listened_s += passed_s
 
     def score(self) -> int:
         """Returns how many of the inbox's oldest messages it took."""
-        inbox, now = self._inbox, time.time()
-        count = inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
-        before, self._turned_at = self._turned_at, time.monotonic()
-        if self.assembly.subscribed and count == len(inbox) < BATCH_MESSAGES:
-            self._listened_s += min(self._turned_at - before, _LONGEST_TURN_S)
-        if count or self.assembly.has_work:
-            for start, stop in pairwise([0, *self._cuts(count), count]):
-                topics, payloads = inbox.topics[start:stop], inbox.payloads[start:stop]
-                batches, reports = self._decoder.decode(topics, payloads, now)
-                self._take(self.assembly.rows(batches, stop == len(inbox), now), reports, now)
-            self._counters.log_fallbacks()
-            while warnings := self._decoder.context.notes.warnings:
-                log.warning("%s", warnings.pop(0))
+        count, now = self.batch_size, time.time()
+        for start, stop in pairwise([0, *self._cuts(count), count]):
+            try:
+                self._score(slice(start, stop), now)
+            except DecoderCrash:
+                log.exception("the decoder crashed")
+                self._decoder.reset()
+                self._withhold_poison(start, stop, returns)
+                self._score(slice(start, stop), now)
+        if self._inbox.journalled:
+            self._durable.session.note_scored()
+        self._counters.log_fallbacks()
+        while warnings := self._decoder.context.notes.warnings:
+            log.warning("%s", warnings.pop(0))
         if self._durable.engine.is_due(now, self._listened_s):
             self._step(no_readings(), [], now)
         return count
+
+    def _score(self, part: slice, now: float) -> None:
+        reports: list[EventMessage] = []
+        batches = self._decode(self._decoder, part, reports)
+        self._take(self.assembly.rows(batches, part.stop == len(self._inbox), now), reports, now)
+
+    def _decode(
+        self, decoder: Decoder, part: slice, reports: list[EventMessage]
+    ) -> Iterator[Readings | Arrivals]:
+        """Adds the events to `reports` before it yields anything."""
+        if topics := self._inbox.topics[part]:
+            payloads, arrived = self._inbox.payloads[part], self._inbox.arrived[part]
+            batches, reports[:] = decoder.decode(topics, payloads, arrived)
+            yield from batches
+
+    def _withhold_poison(
+        self, start: int, stop: int, survives: Callable[[Decode, slice], bool]
+    ) -> None:
+        def decode(part: slice) -> None:
+            deque(self._decode(self._new_decoder(lambda _: None, Counter()), part, []), 0)
+
+        for place in find_poison(start, stop, partial(survives, decode)):
+            self._inbox.payloads[place] = Withheld.POISON
+
+    def _new_decoder(self, on_reject: Callable[[Reject], None], counts: Counter[str]) -> Decoder:
+        return Decoder(self._config, self._clock, self._expected, on_reject, counts)
 
     def _cuts(self, count: int) -> list[int]:
         """A step takes its events first, so a batch is cut before each that must not overtake
@@ -81,18 +139,14 @@ class Ingest:
         return sorted(place for place in places if place and place - 1 not in places)
 
     def _take(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
-        again = (
-            any(self._event_mark in topic for topic in self._inbox.redelivered)
-            if reports
-            else False
-        )
+        batches = iter(batches)
+        if (first := next(batches, None)) is None and not reports:
+            return
+        again = reports and any(self._event_mark in topic for topic in self._inbox.redelivered)
         events = [
             structs.replace(event, redelivered=True) if again and event.kind in COMMANDS else event
             for event in filter(None, (report.event for report in reports))
         ]
-        batches = iter(batches)
-        if (first := next(batches, None)) is None and not reports:
-            return
         step = self._step(first or no_readings(), events, now)
         for readings in batches:
             self._step(readings, [], now)

@@ -1,26 +1,27 @@
 """The gateway's loop. Each turn keeps this order, and a crash anywhere in it loses nothing:
 
-1. collect messages,
-2. decode and score them,
-3. commit the input, and the alerts that it caused,
-4. acknowledge the messages,
+1. collect messages; whenever the broker would wait, journal them, and then acknowledge them;
+2. decode and score them;
+3. commit the readings and the alerts that they caused, in place of the journalled messages;
+4. acknowledge the other messages;
 5. publish.
 
-Before 3, the broker sends the messages again. Between 3 and 4 it does so too, and they are known
-for duplicates. Alerts stay in the stored outbox until the broker confirms them.
+The broker sends again what was not acknowledged. If that had been stored, it is known for a
+duplicate. Alerts stay in the stored outbox until the broker confirms them.
 """
 
 import logging
+import math
 import sqlite3
 import threading
 import time
 
 from edge.config.config import Config
 from edge.engine.step import Step
-from edge.gateway.batching import SLEEP_S, Batcher
+from edge.gateway.batching import Batcher
 from edge.gateway.counters import Counters, Traffic
 from edge.gateway.drift import Drift
-from edge.gateway.ingest import BATCH_MESSAGES, Ingest
+from edge.gateway.ingest import Ingest
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.recent_alerts import RecentAlerts
 from edge.gateway.reload import Reloader
@@ -30,7 +31,8 @@ from edge.mqtt.connection import Connection
 from edge.store.database import cannot_write
 from edge.store.durable_engine import DurableEngine
 
-_IDLE_S, _STALLED_S = 0.25, 60.0
+_STALLED_S = 60.0
+_SHORT_WAIT_S, _DISK_ERROR_WAIT_S = 0.005, 0.25
 _INBOX_BYTES = 64 << 20
 _RETRY_COMMIT_S = 1.0
 _FLUSH_S = 3.0
@@ -56,11 +58,12 @@ class Gateway:
         self._assembly = self._ingest.assembly
         self._scored = 0  # messages at the head of the inbox that await their commit
         self._taken = 0  # those, and Sparkplug's, which have already left their own inbox
-        self._batcher = Batcher(client, self._send)
         self._retry_at = 0.0
         self._announced_on: Connection | None = None
         counters.readings = durable.engine.state.readings
         self.traffic, self.drift = Traffic(time.monotonic()), Drift()
+        parts = self._ingest, self.publisher, self.traffic
+        self._batcher = Batcher(config, client, *parts, self._journal)
         self.recent_alerts = RecentAlerts()
         self.recent_alerts.update(durable.engine.state.open_alerts(), time.time())
         self.scorecard_cache = ScorecardCache(durable, self.lock)
@@ -68,7 +71,7 @@ class Gateway:
 
     @property
     def waiting(self) -> int:
-        return len(self.client.inbox) + self._assembly.backlog
+        return self._ingest.waiting
 
     @property
     def subscribed(self) -> bool:
@@ -91,14 +94,13 @@ class Gateway:
 
     def run(self) -> None:
         while not self.stopping:
-            self.counters.last_turn = time.monotonic()
             self._collect()
+            self.publisher.prepare_corrections()
             if not self.counters.disk_error:
                 with self.lock:
                     self._score()
                     self._swap_model()
             self._on_subscribed()
-            self.publisher.prepare_corrections()
             if self._commit():
                 self._acknowledge()
                 self._publish()
@@ -106,23 +108,27 @@ class Gateway:
 
     def _collect(self) -> None:
         client, inbox = self.client, self.client.inbox
-        idle_s = self._assembly.poll(_IDLE_S)
-        if self.durable.swapping:
-            idle_s = min(idle_s, SLEEP_S)
-        busy = inbox and not self.counters.disk_error
-        if self.counters.disk_error and not client.connection:
-            # They will all come again, perhaps too many of them to be known for duplicates.
-            inbox.drop_unacknowledged(keep=self._scored)
-        # What cannot be scored yet waits more cheaply in the socket.
-        wanted = not busy or len(inbox) < BATCH_MESSAGES
-        client.poll(0 if busy else idle_s, read=wanted and inbox.size < _INBOX_BYTES)
-        began = time.monotonic()
-        self._batcher.collect()
-        self.traffic.arrived(self.waiting, began)
+        if self.counters.disk_error:
+            if not client.connection:
+                # They will all come again, perhaps too many of them to be known for duplicates.
+                inbox.drop_unacknowledged(keep=self._scored)
+            client.poll(_DISK_ERROR_WAIT_S, read=inbox.size < _INBOX_BYTES)
+            self._assembly.poll()
+            self.counters.last_turn = time.monotonic()
+            return
+        self._batcher.collect(_SHORT_WAIT_S if self.durable.swapping else math.inf)
+        if inbox.redelivered:
+            self._journal()  # if one of them has crashed us before, the next start can find it
 
-    def _send(self) -> bool:
-        self.publisher.pump(with_health=False)
-        return self.publisher.backed_up
+    def _journal(self) -> bool:
+        """Stores and acknowledges the messages that the next batch will begin with."""
+        if (count := self._ingest.batch_size) > self.client.inbox.journalled:
+            try:
+                self.durable.session.journal(self.client.inbox, count)
+            except sqlite3.Error:
+                return False  # the commit that follows deals with the cause
+            self.client.acknowledge_journalled(count)
+        return True
 
     def _score(self) -> None:
         backlog = self._assembly.backlog
@@ -192,7 +198,7 @@ class Gateway:
         deadline = time.monotonic() + _FLUSH_S
         while self.client.connection and self.publisher.sending and time.monotonic() < deadline:
             self.publisher.pump(with_health=False)
-            self.client.poll(SLEEP_S)
+            self.client.poll(_SHORT_WAIT_S)
         self.client.close()
         self._assembly.close()
         self._commit(checkpoint=True)

@@ -41,7 +41,8 @@ class HealthPublisher:
         now, settings = time.monotonic(), self._config.health
         if now - self._round_at < max(_ROUND_S, 1 / max(settings.per_second, 1)):
             return
-        budget = int(min(now - self._round_at, 1.0) * settings.per_second)
+        saved_up_s = min(now - self._round_at, max(self._config.max_delay_s, 1.0))
+        budget = int(saved_up_s * settings.per_second)
         self._round_at = now
         due = np.flatnonzero(self._stale & (self._sent_at <= now - settings.every_s))
         if len(due) > budget:

@@ -5,7 +5,6 @@ chunks, parses the PUBLISH packets itself, and hands every other packet to paho 
 the socket. paho still does the connecting, TLS, keepalive and publishing.
 """
 
-import socket
 import time
 from struct import Struct
 from typing import Any
@@ -47,17 +46,17 @@ class BulkClient(Client):
             self._last_bytes_received = time.monotonic()
             self._inbox.size += size
             ended |= not self.feed(b"".join(chunks))
+            self._inbox.note_arrival(time.time())
         if ended and self.socket():
             self._pass_to_paho(None)
 
-    def set_tcp_option(self, option: int) -> None:
+    def set_socket_option(self, level: int, option: int, value: int = 1) -> None:
         sock: Any = getattr(self.socket(), "_socket", self.socket())  # a WebSocket wraps it
         if sock:
-            sock.setsockopt(socket.IPPROTO_TCP, option, 1)
+            sock.setsockopt(level, option, value)
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
-        if packet_ids:
-            self._packet_queue(PUBACK, _ACK + _ACK.join(packet_ids), 0, 1)
+        self._packet_queue(PUBACK, _ACK + _ACK.join(packet_ids), 0, 1)
 
     def feed(self, received: bytes) -> bool:
         """Parses the next bytes of the stream into the inbox. False if they are malformed."""

@@ -2,8 +2,9 @@
 
 import logging
 import random
+import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 
 from paho.mqtt.client import WebsocketConnectionError
@@ -55,17 +56,38 @@ class MqttClient:
         self._fall_back = False
         self._speaks_v5: set[Address] = set()
 
-    def poll(self, timeout_s: float, read: bool = True) -> None:
-        """Waits up to the timeout for something to happen, and does whatever is due."""
-        if self._attempt is None:
-            wait_s = self._retry_at - time.monotonic()
-            if wait_s > 0:
-                time.sleep(min(wait_s, timeout_s))
-            else:
-                self._connect()
-            return
-        attempt = self._attempt
-        attempt.poll(timeout_s, read or not self.subscribed)
+    def poll(self, timeout_s: float, read: bool = True, others: Sequence[int] = ()) -> set[int]:
+        """Waits up to the timeout for something to happen, and does whatever is due. Also wakes
+        for those other descriptors, and returns the ones that are ready."""
+        if attempt := self._attempt:
+            ready = attempt.poll(timeout_s, read or not self.subscribed, others)
+            self._follow(attempt, read)
+            return ready
+        if (wait_s := self._retry_at - time.monotonic()) > 0:
+            return set(select.select(others, [], [], min(wait_s, timeout_s))[0])
+        self._connect()
+        return set()
+
+    def acknowledge(self, count: int) -> None:
+        """Removes the oldest `count` messages from the inbox, and acknowledges them."""
+        packet_ids = self.inbox.remove(count)
+        if self.connection:
+            self.connection.acknowledge(packet_ids)
+
+    def acknowledge_journalled(self, count: int) -> None:
+        """Acknowledges the oldest `count` messages, which stay in the inbox."""
+        packet_ids = self.inbox.note_journalled(count)
+        if self.connection:
+            self.connection.acknowledge(packet_ids)
+
+    def close(self) -> None:
+        if self._attempt:
+            self._attempt.close()
+        self._attempt = self.connection = None
+        self.subscribed = False
+        self.inbox.void_ids()
+
+    def _follow(self, attempt: Connection, read: bool) -> None:
         if self.connection is None and attempt.connack and not attempt.connack.is_failure:
             self._on_connected(attempt)
         elif self.connection is None:
@@ -81,19 +103,6 @@ class MqttClient:
         elif not self.subscribed and time.monotonic() - attempt.opened > 2 * _TIMEOUT_S:
             # A node that is cut off from its cluster may answer pings, and nothing else.
             self._fail(Trouble.UNREACHABLE, f"{attempt.address} did not answer the subscription")
-
-    def acknowledge(self, count: int) -> None:
-        """Removes the oldest `count` messages from the inbox, and acknowledges them."""
-        packet_ids = self.inbox.remove(count)
-        if self.connection:
-            self.connection.acknowledge(packet_ids)
-
-    def close(self) -> None:
-        if self._attempt:
-            self._attempt.close()
-        self._attempt = self.connection = None
-        self.subscribed = False
-        self.inbox.void_ids()
 
     def _connect(self) -> None:
         address = self._addresses[self._next % len(self._addresses)]

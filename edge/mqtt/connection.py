@@ -21,12 +21,16 @@ from edge.config.broker import Address, Broker
 from edge.core.errors import UserError
 from edge.mqtt.bulk_receive import BulkClient
 from edge.mqtt.inbox import Inbox
+from edge.mqtt.receive_window import ReceiveWindow
 
 STOCK_WINDOW = 20  # unacknowledged messages that a broker allows when nothing else is agreed
 MAX_WINDOW = 65_535
 _SEND_WINDOW = 1000
 _CONNECT_TIMEOUT_S = 5.0
 _KEEPALIVE_TIMEOUT = 141
+_NO_DELAY = socket.IPPROTO_TCP, socket.TCP_NODELAY
+# A broker with Nagle's algorithm on holds its next packets until TCP has answered the last.
+_QUICK_ACK = socket.IPPROTO_TCP, getattr(socket, "TCP_QUICKACK", socket.TCP_NODELAY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +122,8 @@ class Connection:
         self.disconnect_reason: ReasonCode | None = None  # if the broker gave one
         self.timed_out = False  # a keepalive ping went unanswered
         self._escapes = {ord(character): f"%{ord(character):02X}" for character in broker.escape}
+        self.receive_window = ReceiveWindow(MAX_WINDOW if v5 else STOCK_WINDOW)
+        self._low_water = 1
         self._window = STOCK_WINDOW
         self._in_flight: dict[int, tuple[Message, OnDelivery]] = {}
         # A new client each time: paho would resend its own backlog out of order with ours.
@@ -134,7 +140,7 @@ class Connection:
         client.connect_timeout, client.max_inflight_messages = _CONNECT_TIMEOUT_S, 0
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
-        client.on_socket_open = lambda *_: client.set_tcp_option(socket.TCP_NODELAY)
+        client.on_socket_open = lambda *_: client.set_socket_option(*_NO_DELAY)
         client.ws_set_options(address.path or "/mqtt")
         if address.secure:
             client.tls_set_context(credentials.tls)
@@ -165,22 +171,36 @@ class Connection:
         client = self._client
         return self.alive and len(self._in_flight) < self._window and not client.want_write()
 
-    def poll(self, timeout_s: float, read: bool = True) -> None:
+    @property
+    def descriptors(self) -> list[int]:
+        """To wait on elsewhere."""
+        return [sock.fileno()] if (sock := self._client.socket()) else []
+
+    def wake_after(self, size: int) -> None:
+        """Fewer bytes than this do not end a wait, though they are read when it ends."""
+        if size != self._low_water:
+            self._low_water = size
+            self._client.set_socket_option(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+
+    def poll(self, timeout_s: float, read: bool = True, others: Sequence[int] = ()) -> set[int]:
+        """Also wakes for those other descriptors, and returns the ones that are ready."""
         client = self._client
         if not (sock := client.socket()):
-            return
-        poller = select.poll()
-        poller.register(sock, select.POLLIN * read | select.POLLOUT * client.want_write())
+            return set()
+        poller, own = select.poll(), sock.fileno()
+        poller.register(own, select.POLLIN * read | select.POLLOUT * client.want_write())
+        for other in others:
+            poller.register(other, select.POLLIN)
         # TLS may hold decrypted bytes that polling the socket does not show.
         buffered = read and getattr(sock, "pending", int)()
-        ready = sum(flags for _, flags in poller.poll(0 if buffered else timeout_s * 1000))
-        if buffered or ready & ~select.POLLOUT:
+        ready = dict(poller.poll(0 if buffered else timeout_s * 1000))
+        if ready.pop(own, 0) & ~select.POLLOUT or buffered or (read and self._low_water > 1):
             client.receive()
-            # A broker with Nagle's algorithm on holds its next packets until ours are answered.
-            client.set_tcp_option(getattr(socket, "TCP_QUICKACK", socket.TCP_NODELAY))
+            client.set_socket_option(*_QUICK_ACK)
         if client.want_write():
             client.loop_write()
         client.loop_misc()
+        return set(ready)
 
     def subscribe(self, filters: Sequence[str], dropped: Sequence[str]) -> None:
         if dropped:
@@ -197,7 +217,9 @@ class Connection:
             self._in_flight[sent.mid] = message, on_delivery
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
-        self._client.acknowledge(packet_ids)
+        if packet_ids:
+            self._client.acknowledge(packet_ids)
+            self._client.set_socket_option(*_QUICK_ACK)
 
     def close(self) -> None:
         if sock := self._client.socket():

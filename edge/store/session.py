@@ -1,9 +1,24 @@
-"""Our side of the MQTT session: its client id, its filters, and the alerts not yet confirmed."""
+"""Our side of the MQTT session: its client id and filters, the messages that are acknowledged but
+not yet scored, and the alerts not yet confirmed."""
 
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from edge.mqtt.connection import Message
+from edge.mqtt.inbox import Inbox, Withheld
+from edge.store.codec import pack, unpack
+
+
+@dataclass(slots=True)
+class Received:
+    """Messages as they came."""
+
+    topics: list[bytes]
+    payloads: list[Any]  # bytes, or the value of a `Withheld`
+    arrived: list[float]
+    redelivered: set[bytes]
 
 
 class StoredSession:
@@ -15,6 +30,30 @@ class StoredSession:
         self._alerts: list[Message] = []
         self._delivered: list[int] = []
         self._filters: set[str] = set()
+        self._scored = False
+
+    def journal(self, inbox: Inbox, count: int) -> None:
+        """Stores the oldest `count` messages at once, in a transaction of their own."""
+        new = slice(inbox.journalled, count)
+        columns = inbox.topics[new], inbox.payloads[new], inbox.arrived[new].tolist()
+        with self._db:
+            packed = pack(Received(*columns, inbox.redelivered))
+            self._db.execute("INSERT INTO inbox (messages) VALUES (?)", [packed])
+
+    def restore(self, inbox: Inbox) -> None:
+        """Puts the journalled messages into an empty inbox."""
+        for (packed,) in self._db.execute("SELECT messages FROM inbox ORDER BY id"):
+            part = unpack(packed, Received)
+            inbox.topics += part.topics
+            inbox.payloads += [Withheld(p) if isinstance(p, str) else p for p in part.payloads]
+            inbox.arrived.extend(part.arrived)
+            inbox.redelivered |= part.redelivered
+        inbox.packet_ids += [b""] * len(inbox)
+        inbox.journalled = len(inbox)
+
+    def note_scored(self) -> None:
+        """Every journalled message has been, so the next commit replaces them."""
+        self._scored = True
 
     def queue(self, topic: str, payload: bytes) -> Message:
         """Puts an alert in the stored outbox. With no topic, it gets its own at the next start."""
@@ -41,7 +80,7 @@ class StoredSession:
 
     @property
     def changed(self) -> bool:
-        return bool(self._alerts or self._delivered or self._filters)
+        return bool(self._alerts or self._delivered or self._filters or self._scored)
 
     def write(self) -> None:
         """Within a transaction."""
@@ -49,7 +88,9 @@ class StoredSession:
         self._db.executemany("INSERT INTO outbox VALUES (?, ?, ?)", alerts)
         self._db.executemany("DELETE FROM outbox WHERE id = ?", zip(self._delivered))
         self._db.executemany("INSERT OR IGNORE INTO filters VALUES (?)", zip(self._filters))
+        if self._scored:
+            self._db.execute("DELETE FROM inbox")
 
     def written(self) -> None:
         """Once that transaction has committed."""
-        self._alerts, self._delivered, self._filters = [], [], set()
+        self._alerts, self._delivered, self._filters, self._scored = [], [], set(), False

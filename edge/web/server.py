@@ -50,11 +50,9 @@ def serving_http(gateway: Gateway) -> Iterator[str]:
             "with --listen"
         ) from None
     with server:
-        threading.Thread(target=server.serve_forever, args=[0.25], daemon=True).start()
-        try:
-            yield f"http://{gateway.config.listen.rpartition(':')[0]}:{server.server_address[1]}"
-        finally:
-            server.shutdown()
+        # It ends with the process, so it need not wake to see whether it should.
+        threading.Thread(target=server.serve_forever, args=[None], daemon=True).start()
+        yield f"http://{gateway.config.listen.rpartition(':')[0]}:{server.server_address[1]}"
 
 
 class _Reply(NamedTuple):

@@ -43,7 +43,7 @@ def test_a_plant_with_no_history_earns_a_model(plant, broker, client, tmp_path):
         assert count(out / "events.csv") == count(tmp_path / "early-events.csv")
         labels = "--events", out / "events.csv", "--horizon", "24h"
         forewarn("train", out / "readings.csv", *labels, *context, *rule, "--out", model)
-        gateway.config.write_text('model = "model.onnx"')
+        gateway.configure('model = "model.onnx"')
         gateway.process.send_signal(signal.SIGHUP)
         gateway.until(lambda: gateway.metric("model_info"))
         assert gateway.outcomes("anomaly")["alert"] == caught

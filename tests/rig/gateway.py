@@ -28,18 +28,23 @@ def get(url):
 
 
 class Gateway(Server):
-    def __init__(self, folder, model, url, *flags, config="", ready=True, **options):
+    def __init__(self, folder, model, url, *flags, config="", ready=True, quick=True, **options):
+        """Unless `quick` is off, batches are short, so that tests need not wait for them."""
         self.address, self._ready, self.options = f"127.0.0.1:{free_port()}", ready, options
         folder.mkdir(exist_ok=True)
         self.state, self.log_path = folder / "state", folder / "gateway.log"
         self.config = folder / "gateway.toml"
-        self.config.write_text(config)
+        self._delay = 'max_delay = "20ms"\n' * (quick and "max_delay" not in config)
+        self.configure(config)
         self.command = command(
             *("serve", "--config", self.config, "--state", self.state, "--listen", self.address),
             *(("--model", model) if model else ()),
             *(("--broker", url) if url else ()),
             *flags,
         )
+
+    def configure(self, config):
+        self.config.write_text(self._delay + config)
 
     def start(self, ready=None):
         self.launch(self.command, **self.options)

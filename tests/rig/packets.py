@@ -34,10 +34,10 @@ def fire(port, packets, burst=500, per_second=None, before_burst=None):
         assert rx.read(4) == b"\x20\x02\x00\x00"
         began = time.monotonic()
         for start in range(0, len(packets), burst):
-            if before_burst:
-                before_burst(start)
             if per_second:
                 time.sleep(max(began + start / per_second - time.monotonic(), 0))
+            if before_burst:
+                before_burst(start)
             part = packets[start : start + burst]
             sock.sendall(b"".join(part))
             for done in range(0, len(part), 10):

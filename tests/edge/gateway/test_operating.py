@@ -69,10 +69,10 @@ def test_each_group_gets_its_model_and_a_hangup_rereads_the_config(plant, broker
         assert health("fan", 0) == (None, False)
         assert client.on("forewarn/health/fan")[0]["status"] == "learning"
 
-        gateway.config.write_text(f'listen = "x"\n{groups}'.replace("every_s = 0", "every_s = 1"))
+        gateway.configure(f'listen = "x"\n{groups}'.replace("every_s = 0", "every_s = 1"))
         gateway.process.send_signal(signal.SIGHUP)
         gateway.until(lambda: "a change to health in the config needs a restart" in gateway.log)
-        gateway.config.write_text(f'model = "twin.onnx"\n{groups}')
+        gateway.configure(f'model = "twin.onnx"\n{groups}')
         gateway.process.send_signal(signal.SIGHUP)
         gateway.until(lambda: gateway.metric("model_reloads_total", result="swapped"))
         assert health("fan", 1) == (twin, True)
