@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from edge.config.quotas import QUOTAS, Quotas
 from edge.config.section import Section, several
 from edge.core import topics
 from edge.core.redaction import HIDDEN
@@ -34,7 +35,7 @@ class Address:
     path: str
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str, default_port: int | None = None) -> "Address":
         if "@" in url:
             # The URL is not repeated here, since it may hold a password.
             raise ValueError(
@@ -44,7 +45,8 @@ class Address:
         try:
             parts = urlsplit(url)
             host = (parts.hostname or "").encode("idna").decode()
-            address = cls(parts.scheme, host, parts.port or _PORTS[parts.scheme], parts.path)
+            port = parts.port or default_port or _PORTS[parts.scheme]
+            address = cls(parts.scheme, host, port, parts.path)
         except (KeyError, ValueError):
             address = None
         if not (address and _HOST.fullmatch(address.host) and address.scheme in _PORTS):
@@ -81,6 +83,12 @@ class Broker(Section, frozen=True):
     session_expiry_s: Annotated[int, Meta(ge=0, lt=2**32)] = 7 * 86_400
     escape: str = ""  # more characters to percent-encode in topics, for a broker that forbids them
     sticky: bool = False  # under `$share`, the broker keeps each machine on one gateway
+    quotas: Literal["auto", "aws", "azure", "none"] = "auto"  # "auto" goes by the host's name
+    alpn: Annotated[str, Meta(pattern=r"^[!-~]{1,255}$")] | None = None
+    # What an MQTT 5 broker announces, for one that does not.
+    max_packet_bytes: Annotated[int, Meta(ge=128, le=1 << 28)] = 1 << 28
+    max_qos: Literal[0, 1] = 1
+    retain: bool = True
 
     def __post_init__(self) -> None:
         if not self.addresses:
@@ -95,6 +103,8 @@ class Broker(Section, frozen=True):
             raise ValueError("password_file is set without username; set both")
         if (self.ca_file or self.cert_file) and not all(a.secure for a in self.addresses):
             raise ValueError("certificates are set, but a URL has no TLS; use mqtts:// or wss://")
+        if self.alpn and not all(address.secure for address in self.addresses):
+            raise ValueError("alpn is set, but a URL has no TLS; use mqtts:// or wss://")
 
     def check_sharing(self, filters: Iterable[str]) -> None:
         if not self.sticky and (shared := next(filter(topics.share_of, filters), None)):
@@ -103,6 +113,36 @@ class Broker(Section, frozen=True):
                 "over several gateways; give each its own topics, or set broker.sticky = true if "
                 "the broker always sends one machine's readings to the same subscriber"
             )
+
+    def check_quotas(self, filters: Sequence[str], published: Sequence[str]) -> None:
+        if not (quotas := self.cloud_quotas):
+            return
+        if len(filters) > quotas.subscriptions:
+            raise ValueError(
+                f"there are {len(filters)} topic filters, and the broker allows "
+                f"{quotas.subscriptions}; join some with + or #"
+            )
+        for pattern in (*map(topics.unshared, filters), *published):
+            if pattern.count("/") >= quotas.topic_levels:
+                raise ValueError(
+                    f"{pattern!r} has more than the {quotas.topic_levels} levels that the broker "
+                    "allows; use fewer"
+                )
+
+    @property
+    def cloud_quotas(self) -> Quotas | None:
+        if self.quotas != "auto":
+            return QUOTAS.get(self.quotas)
+        host = self.addresses[0].host
+        return next((quotas for quotas in QUOTAS.values() if quotas.hosts.fullmatch(host)), None)
+
+    @property
+    def alpn_protocol(self) -> str | None:
+        """AWS tells MQTT from HTTPS on port 443 by this."""
+        first = self.addresses[0]
+        if self.cloud_quotas is QUOTAS["aws"] and (first.scheme, first.port) == ("mqtts", 443):
+            return self.alpn or ("x-amzn-mqtt-ca" if self.cert_file else "mqtt")
+        return self.alpn
 
     @property
     def addresses(self) -> list[Address]:
@@ -133,8 +173,12 @@ class Topics(Section, frozen=True):
     def reading_patterns(self) -> tuple[str, ...]:
         return tuple(map(topics.unshared, several(self.readings)))
 
+    @property
+    def own_patterns(self) -> list[str]:
+        return [getattr(self, key) for key in _TOPIC_FIELDS]
+
     def is_own(self, topic: str) -> bool:
-        return any(topics.overlap(getattr(self, key), topic) for key in _TOPIC_FIELDS)
+        return any(topics.overlap(pattern, topic) for pattern in self.own_patterns)
 
     def own_within(self, heard: str) -> str | None:
         """The key of one of the gateway's own topics that this filter also matches, if any."""

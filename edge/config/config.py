@@ -69,6 +69,7 @@ class Config(WatchSettings, frozen=True, kw_only=True):
             if key := self.topics.own_within(source.pattern.subscription):
                 raise ValueError(f"{said}, which takes in topics.{key}; begin it with fixed levels")
         self.broker.check_sharing(self.filters)
+        self.broker.check_quotas(self.filters, self.topics.own_patterns)
 
     @property
     def filters(self) -> list[str]:

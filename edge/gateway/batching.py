@@ -83,6 +83,7 @@ class Batcher:
         if connection := client.connection:
             if self._publisher.backed_up or not client.subscribed:
                 wanted_bytes = 1  # the broker's answer is wanted at once
+                longest_s = min(longest_s, connection.retry_send_in_s)
             else:
                 room = connection.receive_window.room(inbox.unacknowledged, time.monotonic())
                 wanted_bytes = min(wanted_bytes, max(room, 1) * self._message_bytes)

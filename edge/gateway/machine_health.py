@@ -15,7 +15,8 @@ from edge.core.clock import Clock
 from edge.detectors.failure_risk import remaining_life
 from edge.engine.status import STATUSES, MachineStatus
 from edge.model.inference import Model
-from edge.mqtt.connection import Connection, Message
+from edge.mqtt.connection import Message
+from edge.mqtt.outbox import Outbox
 from edge.store.durable_engine import DurableEngine
 
 _ROUND_S = 0.25
@@ -37,7 +38,7 @@ class HealthPublisher:
         if urgent:
             self._sent_at[machines] = -np.inf
 
-    def publish(self, connection: Connection) -> None:
+    def publish(self, outbox: Outbox) -> None:
         now, settings = time.monotonic(), self._config.health
         if now - self._round_at < max(_ROUND_S, 1 / max(settings.per_second, 1)):
             return
@@ -48,11 +49,12 @@ class HealthPublisher:
         if len(due) > budget:
             due = due[np.argpartition(self._sent_at[due], budget)[:budget]]
         for machine, report in zip(due.tolist(), self._reports(due), strict=True):
-            if not connection.has_room:
+            if outbox.waiting:
                 break
             if report:
                 topic = topics.fill(self._config.topics.health, machine=report["machine"])
-                connection.send(Message(topic, msgspec.json.encode(report), retain=True), None)
+                outbox.add(Message(topic, msgspec.json.encode(report), retain=True, qos=0))
+                outbox.pump()
             self._stale[machine], self._sent_at[machine] = False, now
 
     def _reports(self, machines: Ints) -> list[dict[str, Any] | None]:

@@ -17,13 +17,14 @@ from edge.engine.pipeline import Pipeline
 from edge.engine.step import Step
 from edge.gateway.alert_audit import AlertAudit
 from edge.gateway.machine_health import HealthPublisher
+from edge.gateway.shortening import shorten_alert, split_scores
 from edge.mqtt.client import MqttClient
 from edge.mqtt.connection import Message
 from edge.mqtt.outbox import Outbox
 from edge.store.durable_engine import DurableEngine
 
 _MAX_ALERTS, _MAX_NOTICES, _MAX_SCORE_BATCHES = 200_000, 20_000, 500
-_SCORES_PER_MESSAGE = 1500  # about 100 kB, which every broker takes
+_SCORES_PER_MESSAGE, _SCORE_BYTES = 1200, 100_000  # a size that every stock broker takes
 _REJECTS_PER_SECOND, _REJECTS_AT_ONCE = 10, 100
 VERSION = version("forewarn")
 
@@ -42,10 +43,13 @@ class Publisher:
         self.health = HealthPublisher(config, durable)
         self.queues = {
             # Notices are few, and someone is waiting for each receipt.
-            "notices": Outbox(client, _MAX_NOTICES, retry_denied=False),
-            "alerts": Outbox(client, _MAX_ALERTS, durable.session.dequeue),
-            "scores": Outbox(client, _MAX_SCORE_BATCHES, retry_denied=False),
+            "notices": Outbox(client, _MAX_NOTICES),
+            "alerts": Outbox(client, _MAX_ALERTS, durable.session.dequeue, shorten_alert),
+            "scores": Outbox(
+                client, _MAX_SCORE_BATCHES, shorten=split_scores, max_payload=_SCORE_BYTES
+            ),
         }
+        self._health_outbox = Outbox(client, _MAX_NOTICES)
         self._audit = AlertAudit(config, durable.engine.state, client.on_trouble)
         self.queues["alerts"].on_send = self._audit.note_sent
         self._uncommitted: deque[tuple[str, Message]] = deque()
@@ -104,12 +108,14 @@ class Publisher:
         self._audit.listen()
         state = self._durable.engine.state
         self.health.touch(np.arange(len(state.fleet)))
-        if not resumed:
+        # At QoS 0, what we sent last may have gone down with the connection.
+        connection = self._client.connection
+        if not (resumed and connection and connection.capabilities.qos):
             for alert in state.open_alerts():
                 self._uncommitted.append(("alerts", Message(*self._address(alert), retain=True)))
 
     def prepare_corrections(self) -> None:
-        if not (self._uncommitted or self.queues["alerts"]):
+        if not (self._uncommitted or self.queues["alerts"].sending):
             for alert in self._audit.corrections(self._durable.engine.state):
                 self._uncommitted.append(
                     ("alerts", self._durable.session.queue(*self._address(alert)))
@@ -122,11 +128,14 @@ class Publisher:
             self.queues[queue].add(message)
 
     def pump(self, with_health: bool) -> None:
+        # A health message that was left over must not follow its machine's retirement.
+        self._health_outbox.pump()
         # Each queue takes all the room there is before the next gets any.
         for queue in self.queues.values():
             queue.pump()
-        if with_health and self._client.connection and self._client.connection.has_room:
-            self.health.publish(self._client.connection)
+        connection = self._client.connection
+        if with_health and connection and connection.has_room and not self.backed_up:
+            self.health.publish(self._health_outbox)
 
     def _address(self, alert: Alert) -> tuple[str, bytes]:
         return self._topic(alert.machine, alert.kind), msgspec.json.encode(alert)

@@ -20,7 +20,12 @@ from edge.mqtt.outbox import Outbox
 _CONNECT_TIMEOUT_S = 5.0
 _OUTAGE_TIMEOUT_S = 60.0
 _MAX_QUEUED = 200
-_FATAL = (Trouble.LOGIN_REFUSED, Trouble.SUBSCRIPTION_REFUSED, Trouble.PUBLISH_DENIED)
+_FATAL = (
+    Trouble.LOGIN_REFUSED,
+    Trouble.SUBSCRIPTION_REFUSED,
+    Trouble.PUBLISH_DENIED,
+    Trouble.MESSAGE_TOO_LARGE,
+)
 _RECEIPT_TIMEOUT_S = 5.0
 _OTHER_GATEWAYS_S = 1.5  # a gateway that lacks the machine may answer before the one that has it
 _NO_ANSWER = "no gateway confirmed it; check that `forewarn serve` is running on this broker"
@@ -58,15 +63,14 @@ class BlockingClient:
     def wait(self, seconds: float, until: Callable[[], bool] = bool) -> bool:
         """Services the connection for that long. Returns True as soon as `until` holds."""
         deadline = time.monotonic() + seconds
-        while not until():
-            left_s = deadline - time.monotonic()
-            if self._fatal:
-                raise UserError(self._trouble)
-            if left_s <= 0:
+        while not self._fatal:
+            if until():
+                return True
+            if (left_s := deadline - time.monotonic()) <= 0:
                 return False
             self._outbox.pump()
             self._client.poll(min(left_s, 0.1))
-        return True
+        raise UserError(self._trouble)
 
     def _require(self, condition: Callable[[], bool], seconds: float) -> None:
         if not self.wait(seconds, condition):

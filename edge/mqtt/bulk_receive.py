@@ -7,11 +7,15 @@ the socket. paho still does the connecting, TLS, keepalive and publishing.
 
 import time
 from struct import Struct
-from typing import Any
+from typing import Any, cast
 
 from paho.mqtt.client import PUBACK, Client, MQTTv5
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
 
 from edge.mqtt.inbox import Inbox, Retained, Withheld
+from edge.mqtt.reasons import TOO_LARGE
 
 _READ_BYTES = 1 << 18
 _MAX_RECEIVE_BYTES = 1 << 19  # `receive` then returns, however fast messages come
@@ -133,6 +137,17 @@ class BulkClient(Client):
     def _pass_to_paho(self, packet: bytes | None) -> None:
         self._for_paho = packet
         self.loop_read()
+
+    def _handle_pubackcomp(self, cmd: Any) -> MQTTErrorCode:
+        """Mosquitto may answer "too large", which paho allows only in a DISCONNECT."""
+        body, properties = self._in_packet["packet"], cast(Any, None)
+        if (
+            body[2:3] == bytes([TOO_LARGE])
+            and (mid := int.from_bytes(body[:2])) in self._out_messages
+        ):
+            reason = ReasonCode(PacketTypes.DISCONNECT, identifier=TOO_LARGE)
+            return self._do_on_publish(mid, reason, properties)
+        return super()._handle_pubackcomp(cmd)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         if self._for_paho is None:

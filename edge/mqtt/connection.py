@@ -1,10 +1,9 @@
 """One connection to one broker, from CONNECT until it drops. It runs in the caller's thread."""
 
-import os
+import math
 import secrets
 import select
 import socket
-import ssl
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,56 +17,25 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge.config.broker import Address, Broker
-from edge.core.errors import UserError
 from edge.mqtt.bulk_receive import BulkClient
+from edge.mqtt.capabilities import Capabilities
+from edge.mqtt.credentials import Credentials
 from edge.mqtt.inbox import Inbox
+from edge.mqtt.reasons import KEEPALIVE_TIMEOUT, BrokerReason
 from edge.mqtt.receive_window import ReceiveWindow
+from edge.mqtt.suspects import Suspects
+from edge.mqtt.throttle import Throttle, abbreviated
 
 STOCK_WINDOW = 20  # unacknowledged messages that a broker allows when nothing else is agreed
 MAX_WINDOW = 65_535
 _SEND_WINDOW = 1000
 _CONNECT_TIMEOUT_S = 5.0
-_KEEPALIVE_TIMEOUT = 141
 _NO_DELAY = socket.IPPROTO_TCP, socket.TCP_NODELAY
 # A broker with Nagle's algorithm on holds its next packets until TCP has answered the last.
 _QUICK_ACK = socket.IPPROTO_TCP, getattr(socket, "TCP_QUICKACK", socket.TCP_NODELAY)
-
-
-@dataclass(frozen=True, slots=True)
-class Credentials:
-    password: str | None = field(repr=False)
-    tls: ssl.SSLContext | None
-
-
-def load_credentials(broker: Broker) -> Credentials:
-    """The password and the TLS context. They are read at the start, so a mistake shows at once."""
-    password = os.environ.get("FOREWARN_PASSWORD")
-    if file := broker.password_file:
-        try:
-            password = file.read_text("utf-8-sig").rstrip("\r\n")
-        except (OSError, UnicodeDecodeError) as error:
-            cause = getattr(error, "strerror", "it is not UTF-8 text")
-            # What names no file may be the password itself.
-            named = f" {file}" if os.path.exists(file) else ", which must name a file"  # noqa: PTH110
-            raise UserError(f"cannot read broker.password_file{named}: {cause}") from None
-    secure = any(address.secure for address in broker.addresses)
-    return Credentials(password, _tls_context(broker) if secure else None)
-
-
-def _tls_context(broker: Broker) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=broker.ca_file)
-    except OSError as error:
-        raise UserError(f"cannot use broker.ca_file {broker.ca_file}: {error}") from None
-    try:
-        if broker.cert_file:
-            # With an empty password an encrypted key fails, where it would prompt and hang.
-            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
-    except OSError as error:
-        raise UserError(
-            f"cannot use broker.cert_file {broker.cert_file} with its unencrypted key: {error}"
-        ) from None
-    return context
+_THROTTLED_WAIT_S = 0.05
+_FILTERS_PER_PACKET = 8  # the most that AWS takes
+_PUBLISH_OVERHEAD = 10  # bytes: the fixed header, the topic's length, a packet id, no properties
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,15 +44,22 @@ class Message:
     payload: bytes
     retain: bool = False
     id: int = 0  # for the sender's own use
+    qos: int = 1
+
+    @property
+    def must_arrive(self) -> bool:
+        """It is a state that subscribers rely on, and that nothing will repeat."""
+        return self.retain and self.qos > 0
 
 
 class Delivery(Enum):
     CONFIRMED = "confirmed"
     DENIED = "denied"
+    FATAL = "fatal"  # the broker dropped the connection because of it
     UNKNOWN = "unknown"  # the connection dropped first
 
 
-OnDelivery = Callable[[Message, Delivery], None]
+OnDelivery = Callable[[Message, Delivery, BrokerReason | None], None]
 
 
 @dataclass(slots=True)
@@ -113,19 +88,27 @@ class Connection:
         credentials: Credentials,
         session: Session,
         inbox: Inbox,
+        offer: Capabilities,
+        suspects: Suspects,
     ) -> None:
-        """Blocks until the socket is open, or raises OSError."""
+        """Blocks until the socket is open, or raises OSError. The will keeps within `offer`."""
         self.address, self.v5 = address, v5
-        self.connack: ReasonCode | None = None  # None until the broker answers
+        self.capabilities = offer
+        self.accepted = False
         self.resumed = False  # the broker still had our session
         self.grants: list[ReasonCode] | None = None  # the answer to SUBSCRIBE
-        self.disconnect_reason: ReasonCode | None = None  # if the broker gave one
+        self.reason: BrokerReason | None = None  # for refusing or dropping us
         self.timed_out = False  # a keepalive ping went unanswered
         self._escapes = {ord(character): f"%{ord(character):02X}" for character in broker.escape}
         self.receive_window = ReceiveWindow(MAX_WINDOW if v5 else STOCK_WINDOW)
         self._low_water = 1
         self._window = STOCK_WINDOW
         self._in_flight: dict[int, tuple[Message, OnDelivery]] = {}
+        self._oldest_since = 0.0  # when the first of those became the first
+        self._suspects, self._one_at_a_time = suspects, False
+        self._quotas = broker.cloud_quotas
+        self._throttle = Throttle(self._quotas) if self._quotas else None
+        self._answers: dict[int, list[ReasonCode]] = {}  # to each SUBSCRIBE, by its packet id
         # A new client each time: paho would resend its own backlog out of order with ours.
         self._client = client = BulkClient(
             inbox,
@@ -147,7 +130,7 @@ class Connection:
         if broker.username:
             client.username_pw_set(broker.username, credentials.password)
         if will := session.will:
-            client.will_set(will.topic.translate(self._escapes), will.payload, qos=1, retain=True)
+            client.will_set(self._topic(will), will.payload, offer.qos, offer.retain)
         options: dict[str, Any] = {}
         if v5:
             properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -168,8 +151,35 @@ class Connection:
     @property
     def has_room(self) -> bool:
         """Whether one more message can be sent without queueing in memory."""
-        client = self._client
-        return self.alive and len(self._in_flight) < self._window and not client.want_write()
+        window = 1 if self._one_at_a_time else self._window
+        return self.alive and len(self._in_flight) < window and not self._client.want_write()
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        """The topics of the messages in flight, the oldest first."""
+        return [message.topic for message, _ in self._in_flight.values()]
+
+    @property
+    def unanswered_s(self) -> float:
+        """How long the oldest message in flight has been next in line for an answer."""
+        return time.monotonic() - self._oldest_since if self._in_flight else 0.0
+
+    @property
+    def retry_send_in_s(self) -> float:
+        """The broker's answers make room for waiting messages; under a quota, so does time."""
+        return _THROTTLED_WAIT_S if self._throttle else math.inf
+
+    def accepts(self, message: Message) -> bool:
+        """Whether this one can be sent now, given that there is room."""
+        self._one_at_a_time = message.topic in self._suspects.strikes
+        if self._one_at_a_time and (self._in_flight or self.grants is None):
+            return False
+        return not self._throttle or self._throttle.allows(message.topic, time.monotonic())
+
+    def payload_room(self, message: Message) -> int:
+        """The most bytes that the broker takes on the message's topic."""
+        topic_bytes = len(self._topic(message).encode())
+        return self.capabilities.packet_bytes - _PUBLISH_OVERHEAD - topic_bytes
 
     @property
     def descriptors(self) -> list[int]:
@@ -187,6 +197,8 @@ class Connection:
         client = self._client
         if not (sock := client.socket()):
             return set()
+        if not read:
+            self._oldest_since = time.monotonic()  # its answer may be waiting, unread
         poller, own = select.poll(), sock.fileno()
         poller.register(own, select.POLLIN * read | select.POLLOUT * client.want_write())
         for other in others:
@@ -203,48 +215,83 @@ class Connection:
         return set(ready)
 
     def subscribe(self, filters: Sequence[str], dropped: Sequence[str]) -> None:
-        if dropped:
-            self._client.unsubscribe(list(dropped))
+        for some in _in_packets(dropped):
+            self._client.unsubscribe(some)
         self.grants = None if filters else []
-        if filters:
-            self._client.subscribe([(topic, 1) for topic in filters])
+        for some in _in_packets(filters):
+            _, mid = self._client.subscribe([(topic, 1) for topic in some])
+            self._answers[mid or 0] = []
 
-    def send(self, message: Message, on_delivery: OnDelivery | None) -> None:
-        """Publishes at QoS 1 if there is a callback for the outcome, else at QoS 0."""
-        topic, qos = message.topic.translate(self._escapes), int(on_delivery is not None)
-        sent = self._client.publish(topic, message.payload, qos, message.retain)
-        if on_delivery:
-            self._in_flight[sent.mid] = message, on_delivery
+    def send(self, message: Message, on_delivery: OnDelivery) -> None:
+        """At QoS 0 there is no answer, and the message counts as confirmed at once."""
+        now, can = time.monotonic(), self.capabilities
+        traced = self._one_at_a_time or self._suspects.wary(now)
+        qos, retain = min(message.qos or int(traced), can.qos), message.retain and can.retain
+        sent = self._client.publish(self._topic(message), message.payload, qos, retain)
+        if self._throttle:
+            self._throttle.sent(message.topic, len(message.payload), retain, now)
+        if not qos:
+            on_delivery(message, Delivery.CONFIRMED, None)
+            return
+        if not self._in_flight:
+            self._oldest_since = now
+        self._in_flight[sent.mid] = message, on_delivery
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
         if packet_ids:
             self._client.acknowledge(packet_ids)
             self._client.set_socket_option(*_QUICK_ACK)
 
-    def close(self) -> None:
+    def close(self, outcome: Delivery = Delivery.UNKNOWN) -> None:
+        """`outcome` is what becomes of the messages in flight."""
         if sock := self._client.socket():
             self._client.disconnect()
             sock.close()
         # The newest first, so that each can go back to the front of its queue.
         for message, on_delivery in reversed(self._in_flight.values()):
-            on_delivery(message, Delivery.UNKNOWN)
+            on_delivery(message, outcome, self.reason)
         self._in_flight.clear()
 
-    def _on_connect(self, _: Any, __: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
-        self.connack, self.resumed = reason, flags.session_present
+    def _topic(self, message: Message) -> str:
+        topic = message.topic.translate(self._escapes)
+        # What we retain names its machine in the payload too, so its topic may be cut.
+        if self._quotas and message.retain:
+            return abbreviated(topic, self._quotas.topic_bytes)
+        return topic
+
+    def _on_connect(self, _: Any, __: Any, flags: Any, code: ReasonCode, properties: Any) -> None:
+        self.accepted, self.resumed = not code.is_failure, flags.session_present
+        self.reason = BrokerReason.of(code, properties) if code.is_failure else None
+        self.capabilities = self.capabilities.narrowed(properties)
         if self.v5:
             self._window = min(getattr(properties, "ReceiveMaximum", MAX_WINDOW), _SEND_WINDOW)
 
     def _on_subscribe(self, _: Any, __: Any, mid: int, grants: list[ReasonCode], ___: Any) -> None:
-        self.grants = grants
+        self._answers[mid] = grants
+        if all(self._answers.values()):
+            self.grants = [grant for answer in self._answers.values() for grant in answer]
 
-    def _on_publish(self, _: Any, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
-        if in_flight := self._in_flight.pop(mid, None):
-            message, on_delivery = in_flight
-            on_delivery(message, Delivery.DENIED if reason.is_failure else Delivery.CONFIRMED)
+    def _on_publish(self, _: Any, __: Any, mid: int, code: ReasonCode, properties: Any) -> None:
+        if mid not in self._in_flight:
+            return
+        if mid == next(iter(self._in_flight)):
+            self._oldest_since = time.monotonic()
+        message, on_delivery = self._in_flight.pop(mid)
+        self._suspects.strikes.pop(message.topic, None)
+        if code.is_failure:
+            on_delivery(message, Delivery.DENIED, BrokerReason.of(code, properties))
+        else:
+            on_delivery(message, Delivery.CONFIRMED, None)
 
-    def _on_disconnect(self, _: Any, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
+    def _on_disconnect(
+        self, _: Any, __: Any, flags: Any, code: ReasonCode, properties: Any
+    ) -> None:
         if flags.is_disconnect_packet_from_server:
-            self.disconnect_reason = reason
-        elif reason == _KEEPALIVE_TIMEOUT:
+            self.reason = BrokerReason.of(code, properties)
+        elif code == KEEPALIVE_TIMEOUT:
             self.timed_out = True
+
+
+def _in_packets(filters: Sequence[str]) -> list[list[str]]:
+    starts = range(0, len(filters), _FILTERS_PER_PACKET)
+    return [list(filters[start : start + _FILTERS_PER_PACKET]) for start in starts]

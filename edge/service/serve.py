@@ -19,7 +19,8 @@ from edge.gateway.loop import Gateway
 from edge.gateway.publisher import status_message
 from edge.gateway.reload import Reloader, change_pipeline
 from edge.mqtt.client import MqttClient
-from edge.mqtt.connection import Session, load_credentials
+from edge.mqtt.connection import Session
+from edge.mqtt.credentials import load_credentials
 from edge.service.systemd import Notifier, notifying
 from edge.sparkplug.host import Host
 from edge.store.database import refusing_damage

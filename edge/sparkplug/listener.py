@@ -10,6 +10,7 @@ from edge.core import topics
 from edge.decode.source_rules import DecodeContext
 from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Message, Session, random_client_id
+from edge.mqtt.outbox import Outbox
 from edge.sparkplug.host import Host
 from edge.sparkplug.wire_format import rebirth_request
 
@@ -30,6 +31,7 @@ class Listener:
         self.client = MqttClient(
             config.broker, session, lambda trouble, text: on_trouble(trouble, f"Sparkplug: {text}")
         )
+        self._requests = Outbox(self.client, limit=100)
         self._fallbacks = context.fallbacks
         self._next_request_at: dict[tuple[str, str], float] = {}  # by node
         self._asked_at = -_REBIRTH_GAP_S
@@ -40,6 +42,7 @@ class Listener:
         if self.client.subscribed and now - self._asked_at >= _REBIRTH_GAP_S:
             self._asked_at = now
             self._ask_for_a_rebirth(now)
+            self._requests.pump()
 
     def decode(self, now: float) -> Iterator[Arrivals]:
         inbox = self.client.inbox
@@ -65,6 +68,6 @@ class Listener:
                 del host.needs_rebirth[node]
                 self._next_request_at[node] = now + host.source.rebirth_every_s
                 if topics.can_publish(topic := f"spBv1.0/{node[0]}/NCMD/{node[1]}"):
-                    connection.send(Message(topic, rebirth_request(time.time())), None)
+                    self._requests.add(Message(topic, rebirth_request(time.time()), qos=0))
                     self._fallbacks["rebirth_requested"] += 1
                 return
