@@ -15,7 +15,15 @@ const COLUMNS = {
   missed: ["Missed", "A failure with no alert in time"],
   unverified: ["Unverified", "Repaired, with no word on whether there was a fault"],
   pending: ["Pending", "Too early to say"],
+  too_late: ["Too late", "Raised less than a tenth of a horizon before the failure"],
+  merged: ["Merged", "A repeat, raised and over within two horizons of the alert before it"],
 };
+
+// Reads 0% or 100% only when it is exactly that.
+function ratio(share) {
+  if (share > 0 && share < 0.01) return "<1%";
+  return share > 0.99 && share < 1 ? ">99%" : percent(share);
+}
 
 export function scorecard({ scorecard: kinds, recent }) {
   const columns = Object.entries(COLUMNS);
@@ -25,7 +33,7 @@ export function scorecard({ scorecard: kinds, recent }) {
       { class: style },
       html("th", { scope: "row" }, title),
       columns.map(([name, [text, , style = ""]]) =>
-        html("td", { class: `figure ${style}`, "data-name": text }, (style ? percent : count)(figures[name])),
+        html("td", { class: `figure ${style}`, "data-name": text }, (style ? ratio : count)(figures[name])),
       ),
     );
   const rows = ([kind, figures]) => [row(KINDS[kind], figures), row(`Last ${recent}`, figures.recent, "recent")];

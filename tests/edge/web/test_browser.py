@@ -3,6 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
+from edge.scorecard.alert_level import OUTCOMES
 from tests.rig.browser import DESK, PHONE
 from tests.rig.gateway import Gateway
 
@@ -38,11 +39,24 @@ def test_it_shows_the_riskiest_first_the_alerts_and_the_scorecard(served, browse
     assert "normal" in browser.text(f"{ALERTS} li")
     counts = [str(count) for count in gateway.outcomes()["alert"].values()]
     _, _, in_alarm, *cells = browser.texts("#scorecard tbody tr:first-child td")
-    assert cells == counts[:6] and browser.texts("#scorecard .recent th")[0] == "Last 30 days"
+    assert cells == counts and browser.texts("#scorecard .recent th")[0] == "Last 30 days"
     share = gateway.metric("time_in_alarm_ratio", kind="failure_risk")
-    assert share > 0 and abs(float(in_alarm.strip("<%")) - 100 * share) <= 1
+    assert share > 0 and abs(float(in_alarm.strip("<>%")) - 100 * share) <= 1
     assert not browser.errors
     assert {url[: len(served.url)] for url in browser.requests} == {served.url}
+
+
+def test_the_scorecard_never_rounds_to_nothing_or_to_all(served, browser):
+    open_page(browser, served.url)
+    recent = dict.fromkeys(OUTCOMES, 0) | {"precision": 1, "recall": 0, "time_in_alarm": None}
+    figures = recent | {"precision": 0.996, "recall": 0.5, "time_in_alarm": 0.003, "recent": recent}
+    draw = """async (anomaly) => {
+        const script = new URL("scorecard.js", document.querySelector("script[src]").src);
+        const [, [table]] = (await import(script)).scorecard({ scorecard: { anomaly } });
+        return [...table.querySelectorAll("td.ratio")].map(cell => cell.textContent);
+    }"""
+    shown = browser.page.evaluate(draw, figures)
+    assert shown[:5] == [">99%", "50%", "<1%", "100%", "0%"]
 
 
 def test_search_sorting_status_and_pages_lead_where_they_say(served, browser):
