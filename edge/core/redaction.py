@@ -1,6 +1,7 @@
 """Keeps passwords, keys and tokens out of text that is printed, logged or published."""
 
 import re
+from functools import lru_cache
 
 HIDDEN = "***"
 
@@ -56,3 +57,13 @@ def redacted(text: str) -> str:
     text = "".join(parts) + text[done:]
     text = re.sub(r"(?<=://)[^\s\"]*@", f"{HIDDEN}@", text)
     return _RANDOM.sub(HIDDEN, _BEARER.sub(HIDDEN, text))
+
+
+@lru_cache(1024)  # a sender that is refused once is refused often
+def redacted_topic(topic: str) -> str:
+    """As `redacted`, and without the level after a secret's name, as in `token/abc`."""
+    levels = topic.split("/")
+    hidden = [False, *(names_secret(level) and "=" not in level for level in levels[:-1])]
+    return "/".join(
+        HIDDEN if hide else redacted(level) for level, hide in zip(levels, hidden, strict=True)
+    )

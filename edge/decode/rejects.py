@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from edge.core.redaction import HIDDEN, names_secret, redacted
+from edge.core.redaction import HIDDEN, names_secret, redacted, redacted_topic
 
 _EXCERPT = 200
 _MAX_MACHINES = 100_000  # in the cache, which is emptied when full
@@ -51,7 +51,8 @@ class Reject:
 
     @classmethod
     def of(cls, topic: bytes, payload: bytes, cause: Cause, detail: str) -> "Reject":
-        topic_text = topic[:_EXCERPT].decode(errors="replace")
+        topic_text = redacted_topic(topic[:_EXCERPT].decode(errors="replace"))
+        detail = redacted(detail) if "{" in detail else detail  # it may quote an object
         return cls(topic_text, cause, detail, payload[: 2 * _EXCERPT])
 
     @property

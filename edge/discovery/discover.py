@@ -14,7 +14,7 @@ from edge.config.config import Config
 from edge.core import topics
 from edge.core.arrays import Floats
 from edge.core.clock import Clock, Duration
-from edge.core.redaction import names_secret, redacted
+from edge.core.redaction import names_secret, redacted_topic
 from edge.core.time_base import TimeBase
 from edge.core.wording import counted, short_list
 from edge.decode.rejects import excerpt
@@ -62,7 +62,7 @@ def discover(capture: Capture, config: Config, manifest: Manifest | None) -> dic
         for source, messages in zip((*config.sources, None), heard, strict=True)
         if source or messages
     ]
-    unread = Counter(redacted(message.topic) for message in others)
+    unread = Counter(redacted_topic(message.topic) for message in others)
     sources = [
         _describe(
             run, drafts.get(run.source and run.source.topic, Draft()), clock, config, manifest
@@ -127,7 +127,7 @@ def _describe(
         "topic": source.topic if source else ", ".join(config.topics.reading_patterns),
         "keys": keys_of(source) if source else {},
         "messages": len(run.messages),
-        "example": first and {"topic": redacted(first.topic), "payload": payload},
+        "example": first and {"topic": redacted_topic(first.topic), "payload": payload},
         "machine_names": sorted(_machines([run]))[:_SHOWN],
         "refused": [run.examples[k].as_published() | {"count": n} for k, n in run.refused.items()],
         "fallbacks": dict(+run.fallbacks),

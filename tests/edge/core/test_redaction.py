@@ -3,7 +3,7 @@ import json
 import pytest
 
 from edge.core.redaction import names_secret
-from edge.decode.rejects import excerpt
+from edge.decode.rejects import Cause, Reject, excerpt
 from tests.rig.broker import Client
 from tests.rig.gateway import Gateway
 from tests.rig.programs import until
@@ -18,6 +18,7 @@ LEAKS = [
     b'{"token": "a \\" hunter2',
     b"{'password': 'a hunter2'}",
     b'{"body": "{\\"token\\": \\"hunter2\\"}"}',
+    b'{"time": {"token": "hunter2"}}',
     b'{"value": "hunter2", "name": "api_key"}',
     b'{"header": "Bearer hunter2"}',
     b'{"callback": "https://me:hunter2@host/"}',
@@ -39,6 +40,19 @@ def test_an_excerpt_keeps_what_helps_to_mend_the_sender():
     sent = '{"time": "2026-03-02T08:00:00.000Z", "token": "%s", "id": "70b3d5000000002a", "a": 1}'
     assert excerpt("p/m", (sent % "hunter2").encode()) == sent % "***"
     assert excerpt("p/m/password", b"hunter2") == "***"
+
+
+@pytest.mark.parametrize(
+    ("topic", "shown"),
+    [
+        ("site/token/hunter2/pump-7", "site/token/***/pump-7"),
+        ("site/api_key=hunter2/pump-7", "site/api_key=***/pump-7"),
+        ("/hunter2Ab3dEf6hIj9kLm2nOp/pump-7/attrs", "/***/pump-7/attrs"),
+        ("v3/app@ttn/devices/70b3d5000000002a/up", "v3/app@ttn/devices/70b3d5000000002a/up"),
+    ],
+)
+def test_a_reject_holds_no_secret_from_its_topic(topic, shown):
+    assert Reject.of(topic.encode(), b"{", Cause.NOT_JSON, "").as_published()["topic"] == shown
 
 
 @pytest.mark.parametrize("name", ["bypass", "key_switch", "pass_count", "pin_temp", "author"])
