@@ -18,10 +18,12 @@ from edge.detectors.batch import Batch
 from edge.detectors.running_stats import MAX_MAGNITUDE, RunningStats
 
 # The state columns of each bound. _NOISE is a moving average of the step between readings.
-_LAST, _RECEIVED, _NOISE, _OVER, _OVER_FOR, _FIRING, _COLUMNS = range(7)
+_LAST, _RECEIVED, _NOISE, _OVER, _SIDE_FOR, _FIRING, _COLUMNS = range(7)
 _WARNING, _CRITICAL = 0.75, 1.0  # scores
 # The default deadband is a multiple of the noise, kept between two shares of the limit.
 _NOISE_MULTIPLE, _NOISE_READINGS, _MIN_DEADBAND, _MAX_DEADBAND = 3, 16, 0.02, 0.1
+# A normal value may lie within that least share. So the noise alone counts after this long inside.
+_SETTLED_S, _SETTLED_COUNTS = 3600.0, 30.0
 _ROUNDING = 1 - 1e-6  # a sum of steps may fall just short of the delay that it equals
 
 
@@ -58,6 +60,7 @@ class LimitDetector(Detector):
         self.state_width = _COLUMNS * self._width
         self._of_machine, self._matched = np.empty((0, self._width), np.int64), 0
         self._unseen = set(self._signals)
+        self._settled = _SETTLED_S if wall else _SETTLED_COUNTS
 
     def score(self, batch: Batch, state: DetectorState) -> Evidence:
         bound = self._bounds_for(batch)
@@ -72,8 +75,9 @@ class LimitDetector(Detector):
         noise = stats.total(_NOISE, step / _NOISE_READINGS, 1 - stepped / _NOISE_READINGS)
         beyond = sign * (values - level)
         was_over, over = stats.latest(_OVER, present, 1.0 * (beyond > 0))
-        _, over_for = stats.streak(_OVER_FOR, batch.elapsed[:, None], was_over * over == 0)
-        raises = (beyond > 0) & (over_for >= delay * _ROUNDING)
+        _, side_for = stats.streak(_SIDE_FOR, batch.elapsed[:, None], was_over != over)
+        raises = (beyond > 0) & (side_for >= delay * _ROUNDING)
+        min_deadband = min_deadband * ((side_for < self._settled) | (min_deadband == max_deadband))
         clears = beyond <= -np.clip(_NOISE_MULTIPLE * noise, min_deadband, max_deadband)
         firing = stats.latest(_FIRING, raises | clears, 1.0 * raises)[1] > 0
 
