@@ -14,6 +14,7 @@ from edge.core.rows import OUT_OF_ORDER, Rows, join
 from edge.core.segments import Segments
 from edge.detectors.base import Detector, DetectorState, StartCause
 from edge.detectors.batch import Batch
+from edge.detectors.channels import MAX_SLOTS
 from edge.engine import run_state
 from edge.engine.groups import Group, Groups
 from edge.engine.state import State
@@ -48,6 +49,8 @@ class GroupBatch:
         if not isinstance(working, slice):
             rows, by_life = rows.take(working), Segments(key[working])
         values, signal = state.channels.arrange(rows, self._machines, by_life.key)
+        if len(values) == MAX_SLOTS:
+            owner.warn(f"only a machine's first {MAX_SLOTS} signals are learned and checked")
         self._channels = state.channels.channel.take(self._machines, axis=0)[:, : len(values)]
         store.grow(len(state.fleet), state.channels.count)
         times = run.step[working], run.worked[working], run.uptime[working]

@@ -34,6 +34,7 @@ SCORE, PHASE, LOADED_SLOTS, WARM_AT = islice(_machine, 4)
 COUNTS = _block(_machine, PARTS)  # of samples
 # Of the period that is being learned: its first AGE, highest score, and samples in new conditions.
 BEGAN, PEAK, NOVEL = islice(_machine, 3)
+CUT_SHORT = NOVEL  # while there is no normal: the lives that ended before one was learned
 FROM_MODEL, _OWN = islice(_machine, 2)  # whether the normal is still a model file's
 
 LAST, RECEIVED_AT, _SHARED = range(3)  # every signal and condition begins with these two

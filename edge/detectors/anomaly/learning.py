@@ -17,6 +17,7 @@ from edge.detectors.anomaly.sampling import Resampled, is_recent
 from edge.detectors.anomaly.scoring import NEW, RAISE_SCORE, novelty_of
 
 _MIN_NOVEL = 0.25  # of a period's samples: conditions that are rarer keep their wide band
+_MAX_CUT_SHORT = 2  # then learning goes on across repairs, or it might never end
 
 Monitored = Callable[[Ints], Flags]  # for these keys, by slot: whether a signal is to be judged
 
@@ -54,8 +55,11 @@ def start_again(tables: Tables, phase: int) -> None:
     else:
         np.copyto(signals[..., layout.FAULT], out, where=out != 0)
     signals[..., layout.COMPARISON] = 0
+    cut_short = machines[:, layout.CUT_SHORT] + (machines[:, layout.AGE] > 0)
+    cut_short *= ~has_normal & (phase == layout.REPAIRED)
     for table in (machines, tables.conditions, tables.signals):
-        table[:] = 0
+        table[cut_short <= _MAX_CUT_SHORT] = 0
+    machines[:, layout.CUT_SHORT] = cut_short
     for table in tables.normal:
         table[~has_normal] = 0
     machines[:, PHASE] = phase * has_normal

@@ -71,7 +71,8 @@ def score_samples(
         np.maximum.at(signals[..., layout.ACCEPTED], key[accepting], seen[accepting])
         judged &= ~accepting
     discount = np.clip(compared.novelty, 1, _FAR) ** 2
-    trust = current * (judged / discount)[:, None]
+    # Far out, the allowance covers the doubt, and what lies beyond it counts in full.
+    trust = current * (judged / np.where(far, 1, discount))[:, None]
 
     unit = np.where(usable, sigma, np.inf)
     z, fitted_band = residual / unit, np.maximum(fitted_band, 1)  # a new slot's band is 0

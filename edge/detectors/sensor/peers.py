@@ -1,7 +1,7 @@
 """Finds a sensor that has never moved, while the same signal is lively on most other machines.
 
-By its own past it is only a constant. Set points and flags are lively nowhere, and a spare input
-reads zero. The peers' verdicts carry their stamps, so it does not matter how batches are cut.
+By its own past it is only a constant. Set points and flags are lively nowhere. The peers'
+verdicts carry their stamps, so it does not matter how batches are cut.
 """
 
 import numpy as np
@@ -43,8 +43,8 @@ def never_moved(
         signals[key[first], slot[first], column] = time[first]
 
     values, counts = stats.last[at], stats.received[at]
-    suspect = (counts >= _MIN_VALUES) & (stats.repeats[at] + 1 == counts)
-    suspect &= (values != 0) & (values != FULL_SCALE) & (signals[key, slot, EXCUSED] == 0)
+    suspect = (counts >= _MIN_VALUES) & (stats.repeats[at] + 1 >= counts)  # a first 0 repeats
+    suspect &= (values != FULL_SCALE) & (signals[key, slot, EXCUSED] == 0)
     frozen = np.zeros(stats.last.shape, bool)
     numbers = batch.signal[key if len(batch.signal) > 1 else 0, slot]
     for number in np.unique(numbers[suspect]).tolist():
@@ -59,5 +59,6 @@ def never_moved(
     # With no rule to say so, a machine that reads zero on several signals is taken to stand.
     zeros = ((stats.last == 0) & (stats.received > 0)).sum(axis=1)
     moves = (stats.repeats == 0) & (stats.received > 0)
-    frozen &= ~(np.isinf(batch.uptime) & (zeros > 1) & (zeros > moves.sum(axis=1)))[:, None]
+    standing = (stats.last == 0) | (zeros > moves.sum(axis=1))[:, None]
+    frozen &= ~((np.isinf(batch.uptime) & (zeros > 1))[:, None] & standing)
     return RunningStats(batch.segments, signals).latest(FROZEN, frozen | moves, 1.0 * frozen)[1] > 0

@@ -25,14 +25,16 @@ def play(plant, values, rows, events=()):
     return [(alert.machine, alert.state) for alert in plant.of("sensor")]
 
 
-@pytest.mark.parametrize("batch", [1, 50, 200])
-def test_a_sensor_that_never_moved_is_found_by_its_peers(batch):
+@pytest.mark.parametrize(("batch", "value"), [(1, 2.31), (50, 2.31), (200, 2.31), (50, 0)])
+def test_a_sensor_that_never_moved_is_found_by_its_peers(batch, value):
     values, plant = fleet(3, 200), Plant()
-    values[1, :150, 1] = 2.31
+    values[1, :150, 1] = value
     for rows in np.arange(200).reshape(-1, batch):
         play(plant, values, rows)
     assert plant.said("sensor") == [("raised", 96), ("cleared", 153)]
-    assert plant.alerts[0].text.startswith("m1: hum is stuck at 2.31, and has never moved")
+    assert plant.of("sensor")[0].text.startswith(
+        f"m1: hum is stuck at {value}, and has never moved"
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def test_a_sensor_that_never_moved_is_found_by_its_peers(batch):
         pytest.param(50, np.random.default_rng(0).normal(50, 5, 40).repeat(10), id="often set"),
         pytest.param(1, np.arange(400) % 2, id="a flag"),
         pytest.param(7, np.arange(400), id="a counter"),
-        pytest.param(0, None, id="a spare input"),
+        pytest.param(0, np.zeros(400), id="a spare input"),
         pytest.param(100, None, id="an open valve"),
     ],
 )
@@ -56,6 +58,7 @@ def test_a_constant_is_no_fault(own, others):
 def test_nor_is_one_that_most_machines_have_or_a_standby_machine():
     values = fleet(6, 400)
     values[:3, :, 3], values[0] = 4.0, [21, 0.05, 0, 0]
+    values[1, :, 1:3] = 0
     assert play(Plant(), values, np.arange(400)) == []
 
 

@@ -87,6 +87,12 @@ def test_a_machine_that_a_repair_made_worse_is_told():
     assert [alert.raised // 50 for alert in seen.raised] == [20] and open_at_the_end(seen)
 
 
+def test_repairs_that_come_sooner_than_a_period_do_not_keep_a_machine_learning():
+    repairs = [Event("m", "repair", time + 0.5) for time in range(150, ROWS, 150)]
+    seen = detect({"hum": hum(np.where(between(1000), 4, 1))}, events=repairs)
+    assert 1000 < seen.raised[0].raised < 1050
+
+
 class Live:
     def __init__(self, values):
         self.engine, self.values, self.sent, self.raised = engine_with(), values, 0, {}
