@@ -24,6 +24,8 @@ _DAY_S = 86_400.0  # no time zone puts a clock further ahead
 _RESET_S = 366 * _DAY_S  # nothing stores readings for this long, so the clock was reset
 _SHORT_RUN, _LONG_RUN = 3, 30  # readings
 
+LifeStart = Callable[[int, float], float]  # when a machine's life around this stamp began
+
 
 class Restart(NamedTuple):
     machine: int
@@ -84,11 +86,8 @@ class Timeline:
         )
         self.gap, self.first = grown(self.gap, machines), grown(self.first, machines, np.inf)
 
-    def place(
-        self, rows: Rows, time_base: TimeBase, now: float, life_start: Callable[[int], float]
-    ) -> Placed:
-        """Groups rows by machine, gives each its clock epoch, and moves the clocks. `life_start`
-        gives the stamp at which a machine's present life began."""
+    def place(self, rows: Rows, time_base: TimeBase, now: float, life_start: LifeStart) -> Placed:
+        """Groups rows by machine, gives each its clock epoch, and moves the clocks."""
         self.now = now
         if self.in_doubt and (answered := self.in_doubt.keys() & rows.machine.tolist()):
             rows = join([*map(self.in_doubt.pop, sorted(answered)), rows])
@@ -151,7 +150,7 @@ class _MachineClock:
         timeline: Timeline,
         machine: int,
         time_base: TimeBase,
-        life_start: Callable[[int], float],
+        life_start: LifeStart,
         placed: Placed,
     ) -> None:
         self.machine, self._timeline, self._time_base = machine, timeline, time_base
@@ -201,11 +200,20 @@ class _MachineClock:
             if not falls:
                 confirmed = following - clock > abs(following - time)
                 self._placed.glitches += not confirmed
+                if confirmed and self._skips_to_planned_work(time):
+                    return self._follow(stamp, as_stamped=False)
                 return confirmed
         if time >= clock or (time_base.wall and self._has_stepped_back(stamp)):
             return True
         self._placed.late += 1
         return False
+
+    def _skips_to_planned_work(self, time: float) -> bool:
+        """Whether a clock that kept our time has leapt past a repair that is yet to be done."""
+        heard_at, time_base = float(self._timeline.heard_at[self.machine]), self._time_base
+        kept_time = heard_at < self._now and abs(self._clock - heard_at) <= time_base.slack
+        begun = self._life_start(self.machine, time)
+        return time_base.wall and kept_time and begun > time_base.soon(max(self._now, self._clock))
 
     def _has_stepped_back(self, stamp: float) -> bool:
         """Adds a late stamp to the run, and follows that if it cannot be a backlog."""
@@ -237,7 +245,8 @@ class _MachineClock:
     def _follow(self, stamp: float, as_stamped: bool) -> bool:
         """Never back into an earlier life, whose end would then be undone."""
         self._placed.stepped.append(self.machine)
-        if as_stamped and (stamp >= self._clock or stamp > self._life_start(self.machine)):
+        began = self._life_start(self.machine, self._clock)
+        if as_stamped and (stamp >= self._clock or stamp > began):
             self._offset = 0.0
         else:
             waited = self._now - float(self._timeline.heard_at[self.machine])

@@ -151,6 +151,8 @@ class Commands:
             state.fleet.number(name),
             state.timeline.clock,
         )
+        if name != name.strip() or not name.isprintable():
+            return f"`to` is {name!r:.60}, with a space at an end or a control character"
         if other == machine or is_pattern(name) or len(name) > MAX_ID_CHARS or name[0] == "@":
             return f"`to` must be another name of up to {MAX_ID_CHARS} characters, with no * or ?"
         if other != NO_ROOM and clock[other] > -np.inf and not self._is_successor(other, machine):

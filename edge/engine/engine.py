@@ -17,7 +17,7 @@ from edge.assemble.buffer import Arrivals, Assembled
 from edge.core.alerts import SENSOR, SILENT, UNWATCHED
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.events import COMMANDS, Event
-from edge.core.lives import MAX_MACHINES
+from edge.core.lives import MAX_MACHINES, series_id_of
 from edge.core.machine_index import NO_ROOM
 from edge.core.readings import Readings
 from edge.core.rows import OUT_OF_ORDER, Rows
@@ -190,8 +190,9 @@ class Engine:
         machine = self.state.fleet.number(name)
         return -np.inf if machine == NO_ROOM else float(self.state.timeline.clock[machine])
 
-    def life_start(self, machine: int) -> float:
-        return float(self.dispatcher.present_life(np.array([machine]))[0, 1])
+    def life_start(self, machine: int, stamp: float) -> float:
+        series_id = series_id_of(machine, int(self.state.timeline.clock_epoch[machine]))
+        return float(self.maintenance.lives.life_start(np.array([series_id]), np.array([stamp]))[0])
 
     def _patience(self, machines: Ints) -> Floats:
         patience = np.array([*(group.patience for group in self.groups.all), np.nan])

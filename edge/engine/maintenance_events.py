@@ -18,9 +18,10 @@ from edge.engine.dispatcher import Dispatcher
 from edge.scorecard.event_log import EventLog, MaintenanceLog
 
 _LONGEST_DOWNTIME_S = 90 * 86_400  # that is yet to come
-# A machine in downtime is back at work after running for this many readings and horizons. With no
-# rule for running, only one that reports for a horizon, with this many still to go.
-_RUNNING_READINGS, _RUNNING_FOR, _LONG_DOWNTIME = 12, 1 / 12, 14
+# A machine in downtime is back at work after running for this many readings and horizons.
+_RUNNING_READINGS, _RUNNING_FOR = 12, 1 / 12
+# With no rule for running, after reporting for so many horizons; or for one, with so many to go.
+_REPORTING_FOR, _LONG_DOWNTIME = 4, 14
 
 
 class MaintenanceEvents:
@@ -105,30 +106,35 @@ class MaintenanceEvents:
         lives, at = self._log.lives, (rows.series_id, rows.time)
         until = lives.with_services(*at, lives.life_start(*at))
         down = np.flatnonzero((rows.time <= until) & (until < np.inf) & (rows.clock_epoch >= 0))
-        resumed: set[int] = set()
+        resumed: set[tuple[int, float]] = set()
         for group, part in self._dispatcher.groups.split(rows.machine[down]):
-            own, left = rows.take(down[part]), (until - rows.time)[down[part]]
+            own, ends = rows.take(down[part]), until[down[part]]
             if rule := group.run_rule.running:
                 runs, known = rule.holds(align_any_case(own.values, own.signals, rule.signals))
-                running, patience = runs & known, _RUNNING_FOR * group.horizon
+                running, patience = runs & known, np.full(len(own), _RUNNING_FOR)
             else:
-                running, patience = left > _LONG_DOWNTIME * group.horizon, group.horizon
+                far = ends - own.time > _LONG_DOWNTIME * group.horizon
+                running, patience = np.ones(len(own), bool), np.where(far, 1, _REPORTING_FOR)
             # Of rows that are not running, only the first of each stretch says anything.
             telling = running | np.append(True, running[:-1] | (np.diff(own.machine) != 0))
-            for row in np.flatnonzero(telling).tolist():
-                machine, time = int(own.machine[row]), float(own.time[row])
-                if machine not in resumed and self._runs_on(machine, time, running[row], patience):
-                    self._log.logs[machine].resumed.append((int(own.clock_epoch[row]), time))
-                    resumed.add(machine)
-        self._log.index_lives(resumed)
-        return resumed
-
-    def _runs_on(self, machine: int, time: float, running: bool, patience: float) -> bool:
-        log = self._log.logs[machine]
-        since, readings = log.running_since or (time, 0)
-        enough = running and readings + 1 >= _RUNNING_READINGS and time - since >= patience
-        log.running_since = (since, readings + 1) if running and not enough else None
-        return enough
+            columns = (
+                own.machine,
+                own.clock_epoch,
+                own.time,
+                ends,
+                running,
+                patience * group.horizon,
+            )
+            for machine, epoch, time, end, *test in zip(
+                *(column[telling].tolist() for column in columns), strict=True
+            ):
+                log = self._log.logs[machine]
+                if (machine, end) not in resumed and _runs_on(log, time, end, *test):
+                    log.resumed.append((epoch, time))
+                    resumed.add((machine, end))
+        machines = {machine for machine, _ in resumed}
+        self._log.index_lives(machines)
+        return machines
 
     def _objection(self, event: Event) -> str | None:
         timeline, time = self._state.timeline, event.time or 0
@@ -140,10 +146,8 @@ class MaintenanceEvents:
         if not known and event.ref and event.kind != "withdraw":
             return f"no reading has come from a machine named {event.machine!r}"
         clock = timeline.clock[machine] if known else timeline.now
-        if (
-            self._log.time_base.wall
-            and (event.end or time) - max(time, clock) > _LONGEST_DOWNTIME_S
-        ):
+        to_come = (event.end or time) - max(time, min(clock, timeline.now))
+        if self._log.time_base.wall and to_come > _LONGEST_DOWNTIME_S:
             return (
                 f"its end is {Duration((event.end or time) - time, wall=True)} after its time, and "
                 "nothing would be judged until then; check the year, or retire the machine"
@@ -152,3 +156,12 @@ class MaintenanceEvents:
             return None
         horizon = self._dispatcher.groups.horizons(np.array([machine]))[0]
         return "the machine was retired before that" if time > clock + 2 * horizon else None
+
+
+def _runs_on(log: EventLog, time: float, end: float, running: bool, patience: float) -> bool:
+    """Whether the machine has now run for long enough within the downtime that lasts to `end`."""
+    streak = log.running_since
+    _, since, readings = streak if streak and streak[0] == end else (end, time, 0)
+    enough = running and readings + 1 >= _RUNNING_READINGS and time - since >= patience
+    log.running_since = (end, since, readings + 1) if running and not enough else None
+    return enough

@@ -28,7 +28,8 @@ class EventLog:
     reported_at: float = 0.0  # when the last report came, on our clock
     # Clock epoch and stamp of each time that the machine was found running before a downtime's end.
     resumed: list[tuple[int, float]] = field(default_factory=list)
-    running_since: tuple[float, int] | None = None  # within a downtime: a stamp, and readings
+    # Of a machine that runs within a downtime: its end, since when, and for how many readings.
+    running_since: tuple[float, float, int] | None = None
 
     def add(self, event: Event, latest: float) -> str | None:
         """Stores a report, or says why not. `latest` is a little past the machine's clock."""
@@ -49,13 +50,13 @@ class EventLog:
         reports: dict[int, list[Event]] = {}
         for event in self.events.values():
             epoch = event.clock_epoch or sum(stamp <= (event.time or 0) for stamp in self.set_at)
-            reports.setdefault(epoch, []).append(event)
+            reports.setdefault(epoch, []).append(self._cut_short(epoch, event))
         return reports
 
     def life_ends(self, clock_epoch: int, reports: list[Event] | None = None) -> list[LifeEnd]:
         """From `reports`, or else from all of the clock epoch's."""
         reports = self.reports(clock_epoch) if reports is None else reports
-        ends = self.cut_short(clock_epoch, life_ends_of(reports))
+        ends = life_ends_of(reports)
         if clock_epoch < len(self.last_stamps):
             last = self.last_stamps[clock_epoch]
             if not ends or ends[-1].until < last:
@@ -64,13 +65,12 @@ class EventLog:
             ends[-1] = replace(ends[-1], until=math.inf)
         return ends
 
-    def cut_short(self, clock_epoch: int, downtimes: list[LifeEnd]) -> list[LifeEnd]:
-        """Ends each downtime where the machine was found running again."""
+    def _cut_short(self, clock_epoch: int, event: Event) -> Event:
+        """Ends its downtime where the machine was found running again."""
         for epoch, stamp in self.resumed:
-            for place, down in enumerate(downtimes):
-                if epoch == clock_epoch and down.time < stamp <= down.until:
-                    downtimes[place] = replace(down, until=math.nextafter(stamp, -math.inf))
-        return downtimes
+            if epoch == clock_epoch and event.end and (event.time or 0) < stamp <= event.end:
+                event = msgspec.structs.replace(event, end=math.nextafter(stamp, -math.inf))
+        return event
 
     def _withdraw(self, event: Event) -> str | None:
         if event.id:
@@ -132,7 +132,7 @@ class MaintenanceLog:
             for epoch in {*reports, *range(len(log.last_stamps) + 1)}:
                 series_id, own = series_id_of(machine, epoch), reports.get(epoch, [])
                 ends[series_id] = log.life_ends(epoch, own)
-                services[series_id] = log.cut_short(epoch, services_of(own))
+                services[series_id] = services_of(own)
         if ends:
             self.lives.update(ends, services)
 

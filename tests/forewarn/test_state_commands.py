@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from edge.config.config import Config
+from edge.core.clock import Clock
 from edge.core.errors import UserError
 from edge.core.events import Event
 from edge.core.readings import Readings
@@ -99,6 +100,17 @@ def test_history_goes_before_a_folder_s_newer_readings_and_only_once(history, tm
         assert durable.engine.scorecard.totals("anomaly")["alert"]["missed"] == 0
         stamps = np.concatenate([r.time for r in durable.recording.rows_of(np.array([0]), 0)])
         assert stamps.tolist() == [END + n * STEP_S for n in range(-ROWS, 2)]
+
+
+def test_a_mistyped_end_hides_no_history_from_import_or_export(history, tmp_path):
+    state, events, at = tmp_path / "state", tmp_path / "events.csv", END - 86_400 * 19
+    events.write_text(f"machine,time,kind,end\na,{at:.0f},repair,{at + 86_400 * 60:.0f}\n")
+    run("import", history, "--events", events, "--state", state)
+    with opened(state) as durable:
+        assert send(durable, [END]).scores("anomaly")[0, 0] >= 0
+    run("export", "--state", state, "--out", tmp_path / "out")
+    (event,) = table(tmp_path / "out/events.csv")
+    assert Clock(wall=True).parse(event["end"]) == pytest.approx(at + 86_400 + STEP_S, abs=1)
 
 
 def test_a_counter_s_history_is_imported_with_its_restarts(tmp_path):

@@ -154,7 +154,8 @@ def _write_events(durable: DurableEngine, clock: Clock, period: _Period, path: P
     events = [
         event
         for own in durable.engine.state.logs.values()
-        for event in own.events.values()
+        for reports in own.by_clock_epoch().values()
+        for event in reports
         # Also one whose downtime reaches into the period.
         if (time := event.time or 0) < period.end and (event.end or time) >= period.start
     ]
@@ -173,7 +174,8 @@ def _write_actions(db: sqlite3.Connection, clock: Clock, period: _Period, path: 
     for taken_at, stored in db.execute("SELECT taken_at, command FROM actions ORDER BY rowid"):
         if taken_at in period or not clock.wall:
             command = msgspec.json.decode(stored, type=Event)
-            texts = command.machine, command.kind, command.by, command.alert, command.note
+            note = "; ".join(filter(None, [command.to and f"to {command.to}", command.note]))
+            texts = command.machine, command.kind, command.by, command.alert, note
             rows.append([wall.show(round(taken_at, 3)), *(as_text(text or "") for text in texts)])
     with writing_csv(path, ["time", "machine", "kind", "by", "alert", "note"]) as writer:
         writer.rows(rows)

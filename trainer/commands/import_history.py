@@ -18,6 +18,8 @@ from edge.core.events import REPORTS
 from edge.core.machine_index import NO_ROOM
 from edge.core.readings import no_readings
 from edge.core.rows import OUT_OF_ORDER, Rows
+from edge.engine.engine import Engine
+from edge.engine.maintenance_events import MaintenanceEvents
 from edge.engine.pipeline import Pipeline
 from edge.store.blocks import CHUNK_CELLS
 from edge.store.durable_engine import DurableEngine
@@ -74,7 +76,9 @@ def import_history(history: History, durable: DurableEngine) -> Imported:
         durable.session.queue("", msgspec.json.encode(alert))
 
     if earlier.any():
-        durable.recording.prepend(list(_chunks(rows, order[earlier[order]])))
+        durable.recording.prepend(chunks := list(_chunks(rows, order[earlier[order]])))
+        for chunk in chunks:
+            _resume_running(durable.engine, chunk)
         durable.engine.dispatcher.rebuild(np.unique(machine[earlier]))
         state.readings += int(earlier.sum())
     progress = Progress("importing", int(later.sum()))
@@ -93,9 +97,15 @@ def _learn(durable: DurableEngine, rows: Rows, now: float) -> None:
     engine = durable.engine
     placed = engine.state.timeline.place(rows, engine.time_base, now, engine.life_start)
     engine.maintenance.restart(placed.restarts)
+    _resume_running(engine, placed.rows)
     engine.dispatcher.replay(placed.rows)
     durable.recording.append(placed.rows, {})
     engine.state.readings += len(rows)
+
+
+def _resume_running(engine: Engine, rows: Rows) -> None:
+    """A work order with a mistyped end must not hide the history after it."""
+    MaintenanceEvents(engine.dispatcher, engine.lifecycles, engine.maintenance).resume_running(rows)
 
 
 def _chunks(rows: Rows, order: Ints) -> Iterator[Rows]:

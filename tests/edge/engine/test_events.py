@@ -48,6 +48,7 @@ def test_a_long_downtime_that_is_over_is_history():
         pytest.param("speed > 100", 5, ([900] * 5 + [0] * 5) * 5, None, id="trial runs"),
         pytest.param(None, 60, [900] * 40, 25, id="no rule, and months to go"),
         pytest.param(None, 5, [900] * 40, None, id="no rule, and days to go"),
+        pytest.param(None, 10, [900] * 99, 97, id="no rule, and days of readings"),
     ],
 )
 def test_a_machine_that_plainly_runs_is_judged(kind, at_once, rule, days, speeds, raised_at):
@@ -56,10 +57,33 @@ def test_a_machine_that_plainly_runs_is_judged(kind, at_once, rule, days, speeds
     bench.report(kind, NOW, end=NOW + days * DAY)
     rows = [("m", NOW + hour * HOUR, 0.9, speed) for hour, speed in enumerate(speeds, 1)]
     for batch in [rows] if at_once else [[row] for row in rows]:
-        bench.step(batch, now=NOW + 3 * DAY)
+        bench.step(batch, now=NOW + 5 * DAY - 1)
     wanted = [("raised", Clock(True).show(NOW + raised_at * HOUR))] if raised_at else []
     assert bench.said == wanted
     assert statuses(bench.engine) == ["alert" if raised_at else "down"]
+
+
+def test_a_failure_within_a_downtime_that_was_cut_short_counts():
+    bench = on_the_wall()
+    live(bench, [0])
+    bench.report("repair", NOW, end=NOW + 60 * DAY)
+    live(bench, range(1, 40), 0.9)
+    bench.step(events=[Event("m", "failure", NOW + 39 * HOUR)], now=NOW + 39 * HOUR)
+    assert (states(bench), bench.totals()) == (["raised", "cleared"], {"true": 1})
+
+
+def test_running_in_one_downtime_does_not_count_towards_the_next():
+    bench = on_the_wall(run_rule=RunRule(RunCondition.parse("speed > 100")))
+    for start in (NOW - 9 * DAY, NOW - DAY):
+        bench.report("service", start, end=start + HOUR)
+        bench.step([("m", start + minute * 60, 0.9, 900) for minute in range(1, 60)])
+    assert states(bench) == []
+
+
+def test_a_clock_that_is_a_year_ahead_vouches_for_no_end():
+    bench = on_the_wall()
+    bench.send([NOW + 365 * DAY])
+    assert "check the year" in bench.report("repair", NOW, end=NOW + 365 * DAY)
 
 
 def test_a_repair_far_ahead_of_a_machine_that_goes_on_reporting_has_not_happened_to_it():
@@ -166,7 +190,7 @@ def test_a_rename_may_come_after_the_first_readings_under_the_new_name():
     assert [len(raised) for raised in bench.engine.scorecard.episodes(KIND).values()] == [0, 1]
 
 
-@pytest.mark.parametrize("to", ["other", "m", "line-*", "@here", "x" * 300])
+@pytest.mark.parametrize("to", [" ", "a\n", "other", "m", "line-*", "@here", "x" * 300])
 def test_a_rename_takes_no_other_machines_name(to):
     bench = on_the_wall()
     for name in ("m", "other"):

@@ -157,6 +157,18 @@ def test_a_clock_that_steps_back_and_runs_on_is_followed(was_off_by, is_off_by, 
     assert bench.ages[-1][1] >= 60 - 7, "the life went on, less a minute of readings"
 
 
+@pytest.mark.parametrize("wild", [2, 30])
+def test_a_clock_s_leap_does_not_carry_out_a_planned_repair(wild):
+    bench = Bench(wall=True, horizon=DAY, interval=600)
+    bench.report("repair", NOW + DAY / 2)
+    for turn in range(40):
+        now = NOW + 600 * turn
+        bench.send([now + DAY * (3 <= turn < 3 + wild)], 0.9, now=now)
+    assert len(bench.alerts) == 1 and bench.ages[-1][0] == now
+    bench.send([NOW + DAY], now=NOW + DAY)
+    assert bench.alerts[-1].text == "m: cleared, as it was repaired."
+
+
 def test_a_long_run_in_a_replay_is_followed_as_it_is_stamped():
     bench, start = Bench(wall=True, horizon=DAY, interval=600), NOW - 30 * DAY
     bench.send(start + 600 * np.arange(1000))
