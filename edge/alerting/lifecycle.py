@@ -137,7 +137,9 @@ class AlertLifecycle:
         digest = hashlib.blake2b(msgspec.json.encode(identity), digest_size=8)
         episodes.append(Episode(digest.hexdigest(), clock_epoch, time, model=finding.model))
         state.rank[machine] = 0
-        groupable = self._is_machine(machine) and self._shelving(machine, time)["until"] is None
+        # A summary alert has no causes, and is never grouped itself.
+        groupable = bool(finding.causes) or self._is_machine(machine)
+        groupable = groupable and self._shelving(machine, time)["until"] is None
         causes = finding.causes or [reason.signal for reason in finding.why.reasons]
         grouped = groupable and self.admit_to_group(machine, causes, self.timeline.now)
         state.raised += not grouped

@@ -108,7 +108,10 @@ class SilenceMonitor:
             before = self._timeline.clock[machines]
             before = np.where(last > segments.starts, rows.time[last - 1], before)
             gaps = np.where(np.isfinite(before), rows.time[last] - before, np.nan)
-        self._staleness.update(machines, gaps)
+        self.heard(machines, gaps)
+
+    def heard(self, machines: Ints, stamp_gaps: Floats) -> None:
+        self._staleness.update(machines, stamp_gaps)
         self.check_soon()
         if self._alerts.state.open:
             self._clear(machines, "it is reporting again")

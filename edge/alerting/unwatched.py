@@ -1,6 +1,6 @@
 """The `unwatched` alert: a machine goes on reporting, but nothing is judging it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -10,6 +10,7 @@ from edge.alerting.grouping import FEW, AlertGrouper, GroupingState, SummaryId
 from edge.alerting.lifecycle import AlertLifecycle, Finding
 from edge.core.alerts import Explanation
 from edge.core.arrays import Flags, Floats, Ints, grown
+from edge.core.readings import Unreadable
 from edge.core.rows import Rows
 from edge.core.segments import Segments
 from edge.core.wording import short_list
@@ -27,6 +28,7 @@ class Coverage(IntEnum):
     LEARNING, STOPPED, DOWN = 1, 2, 3
     # These are blind spots.
     LATE, STALLED, UNSCORED, RUN_UNKNOWN = 4, 5, 6, 7
+    UNREADABLE = 8  # of messages, which never became readings
 
 
 WHY_UNJUDGED = {
@@ -60,10 +62,14 @@ class BlindSpots:
         self.first_stamp = grown(self.first_stamp, machines)
         self.first_heard = grown(self.first_heard, machines)
 
-    def all_late(self, machines: Ints) -> Flags:
+    def outdated(self, machines: Ints) -> Flags:
         """Whether their latest scores are too far back to speak for them."""
         late: Flags = self.cause[machines] == Coverage.LATE
-        return late & (self.readings[machines] >= _MIN_READINGS)
+        return late & (self.readings[machines] >= _MIN_READINGS) | self.unreadable(machines)
+
+    def unreadable(self, machines: Ints) -> Flags:
+        unreadable: Flags = self.cause[machines] == Coverage.UNREADABLE
+        return unreadable & (self.readings[machines] > 0)
 
 
 class UnwatchedMonitor:
@@ -92,6 +98,25 @@ class UnwatchedMonitor:
             self._follow(rows.where(telling), coverage[telling], now)
         if self._grouper:
             self._grouper.update(len(alerts.state.grouped), now, self._summary, alerts.ungroup)
+
+    def observe_unreadable(self, news: Mapping[int, Unreadable | None]) -> list[int]:
+        """Returns the machines that have become unreadable, or have ceased to be."""
+        spots, alerts, changed = self._spots, self._alerts, []
+        before = spots.unreadable(np.fromiter(news, np.int64)).tolist()
+        for (machine, unreadable), was in zip(news.items(), before, strict=True):
+            if bool(unreadable) != was:
+                changed.append(machine)
+                spots.cause[machine], spots.readings[machine] = Coverage.UNREADABLE, not was
+                spots.first_stamp[machine] = alerts.time_of(machine)
+                spots.first_heard[machine] = alerts.timeline.now
+            if was and not unreadable:
+                alerts.cancel(machine, "its messages can be read again")
+            elif unreadable and unreadable.overdue and not alerts.state.rank[machine]:
+                why = Explanation(f"its messages cannot be read, as {unreadable.why}.", [])
+                finding = Finding(why, causes=[Coverage.UNREADABLE.name])
+                clock_epoch = int(alerts.timeline.clock_epoch[machine])
+                alerts.raise_alert(machine, clock_epoch, alerts.time_of(machine), finding)
+        return changed
 
     def _follow(self, rows: Rows, cause: Ints, now: float) -> None:
         spots, alerts, segments = self._spots, self._alerts, Segments(rows.machine)

@@ -82,7 +82,7 @@ class Source(Section, frozen=True):
     max_age: str | float | None = None
     round_time: str | float | None = None
     wait_s: Annotated[float, Meta(ge=0.2, le=60)] = 2.0
-    rebirth: bool = False
+    rebirth: bool | None = None  # unset, a node is asked only when nothing else will do
     rebirth_every_s: Annotated[float, Meta(ge=5)] = 60.0
 
     def __post_init__(self) -> None:

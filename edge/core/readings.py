@@ -11,6 +11,14 @@ from edge.core.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A machine has sent something that cannot be decoded until its sender does more."""
+
+    why: str  # the cause and the remedy
+    overdue: bool  # it has had the time to come right by itself
+
+
+@dataclass(frozen=True, slots=True)
 class Readings:
     names: list[str]
     machine: Ints  # per row, an index into `names`
@@ -18,6 +26,7 @@ class Readings:
     signals: tuple[str, ...]
     values: Floats  # a row per reading and a column per signal; NaN where missing
     units: dict[str, str] | None = None  # by signal, where payloads have newly given one
+    unreadable: dict[str, Unreadable | None] | None = None  # by machine; None once it is over
     arrived: Floats | None = None  # per row, on our clock, if some row has no time
 
     def __len__(self) -> int:

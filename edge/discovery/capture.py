@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +142,8 @@ def dry_run(
             if host
             else decoder.decode(topics, payloads, now)[0]
         )
+        if host and start + _BATCH >= len(messages):
+            batches = chain(batches, host.flush())
         for batch in batches:
             run.clashes += _clashes(batch)
             if isinstance(batch, Readings):

@@ -19,7 +19,7 @@ from edge.core.arrays import Flags, Floats, Ints
 from edge.core.events import COMMANDS, Event
 from edge.core.lives import MAX_MACHINES, series_id_of
 from edge.core.machine_index import NO_ROOM
-from edge.core.readings import Readings
+from edge.core.readings import Readings, Unreadable
 from edge.core.rows import OUT_OF_ORDER, Rows
 from edge.core.segments import Segments
 from edge.core.time_base import SKEW_S, TimeBase
@@ -135,6 +135,8 @@ class Engine:
             readings, duplicates, no_room, refusals, reported | resumed, placed, admitted, working
         )
         self._detect(rows, new_life, life_start, step)
+        if readings.unreadable:
+            step.touched += self._take_unreadable(readings.unreadable)
         self._finish(step, rows.machine)
         return step
 
@@ -213,6 +215,17 @@ class Engine:
         refusals = [apply(event) if event.kind in COMMANDS else next(answers) for event in events]
         return refusals, reported | self._commands.renamed
 
+    def _take_unreadable(self, news: Mapping[str, Unreadable | None]) -> list[int]:
+        """Such a machine is not silent. Returns those whose status may have changed."""
+        state = self.state
+        state.add_names([name for name in news if news[name]], self._max_machines)
+        numbered = zip(state.fleet.numbers(list(news)).tolist(), news.values(), strict=True)
+        known = {m: why for m, why in numbered if m != NO_ROOM and not state.retired[m]}
+        heard = np.array([m for m in known if known[m] and state.active[m]], np.int64)
+        if self._silence and len(heard):
+            self._silence.heard(heard, np.full(len(heard), np.nan))
+        return self._unwatched.observe_unreadable(known)
+
     def _detect(self, rows: Rows, new_life: Flags, life_start: Floats, step: Step) -> None:
         state, coverage = self.state, np.zeros(len(rows), np.int64)
         parts: dict[str, list[tuple[Detection, Ints | slice]]] = {name: [] for name in state.latest}
@@ -272,7 +285,8 @@ class Engine:
             for group, part in self.groups.split(machines):
                 watched[part] |= any(detector.id == name for detector in group.detectors)
             # A summary alert may be from when the gateway had another name.
-            watched &= (self.state.timeline.clock[machines] > -np.inf) | (machines == summary)
+            heard = self.state.timeline.clock[machines] > -np.inf
+            watched &= heard | self.state.blind_spots.unreadable(machines) | (machines == summary)
             for machine in machines[~watched].tolist():
                 lifecycle.cancel(machine, "this is no longer watched")
             if name not in self._groupers and not (grouping and name == UNWATCHED):

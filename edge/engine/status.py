@@ -39,7 +39,7 @@ class MachineStatus:
             if main := group.main:
                 learning[part] = state.latest[main.id].learning[machines[part]]
                 unknown[part] = np.isnan(self.scores[main.id][part])
-        blind = self.alerting[UNWATCHED] | state.blind_spots.all_late(machines)
+        blind = self.alerting[UNWATCHED] | state.blind_spots.outdated(machines)
 
         self.silent = (state.staleness.status[machines] != HEARD) | self.alerting[SILENT]
         faults = [flags for kind, flags in self.alerting.items() if kind not in _NOT_FAULTS]

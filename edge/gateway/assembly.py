@@ -48,8 +48,9 @@ class Assembly:
 
     @property
     def due_in_s(self) -> float:
-        """Until a value has waited long enough for the rest of its row."""
-        return self._durable.engine.state.buffer.due_in_s if self._client.subscribed else math.inf
+        """Until a value has waited long enough for the rest of its row, or Sparkplug has work."""
+        row_s = self._durable.engine.state.buffer.due_in_s if self._client.subscribed else math.inf
+        return min(row_s, self.sparkplug.due_in_s) if self.sparkplug else row_s
 
     def watch(self, wanted_bytes: int) -> list[int]:
         """Sparkplug's socket, which becomes ready once it holds that much."""
@@ -70,7 +71,7 @@ class Assembly:
         self, batches: Iterable[Readings | Arrivals], caught_up: bool, now: float
     ) -> Iterator[Readings]:
         """Whole readings as they are, and the rows that single values have now made."""
-        heard = self.sparkplug.decode(now) if self.sparkplug and self.backlog else ()
+        heard = self.sparkplug.decode(now) if self.sparkplug else ()
         # The rest of a row may be among what we have not heard yet.
         tick_s = self.listened_s if caught_up else 0.0
         self.listened_s -= tick_s

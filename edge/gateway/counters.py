@@ -31,7 +31,8 @@ FALLBACKS = {
     "dropped_field": "dropping fields that hold no number",
     "bad_quality": "taking values of bad quality as missing",
     "out_of_range": "taking values outside their valid range as missing",
-    "sequence_gap": "no longer holding a Sparkplug node's values, as a message from it was lost",
+    "sequence_gap": "dropping a Sparkplug node's values and aliases, as a message was lost",
+    "outdated_message": "ignoring Sparkplug births, deaths and data that came too late to trust",
     "rebirth_requested": "asking Sparkplug nodes for a rebirth",
 }
 _QUIET_S = 600.0

@@ -147,7 +147,7 @@ class Ingest:
             structs.replace(event, redelivered=True) if again and event.kind in COMMANDS else event
             for event in filter(None, (report.event for report in reports))
         ]
-        step = self._step(first or no_readings(), events, now)
+        step = self._step(no_readings() if first is None else first, events, now)
         for readings in batches:
             self._step(readings, [], now)
         refusals = iter(step.refusals)

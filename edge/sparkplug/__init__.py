@@ -1,1 +1,1 @@
-"""Sparkplug B input. It only listens, unless `rebirth` lets it ask a node for its birth."""
+"""Sparkplug B input. All that it ever publishes is a request for a node's birth."""

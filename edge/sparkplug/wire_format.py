@@ -1,6 +1,7 @@
 """Parses Sparkplug B payloads, as far as numbers go. The field numbers are the specification's."""
 
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 from operator import attrgetter
@@ -8,16 +9,22 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from edge.core.patterns import MAX_MATCHED_CHARS
 from edge.core.protobuf_schema import Outline, message_class
 from edge.core.values import parse_number
 from edge.decode.json_parse import parse_each
+from edge.decode.rejects import Cause, RejectError
 
 Metric = Any
 Reader = Callable[[Metric], float]
 
 _SCHEMA: Outline = {
-    "Payload": {"timestamp": (1, "uint64"), "metrics": (2, "Metric[]"), "seq": (3, "uint64")},
+    "Payload": {
+        "timestamp": (1, "uint64"),
+        "metrics": (2, "Metric[]"),
+        "seq": (3, "uint64"),
+        "uuid": (4, "bytes"),
+        "body": (5, "bytes"),
+    },
     "Metric": {
         "name": (1, "bytes"),
         "alias": (2, "uint64"),
@@ -39,6 +46,8 @@ _SCHEMA: Outline = {
     "Template": {"metrics": (2, "Metric[]"), "is_definition": (5, "bool")},
 }
 QUALITY, _UNIT = b"Quality", b"engUnit"
+COMPRESSED = b"SPBV1.0_COMPRESSED"  # as a payload's uuid: the real payload is in its body
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 LAST_MS = 10**14  # the year 5138
 _VALUES = ("double_value", "float_value", "long_value", "int_value", "boolean_value")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
@@ -112,17 +121,33 @@ def unit(metric: Metric) -> str | None:
     return given[_UNIT].string_value.decode(errors="replace") if _UNIT in given else None
 
 
-def members(name: bytes, metric: Metric) -> Iterator[tuple[bytes, Metric]]:
-    """A template's metrics by their full names. Each inherits its stamp and is_historical."""
-    if metric.template.is_definition or len(name) > MAX_MATCHED_CHARS:
-        return
-    for member in metric.template.metrics:
+def members(metric: Metric) -> Sequence[Metric]:
+    """Those of a template's instance. Each inherits its stamp and is_historical."""
+    found = [] if metric.template.is_definition else metric.template.metrics[:]
+    for member in found:
         member.timestamp = member.timestamp or metric.timestamp
         member.is_historical |= metric.is_historical
-        if member.HasField("template"):
-            yield from members(name + b"/" + member.name, member)
-        else:
-            yield name + b"/" + member.name, member
+    return found
+
+
+def inflate(outer: Any, max_bytes: int) -> Any:
+    """The payload within a compressed one. Either of the two may have the stamp and seq."""
+    inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+    try:
+        content = inflater.decompress(outer.body, max_bytes + 1)
+        if len(content) > max_bytes:
+            detail = f"once inflated, it is over limits.payload_bytes ({max_bytes})"
+            raise RejectError(Cause.TOO_LARGE, detail)
+        inner = payload_class().FromString(content)
+    except (zlib.error, DecodeError):
+        inner = None
+    if inner is None or not inflater.eof or inner.uuid == COMPRESSED:
+        detail = "it is marked as compressed, but its body is not a payload in DEFLATE or GZIP"
+        raise RejectError(Cause.NOT_SPARKPLUG, detail)
+    for name in ("timestamp", "seq"):
+        if outer.HasField(name) and not inner.HasField(name):
+            setattr(inner, name, getattr(outer, name))
+    return inner
 
 
 def parse_group(contents: Sequence[Any]) -> tuple[list[Any], Sequence[MetricColumns | None]]:

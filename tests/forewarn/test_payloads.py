@@ -1,7 +1,6 @@
 """A plant's own payloads, through Mosquitto and the real gateway."""
 
 import csv
-import json
 from bisect import bisect
 from contextlib import ExitStack
 from itertools import chain
@@ -98,11 +97,11 @@ def test_acknowledged_values_survive_a_crash_and_none_counts_twice(plant, broker
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-def test_a_rebirth_is_asked_for_only_if_allowed_and_then_once(plant, broker, tmp_path, allowed):
+def test_a_rebirth_is_asked_for_unless_forbidden_and_then_once(plant, broker, tmp_path, allowed):
     birth, device, *data = layouts.sparkplug_messages(
         [("m", START + n, SIGNALS | {"load": n}) for n in range(21)]
     )
-    config = f"{SPARKPLUG}wait_s = 0.2\nrebirth = {json.dumps(allowed)}\n{PER_TOPIC}"
+    config = f"{SPARKPLUG}wait_s = 0.2\n{'' if allowed else 'rebirth = false'}\n{PER_TOPIC}"
     with (
         Client(broker.port, "spBv1.0/+/NCMD/#", "forewarn/rejects") as client,
         Gateway(tmp_path, plant.model, broker.url, config=config) as gateway,
@@ -120,6 +119,25 @@ def test_a_rebirth_is_asked_for_only_if_allowed_and_then_once(plant, broker, tmp
     if allowed:
         (metric,) = tahu.decode(asked[0])["metrics"]
         assert (metric["name"], metric["value"]) == ("Node Control/Rebirth", True)
+
+
+def test_a_machine_that_lacks_a_birth_is_unwatched_through_a_crash(plant, broker, tmp_path):
+    birth, device, data = layouts.sparkplug_messages(steady(2, machines=1))
+    config = f"{SPARKPLUG}wait_s = 0.2\nrebirth = false"
+    with (
+        Client(broker.port, "forewarn/alerts/#") as client,
+        Gateway(tmp_path, plant.model, broker.url, config=config) as gateway,
+    ):
+        fire(broker.port, encode([data]))
+        until(lambda: client.on("#"))
+        alert = client.on("#")[0]
+        assert (alert["machine"], alert["kind"]) == ("m0", "unwatched")
+        assert "birth" in alert["text"] and "rebirth = false" in alert["text"]
+        gateway.kill()
+        assert gateway.start().metric("alerts_open") == 1
+        fire(broker.port, encode([birth, device]))
+        until(lambda: changes(client) == {(alert["id"], "raised"), (alert["id"], "cleared")})
+        assert "can be read again" in client.on("#")[-1]["text"]
 
 
 def test_readiness_covers_sparkplugs_connection(plant, tmp_path):

@@ -1,7 +1,9 @@
 import math
+from dataclasses import replace
 
 import pytest
 
+from edge.core.readings import Unreadable, no_readings
 from edge.core.run_condition import RunCondition
 from edge.engine.run_state import RunRule
 from tests.rig.engine import NOW, Bench, statuses
@@ -72,3 +74,38 @@ def test_many_with_one_cause_share_an_alert():
         (n, "unwatched", state) for state in ("raised", "cleared") for n in names
     ]
     assert "m3, m4, m5 and 44 more" in bench.alerts[3].text
+
+
+def tell(bench, news, listened_s=0.0):
+    step = bench.engine.step(replace(no_readings(), unreadable=news), [], NOW, listened_s)
+    bench.alerts += step.alerts
+    return step
+
+
+@pytest.mark.parametrize("ends_by", ["its birth", "a reading"])
+def test_a_machine_that_cannot_be_read_is_unwatched_and_not_silent(ends_by):
+    bench = bench_of(summary_name="@here")
+    for second in range(3):
+        bench.step([("m", NOW + second, 0, 900)], listened_s=1)
+    assert tell(bench, {"m": Unreadable("of this", False)}).touched == [0]
+    assert (said(bench), statuses(bench.engine)) == ([], ["unknown"])
+    for _ in range(60):
+        tell(bench, {"m": Unreadable("of this", True)}, listened_s=1)
+    assert [alert.text for alert in bench.alerts] == ["m: its messages cannot be read, as of this."]
+    if ends_by == "its birth":
+        tell(bench, {"m": None, "other": None})
+    bench.step([("m", NOW + 99, 0, 900)] * (ends_by == "a reading"))
+    assert said(bench) == [("m", "unwatched", "raised"), ("m", "unwatched", "cleared")]
+    assert (statuses(bench.engine), bench.engine.state.fleet.names) == (["ok"], ["m"])
+
+
+def test_many_that_were_never_readable_share_an_alert_and_can_be_retired():
+    bench, names = bench_of(summary_name="@here"), [f"m{n}" for n in range(50)]
+    news = {name: Unreadable(f"of {name}", True) for name in names}
+    tell(bench, news)
+    assert [alert.machine for alert in bench.alerts] == ["m0", "m1", "m2", "@here"]
+    assert bench.report("retire", machine="m0") is None
+    tell(bench, news)
+    assert said(bench)[4:] == [("m0", "unwatched", "cleared")]
+    tell(bench, dict.fromkeys(names))
+    assert not bench.engine.state.open_alerts()

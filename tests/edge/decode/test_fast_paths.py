@@ -137,8 +137,8 @@ def columns(arrivals):
 def heard(story):
     rejects, fallbacks = [], Counter()
     context = DecodeContext(Clock(True), LimitsConfig(), lambda *_: 0, rejects.append, fallbacks)
-    (arrivals,) = host.Host(source_of("preset = 'sparkplug'"), context).decode(story, START)
-    return columns(arrivals), rejects, fallbacks
+    arrivals, news = host.Host(source_of("preset = 'sparkplug'"), context).decode(story, START)
+    return columns(arrivals), news.unreadable, rejects, fallbacks
 
 
 @pytest.mark.parametrize("seed", range(30))
