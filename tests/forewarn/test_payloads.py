@@ -102,6 +102,7 @@ def test_a_rebirth_is_asked_for_unless_forbidden_and_then_once(plant, broker, tm
         [("m", START + n, SIGNALS | {"load": n}) for n in range(21)]
     )
     config = f"{SPARKPLUG}wait_s = 0.2\n{'' if allowed else 'rebirth = false'}\n{PER_TOPIC}"
+    config += "[broker]\nclient_id = 'g'"
     with (
         Client(broker.port, "spBv1.0/+/NCMD/#", "forewarn/rejects") as client,
         Gateway(tmp_path, plant.model, broker.url, config=config) as gateway,
@@ -114,8 +115,7 @@ def test_a_rebirth_is_asked_for_unless_forbidden_and_then_once(plant, broker, tm
         gateway.await_readings(21)
         asked = client.on("spBv1.0/works/NCMD/edge1")
         assert len(asked) == allowed
-        sessions = [line for line in broker.log.splitlines() if "as forewarn-" in line]
-        assert sorted("c1" in line.rpartition("(")[2] for line in sessions) == [False, True]
+        assert "as g (p5, c0" in broker.log and "as g-sparkplug (p5, c1" in broker.log
     if allowed:
         (metric,) = tahu.decode(asked[0])["metrics"]
         assert (metric["name"], metric["value"]) == ("Node Control/Rebirth", True)
