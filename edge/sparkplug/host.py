@@ -18,7 +18,7 @@ from edge.sparkplug import wire_format
 from edge.sparkplug.devices import Device, DeviceRegistry, MetricSlot
 from edge.sparkplug.metric_reader import MessageState, MetricReader
 from edge.sparkplug.missing_births import MissingBirths
-from edge.sparkplug.sequence import Message, NodeKey, Sequencer, Turn
+from edge.sparkplug.sequence import NodeKey, NodeMessage, Sequencer, Turn
 from edge.sparkplug.wire_format import COMPRESSED, LAST_MS, QUALITY, MetricColumns, parse_group
 
 Address = tuple[NodeKey, str, str | None]  # the node, the kind of message and the device
@@ -115,12 +115,14 @@ class Host:
                 and QUALITY not in content
                 and self._metrics.read_columns(device, sent, columns, payload)
             ):
-                self._read(device, Message(topic, content, seq, sent, now), payload)
+                self._read(device, NodeMessage(topic, content, seq, sent, now), payload)
             return not compressed
         if kind == "DATA" or name is not None:
-            self._read_in_turn(self._sequencer.add(key, Message(topic, content, seq, sent, now)))
+            self._read_in_turn(
+                self._sequencer.add(key, NodeMessage(topic, content, seq, sent, now))
+            )
         elif kind == "BIRTH" or not self._is_old_will(key, payload):
-            message = Message(topic, content, seq if kind == "BIRTH" else None, sent, now)
+            message = NodeMessage(topic, content, seq if kind == "BIRTH" else None, sent, now)
             self._read_in_turn(self._sequencer.restart(key, message))
         return False
 
@@ -131,14 +133,14 @@ class Host:
             node and node.bd_seq is not None and _bd_seq(payload) not in (None, node.bd_seq)
         )
 
-    def _read_in_turn(self, messages: Iterable[tuple[Message, Turn]]) -> None:
+    def _read_in_turn(self, messages: Iterable[tuple[NodeMessage, Turn]]) -> None:
         for message, turn in messages:
             try:
                 self._apply(message, turn)
             except RejectError as why:
                 self._reject(message.topic, message.content, why)
 
-    def _apply(self, message: Message, turn: Turn) -> None:
+    def _apply(self, message: NodeMessage, turn: Turn) -> None:
         address = _parse_topic(message.topic)
         assert address
         (key, kind, name), sent = address, message.sent_ms
@@ -170,7 +172,9 @@ class Host:
                 self._registry.nodes[key].bd_seq = _bd_seq(payload)
         self._read(device, message, payload, birth=kind == "BIRTH")
 
-    def _read(self, device: Device, message: Message, payload: Any, birth: bool = False) -> None:
+    def _read(
+        self, device: Device, message: NodeMessage, payload: Any, birth: bool = False
+    ) -> None:
         """Reads what it can of a message, and then raises if any of it was unusable."""
         has_quality = QUALITY in message.content
         state = MessageState(message.topic, device, message.sent_ms, birth, has_quality)

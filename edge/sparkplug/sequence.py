@@ -13,7 +13,7 @@ _MAX_AHEAD = 127  # of 256. Any further ahead is taken to be behind
 _STRAGGLES_MS = 60_000  # a stamp further back than this is of a clock that was reset
 
 
-class Message(NamedTuple):
+class NodeMessage(NamedTuple):
     topic: bytes
     content: bytes
     seq: int | None
@@ -28,10 +28,10 @@ class Turn(Enum):
 
 
 @dataclass(slots=True)
-class _Node:
+class _NodeSequence:
     seq: int
     sent_ms: float
-    early: dict[int, Message] = field(default_factory=dict)  # by seq, in order of arrival
+    early: dict[int, NodeMessage] = field(default_factory=dict)  # by seq, in order of arrival
 
 
 class Sequencer:
@@ -39,8 +39,8 @@ class Sequencer:
 
     def __init__(self, wait_s: float, max_nodes: int) -> None:
         self._wait_s, self._max_nodes = wait_s, max_nodes
-        self._nodes: dict[NodeKey, _Node] = {}
-        self._waiting: dict[NodeKey, _Node] = {}  # those that have early messages
+        self._nodes: dict[NodeKey, _NodeSequence] = {}
+        self._waiting: dict[NodeKey, _NodeSequence] = {}  # those that have early messages
         self._early_bytes = 0
 
     @property
@@ -58,7 +58,7 @@ class Sequencer:
         node.seq, node.sent_ms = seq, sent_ms
         return True
 
-    def add(self, key: NodeKey, message: Message) -> Iterator[tuple[Message, Turn]]:
+    def add(self, key: NodeKey, message: NodeMessage) -> Iterator[tuple[NodeMessage, Turn]]:
         if message.seq is None or not (node := self._nodes.get(key)):
             yield from self.restart(key, message)
             return
@@ -83,9 +83,9 @@ class Sequencer:
             node.seq, node.sent_ms = seq, message.sent_ms
             yield message, Turn.AFTER_GAP
 
-    def restart(self, key: NodeKey, message: Message) -> Iterator[tuple[Message, Turn]]:
+    def restart(self, key: NodeKey, message: NodeMessage) -> Iterator[tuple[NodeMessage, Turn]]:
         """For a node's birth or death, or a message with no seq. The count goes on from it."""
-        overtook: list[Message] = []
+        overtook: list[NodeMessage] = []
         if node := self._nodes.get(key):
             for seq, early in list(node.early.items()):
                 if message.seq is not None and early.sent_ms >= message.sent_ms:
@@ -94,12 +94,12 @@ class Sequencer:
                 yield from self._skip_gap(key, node)
             del self._nodes[key]
         if message.seq is not None and len(self._nodes) < self._max_nodes:
-            self._nodes[key] = _Node(message.seq % 256, message.sent_ms)
+            self._nodes[key] = _NodeSequence(message.seq % 256, message.sent_ms)
         yield message, Turn.NEXT
         for early in overtook:
             yield from self.add(key, early)
 
-    def expire(self, now: float) -> Iterator[tuple[Message, Turn]]:
+    def expire(self, now: float) -> Iterator[tuple[NodeMessage, Turn]]:
         """Gives up on what has been missing for the whole wait, or if our clock has gone back."""
         for key, node in list(self._waiting.items()):
             while (
@@ -107,24 +107,24 @@ class Sequencer:
             ):
                 yield from self._skip_gap(key, node)
 
-    def _skip_gap(self, key: NodeKey, node: _Node) -> Iterator[tuple[Message, Turn]]:
+    def _skip_gap(self, key: NodeKey, node: _NodeSequence) -> Iterator[tuple[NodeMessage, Turn]]:
         node.seq = min(node.early, key=lambda seq: (seq - node.seq) % 256)
         message = self._release(key, node, node.seq)
         node.sent_ms = message.sent_ms
         yield message, Turn.AFTER_GAP
         yield from self._following(key, node)
 
-    def _following(self, key: NodeKey, node: _Node) -> Iterator[tuple[Message, Turn]]:
+    def _following(self, key: NodeKey, node: _NodeSequence) -> Iterator[tuple[NodeMessage, Turn]]:
         while (seq := (node.seq + 1) % 256) in node.early:
             message = self._release(key, node, seq)
             node.seq, node.sent_ms = seq, message.sent_ms
             yield message, Turn.NEXT
 
-    def _hold(self, key: NodeKey, node: _Node, seq: int, message: Message) -> None:
+    def _hold(self, key: NodeKey, node: _NodeSequence, seq: int, message: NodeMessage) -> None:
         node.early[seq], self._waiting[key] = message, node
         self._early_bytes += len(message.content)
 
-    def _release(self, key: NodeKey, node: _Node, seq: int) -> Message:
+    def _release(self, key: NodeKey, node: _NodeSequence, seq: int) -> NodeMessage:
         message = node.early.pop(seq)
         self._early_bytes -= len(message.content)
         if not node.early:
@@ -132,5 +132,5 @@ class Sequencer:
         return message
 
 
-def _since(node: _Node) -> float:
+def _since(node: _NodeSequence) -> float:
     return next(iter(node.early.values())).arrived
