@@ -18,11 +18,19 @@ T = TypeVar("T")
 Choices = str | tuple[str, ...]  # of several, the first that a message has is used
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 
-FIELD_KEYS = ("machine", "time", "values", "signal", "value", "tag", "quality", "unit")
+Conditions = dict[str, str | bool | int]  # by path. They hold if any path has its value
+
+FIELD_KEYS = (
+    *("machine", "time", "values", "signal", "value", "tag", "quality", "unit"),
+    *("overall_quality", "keyframe_time", "sender"),
+)
 _NOT_IN_SPARKPLUG = (
     *("each", "time", "values", "value", "quality", "unit", "tag", "captures"),
     *("timezone", "heartbeat", "decimal"),
+    *("overall_quality", "keyframe_time", "sender", "bad_if", "delta_if"),
 )
+# A source that sets one of these also does without the preset's keys that refine it.
+_REFINED_BY = {"time": ("keyframe_time", "delta_if"), "quality": ("overall_quality",)}
 _MAX_BITS = 256
 
 
@@ -61,15 +69,20 @@ class Source(Section, frozen=True):
     each: Choices = ()
     machine: Choices = ()
     machine_name: Name | None = None
+    sender: Choices = ()
     time: Choices | bool = ()  # false: the time of arrival, whatever the payload says
+    keyframe_time: Choices = ()
+    delta_if: Conditions = msgspec.field(default_factory=dict)
     values: Choices = ()
     signal: Choices = ()
     value: Choices = ()
     tag: Choices = ()
     tag_pattern: str | None = None
-    captures: dict[str, str] = msgspec.field(default_factory=dict)  # more of them, by path
+    captures: dict[str, Choices] = msgspec.field(default_factory=dict)  # more of them, by path
     unit: Choices = ()
     quality: Choices = ()
+    overall_quality: Choices = ()
+    bad_if: Conditions = msgspec.field(default_factory=dict)
     good: GoodQualities = DEFAULT_GOOD
     decimal: DecimalMark | None = None
     heartbeat: str | None = None
@@ -97,8 +110,12 @@ class Source(Section, frozen=True):
         if self.machine and self.machine_name and not self.preset:
             raise ValueError(f"machine_name is {self.machine_name!r}, and machine is set; keep one")
         for key in FIELD_KEYS:
-            for text, field in zip(self._choices(key), self.fields(key), strict=True):
-                if problem := self._problem(key, field):
+            problems = [self._problem(key, field) for field in self.fields(key)]
+            # A preset lists choices that another `topic` or `each` may put out of reach.
+            if self._is_presets(key) and not all(problems):
+                continue
+            for text, problem in zip(self._choices(key), problems, strict=True):
+                if problem:
                     raise ValueError(f"{key} is {text!r}; {problem}")
 
     @property
@@ -112,8 +129,14 @@ class Source(Section, frozen=True):
         return bool(named) or self.format == "senml"
 
     @property
-    def captured_paths(self) -> dict[str, Path]:
-        return {k: _parsed(f"captures.{k}", text, Path.parse) for k, text in self.captures.items()}
+    def captured_fields(self) -> dict[str, list[Path | Template]]:
+        return {
+            name: [_parsed(f"captures.{name}", text, parse_field) for text in several(choices)]
+            for name, choices in self.captures.items()
+        }
+
+    def conditions(self, key: str) -> dict[Path, object]:
+        return {_parsed(key, text, Path.parse): value for text, value in getattr(self, key).items()}
 
     @property
     def pattern(self) -> Pattern:
@@ -140,6 +163,13 @@ class Source(Section, frozen=True):
 
     def fields(self, key: str) -> list[Path | Template]:
         return [_parsed(key, text, parse_field) for text in self._choices(key)]
+
+    def _is_presets(self, key: str, name: str | None = None) -> bool:
+        """Whether the key, or this entry of its table, is as the preset has it."""
+        own, preset = getattr(self, key), presets().get(self.preset or "", {}).get(key, {})
+        if name:
+            own, preset = own[name], preset.get(name)
+        return msgspec.json.encode(own) == msgspec.json.encode(preset)
 
     def _choices(self, key: str) -> tuple[str, ...]:
         if (key == "machine" and self.machine_name) or getattr(self, key) is False:
@@ -184,9 +214,14 @@ class Source(Section, frozen=True):
             )
         if self.unit and not self.single_valued:
             raise ValueError(f"unit is {self.unit!r}, which is of one value; set signal and value")
-        for name, path in self.captured_paths.items():
-            if problem := self._problem("captures", path):
-                raise ValueError(f"captures.{name} is {self.captures[name]!r}; {problem}")
+        if self.keyframe_time and not self.single_valued:
+            raise ValueError(
+                f"keyframe_time is {self.keyframe_time!r}, which is for values that have stamps of "
+                "their own; set signal and value"
+            )
+        if self.delta_if and not self.keyframe_time:
+            raise ValueError(f"delta_if is {self.delta_if!r}; set keyframe_time too")
+        self._check_tables()
         if bool(self.tag) != bool(self.tag_pattern):
             raise ValueError(
                 f"tag is {self.tag or None!r} and tag_pattern {self.tag_pattern!r}; set both"
@@ -197,6 +232,14 @@ class Source(Section, frozen=True):
             raise ValueError('rebirth is true, which only preset = "sparkplug" can do; remove it')
         if self.round_time is not None and not self.single_valued and self.max_age is None:
             raise ValueError(f"round_time is {self.round_time!r}; set max_age too, to join rows")
+
+    def _check_tables(self) -> None:
+        paths = [("captures", name, f) for name, own in self.captured_fields.items() for f in own]
+        for key in ("bad_if", "delta_if"):
+            paths += [(key, text, _parsed(key, text, Path.parse)) for text in getattr(self, key)]
+        for key, name, field in paths:
+            if (problem := self._problem(key, field)) and not self._is_presets(key, name):
+                raise ValueError(f"{key}.{name} is {getattr(self, key)[name]!r}; {problem}")
 
     def _check_sparkplug(self) -> None:
         for key in _NOT_IN_SPARKPLUG:
@@ -229,12 +272,23 @@ _FORMAT_FIELDS: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 def with_preset(table: Any) -> Any:
-    """The preset's keys, overridden by those that the source sets itself."""
+    """The preset's keys, overridden by those that the source sets itself. Its `ignore` and
+    `captures` add to the preset's."""
     if not isinstance(table, dict) or "preset" not in table:
         return table
     if not isinstance(name := table["preset"], str) or name not in presets():
         raise ValueError(f"preset is {name!r}; use one of {', '.join(presets())}")
-    return presets()[name] | table
+    unwanted = {other for key in table for other in _REFINED_BY.get(key, ())}
+    preset = {key: value for key, value in presets()[name].items() if key not in unwanted}
+    merged = preset | table
+    if "ignore" in preset and isinstance(merged["ignore"], list | tuple):
+        merged["ignore"] = [
+            *(x for x in preset["ignore"] if x not in merged["ignore"]),
+            *merged["ignore"],
+        ]
+    if "captures" in preset and isinstance(merged["captures"], dict):
+        merged["captures"] = preset["captures"] | merged["captures"]
+    return merged
 
 
 def _parsed(key: str, text: Any, parse: Callable[[Any], T]) -> T:

@@ -1,7 +1,7 @@
 """A dictionary-encoded column: a list of cells, and each item's index into it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from operator import itemgetter
 from struct import Struct
@@ -51,6 +51,12 @@ class Column(NamedTuple):
             return self
         cells = list(map(self.cells.__getitem__, np.flatnonzero(used).tolist()))
         return Column(cells, (np.cumsum(used) - 1)[self.at])
+
+    def pairs(self, other: "Column", items: Flags) -> Iterator[tuple[Any, Any]]:
+        """Each pair of our cell and the other's that these items have, once."""
+        for pair in np.unique((self.at * len(other.cells) + other.at)[items]).tolist():
+            place, other_place = divmod(pair, len(other.cells))
+            yield self.cells[place], other.cells[other_place]
 
     def map(self, function: Callable[[Any], Any]) -> "Column":
         return Column(list(map(function, self.cells)), self.at)

@@ -15,19 +15,22 @@ import numpy as np
 
 from edge.config.sources import SignalRule
 from edge.core.arrays import Floats
+from edge.core.topics import MAX_ID_CHARS
 from edge.core.values import DecimalMark, parse_number, parse_numbers, split_unit
 from edge.decode.dictionary_column import Column
 from edge.decode.json_parse import MAX_ARRAY
 from edge.decode.json_path import NESTED
 
 HEX, TEXT, NESTING = "hexadecimal", "text", "an array or an object"
+PADDED = "digits that may be hexadecimal"
 _REMEDIES = {
+    PADDED: "to read it, set hex = true or hex = false under its source's `signals`",
     HEX: "to read it, set hex = true under its source's `signals`",
     TEXT: "if it is no signal, add it to its source's `ignore`",
     NESTING: f"a source reads objects, and arrays of up to {MAX_ARRAY} numbers",
 }
 _DROPS_TO_LOG = 3
-_MAX_DROPPED, _MAX_FIELDS, _MAX_UNIT_CHARS = 200, 10_000, 16
+_MAX_DROPPED, _MAX_FIELDS, _MAX_UNIT_CHARS, _MAX_MACHINES = 200, 10_000, 16, 200_000
 _EXACT_BITS = 53
 _NO_RULE = SignalRule()
 _NUMERIC = frozenset({float, int, bool, NoneType})
@@ -35,6 +38,8 @@ _NOT_DECIMAL = re.compile(r"[^-+0-9.,\n]")
 _HEX_DIGITS = re.compile(r"(?:0x)?([0-9a-f]{1,64})", re.IGNORECASE)
 _ONLY_HEX = re.compile("[0-9a-fA-F]+")
 _WHOLE_BYTES = re.compile(r"(?:[0-9a-f]{2})+", re.IGNORECASE)
+# Whole bytes with a leading zero, each on a line. Hexadecimal is usually written so.
+_PADDED = re.compile(r"\n0[0-9](?:[0-9]{2})+\n")
 # These are also decimal: a number, perhaps with an exponent or a unit; and a code such as E001.
 _ALSO_DECIMAL = re.compile(r"\d+|[1-9]\d*(?:[eE]\d{1,2}|[ACF])|[A-Fa-f]\d+")
 
@@ -44,6 +49,11 @@ def shows_hex(text: str) -> bool:
     if text[:2] in ("0x", "0X"):
         return bool(_HEX_DIGITS.fullmatch(text))
     return bool(_WHOLE_BYTES.fullmatch(text)) and not _ALSO_DECIMAL.fullmatch(text)
+
+
+def is_padded(text: str) -> bool:
+    """Whether any line is such as 0267, which is as likely to be 615 as 267."""
+    return bool(_PADDED.search(f"\n{text}\n"))
 
 
 def is_hex(text: str) -> bool:
@@ -64,6 +74,8 @@ class FieldNotes:
 
     units: dict[str, str] = field(default_factory=dict)  # by signal; empty if senders disagree
     dropped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by field and cause
+    senders: dict[str, str] = field(default_factory=dict)  # the first, by machine
+    merged: dict[str, str] = field(default_factory=dict)  # by machine: that it has several senders
     # The gateway takes these two as they fill.
     new_units: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -74,6 +86,17 @@ class FieldNotes:
             if before < _DROPS_TO_LOG <= before + count:
                 text = f"dropping the field {name!r}, which holds {cause}; {_REMEDIES[cause]}"
                 self.warnings.append(text)
+
+    def sender(self, machine: str, sender: str) -> None:
+        if len(self.senders) >= _MAX_MACHINES:
+            self.senders.clear()
+        first = self.senders.setdefault(machine, sender := sender[:MAX_ID_CHARS])
+        if first != sender and machine not in self.merged and len(self.merged) < _MAX_DROPPED:
+            self.merged[machine] = (
+                f"{machine!r} comes from both {first!r} and {sender!r}; if it is two machines, "
+                "make the sender a part of its source's `machine`"
+            )
+            self.warnings.append(self.merged[machine])
 
     def unit(self, signal: str, unit: str) -> None:
         known = self.units.get(signal)
@@ -95,10 +118,11 @@ class FieldReader:
     rules: Mapping[str, SignalRule] = field(default_factory=dict)
     decimal: DecimalMark | None = None
     ignores: Callable[[str], bool] = lambda name: False
+    doubts_padding: bool = False  # only where the config can settle the doubt, with `hex`
 
     def __post_init__(self) -> None:
-        # Fields that have shown hexadecimal, and its lengths. They are never decimal again.
-        self._hex_lengths: dict[str, set[int]] = {}
+        # Fields that are or may be hexadecimal, and why, by length. They are never decimal again.
+        self._hex_lengths: dict[str, dict[int, str]] = {}
         self._hex_rules = any(rule.hex for rule in self.rules.values())
 
     @property
@@ -135,7 +159,9 @@ class FieldReader:
         if rule.hex is None and len(self._hex_lengths) < _MAX_FIELDS:
             for cell in given.cells:
                 if type(cell) is str and shows_hex(cell):
-                    self._hex_lengths.setdefault(name, set()).add(len(cell))
+                    self._hex_lengths.setdefault(name, {})[len(cell)] = HEX
+                elif type(cell) is str and self.doubts_padding and is_padded(cell):
+                    self._hex_lengths.setdefault(name, {}).setdefault(len(cell), PADDED)
         read = given.map(lambda cell: self._read(name, cell, rule))
         dropped: Counter[str] = Counter()
         for (_, cause), count in zip(read.cells, np.bincount(given.at).tolist(), strict=True):
@@ -160,7 +186,12 @@ class FieldReader:
         if set(map(type, cells)) <= _NUMERIC:
             return parse_numbers(cells)
         with suppress(TypeError):
-            if not (hexadecimal or _NOT_DECIMAL.search("".join(cells))):
+            text = "\n".join(cells)
+            if not (
+                hexadecimal
+                or _NOT_DECIMAL.search(text)
+                or (self.doubts_padding and is_padded(text))
+            ):
                 numbers = parse_numbers(cells, self.decimal)
                 return None if np.isnan(numbers).any() else numbers
         return None
@@ -189,7 +220,7 @@ class FieldReader:
         if rule.hex:
             number = _from_hex(text, rule)
         elif len(text) in self._hex_lengths.get(name, ()) and is_hex(text):
-            return math.nan, HEX
+            return math.nan, self._hex_lengths[name][len(text)]
         else:
             number, unit = read_text(text, self.decimal)
             if unit and not math.isnan(number):

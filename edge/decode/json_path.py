@@ -1,16 +1,16 @@
 """Follows paths through a whole batch of JSON documents at once, a column at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, compress, count, repeat
-from operator import is_not
+from operator import eq, is_not
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from edge.core.arrays import Ints
+from edge.core.arrays import Flags, Ints
 from edge.core.patterns import Each, Path, Template
 from edge.decode.dictionary_column import Column
 from edge.decode.typed_records import TypedRecord
@@ -41,6 +41,18 @@ class Items:
             nodes = items._follow(tuple(keys))[0]
             items = items._inner([[] if node is None else [node] for node in nodes])
         return items
+
+    @property
+    def parent(self) -> Ints:
+        """A number that items share if one object or array encloses them."""
+        return self._outer[1] if self._outer else np.arange(len(self.nodes))
+
+    def meet(self, conditions: Mapping[Path, object]) -> Flags:
+        """Which items have, at any of these paths, the value given for it."""
+        met = np.zeros(len(self.nodes), bool)
+        for path, value in conditions.items():
+            met |= self.field([path]).used().distinct().map(partial(eq, value)).array(bool)
+        return met
 
     def field(
         self, choices: Sequence[Path | Template], objects: bool = False, arrays: bool = False

@@ -27,6 +27,7 @@ from edge.decode.json_parse import (
     short_array,
 )
 from edge.decode.json_path import NESTED, Items
+from edge.decode.keyframes import KeyframeTimes
 from edge.decode.line_protocol import parse_lines
 from edge.decode.rejects import Cause, Reject, RejectError
 from edge.decode.schema_inference import items_parser
@@ -38,6 +39,7 @@ from edge.decode.typed_records import AdaptiveParser, Fields, Row
 TopicMatch = tuple[bytes, dict[str, str]]  # a topic, and what the source's pattern captured of it
 Detail = str | Callable[[int], str]  # of a reject: text, or a function of the item's index
 _MAX_TAGS = 100_000  # in the cache, which is emptied when full
+_ROLES = ("machine", "sender", "time", "tag", "quality", "overall_quality")
 _DOCUMENT = ""  # each item's document travels as a capture, under a name that no user's can have
 
 
@@ -103,18 +105,17 @@ class Mapping:
         self.pattern, self._item_paths = source.pattern, source.item_paths
         self._single_valued = source.single_valued
         self._fields = fields = {key: source.fields(key) for key in FIELD_KEYS}
-        self._tag_pattern, self._captured = source.tags, source.captured_paths
+        self._tag_pattern, self._captured = source.tags, source.captured_fields
+        self._bad_if, self._delta_if = source.conditions("bad_if"), source.conditions("delta_if")
+        self._keyframes = KeyframeTimes()
         self._split_tag = _TagCache(self._tag_pattern).__getitem__
         self._bare = fields["value"] == self._item_paths == [Path(0, ())]
         # Where an item's own keys are its signals, those with another role must be left out.
-        roles = (f for key in ("machine", "time", "tag", "quality") for f in fields[key])
-        paths = (
-            f.steps
-            for f in chain(roles, self._captured.values())
-            if isinstance(f, Path) and not f.up
-        )
+        others = *chain(*self._captured.values()), *self._bad_if, *self._delta_if
+        roles = chain(others, *(fields[key] for key in _ROLES))
+        paths = (f.steps for f in roles if isinstance(f, Path) and not f.up)
         self._roles = {".".join(map(str, steps)) for steps in paths}
-        wanted = (*chain(*fields.values()), *self._captured.values())
+        wanted = (*chain(*fields.values()), *others)
         infer = partial(items_parser, self._item_paths[0], wanted)
         self._parse = AdaptiveParser(parse_strictly, infer).parse if self._single_valued else None
         self._tabulator = Tabulator(context, self._rules.reader)
@@ -159,14 +160,17 @@ class Mapping:
 
     def _decode_items(self, items: Items, batch: SourceBatch) -> Iterator[Readings | Arrivals]:
         rules, fields, selection = self._rules, self._fields, ItemFilter(items, batch)
-        items.captures |= {name: items.labels([path]) for name, path in self._captured.items()}
+        items.captures |= {name: items.labels(choices) for name, choices in self._captured.items()}
         if self._tag_pattern:
             self._split_tags(selection, self._tag_pattern)
-        machine = items.labels(fields["machine"]).map(rules.machine)
+        given = self._machine_ids(items)
+        machine = given.map(rules.machine)
         where = self._source.machine or "{machine}"
         detail = f"no id of 1 to {MAX_NAME_CHARS} characters is at machine = {where!r}"
         selection.require(machine.array(bool), Cause.NO_MACHINE, detail)
-        good = items.labels(fields["quality"]).map(rules.is_good).array(bool)
+        if fields["sender"]:
+            self._note_senders(selection, machine)
+        good = self._good(items)
         self._context.fallbacks["bad_quality"] += int((selection.wanted & ~good).sum())
         last = np.full(len(machine.cells), -1)
         last[machine.at[selection.wanted]] = items.message[selection.wanted]
@@ -175,12 +179,40 @@ class Mapping:
             (name, batch.topics[at][0]) for name, at in last_topics if at >= 0
         )
         if self._single_valued:
-            yield self._single_values(selection, machine, good)
+            yield self._single_values(selection, machine, given, good)
         elif self._source.max_age is not None:
             yield self._partial_readings(selection, machine, good)
         else:
             selection.wanted &= good
             yield from map(rules.readings, self._readings(selection, machine))
+
+    def _machine_ids(self, items: Items) -> Column:
+        """An id in the payload that `machines` lists goes before one that is made of captures."""
+        choices = self._fields["machine"]
+        given, paths = items.labels(choices), [c for c in choices if isinstance(c, Path)]
+        if not (self._source.machines and 0 < len(paths) < len(choices)):
+            return given
+        own = items.labels(paths)
+        listed = own.map(self._rules.renames).array(bool)
+        return Column(
+            given.cells + own.cells, np.where(listed, own.at + len(given.cells), given.at)
+        )
+
+    def _note_senders(self, selection: ItemFilter, machine: Column) -> None:
+        sender = selection.items.labels(self._fields["sender"])
+        for name, sent_by in machine.pairs(sender, selection.wanted):
+            if sent_by is not None:
+                self._context.notes.sender(name, str(sent_by))
+
+    def _good(self, items: Items) -> Flags:
+        fields, is_good = self._fields, self._rules.is_good
+        own = items.labels(fields["quality"])
+        good: Flags = own.map(is_good).array(bool) & ~items.meet(self._bad_if)
+        if (doubted := ~items.labels(fields["overall_quality"]).map(is_good).array(bool)).any():
+            # A bad item accounts for a bad whole, and then the others are not in doubt.
+            unexplained = np.bincount(items.parent, ~good)[items.parent] == 0
+            good &= ~(doubted & unexplained & own.map(lambda cell: cell is None).array(bool))
+        return good
 
     def _split_tags(self, selection: ItemFilter, pattern: Pattern) -> None:
         """Adds the pattern's captures to the items. A tag must fit it, unless it is ignored."""
@@ -229,8 +261,8 @@ class Mapping:
         arrived = batch.arrived[items.message[wanted]]
         return self._tabulator.tabulate(machine.take(wanted).tolist(), rows, arrived, refuse)
 
-    def _stamps(self, items: Items) -> Column:
-        given = items.labels(self._fields["time"])
+    def _stamps(self, items: Items, key: str = "time") -> Column:
+        given = items.labels(self._fields[key])
         return given.map(lambda cell: parse_number(cell) if type(cell) is int else cell)
 
     def _times(self, selection: ItemFilter, machine: Column) -> Floats:
@@ -241,6 +273,17 @@ class Mapping:
         fit = unstamped | ~np.isnan(time)
         selection.require(fit, Cause.BAD_TIME, lambda n: clock.complaint(given.cells[given.at[n]]))
         return time
+
+    def _as_of_keyframes(self, selection: ItemFilter, ids: Column, stamp: Floats) -> Floats:
+        """The times, where each value of a keyframe has that keyframe's."""
+        items, time = selection.items, stamp.copy()
+        if (dated := selection.wanted & ~np.isnan(stamp)).any():
+            given = self._stamps(items, "keyframe_time")
+            sent = self._context.clock.parse_all(given.cells).time[given.at[dated]]
+            time[dated] = self._keyframes.of(
+                items.parent[dated], ids.take(dated), stamp[dated], sent
+            )
+        return np.where(items.meet(self._delta_if), stamp, time)
 
     def _partial_readings(self, selection: ItemFilter, machine: Column, good: Flags) -> Arrivals:
         """Splits readings into single values to be joined. A bad value ends its signal's hold."""
@@ -261,13 +304,17 @@ class Mapping:
         arrived = selection.batch.arrived[selection.items.message[item]]
         return rules.arrivals(*columns, arrived=arrived)
 
-    def _single_values(self, selection: ItemFilter, machine: Column, good: Flags) -> Arrivals:
+    def _single_values(
+        self, selection: ItemFilter, machine: Column, ids: Column, good: Flags
+    ) -> Arrivals:
         rules, source, items, batch = self._rules, self._source, selection.items, selection.batch
         signal = items.labels(self._fields["signal"]).map(rules.signal)
         selection.wanted &= rules.keeps(signal)
         detail = f"no name is at signal = {source.signal or '{signal}'!r}"
         selection.require(signal.array(bool), Cause.BAD_TAG, detail)
         time = self._times(selection, machine)
+        if self._fields["keyframe_time"]:
+            time = self._as_of_keyframes(selection, ids, time)
         unstamped = np.isnan(time)
 
         found = items.field(self._fields["value"], arrays=True)
@@ -305,11 +352,9 @@ class Mapping:
             value = reader.values(names, cells)
         if self._fields["unit"]:
             unit = items.labels(self._fields["unit"])
-            pairs = (signal.at * len(unit.cells) + unit.at[owner])[usable[owner]]
-            for pair in np.unique(pairs).tolist():
-                place, unit_place = divmod(pair, len(unit.cells))
-                if unit.cells[unit_place] != NESTED:
-                    reader.note_unit(signal.cells[place], unit.cells[unit_place])
+            for name, text in signal.pairs(unit.take(owner), usable[owner]):
+                if text != NESTED:
+                    reader.note_unit(name, text)
         return owner, signal, np.where(usable[owner], value, np.nan)
 
 

@@ -54,7 +54,12 @@ class SourceRules:
         self.max_age = spans.get("max_age", np.inf if source.sparkplug else np.nan)
         self.is_good = partial(is_good, good=source.good)
         self.reader = FieldReader(
-            context.notes, context.fallbacks, source.signals, source.decimal, self.ignores
+            context.notes,
+            context.fallbacks,
+            source.signals,
+            source.decimal,
+            self.ignores,
+            doubts_padding=True,
         )
         self._step = spans.get("round_time")
 
@@ -62,8 +67,11 @@ class SourceRules:
         """The machine's id after any renaming, or None if this cannot be one."""
         if self._source.machine_name or given is None or given == NESTED:
             return self._source.machine_name
-        text = f"{given:.15g}" if isinstance(given, float) else str(given)
+        text = _as_id(given)
         return self._source.machines.get(text, text if 0 < len(text) <= MAX_ID_CHARS else None)
+
+    def renames(self, given: object) -> bool:
+        return given is not None and _as_id(given) in self._source.machines
 
     def ignores(self, name: object) -> bool:
         return bool(self._source.ignore) and self._ignores(str(name)[:MAX_MATCHED_CHARS])
@@ -129,3 +137,7 @@ class SourceRules:
 
     def _matches_ignore(self, name: str) -> bool:
         return any(name == glob or fnmatchcase(name, glob) for glob in self._source.ignore)
+
+
+def _as_id(given: object) -> str:
+    return f"{given:.15g}" if isinstance(given, float) else str(given)

@@ -112,6 +112,8 @@ def _describe(
     if run.clashes:
         why = f"{counted(run.clashes, 'value')} had the machine, signal and stamp of another"
         draft.doubt("machine", f"{why}, as when several devices or tags are read as one")
+    for why in list(run.notes.merged.values())[:1]:
+        draft.doubt("machine", why)
     if clock.wall and any((batch.time < EARLIEST_S).any() for batch in run.batches):
         draft.doubt("time", "some stamps are decades old, as from an uptime or an unset clock")
     if mixed := [name for name, unit in run.notes.units.items() if not unit]:

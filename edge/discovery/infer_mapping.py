@@ -7,7 +7,7 @@ from typing import Any
 
 from edge.core.clock import Clock
 from edge.core.redaction import names_secret, redacted
-from edge.decode.field_reader import is_hex, shows_hex
+from edge.decode.field_reader import is_hex, is_padded, shows_hex
 from edge.decode.json_parse import short_array
 from edge.discovery import vocabulary as names
 from edge.discovery.draft import Draft
@@ -183,7 +183,8 @@ def _add_signal_rules(draft: Draft, by_signal: dict[str, list[Any]]) -> None:
             long = max(map(len, digits)) > _MAX_HEX_DIGITS
             how = "too long for one number" if long else "read as one unsigned number"
             draft.doubt("signals", f"{name} is hexadecimal, and {how}; see bits and signed")
-        elif digits and digits == texts and any(re.fullmatch(r"0\w(\w\w)+", d) for d in digits):
+        elif any(map(is_padded, digits)):
+            rules[name]["hex"] = False
             draft.doubt("signals", f"{name} is read as decimal; if it is not, set hex = true")
         elif any(len(short_array(value) or ()) > 1 for value in values[:20]):
             draft.doubt("signals", f"each place in the array {name} is taken to be one signal")

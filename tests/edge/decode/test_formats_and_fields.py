@@ -44,7 +44,8 @@ def values_of(toml, cells):
         (["61,5°C", "fault", "-2 °C", "7"], [61.5, -2, 7], "°C"),
         (["99A", "100A", "5A"], [99, 100, 5], "A"),
         (["[61.5]", "[2]"], [61.5, 2], None),
-        (["0042", "0043"], [42, 43], None),
+        (["042", "07", "0", "0.25"], [42, 7, 0, 0.25], None),
+        (["0042 V", "0043 V"], [42, 43], "V"),
         (["1500", "E001", "1501"], [1500, 1501], None),
         (["4711XK", "1.2.3 beta"], [], None),
         (["900 W", "1.2 kW"], [900, 1.2], ""),
@@ -61,6 +62,12 @@ def test_a_field_that_shows_hexadecimal_is_never_decimal(odd):
     found, notes = values_of("", ["0267", "1234", odd])
     assert found == []
     assert "hex = true" in notes.warnings[0]
+
+
+def test_padded_digits_are_not_read_until_the_config_gives_their_base():
+    found, notes = values_of("", ["0267", "0270", "1234"])
+    assert found == [] and "hex = true or hex = false" in notes.warnings[0]
+    assert values_of("signals.a.hex = false", ["0267", "0270"])[0] == [267, 270]
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,9 @@ def test_a_preset_reads_its_product_and_bad_quality_is_missing(name):
             {"a": 1},
         ),
         (
-            "preset = 'thin-edge'",
+            "preset = 'thin-edge'\nignore = ['spare']",
             "te/device/m///m/",
-            {"time": T, "a": 1, "phase": {"L1": 2}},
+            {"time": T, "a": 1, "phase": {"L1": 2}, "spare": 3, "properties": {"batch": 17}},
             {"a": 1, "phase.L1": 2},
         ),
         (
@@ -234,6 +234,9 @@ def test_a_damaged_message_does_not_disturb_its_neighbours(name, data):
         ("preset = 'umh'\ntime = '^t'", "time is '^t'; each ^ steps out"),
         ("preset = 'umh'\nvalues = 'v'", "values is 'v', but signal or value is set"),
         ("preset = 'umh'\nmax_age = 'long'", "max_age is 'long'"),
+        ("preset = 'umh'\nbad_if = { '^q' = 1 }", "bad_if.^q is 1; each ^ steps out"),
+        ("preset = 'umh'\ndelta_if = { kind = 'delta' }", "set keyframe_time too"),
+        ("preset = 'neuron'\nkeyframe_time = 't'", "keyframe_time is 't', which is for values"),
         ("preset = 'umh'\nwait_s = 0", "sources[1].wait_s is 0"),
         ("preset = 'umh'\nrebirth = true", 'only preset = "sparkplug"'),
         ("preset = 'umh'\nsignals.a = {}\nsignals.b.scale = 0", "sources[1].signals.b: scale is 0"),
