@@ -2,14 +2,17 @@
 
 `--data DIR` compares `inspect` on public files with a calculation that shares none of its code.
 `--scale` reports the peak memory of `inspect` and `score` on large files, wide and long.
+`--layouts` reports the CPU that each layout costs to read, as a ratio to a plain table's.
 """
 
 import argparse
 import csv
 import gzip
 import json
+import logging
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +20,7 @@ from pathlib import Path
 import duckdb
 
 from benchmarks.commands import LIMIT_MB, run
+from forewarn.commands.history import HistorySource
 from tests.rig.programs import forewarn
 
 LEVELS = {"temperature": 45, "vibration": 2, "current": 30, "pressure": 4}
@@ -156,19 +160,80 @@ def scale(folder, rows, signals, shapes):
     return max(peaks) <= LIMIT_MB
 
 
+def layouts(rows):
+    """Each one's lines. They all hold the same values, and a long one is set against `long`."""
+    names, units = list(LEVELS), ["°C", "mm/s", "A", "bar", "rpm", "%", "°C"]
+    stamps = [f"{datetime.fromtimestamp(1.7e9 + 60 * n, UTC):%F %T}" for n in range(rows + 1)]
+    table = [
+        [f"{level * (1 + (n * 7919 + level) % 1000 / 1e4):.2f}" for level in LEVELS.values()]
+        for n in range(rows)
+    ]
+
+    def wide(cell, separator=",", titles=("time", *names), first="{time}"):
+        yield separator.join(titles)
+        for n, values in enumerate(table):
+            cells = (cell(value, unit, n) for value, unit in zip(values, units, strict=True))
+            yield separator.join([first.format(time=stamps[n]), *cells][not first :])
+
+    def long(header, line):
+        yield header
+        for stamp, values in zip(stamps, table, strict=False):
+            yield from map(line.format, [stamp] * len(names), names, values)
+
+    def same(value, *_):
+        return value
+
+    trends = [f"{name} time,{name} value" for name in names]
+    as_html = (f"<tr><td>{line}</td></tr>" for line in wide(same, "</td><td>"))
+    return {
+        "plain": wide(same),
+        "tabs, decimal commas": wide(lambda value, *_: value.replace(".", ","), "\t"),
+        "preamble": [*(f"Setting {n},{n}.5" for n in range(500)), *wide(same)],
+        "thousands points": wide(lambda value, *_: f"{float(value):_.0f}".replace("_", "."), ";"),
+        "a unit in each cell": wide(lambda value, unit, _: f"{value} {unit}"),
+        "a time for each signal": wide(lambda v, _, n: f"{stamps[n]},{v}", ",", trends, ""),
+        "HTML": ["<html><table>", *as_html, "</table></html>"],
+        "long": long("time,tag,value", "{},{},{}"),
+        "long, by its shape": long("When,What,How much,Check", "{},{},{},1"),
+        "long, side by side": wide(
+            lambda v, unit, n: f"{stamps[n + (unit == 'A')]},{v}", ",", trends, ""
+        ),
+    }
+
+
+def compare_layouts(folder, rows):
+    logging.disable(logging.WARNING)
+    path, ratios, plain = folder / "table.csv", [], 1
+    for name, lines in layouts(rows).items():
+        path.write_text("\n".join(lines), "utf-8")
+        costs = []
+        for _ in range(3):
+            started = time.process_time()
+            extents = HistorySource([path]).load().read_summary.extents
+            costs.append(time.process_time() - started)
+        assert [extent.count for extent in extents.values()] == [rows] * len(LEVELS), name
+        plain = min(costs) if name in ("plain", "long") else plain
+        ratios.append(min(costs) / plain)
+        print(f"{name}: {min(costs):.2f} s, {ratios[-1]:.1f} times", flush=True)
+    return max(ratios) <= 3
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     task = parser.add_mutually_exclusive_group(required=True)
     task.add_argument("--data", type=Path, metavar="DIR")
     task.add_argument("--scale", action="store_true")
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    task.add_argument("--layouts", action="store_true")
+    parser.add_argument("--rows", type=int, help="10 million; or for --layouts 200,000")
     parser.add_argument("--signals", type=int, default=len(LEVELS))
     parser.add_argument("--shapes", nargs="+", default=["wide", "long", "staggered"])
     options = parser.parse_args()
     if options.data:
         return compare(options.data)
     with tempfile.TemporaryDirectory() as folder:
-        return scale(Path(folder), options.rows, options.signals, options.shapes)
+        if options.layouts:
+            return compare_layouts(Path(folder), options.rows or 200_000)
+        return scale(Path(folder), options.rows or 10**7, options.signals, options.shapes)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,17 @@ if TYPE_CHECKING:
     from edge.core.events import Event
 
 _MAX_PROBLEMS_SHOWN = _MAX_MACHINES_SHOWN = 20
+_EFFECTS = {
+    "inspection": "An inspection grades the alert that was open, and resets nothing.",
+    "service": "A service's downtime is left out, and it clears and resets nothing.",
+    "withdraw": "A withdrawal undoes the event that it names.",
+    "ack": "An ack marks its machine's open alerts as seen.",
+    "shelve": "A shelve holds back its machine's alerts until the time given.",
+    "note": "A note is kept with its machine, and changes nothing.",
+    "relearn": "A relearn makes the way that its machine runs now the new normal.",
+    "retire": "A retire clears its machine's alerts, and deletes its retained topics.",
+    "rename": "A rename moves its machine's state and history to the new name.",
+}
 
 
 def event(
@@ -50,7 +61,7 @@ def event(
     of: Annotated[
         str | None, option("KIND", "For withdraw, with --at: the event, if it has no id.")
     ] = None,
-    file: Annotated[list[Path] | None, option("CSV", "Many events: machine,time,kind.")] = None,
+    file: Annotated[list[Path] | None, option("FILE", "Many events: machine,time,kind.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what the events would do, and send nothing.")
     ] = False,
@@ -70,6 +81,8 @@ def event(
 
     settings, wall = load_config(config, broker), Clock(wall=True)
     if file and not machine:
+        if any((at, id_, end, fault_found, note, alert, until, by, mode, to, of)):
+            raise UserError("with --file, each event's fields are columns of the file, not flags")
         from trainer.history.event_list import read_event_rows
 
         file_settings = with_flags(settings, encoding=encoding, date_order=date_order)
@@ -110,24 +123,20 @@ def event(
 
 def _effects(events: "list[Event]", stamps: list[str]) -> Iterator[str]:
     """What a gateway will do with these events. `stamps` are their times as written."""
-    kinds = Counter(event.kind for event in events)
+    kinds: Counter[str] = Counter(event.kind for event in events)
     machines = counted(len({event.machine for event in events}), "machine")
     yield f"To send, for {machines}: {', '.join(counted(n, kind) for kind, n in kinds.items())}."
     by_time = sorted(zip(events, stamps, strict=True), key=lambda pair: pair[0].time or 0)
     latest = {e.machine: (e.kind, at) for e, at in by_time if e.kind in ("failure", "repair")}
     if latest:
         yield (
-            "A failure or repair ends its machine's life, however old it is. Alerts raised before "
-            "it are cleared and graded, and a failure with no alert may count as missed. Each "
-            "machine then learns its normal anew, from the readings after its latest:"
+            "A failure or repair ends its machine's life. Alerts raised before it are cleared and "
+            "graded, and a failure with no alert may count as missed. The machine's normal is "
+            "learned again from the readings after it, unless it is older than the gateway's "
+            "recording. The latest of each machine:"
         )
         for machine, (kind, at) in sorted(latest.items())[:_MAX_MACHINES_SHOWN]:
             yield f"  {machine}: {kind} at {at}"
         if len(latest) > _MAX_MACHINES_SHOWN:
             yield f"  and {len(latest) - _MAX_MACHINES_SHOWN:,} more"
-    if kinds["inspection"]:
-        yield "An inspection grades the alert that was open, and resets nothing."
-    if kinds["service"]:
-        yield "A service's downtime is left out, and it clears and resets nothing."
-    if kinds["withdraw"]:
-        yield "A withdrawal undoes the event that it names."
+    yield from (effect for kind, effect in _EFFECTS.items() if kinds[kind])

@@ -15,6 +15,7 @@ from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import find_named, fold, words_of
 
 _ALIKE = 0.3  # as M is to motor
+_SHORTENED = 0.9  # as COMP is to compressor
 _MOST_COMPARED = 200
 
 
@@ -67,6 +68,8 @@ def _likeness(written: str, name: str) -> float:
         return numbers * (1 + (ours == theirs))
 
     def nearest(word: str) -> float:
+        if any(len(w) > 2 and word.startswith(w) for w in theirs if w != word):
+            return _SHORTENED
         ratios = (SequenceMatcher(None, word, w).ratio() for w in theirs if w[0] == word[0])
         return max(ratios, default=0)
 

@@ -11,7 +11,7 @@ import msgspec
 from edge.config.history import LISTED_KINDS, EventList, HistoryConfig
 from edge.config.section import several
 from edge.core.errors import UserError
-from edge.core.wording import counted
+from edge.core.wording import counted, short_list
 from trainer.history.asset_ids import AssetIds, LikelyMachines
 from trainer.history.event_list import CANCELLED, FIELD_NAMES, status_column, wanted_rows
 from trainer.history.event_words import KindWords, fits
@@ -20,27 +20,29 @@ from trainer.history.schema.time_column import shape_of
 from trainer.history.spelling import column_names
 from trainer.history.spelling.column_names import bare, find_named, fold
 
-# In order: routine work on a breakdown's parts is a failure, and an inspection for faults is none.
-_STEMS = {
-    "ignore": "cancel duplicate paint training project",
-    "inspection": "inspect check survey audit thermograph inspekt prüf",
-    "failure": "breakdown broke fail emergency unplanned seiz trip burnt störung ausfall panne",
-    "service": "greas lubric lube oil clean routine calibrat round filter schmier wartung",
-    "repair": "repair replac overhaul rebuil correct refurb exchang reparatur instandsetz",
-}
-_CODES = {"bd": "failure", "em": "failure", "cm": "repair", "insp": "inspection"}
+# In order: an inspection for faults is no failure, and a change of oil is no repair.
+_STEMS = [
+    ("ignore", "cancel duplicate paint training project"),
+    ("inspection", "inspect check survey audit thermograph inspekt prüf"),
+    ("failure", "breakdown broke fail emergency unplanned seiz trip burnt störung ausfall panne"),
+    ("repair", "repair overhaul rebuil correct refurb reparatur instandsetz"),
+    ("service", "greas lubric lube oil clean routine calibrat round filter schmier wartung"),
+    ("repair", "replac renew chang exchang tausch getausch wechsel gewechsel"),
+]
+_CODES = {"bd": "failure", "em": "failure", "cm": "repair"}
+_CODES |= dict.fromkeys(("insp", "pdm", "predictive"), "inspection")
 _CODES |= dict.fromkeys(("pm", "preventive", "preventive maintenance", "lub"), "service")
 _NOT_DONE = (
-    "open",
-    "new",
-    "planned",
-    "scheduled",
-    "requested",
-    "created",
-    "crtd",
-    "wappr",
-    "draft",
+    *("open", "new", "planned", "sched*", "request*", "created", "crtd", "draft", "pending"),
+    *("appr", "approved", "wappr", "*waiting*", "*hold", "not started", "offen", "geplant"),
 )
+# Fields that only add detail, and what their columns' names hold, likeliest first.
+_DETAILS = {
+    "id": ("^(wo|workorder|order|job|auftrag|ticket)(id|no|nr|num|number)?$",),
+    "mode": ("(failure|fault|damage|problem)(mode|code|class)$", "cause|ursache"),
+    "by": ("by$", "^(technician|mechanic|fitter|lead|who|assignedto)"),
+    "note": ("descri|text$|remark",),
+}
 _TIME_WORDS = "malfunction|fail|breakdown|down", "actual|occur", "start|begin", "report"
 _END_WORDS = "end|finish|complet|restor"
 _MOST_WORDS = 40  # a column with more holds free text, and gets patterns
@@ -49,15 +51,25 @@ _MOST_WORDS = 40  # a column with more holds free text, and gets patterns
 def draft_config(tables: Sequence[Table], settings: HistoryConfig, machines: list[str]) -> str:
     """The TOML: what the config has, with guesses for what it lacks. Empty if it lacks nothing."""
     given = settings.events
-    draft, notes = given, list[str]()
+    draft, notes, kept = given, list[str](), set[str]()
     for table in tables:
         draft = _with_columns(draft, table, settings, machines)
         draft = _with_statuses(draft, table)
         wanted = wanted_rows(table, draft, report=False).tolist()
+        kept |= {
+            word
+            for word, keep in zip(table.texts(status_column(table)), wanted, strict=True)
+            if keep and word
+        }
         draft = _with_words(draft, table, wanted, notes)
         draft = _with_machines(draft, table, wanted, settings, machines, notes)
     if draft == given and not notes:
         return ""
+    if len(tables) == 1:  # a column that is named must be in every list
+        draft = _with_details(draft, tables[0])
+    if kept and not given.keep:
+        statuses = short_list(map(_quoted, sorted(kept)), _MOST_WORDS)
+        notes.append(f"Statuses that count as done; `drop` any that do not: {statuses}")
     return "\n".join([*_toml(draft), *(f"# {note}" for note in notes)])
 
 
@@ -100,6 +112,17 @@ def _with_columns(
     return msgspec.structs.replace(draft, **unset)
 
 
+def _with_details(draft: EventList, table: Table) -> EventList:
+    found = {}
+    for field, patterns in _DETAILS.items():
+        names = [n for p in patterns for n in table.columns if re.search(p, bare(n))]
+        if field == "id":  # rows that share an id would replace each other
+            names = [n for n in names if len(table.categories(n)[0]) == len(table)]
+        if names and not (getattr(draft, field) or find_named(table.columns, FIELD_NAMES[field])):
+            found[field] = names[0]
+    return msgspec.structs.replace(draft, **found)
+
+
 def _likeliest(dated: list[str]) -> str:
     return next((n for words in _TIME_WORDS for n in dated if re.search(words, bare(n))), dated[0])
 
@@ -131,7 +154,10 @@ def _with_words(draft: EventList, table: Table, wanted: list[bool], notes: list[
         known = KindWords(draft)
     open_ = ((text, kind) for text, (kind, _) in guesses.items() if _kind(known, text) != kind)
     draft = _listing(draft, open_)
-    unknown = [(text, count) for text, count in texts.most_common() if text not in guesses]
+    left: Counter[str] = Counter()
+    for text in texts.keys() - guesses.keys():
+        left[re.sub(r"\d+", "*", text) if len(texts) > _MOST_WORDS else text] += texts[text]
+    unknown = sorted(left.items(), key=lambda pair: (-pair[1], pair[0]))
     notes += ["Not recognised; list each under its kind, or under ignore:"] * bool(unknown)
     notes += [f"  {_quoted(text)}, {counted(n, 'row')}" for text, n in unknown[:_MOST_WORDS]]
     notes += [f"  and {len(unknown) - _MOST_WORDS:,} more"] * (len(unknown) > _MOST_WORDS)
@@ -148,7 +174,7 @@ def _guess(text: str) -> tuple[str, str] | None:
     """The kind that a text seems to mean, and the word or pattern that says so."""
     if kind := _CODES.get(fold(text)):
         return kind, text
-    for kind, stems in _STEMS.items():
+    for kind, stems in _STEMS:
         for stem in stems.split():
             if re.search(rf"(?<!no )(?<!not )\b{stem}", fold(text)):
                 return kind, f"*{stem}*"

@@ -1,5 +1,6 @@
 """Reads a maintenance system's event list, mapping its columns and words to our events."""
 
+import json
 import logging
 from collections.abc import Sequence
 from functools import cache
@@ -14,7 +15,7 @@ from edge.config.section import several
 from edge.core.arrays import Flags, Floats
 from edge.core.clock import Clock
 from edge.core.errors import UserError
-from edge.core.events import parse_event
+from edge.core.events import COMMANDS, parse_event
 from edge.core.wording import counted, short_list
 from edge.model.manifest import Columns
 from trainer.history.asset_ids import AssetIds
@@ -49,6 +50,7 @@ CANCELLED = (
     "duplicate",
     "storn*",
 )
+_COMMAND_FIELDS = ("kind", "time", "id", "alert", "until", "to", "note", "by")
 _STATUS_NAMES = ("status", "orderstatus", "workorderstatus", "wostatus", "systemstatus", "state")
 _YES_OR_NO = {"": ""} | dict.fromkeys(("true", "yes", "y", "1", "1.0"), "true")
 _YES_OR_NO |= dict.fromkeys(("false", "no", "n", "0", "0.0"), "false")
@@ -77,7 +79,7 @@ def read_event_rows(paths: Sequence[Path], config: Config) -> list[EventRow]:
     found = []
     for path in dict.fromkeys(paths):
         table = open_events(path, config)
-        rows, invalid = event_rows(table, config), []
+        rows, invalid = _command_rows(table) or event_rows(table, config), []
         for row, (machine, fields) in rows.items():
             try:
                 parse_event(machine, fields, Clock(wall=True))
@@ -88,6 +90,18 @@ def read_event_rows(paths: Sequence[Path], config: Config) -> list[EventRow]:
         if table.omissions.warn() and len(rows) == len(invalid):
             raise UserError(f"{path} has no event that can be sent")
     return found
+
+
+def _command_rows(table: Table) -> dict[int, EventRow]:
+    """A list of nothing but commands, such as `retire`. Its columns are the events' own fields."""
+    machines, kinds = (table.texts(table.find(name)) for name in ("machine", "kind"))
+    if not (all(machines) and all(fold(kind) in COMMANDS for kind in kinds)):
+        return {}
+    cells = {field: table.texts(table.find(field)) for field in _COMMAND_FIELDS}
+    return {
+        row: (machine, {field: texts[row] for field, texts in cells.items() if texts[row]})
+        for row, machine in enumerate(machines)
+    }
 
 
 def status_column(table: Table) -> str | None:
@@ -221,7 +235,8 @@ def _kinds(table: Table, columns: list[str], wanted: Flags, listed: EventList) -
             f"{table.place(unknown[0])}: not a kind of event: "
             f"{short_list(dict.fromkeys(map(repr, written)))}; in the config, under "
             "[history.events], list each word as a failure, repair, inspection, service or ignore, "
-            f'such as failure = ["{written[0]}"] (`forewarn inspect --events` drafts that table)'
+            f"such as failure = {json.dumps(written[:1], ensure_ascii=False)} (`forewarn inspect "
+            "--events` drafts that table)"
         )
     if ignored := kinds.count("ignore") - int((~wanted).sum()):
         log.info("%d events are of a kind that the config ignores", ignored)

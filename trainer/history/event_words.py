@@ -44,7 +44,7 @@ class KindWords:
 
 
 def _plain(text: str) -> str:
-    return " ".join(fold(text).split())
+    return " ".join(fold(text).split()).rstrip(".")
 
 
 @cache

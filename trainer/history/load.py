@@ -293,7 +293,7 @@ class TableReader:
     def _take_qualities(self, signals: Sequence[str]) -> dict[str, str]:
         qualities = roles.qualities_of(self._table, self._unused, signals)
         self._unused = [name for name in self._unused if name not in qualities.values()]
-        self.roles["quality"] = short_list(qualities.values())
+        self.roles["quality"] = short_list(dict.fromkeys(qualities.values()))
         return qualities
 
     def _add_milliseconds(self) -> str | None:

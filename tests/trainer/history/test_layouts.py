@@ -83,7 +83,9 @@ def test_marker_rows_are_left_out(load, marker):
     assert left_out(history) == [("", "a marker, not a tag", f"line 14 {marker!r}")]
 
 
-@pytest.mark.parametrize("header", ["a,Sts_00,b,Sts_01", "a,a Quality,b,b Quality"])
+@pytest.mark.parametrize(
+    "header", ["a,Sts_00,b,Sts_01", "a,a Quality,b,b Quality", "a,a Q,b,b_flag"]
+)
 def test_each_signal_may_have_a_quality_of_its_own(load, header):
     history = load(f"time,{header}\n1,5,,6,\n2,0,E,7,\n3,6,,0,U\n4,7,,8,\n")
     assert [row[2:] for row in rows(history)] == [(5, 6), (None, 7), (6, None), (7, 8)]
@@ -122,15 +124,30 @@ def test_ids_and_remarks_are_no_quantities(load):
 
 @pytest.mark.parametrize(
     ("title", "unit"),
-    [("a [net] (l/s)", "l/s"), ("k (W/(m K))", "W/(m K)"), ("n [1/min]", "1/min"), ("a (2)", None)],
+    [
+        ("a [net] (l/s)", "l/s"),
+        ("k (W/(m K))", "W/(m K)"),
+        ("n [1/min]", "1/min"),
+        ("a (2)", None),
+        ("a(l/s)", "l/s"),
+        ("mean(a)", None),
+        ("a, °F (S/N: 12)", "°F"),
+    ],
 )
 def test_a_titles_last_bracket_is_its_unit(load, title, unit):
-    assert load(f"time,{title}\n1,2\n").units.get(title) == unit
+    assert load(f"time;{title}\n1;2\n").units.get(title) == unit
 
 
 @pytest.mark.parametrize(
     "header",
-    ["a Time,a Value,b Time,b Value", "time,a,time,b", "a,,b,\nTimestamp,Value,Timestamp,Value"],
+    [
+        "a Time,a Value,b Time,b Value",
+        "time,a,time,b",
+        "a X,a Y,b X,b Y",
+        "a,a,b,b",
+        "Timestamp,a,Time2,b",
+        "a,,b,\nTimestamp,Value,Timestamp,Value",
+    ],
 )
 def test_each_signal_may_have_stamps_of_its_own(load, header):
     lines = f"{STAMPS[0]},1,{STAMPS[1]},5\n{STAMPS[1]},2,{STAMPS[2]},6\n{STAMPS[2]},3,,\n"
@@ -226,3 +243,47 @@ def test_files_that_number_their_tags_differently_are_not_mixed(load, write, tmp
     assert load(tmp_path / "in/a.csv").readings.signals == ("flow", "heat")
     with pytest.raises(UserError, match="number their tags differently"):
         load(tmp_path / "in")
+
+
+def test_each_signal_may_have_a_date_and_a_time_of_its_own(load):
+    lines = "2026-01-13,08:00,1,2026-01-13,08:05,5\n2026-01-13,08:10,2,2026-01-13,08:10,6\n"
+    history = load(f"Date,Time,a,Date,Time,b\n{lines}", max_age="0s")
+    assert (column(history, "a"), column(history, "b")) == ([1, None, 2], [None, 5, 6])
+
+
+@pytest.mark.parametrize(
+    ("title", "good", "bad"), [("Quality", "Good", "Bad"), ("Q", 192, 24), ("Status", "", "E")]
+)
+def test_a_whole_row_may_have_one_quality(load, caplog, title, good, bad):
+    history = load(f"time,a,b,{title}\n1,5,6,{good}\n2,0,0,{bad}\n3,6,7,{good}\n")
+    assert [row[2:] for row in rows(history)] == [(5, 6), (None, None), (6, 7)]
+    assert caplog.text.count("is not known to mean good") == 1
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["time,a,b,Quality\n1,5,6,Good\n2,4,9,Bad\n3,6,7,Good\n", "time,a,a Q\n1,5,1\n2,4,0\n3,6,3\n"],
+    ids=["the product's quality", "a flow"],
+)
+def test_a_column_that_only_sounds_like_a_quality_costs_no_value(load, table):
+    assert column(load(table), "a") == [5, 4, 6]
+
+
+@pytest.mark.parametrize("machine", ["Presse ", "compressor-", "heater_"])
+def test_machines_that_sound_like_quantities_are_no_tags(load, machine):
+    first, second = (
+        long_table("Ort,Was,Zeit,Betrag", f"{machine}{n},{{tag}},{{time}},{{value}}") for n in "12"
+    )
+    assert load(first + second.partition("\n")[2]).readings.signals == ("TI101", "VX7")
+
+
+@pytest.mark.parametrize(("title", "signals"), [("Kanal", ("1", "2")), ("pump", ("Wert",))])
+def test_numbers_beside_a_plain_value_are_tags_unless_of_equipment(load, caplog, title, signals):
+    history = load(long_table(f"Zeit,{title},Wert", "{time},{tag},{value}", "12"))
+    assert history.readings.signals == signals
+    assert ("give --machine 'Kanal'" in caplog.text) == (title == "Kanal")
+
+
+def test_of_a_tags_statistics_the_mean_is_its_value(load):
+    history = load(long_table("time,tag,Min,Avg,Max", "{time},{tag},{row}.5,{value},9{row}.5"))
+    assert column(history, "TI101") == HEAT

@@ -8,7 +8,7 @@ from simulator.plant import Plant
 from tests.trainer.history.tables import left_out
 from trainer.fit.folds import lives_of
 from trainer.history.event_draft import draft_config
-from trainer.history.event_list import open_events
+from trainer.history.event_list import open_events, read_event_rows
 
 READINGS = "machine,time,x\n" + "".join(
     f"{machine},2026-01-13 {hour:02}:00,{hour}\n"
@@ -71,7 +71,7 @@ def test_rows_are_kept_or_dropped_by_other_columns(load, config, kept):
 
 def test_words_take_wildcards_and_the_narrowest_decides(load):
     config = "failure = ['*fault*']\ninspection = ['*no fault*']\nservice = ['PM0?', 'a fault [x]']"
-    words = "Motor FAULT", "no fault seen", "pm01", "a fault [x]"
+    words = "Motor FAULT", "no fault seen", "pm01.", "a fault [x]"
     listed = orders(*(f"pump-07,{word}" for word in words))
     assert read(load, config, listed) == ["failure", "inspection", "service", "service"]
 
@@ -168,3 +168,37 @@ def test_a_messy_export_gives_the_lives_of_the_clean_list(load, tmp_path):
     messy = load(tmp_path / "readings.csv", CONFIG, events=tmp_path / "orders.csv")
     assert len(messy.events) > 2 * len(clean.events) > 10
     assert lives(messy) == lives(clean)
+
+
+def test_a_spreadsheets_day_numbers_are_times(load):
+    history = load(READINGS, events="asset,start,finish,type\npump-07,46035.125,,failure\n")
+    assert history.clock.show(history.events[0].time) == "2026-01-13T03:00:00Z"
+
+
+def test_the_draft_names_the_details_and_the_statuses_that_it_keeps(load, write):
+    lines = "1,pump-07,EM,DONE,seal,shift 2", "2,pump-07,CM,X9,,", "3,pump-07,CM,On hold,,"
+    path = write("orders.csv", orders(*lines, header="WO,asset,type,status,Failure code,Lead"))
+    draft = draft_for(path)
+    assert 'any that do not: "DONE", "X9"' in draft
+    assert [(e.id, e.kind, e.mode, e.by) for e in load(READINGS, draft, events=path).events] == [
+        ("1", "failure", "seal", "shift 2"),
+        ("2", "repair", None, None),
+    ]
+
+
+def test_the_draft_gives_free_text_patterns(load, write):
+    texts = [f"{text} {n}" for n in range(15) for text in ("Oil leak repaired", "Oiled", "Zapped")]
+    lines = (f"pump-07,{text},2026-01-13 01:{n:02}\n" for n, text in enumerate(texts))
+    path = write("orders.csv", "machine,work,time\n" + "".join(lines))
+    draft = draft_for(path)
+    assert '#   "Zapped *", 15 rows' in draft
+    history = load(READINGS, f'{draft}\nignore = ["Zapped *"]', events=path)
+    assert [event.kind for event in history.events] == ["repair", "service"] * 15
+
+
+def test_a_list_of_commands_needs_no_times(write):
+    path = write("moves.csv", "machine,kind,to\npump-07,retire,\nmotor-07,Rename,m7\n")
+    assert read_event_rows([path], load_config(None)) == [
+        ("pump-07", {"kind": "retire"}),
+        ("motor-07", {"kind": "Rename", "to": "m7"}),
+    ]

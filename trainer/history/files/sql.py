@@ -10,6 +10,7 @@ import duckdb
 from edge.core.values import NUMBER_PATTERNS, NUMBER_WORDS, TO_ASCII, WHITESPACE
 
 Database = duckdb.DuckDBPyConnection
+PADDING = " \t\xa0"
 
 
 def connect(scratch: Path) -> Database:
@@ -42,7 +43,7 @@ def trimmed(text: str) -> str:
     """NULL for a cell that holds only white space."""
     # Most cells have nothing to trim, and looking costs far less than trying.
     padded = f"{text} < '!' OR {text}[-1] IN (' ', '\t', '\xa0') OR starts_with({text}, '\xa0')"
-    return f"CASE WHEN {padded} THEN nullif(trim({text}, ' \t\xa0'), '') ELSE {text} END"
+    return f"CASE WHEN {padded} THEN nullif(trim({text}, '{PADDING}'), '') ELSE {text} END"
 
 
 def plain_sql(cell: str) -> str:

@@ -17,12 +17,13 @@ import numpy as np
 from edge.config.history import HistoryConfig
 from edge.core.arrays import Flags, Floats, Ints
 from edge.core.errors import UserError
+from edge.core.readings import signal_key
 from edge.core.values import without_placeholders
 from edge.core.wording import short_list
 from trainer.history.files.decimal_mark import comma_parts
 from trainer.history.files.left_out import Omissions
 from trainer.history.files.sources import FileOpener, Part, queries
-from trainer.history.files.sql import Database, connect, number_sql, plain_sql, trimmed
+from trainer.history.files.sql import PADDING, Database, connect, number_sql, plain_sql, trimmed
 from trainer.history.files.staging import Fit, Staging, best_parts, files_of, readings_fit
 from trainer.history.spelling.column_names import fold
 from trainer.support.csv_writer import from_text
@@ -53,6 +54,7 @@ class Table:
         if not self.columns:
             raise UserError(f"{self.name} is empty")
         self._drop_flawed()
+        self.bad_rows: dict[str, Flags] = {}  # by quality column, which signals may share
         self._join_spellings()
 
     def __len__(self) -> int:
@@ -160,8 +162,8 @@ class Table:
 
     def categories(self, column: str) -> tuple[list[str], Ints]:
         """The distinct texts in order, and each row's index among them."""
-        texts, codes = self.distinct(self.text(column))
-        plain = [from_text(unicodedata.normalize("NFC", text)) for text in texts]
+        texts, codes = self.distinct(self.written(column))
+        plain = [from_text(unicodedata.normalize("NFC", text.strip(PADDING))) for text in texts]
         place = {text: code for code, text in enumerate(sorted(set(plain)))}
         return list(place), np.array([place[text] for text in plain], np.int64)[codes]
 
@@ -239,10 +241,10 @@ class Table:
 
     def _join_spellings(self) -> None:
         """Columns such as `heat` and `Heat` are one, that machines spell in different ways, unless
-        some row fills both."""
+        some row has two values."""
         first: dict[str, str] = {}
         for name in self.columns:
-            if (kept := first.setdefault(fold(name), name)) != name:
+            if (kept := first.setdefault(signal_key(name), name)) != name:
                 ours, theirs = self.text(kept), self.text(name)
                 both = f"cells WHERE ({ours}) <> ({theirs})"
                 if not self.select("count(*)", both)[0]:

@@ -42,7 +42,9 @@ def read_signal(
     table.omissions.add(placeholders & wanted, "named by --missing", text, column)
     values[placeholders] = np.nan
     if quality:
-        bad = bad_quality(table, quality, wanted) & np.isfinite(values)
+        if quality not in table.bad_rows:
+            table.bad_rows[quality] = bad_quality(table, quality, wanted)
+        bad = table.bad_rows[quality] & np.isfinite(values)
         table.omissions.add(bad, "bad quality", table.text(quality), column)
         values[bad] = np.nan
     return values, in_one_unit(table, column, values, wanted, series)

@@ -104,7 +104,7 @@ def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> Time
         return _parse_dates(table, text)
     if pattern == "counter":
         return TimeColumn(Clock(False).from_numbers(numbers), False)
-    if pattern == "excel" or (wall is not False and _are_serials(columns[0], numbers[known])):
+    if pattern == "excel" or (wall is not False and _are_serials(columns[0], numbers[known], wall)):
         log.info(
             "%s is read as a spreadsheet's day numbers; else give --time-format counter", *columns
         )
@@ -118,7 +118,7 @@ def _read_cells(table: Table, columns: Sequence[str], wall: bool | None) -> Time
     return TimeColumn(clock.from_numbers(numbers), clock.wall)
 
 
-def _are_serials(column: str, numbers: Floats) -> bool:
+def _are_serials(column: str, numbers: Floats, wall: bool | None) -> bool:
     low, high = np.quantile(numbers, [0.01, 0.99])
     if not _LIKELY_SERIALS[0] < low <= high < _LIKELY_SERIALS[1]:
         return False
@@ -127,7 +127,8 @@ def _are_serials(column: str, numbers: Floats) -> bool:
         return False
     if "date" in name or "stamp" in name:
         return True
-    return ("time" in name or name == "end") and bool((numbers % 1).any())
+    hints = re.search("time|zeit|start|begin|end|finish", name), (numbers % 1).any(), wall
+    return sum(map(bool, hints)) > 1
 
 
 def _parse_with_format(table: Table, text: str, pattern: str) -> TimeColumn:

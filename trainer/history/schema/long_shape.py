@@ -19,12 +19,14 @@ from trainer.history.spelling.column_names import (
     is_quality_name,
     is_value_name,
     names_a_quantity,
+    names_equipment,
 )
 from trainer.history.spelling.unit_names import is_known_unit, unit_in_title
 
 _ALTERNATING = 0.2
 _SAMPLED_ROWS = 3000
 _MOST_CODES = 8
+_MOST_NUMERIC = 4  # columns, in a long table whose tags are numbers
 _APART = 0.9  # the share of the values' variance that the labels explain, if they are of tags
 
 log = logging.getLogger("forewarn")
@@ -57,13 +59,15 @@ def long_layout(
     ids = [name for name in numeric if bare(name) in column_names.TAG + column_names.TAG_OR_MACHINE]
     if not (tag and value) and (tag or texts or ids):
         lone = _lone_measurement(table, [n for n in numeric if n not in (tag, *ids)], time)
-        value = value or lone
+        value = value or lone or (tag and find_named(numeric, ("avg", "average", "mean")))
         plain = value and (settings.value or is_value_name(value))
         if not tag and plain:
             tag = find_named(rest, column_names.TAG_OR_MACHINE)
             tag = tag or find_named(numeric, column_names.TAG)
         if not tag and value and (settings.value or value == lone):
             tag = _tag_by_shape(table, texts, value, time, bool(plain), has_machine)
+    if value and not (tag or has_machine) and len(numeric) <= _MOST_NUMERIC:
+        tag = _numbered_tag(table, [name for name in numeric if name != value], time)
     if tag and value:
         others = [name for name in rest if name not in (tag, value)]
         unit = unit or next((name for name in others if _lists_units(table, name)), None)
@@ -118,19 +122,43 @@ def _tag_by_shape(
         worded = 2 * sum(map(names_a_quantity, labels[:200])) >= len(labels[:200])
         return not _lists_units(table, name), worded, round(_explained(values, codes), 2)
 
-    (_, worded, explained), tag = max(((evidence(n), n) for n in turns), key=lambda pair: pair[0])
-    if plain or worded:
+    ranks = {name: evidence(name) for name in turns}
+    tag = max(ranks, key=ranks.__getitem__)
+    _, worded, explained = ranks[tag]
+    rivals = [other for name, (able, _, other) in ranks.items() if able and name != tag]
+    # Beside another column of labels, either might name the machines.
+    disputed = bool(rivals) and (max(rivals) > explained or not (worded or explained >= _APART))
+    if (plain or worded) and not disputed:
         return tag
     # P1 and P2 are more likely machines of two sizes than two signals.
     numbered = len({re.sub(r"\d+|.$", "", label) for label in turns[tag][0]}) == 1
-    if explained >= _APART and (has_machine or not numbered):
+    if plain or worded or (explained >= _APART and (has_machine or rivals or not numbered)):
         log.warning(
-            "%r is taken to name signals, as their values lie far apart; if it names machines, "
-            "give --machine %r, or else --ignore it",
+            "%r is taken to name signals; if it names machines, give --machine %r, or else "
+            "--ignore it",
             *(tag, tag),
         )
         return tag
     log.warning("if %r names signals, give --tag %r --value %r", tag, tag, value)
+    return None
+
+
+def _numbered_tag(table: Table, numeric: list[str], time: Floats) -> str | None:
+    """The column of numbers, such as channels, that tells apart the rows of each stamp."""
+    stamps = np.unique(time, return_inverse=True)[1]
+    if stamps.max() > 0.8 * len(time):
+        return None
+    for name in numeric:
+        if names_equipment(name) or not (turns := _taking_turns(table, name, time)):
+            continue
+        labels, codes = turns
+        distinct = len(np.unique(stamps * len(labels) + codes)) > 0.98 * len(time)
+        if distinct and all(map(str.isdecimal, filter(None, labels))):
+            log.warning(
+                "%r is taken to number signals; if it numbers machines, give --machine %r",
+                *(name, name),
+            )
+            return name
     return None
 
 

@@ -18,13 +18,11 @@ from trainer.history.spelling.column_names import (
     fold,
     is_value_name,
     names_a_quantity,
+    names_equipment,
 )
 
 _MANY_REPEATS = 0.2
-_QUALITY_WORD = re.compile(r"(quality|validity|status|sts)\d*$")
-_EQUIPMENT = re.compile(
-    r"(pump|motor|engine|bearing|turbine|compressor|fan|unit)(id|no|nr|number|name)?"
-)
+_QUALITY_WORD = re.compile(r"(quality|qualität|qual|qc|q|validity|valid|flag|status|sts)\d*$")
 _MOST_HEADERS = 1000
 
 log = logging.getLogger("forewarn")
@@ -32,23 +30,42 @@ log = logging.getLogger("forewarn")
 
 def qualities_of(table: Table, free: list[str], signals: Sequence[str]) -> dict[str, str]:
     """By signal of a wide table, the column with its quality: that of an export of one tag, one
-    that is named after the signal, or one of several that each follow a signal."""
+    that is named after the signal, one of several that each follow a signal, or the row's."""
     quality = find_named(free, ("quality", "opcquality", "validity"))
     others = [name for name in signals if name != quality]
     if len(others) == 1 and quality and (is_value_name(others[0]) or quality not in signals):
         return {others[0]: quality}
-    named, following = {}, {}
+    named, following = dict[str, str](), dict[str, str]()
     for before, name in pairwise(table.columns):
         if name in free and (word := _QUALITY_WORD.search(bare(name))):
             owner = next((s for s in signals if bare(s) == bare(name)[: word.start()]), None)
-            # A numeric `pump status` is more likely a signal.
-            if owner and (
-                word[1] != "status" or name not in signals or "192" in table.sample(name)
-            ):
+            # A numeric `pump status` is more likely a signal, and a `Q` may be a flow.
+            coded = name not in signals or "192" in table.sample(name)
+            if word[1] in ("q", "flag") and not coded:
+                continue
+            if owner and (word[1] != "status" or coded):
                 named[owner] = name
-            elif not word.start() and before in signals and not _QUALITY_WORD.search(bare(before)):
+            elif not word.start() and before in signals and before not in following.values():
                 following[before] = name
-    return named | (following if len(following) > 1 else {})
+    own = named | (following if len(following) > 1 else {})
+    if own or not (quality := find_named(free, column_names.QUALITY)):
+        return own
+    others = [name for name in signals if name != quality]
+    return dict.fromkeys(others, quality) if _marks_failed_rows(table, quality, others) else {}
+
+
+def _marks_failed_rows(table: Table, column: str, signals: Sequence[str]) -> bool:
+    """A `quality` may be the product's, and a `status` the machine's. It is the reading's if it has
+    OPC's code for good, or if every signal is mostly zero or absent where it is not good."""
+    if "192" in (sample := table.sample(column)) and all(map(str.isdecimal, sample)):
+        return 2 * sample.count("192") > len(sample)
+    if table.is_numeric(column):
+        return False
+    labels, codes = table.categories(column)
+    bad = np.array([not re.match("good|ok$|$", fold(label)) for label in labels])[codes]
+    return 0 < bad.mean() < 0.5 and all(
+        (np.abs(table.numbers(name, np.flatnonzero(bad))) > 0).mean() < 0.5 for name in signals
+    )
 
 
 def machine_column(table: Table, free: list[str], time: Floats, series: Ints) -> str | None:
@@ -67,7 +84,7 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
             if _repeats(time, series * len(ids) + codes) < repeats / 10:
                 found[column] = numeric
     texts = [column for column, numeric in found.items() if not numeric]
-    named = [column for column in found if _EQUIPMENT.fullmatch(bare(column))]
+    named = [column for column in found if names_equipment(column)]
     for likely in (texts, named):
         if len(likely) == 1:
             labels = set(table.sample(likely[0]))
@@ -89,7 +106,7 @@ def machine_column(table: Table, free: list[str], time: Floats, series: Ints) ->
 
 def _lists_equipment(table: Table, column: str) -> bool:
     """`pump_id`, or `pump` over P1 and P2; but not over Running and Stopped, or over a speed."""
-    if not ((name := _EQUIPMENT.fullmatch(bare(column))) and (ids := table.sample(column))):
+    if not ((name := names_equipment(column)) and (ids := table.sample(column))):
         return False
     numbered = all(re.fullmatch(r"\D.*\d\w?", text) for text in ids)
     return bool(name[2]) or (numbered and name[1] != "unit" and not table.is_numeric(column))

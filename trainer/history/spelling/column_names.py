@@ -38,8 +38,12 @@ KIND = ("kind", "eventtype", "event", "worktype", "ordertype", "workordertype", 
 _VALUE = re.compile(r"value|wert$|^(column\d+|avg|average|mean|data|result|state|measurement)$")
 _QUALITY = re.compile(r"(quality|qualität|qualité|calidad|validity|gültigkeit)(code|flag|id)?\d*$")
 _QUANTITY = re.compile(
-    "temp|vib|press|current|speed|flow|load|power|volt|level|torque|rpm|humid|heat|amps|freq|"
-    "energy|accel|veloc|ambient|druck|strom|drehzahl|leistung|spannung|schwing|durchfluss"
+    "temp|vib|current|speed|flow|power|volt|level|torque|rpm|humid|amps|freq|energy|accel|veloc|"
+    "ambient|druck(?!er)|strom|drehzahl|leistung|spannung|schwing|durchfluss|"
+    r"(?<!com)press(?!e|[\W_]*\w?\d*$)|[\W_]press$|load(?!er)|heat(?!er|.?ex|.?pump)"  # no machines
+)
+_EQUIPMENT = re.compile(
+    r"(pump|motor|engine|bearing|turbine|compressor|fan|unit)(id|no|nr|number|name)?"
 )
 
 
@@ -70,6 +74,11 @@ def is_value_name(name: str) -> bool:
 
 def is_quality_name(name: str) -> bool:
     return bare(name) in QUALITY or bool(_QUALITY.search(bare(name)))
+
+
+def names_equipment(name: str) -> re.Match[str] | None:
+    """Its groups are the sort of equipment, and any word for an id."""
+    return _EQUIPMENT.fullmatch(bare(name))
 
 
 def names_a_quantity(name: str) -> bool:

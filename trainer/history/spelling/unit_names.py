@@ -4,6 +4,7 @@ import math
 import re
 
 _LAST_BRACKET = re.compile(r"(?:\[([^\[\]]+)\]|\s\(((?:[^()]|\([^()]*\))+)\))$")
+_SET_OFF = re.compile(r"\(([^()]+)\)$|, ([^\s,()]+)(?: \(.*\))?$")
 _PREFIXES = {"": 1.0, "n": 1e-9, "µ": 1e-6, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2}
 _PREFIXES |= {"k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _PREFIXES |= {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGT", 1)}
@@ -14,9 +15,15 @@ _OTHERS |= {"gpm", "cfm", "ips", "mil", "hp", "m3", "m³", "in", "ft", "kph", "m
 
 
 def unit_in_title(title: str) -> str:
-    """Its last bracket, as in `Flow (net) [l/s]`."""
-    unit = "".join(found.groups("")).strip() if (found := _LAST_BRACKET.search(title)) else ""
-    return "" if unit[:1].isdigit() and "/" not in unit else unit
+    """Its last bracket, as in `Flow (net) [l/s]`. In `Flow(l/s)` or `Heat, °C` it must be a unit
+    that we know, as `mean(heat)` has none."""
+    unit, bare = (
+        "".join(found.groups("")).strip() if (found := pattern.search(title)) else ""
+        for pattern in (_LAST_BRACKET, _SET_OFF)
+    )
+    if unit and ":" not in unit and not (unit[0].isdigit() and "/" not in unit):
+        return unit
+    return bare if is_known_unit(bare) else ""
 
 
 def is_known_unit(text: str) -> bool:
