@@ -13,7 +13,13 @@ from edge.config.section import several
 from edge.core.errors import UserError
 from edge.core.wording import counted, short_list
 from trainer.history.asset_ids import AssetIds, LikelyMachines
-from trainer.history.event_list import CANCELLED, FIELD_NAMES, status_column, wanted_rows
+from trainer.history.event_list import (
+    CANCELLED,
+    FIELD_NAMES,
+    for_one_list,
+    status_column,
+    wanted_rows,
+)
 from trainer.history.event_words import KindWords, fits
 from trainer.history.files.table import Table
 from trainer.history.schema.time_column import shape_of
@@ -55,18 +61,19 @@ def draft_config(tables: Sequence[Table], settings: HistoryConfig, machines: lis
     for table in tables:
         draft = _with_columns(draft, table, settings, machines)
         draft = _with_statuses(draft, table)
-        wanted = wanted_rows(table, draft, report=False).tolist()
+        own = for_one_list(draft, table, tables)
+        wanted = wanted_rows(table, own, report=False).tolist()
         kept |= {
             word
             for word, keep in zip(table.texts(status_column(table)), wanted, strict=True)
             if keep and word
         }
-        draft = _with_words(draft, table, wanted, notes)
+        draft = _with_words(draft, table, several(own.kind or ()), wanted, notes)
         draft = _with_machines(draft, table, wanted, settings, machines, notes)
     if draft == given and not notes:
         return ""
-    if len(tables) == 1:  # a column that is named must be in every list
-        draft = _with_details(draft, tables[0])
+    for table in tables:
+        draft = _with_details(draft, table)
     if kept and not given.keep:
         statuses = short_list(map(_quoted, sorted(kept)), _MOST_WORDS)
         notes.append(f"Statuses that count as done; `drop` any that do not: {statuses}")
@@ -138,8 +145,10 @@ def _with_statuses(draft: EventList, table: Table) -> EventList:
     )
 
 
-def _with_words(draft: EventList, table: Table, wanted: list[bool], notes: list[str]) -> EventList:
-    columns = [table.find(name) for name in several(draft.kind or ())]
+def _with_words(
+    draft: EventList, table: Table, kinds: Sequence[str], wanted: list[bool], notes: list[str]
+) -> EventList:
+    columns = [table.find(name) for name in kinds]
     columns = columns or [find_named(table.columns, FIELD_NAMES["kind"])]
     if not all(columns) or draft.default_kind:
         return draft

@@ -76,10 +76,9 @@ def open_events(path: Path, config: Config) -> Table:
 def read_event_rows(paths: Sequence[Path], config: Config) -> list[EventRow]:
     """Each row's machine and fields, to send. As in training, a bad cell costs only itself, or its
     row if it is the machine, time or kind, and is reported."""
-    found = []
-    for path in dict.fromkeys(paths):
-        table = open_events(path, config)
-        rows, invalid = _command_rows(table) or event_rows(table, config), []
+    found, tables = [], [open_events(path, config) for path in dict.fromkeys(paths)]
+    for table in tables:
+        rows, invalid = _command_rows(table) or event_rows(table, tables, config), []
         for row, (machine, fields) in rows.items():
             try:
                 parse_event(machine, fields, Clock(wall=True))
@@ -88,7 +87,7 @@ def read_event_rows(paths: Sequence[Path], config: Config) -> list[EventRow]:
                 invalid.append((row, "not a valid event", str(error)))
         table.omit(invalid)
         if table.omissions.warn() and len(rows) == len(invalid):
-            raise UserError(f"{path} has no event that can be sent")
+            raise UserError(f"{table.name} has no event that can be sent")
     return found
 
 
@@ -102,6 +101,23 @@ def _command_rows(table: Table) -> dict[int, EventRow]:
         row: (machine, {field: texts[row] for field, texts in cells.items() if texts[row]})
         for row, machine in enumerate(machines)
     }
+
+
+def for_one_list(listed: EventList, table: Table, tables: Sequence[Table]) -> EventList:
+    """Less the columns that only others of the `tables` have. One that none has is a mistake."""
+
+    def ours(name: str) -> bool:
+        name = name if any(other.find(name) for other in tables) else name.partition(",")[0]
+        return bool(table.find(name)) or not any(other.find(name) for other in tables)
+
+    single = (field for field in ("machine", "time", *FIELD_NAMES) if field != "kind")
+    return replace(
+        listed,
+        **{field: None for field in single if not ours(getattr(listed, field) or "")},
+        kind=tuple(filter(ours, several(listed.kind or ()))),
+        keep={name: words for name, words in listed.keep.items() if ours(name)},
+        drop={name: words for name, words in listed.drop.items() if ours(name)},
+    )
 
 
 def status_column(table: Table) -> str | None:
@@ -130,12 +146,14 @@ def wanted_rows(table: Table, listed: EventList, report: bool = True) -> Flags:
     return wanted
 
 
-def event_rows(table: Table, config: Config, history: History | None = None) -> dict[int, EventRow]:
-    """Each usable row's machine and fields, by its index in the table. The list may use the
-    `history`'s column names, and needs no machine column if that has only one machine."""
+def event_rows(
+    table: Table, tables: Sequence[Table], config: Config, history: History | None = None
+) -> dict[int, EventRow]:
+    """Each usable row's machine and fields, by its index in this one of the `tables`. The list may
+    use the `history`'s column names, and needs no machine column if that has only one machine."""
     shared, wall = (history.columns, history.clock.wall) if history else (None, None)
     only_machine = history.readings.names[0] if history and len(history.readings.names) == 1 else ""
-    listed = config.history.events
+    listed = for_one_list(config.history.events, table, tables)
     kinds = [table.require(name, "kind in [history.events]") for name in several(listed.kind or ())]
     kinds = kinds or list(filter(None, [find_named(table.columns, FIELD_NAMES["kind"])]))
     found = {f: _column(table, listed, f, usual) for f, usual in FIELD_NAMES.items() if f != "kind"}

@@ -52,7 +52,7 @@ def _listed_events(tables: Sequence[Table], config: Config, history: History) ->
     rows = {
         (table, row): found
         for table in tables
-        for row, found in event_rows(table, config, history).items()
+        for row, found in event_rows(table, tables, config, history).items()
     }
     known = _match_machines({written for written, _ in rows.values()}, names)
     likely = cache(LikelyMachines(names).of)

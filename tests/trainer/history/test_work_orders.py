@@ -105,6 +105,20 @@ def test_several_lists_are_joined_each_with_its_own_columns(load, write):
     assert read(load, "", lists) == ["failure", "repair"]
 
 
+def test_an_export_and_a_plain_list_share_one_config(load, write):
+    lines = "pump-07,Overhaul,Closed", "pump-07,Overhaul,Open"
+    lists = [
+        write("export.csv", orders(*lines, header="Object,Job,Status")),
+        write("plain.csv", "machine,time,kind\npump-07,2026-01-13 05:00,failure\n"),
+    ]
+    config = load_config(None)
+    draft = draft_config([open_events(path, config) for path in lists], config.history, ["pump-07"])
+    assert [event.kind for event in load(READINGS, draft, events=lists).events] == [
+        "repair",
+        "failure",
+    ]
+
+
 def test_a_services_downtime_is_left_out_of_a_life_that_goes_on(load):
     listed = orders("pump-07,service,2026-01-13 03:00", header="machine,kind,end")
     lives = lives_of(load(READINGS, events=listed))
