@@ -130,6 +130,11 @@ class Broker(Section, frozen=True):
                 )
 
     @property
+    def escapes(self) -> dict[int, str]:
+        """For `str.translate`."""
+        return {ord(character): f"%{ord(character):02X}" for character in self.escape}
+
+    @property
     def cloud_quotas(self) -> Quotas | None:
         if self.quotas != "auto":
             return QUOTAS.get(self.quotas)
@@ -158,10 +163,13 @@ class Topics(Section, frozen=True):
     scores: str = "forewarn/scores"
     gateway: str = "forewarn/gateways/{name}"
     rejects: str = "forewarn/rejects"
+    probes: str = "forewarn/probes/{session}"  # empty for none
 
     def __post_init__(self) -> None:
         for pattern in self.reading_patterns:
             topics.check_pattern("readings", pattern, ("machine",), wildcards=True)
+        if self.probes:
+            topics.check_pattern("probes", self.probes, ("session",))
         for key, fields in _TOPIC_FIELDS.items():
             topics.check_pattern(key, getattr(self, key), fields)
             ours = topics.subscription(getattr(self, key))
@@ -175,7 +183,7 @@ class Topics(Section, frozen=True):
 
     @property
     def own_patterns(self) -> list[str]:
-        return [getattr(self, key) for key in _TOPIC_FIELDS]
+        return [pattern for key in (*_TOPIC_FIELDS, "probes") if (pattern := getattr(self, key))]
 
     def is_own(self, topic: str) -> bool:
         return any(topics.overlap(pattern, topic) for pattern in self.own_patterns)

@@ -153,7 +153,7 @@ class Gateway:
             self._announced_on = connection
             log.info("subscribed at %s, on MQTT %s", connection.address, connection.protocol)
             self.counters.connected()
-            self.durable.session.note_filters(self.client.session.filters)
+            self.durable.session.note_filters(sorted(self.client.session.known_filters))
             self.publisher.on_subscribed(connection.resumed)
 
     def _commit(self, checkpoint: bool = False) -> bool:

@@ -105,7 +105,8 @@ class Publisher:
     def on_subscribed(self, resumed: bool) -> None:
         """On each connection. A broker that lost our session has lost retained messages too."""
         self.status("online")
-        self._audit.listen()
+        if not (self._client.probe and self._client.probe.displaces_us):
+            self._audit.listen()
         state = self._durable.engine.state
         self.health.touch(np.arange(len(state.fleet)))
         # At QoS 0, what we sent last may have gone down with the connection.

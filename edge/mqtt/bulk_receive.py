@@ -29,6 +29,7 @@ class BulkClient(Client):
     def __init__(self, inbox: Inbox, max_payload: int, **options: Any) -> None:
         super().__init__(**options)
         self._inbox, self._max_payload = inbox, max_payload
+        self.received = 0  # messages, less those marked as sent before
         self._unparsed = b""
         self._layouts: dict[bytes, Struct] = {}  # by prefix: unpacks such a packet in one call
         self._to_skip = 0  # bytes still to come of an oversized packet
@@ -49,7 +50,11 @@ class BulkClient(Client):
         if size:
             self._last_bytes_received = time.monotonic()
             self._inbox.size += size
+            known = len(self._inbox)
             ended |= not self.feed(b"".join(chunks))
+            self.received += len(self._inbox) - known
+            if self._inbox.probe_topic:
+                self._take_probes(known)
             self._inbox.note_arrival(time.time())
         if ended and self.socket():
             self._pass_to_paho(None)
@@ -110,6 +115,7 @@ class BulkClient(Client):
                 packet_ids.append(data[topic_end:id_end])
                 if header & 8:
                     inbox.redelivered.add(topics[-1])
+                    self.received -= 1
                 if header & 1:
                     kept = inbox.keeps_retained and end <= size
                     payloads.append(Retained(data[start:end]) if kept else Withheld.RETAINED)
@@ -133,6 +139,20 @@ class BulkClient(Client):
         self._to_skip += max(at - size, 0)
         self._unparsed = data[at:]
         return True
+
+    def _take_probes(self, start: int) -> None:
+        inbox, ids = self._inbox, self._inbox.packet_ids
+        while inbox.probe_topic in inbox.topics[start:]:
+            start = inbox.topics.index(inbox.probe_topic, start)
+            del inbox.topics[start]
+            inbox.probes.append((inbox.payloads.pop(start), self.received - len(inbox) + start))
+            if not (own := ids.pop(start)):
+                continue
+            # Acknowledgements must keep their order, so this one goes with the one before.
+            if (last := next((n for n in reversed(range(start)) if ids[n]), None)) is None:
+                self.acknowledge([own])
+            else:
+                ids[last] = _ACK.join([ids[last] or b"", own])
 
     def _pass_to_paho(self, packet: bytes | None) -> None:
         self._for_paho = packet

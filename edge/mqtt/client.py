@@ -1,20 +1,22 @@
 """Stays connected and subscribed to one of a list of brokers, and says why when it cannot."""
 
+import hashlib
 import logging
 import random
 import select
 import time
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-
-from paho.mqtt.client import WebsocketConnectionError
+from functools import partial
 
 from edge.config.broker import Address, Broker
+from edge.core import topics
 from edge.mqtt.capabilities import Capabilities
 from edge.mqtt.connection import Connection, Delivery, Session
 from edge.mqtt.credentials import load_credentials, with_remedy
 from edge.mqtt.inbox import Inbox
 from edge.mqtt.negotiation import Referral, WillNegotiation
+from edge.mqtt.queue_probe import QueueProbe
 from edge.mqtt.reasons import BAD_LOGIN, REDIRECTS, TAKEN_OVER, UNSUPPORTED_PROTOCOL, in_brackets
 from edge.mqtt.suspects import Suspects
 
@@ -24,6 +26,10 @@ _TIMEOUT_S = 10.0
 _STABLE_S = 10.0  # a connection that lasts this long resets the backoff
 _SUSPECT_DROPS = 3  # this many quick disconnects in a row suggest a duplicate client id
 _ANSWER_S = 60.0  # a broker over its quota discards a message, and never answers it
+_OVERFLOW = (
+    "has dropped readings, as its queue for us was full; deepen the queue (Mosquitto: "
+    "max_queued_messages 1000000, EMQX: mqtt.max_mqueue_len, HiveMQ: max-queue-size)"
+)
 
 log = logging.getLogger("forewarn")
 
@@ -37,6 +43,7 @@ class Trouble(StrEnum):
     CONNECTION_LOST = "connection_lost"
     SUBSCRIPTION_REFUSED = "subscription_refused"
     SESSION_LOST = "session_lost"
+    QUEUE_OVERFLOW = "queue_overflow"
     DUPLICATE_CLIENT_ID = "duplicate_client_id"
     PUBLISH_DENIED = "publish_denied"
     MESSAGE_TOO_LARGE = "message_too_large"
@@ -65,6 +72,20 @@ class MqttClient:
         self._connect_gap_s = quotas.connect_gap_s if (quotas := broker.cloud_quotas) else 0.0
         self._warned: list[str] = []
         self.suspects = Suspects()
+        self.probe: QueueProbe | None = None
+        self._timed_out = False  # the last connection did
+
+    def watch_queue(self, pattern: str) -> None:
+        """Reports it when the broker drops messages that were meant for our session."""
+        # The cloud brokers keep no order, so a probe that is overtaken there means nothing.
+        if pattern and not self._broker.cloud_quotas:
+            # Not the id itself: whoever knows it can take the session over.
+            name = hashlib.sha256(self.session.client_id.encode()).hexdigest()[:16]
+            topic = topics.fill(pattern, session=name).translate(self._broker.escapes)
+            self.probe, self.inbox.probe_topic = (
+                QueueProbe(topic, self.session, self.inbox),
+                topic.encode(),
+            )
 
     def poll(self, timeout_s: float, read: bool = True, others: Sequence[int] = ()) -> set[int]:
         """Waits up to the timeout for something to happen, and does whatever is due. Also wakes
@@ -93,6 +114,8 @@ class MqttClient:
     def close(self) -> None:
         if self._attempt:
             self._attempt.close()
+        if self.probe and self.connection:
+            self.probe.on_closed()
         self._attempt = self.connection = None
         self.subscribed = False
         self.inbox.void_ids()
@@ -104,7 +127,7 @@ class MqttClient:
             self._await_connack(attempt)
         elif attempt.timed_out and read:
             # Move on to the next broker: this one would only time out again.
-            self._failures = 0
+            self._failures, self._timed_out = 0, True
             self._referral.forget()
             self._fail(Trouble.CONNECTION_LOST, f"{attempt.address} has stopped answering")
         elif not attempt.alive or attempt.unanswered_s > _ANSWER_S:
@@ -114,24 +137,24 @@ class MqttClient:
         elif not self.subscribed and time.monotonic() - attempt.opened > 2 * _TIMEOUT_S:
             # A node that is cut off from its cluster may answer pings, and nothing else.
             self._fail(Trouble.UNREACHABLE, f"{attempt.address} did not answer the subscription")
+        elif self.subscribed and self.probe and self.probe.overflowed(attempt):
+            self.on_trouble(Trouble.QUEUE_OVERFLOW, f"{attempt.address} {_OVERFLOW}")
 
     def _connect(self) -> None:
         address = self._referral.address or self._addresses[self._next % len(self._addresses)]
         v5 = self._broker.protocol != "3.1.1" and not self._fall_back
         self._retry_at = time.monotonic() + self._connect_gap_s
+        connect = partial(self._open, address, v5)
         try:
-            self._attempt = Connection(
-                address,
-                v5,
-                self._broker,
-                self._credentials,
-                self.session,
-                self.inbox,
-                self._will.offer,
-                self.suspects,
-            )
-        except (OSError, WebsocketConnectionError) as error:
+            if self.probe and self._quick_drops < 2:
+                self.probe.before_connecting(connect, self._timed_out or len(self._addresses) > 1)
+            self._attempt = connect(self.session, self.inbox)
+        except OSError as error:
             self._fail(Trouble.UNREACHABLE, f"cannot reach {address}: {with_remedy(error)}")
+
+    def _open(self, address: Address, v5: bool, session: Session, inbox: Inbox) -> Connection:
+        settings = self._broker, self._credentials, session, inbox
+        return Connection(address, v5, *settings, self._will.offer, self.suspects)
 
     def _await_connack(self, attempt: Connection) -> None:
         address, reason = attempt.address, attempt.reason
@@ -187,7 +210,11 @@ class MqttClient:
             self._warned = shortfalls
             for shortfall in shortfalls:
                 log.warning("%s %s", attempt.address, shortfall)
-        attempt.subscribe(session.filters, sorted(session.known_filters - set(session.filters)))
+        filters, dropped = [*session.filters], session.known_filters - set(session.filters)
+        if self.probe:
+            filters += self.probe.filters(partial(self._open, attempt.address, attempt.v5), attempt)
+            dropped.discard(self.probe.topic)
+        attempt.subscribe(filters, sorted(dropped))
 
     def _check_suback(self, attempt: Connection) -> None:
         grants = dict(zip(self.session.filters, attempt.grants or (), strict=False))
@@ -195,8 +222,11 @@ class MqttClient:
             said = f"{attempt.address} refused the subscription to {', '.join(refused)}"
             self._fail(Trouble.SUBSCRIPTION_REFUSED, f"{said}; check its access rules")
             return
-        self.subscribed = True
+        self.subscribed, self._timed_out = True, False
         self.session.known_filters.update(grants)
+        if self.probe:
+            self.probe.on_subscribed((attempt.grants or [])[len(grants) :] == [1])
+            self.session.known_filters.update([self.probe.topic] * self.probe.subscribed)
         for topic in (topic for topic, code in grants.items() if code == 0):
             log.warning("%s is granted at QoS 0 only, so readings can be lost", topic)
 

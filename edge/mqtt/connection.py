@@ -99,7 +99,7 @@ class Connection:
         self.grants: list[ReasonCode] | None = None  # the answer to SUBSCRIBE
         self.reason: BrokerReason | None = None  # for refusing or dropping us
         self.timed_out = False  # a keepalive ping went unanswered
-        self._escapes = {ord(character): f"%{ord(character):02X}" for character in broker.escape}
+        self._escapes = broker.escapes
         self.receive_window = ReceiveWindow(MAX_WINDOW if v5 else STOCK_WINDOW)
         self._low_water = 1
         self._window = STOCK_WINDOW
@@ -153,6 +153,10 @@ class Connection:
         """Whether one more message can be sent without queueing in memory."""
         window = 1 if self._one_at_a_time else self._window
         return self.alive and len(self._in_flight) < window and not self._client.want_write()
+
+    @property
+    def received(self) -> int:
+        return self._client.received
 
     @property
     def unconfirmed(self) -> list[str]:

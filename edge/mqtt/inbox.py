@@ -31,6 +31,9 @@ class Inbox:
     redelivered: set[bytes] = field(default_factory=set)
     journalled: int = 0  # this many of the oldest are stored, and have been acknowledged
     keeps_retained: bool = False
+    # Messages on this topic go to `probes` instead, each with its place among the new messages.
+    probe_topic: bytes | None = None
+    probes: list[tuple[bytes | Withheld, int]] = field(default_factory=list)
     size: int = 0  # roughly, in bytes
 
     def __len__(self) -> int:

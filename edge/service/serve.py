@@ -56,6 +56,7 @@ def serve(read_config: Callable[[], Config]) -> None:
         session.will = status_message(config, "offline", durable.pipeline)
         session.client_id = config.broker.client_id or durable.session.client_id()
         session.known_filters = durable.session.filters()
+        client.watch_queue(config.topics.probes)
         gateway = Gateway(config, client, durable, reloader, counters)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(gateway, "stopping", True))

@@ -9,10 +9,12 @@ from edge.mqtt.outbox import Outbox
 
 
 class Link:
-    def __init__(self, url, filters=("in/#",), outbox=None, **settings):
-        self.troubles, self.removed = [], []
+    def __init__(self, url, filters=("in/#",), outbox=None, probes="", **settings):
+        self.troubles, self.removed, self.received = [], [], []
+        self.reading = True
         session = Session("me", filters, True, Message("will", b"gone", retain=True))
         self.client = MqttClient(Broker(url, **settings), session, self._on_trouble)
+        self.client.watch_queue(probes)
         self.outbox = Outbox(self.client, 10_000, self.removed.append, **outbox or {})
 
     def __enter__(self):
@@ -27,6 +29,9 @@ class Link:
             assert time.monotonic() < deadline, self.troubles
             self.outbox.pump()
             self.client.poll(0.01)
+            if self.reading:
+                self.received += self.client.inbox.payloads
+                self.client.acknowledge(len(self.client.inbox))
 
     def subscribed(self):
         self.until(lambda: self.client.subscribed)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from tests.rig.packets import packet
+from tests.rig.packets import packet, publish
 
-CONNECT, PUBLISH, SUBSCRIBE, UNSUBSCRIBE, PING = 1, 3, 8, 10, 12
+CONNECT, PUBLISH, PUBACK, SUBSCRIBE, UNSUBSCRIBE, PING = 1, 3, 4, 8, 10, 12
 HANG_UP, IGNORE = b"hang up", b""
 
 
@@ -42,7 +42,9 @@ def disconnect(code, **properties):
 class MockBroker:
     """Takes everything, unless a hook returns a packet to answer with, HANG_UP or IGNORE."""
 
-    def __init__(self, on_connect=None, on_publish=None, on_subscribe=None, tls=None):
+    def __init__(self, on_connect=None, on_publish=None, on_subscribe=None, tls=None, echo=False):
+        """With `echo`, a message comes back if its topic was the latest subscription."""
+        self.echo, self.acknowledged = echo, []
         hooks = on_connect, on_publish, on_subscribe
         self.on_connect, self.on_publish, self.on_subscribe = (
             hook or (lambda _: None) for hook in hooks
@@ -112,7 +114,12 @@ class MockBroker:
             if (answer := self.on_publish(message)) is not None:
                 return answer
             self.taken.append(message)
-            return packet(0x40, rest[:2]) if qos else IGNORE
+            answer = packet(0x40, rest[:2]) if qos else IGNORE
+            if self.echo and self.subscribes[-1:] == [[topic]]:
+                answer += publish(topic.encode(), message.payload, None, b"" if v5 else None)
+            return answer
+        if kind == PUBACK:
+            self.acknowledged.append(int.from_bytes(body[:2]))
         return packet(0xD0, b"") if kind == PING else IGNORE
 
 

@@ -39,15 +39,30 @@ groups:
           summary: "{{ $labels.instance }} is not subscribed to its broker, so it scores nothing."
           action: Its log names the cause. Check the broker, the network, the login and the certificates.
 
+      # Much is found at the start, before the first scrape, so that `increase` never sees a rise.
+      - record: instance_reason:forewarn_broker_errors:recent
+        expr: |
+          increase(forewarn_broker_errors_total[15m]) > 0
+          or (forewarn_broker_errors_total > 0
+            and on (job, instance) time() - process_start_time_seconds < 900)
+
+      - alert: ReadingsLost
+        expr: instance_reason:forewarn_broker_errors:recent{reason="queue_overflow"}
+        labels:
+          severity: critical
+        annotations:
+          summary: The broker's queue for {{ $labels.instance }} overflowed, and readings were lost.
+          action: Deepen the queue (on Mosquitto, max_queued_messages). See docs/brokers.md for others.
+
       - alert: BrokerTrouble
         expr: |
-          increase(forewarn_broker_errors_total{
-            reason=~"session_lost|duplicate_client_id|publish_denied"}[15m]) > 0
+          instance_reason:forewarn_broker_errors:recent{
+            reason=~"session_lost|duplicate_client_id|publish_denied|message_too_large"}
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} reports {{ $labels.reason }}, which can lose readings or alerts."
-          action: Its log gives the remedy. Check the broker's persistence, client ids and access rules.
+          action: Its log gives the remedy. Check the broker's persistence, client ids, access rules and size limit.
 
       - alert: NoMessages
         expr: forewarn_last_message_age_seconds > 3600

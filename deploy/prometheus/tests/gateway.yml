@@ -72,8 +72,29 @@ tests:
           - exp_labels: {instance: a, reason: session_lost, severity: warning}
             exp_annotations:
               summary: a reports session_lost, which can lose readings or alerts.
-              action: Its log gives the remedy. Check the broker's persistence, client ids and access rules.
+              action: Its log gives the remedy. Check the broker's persistence, client ids, access rules and size limit.
       - {eval_time: 20m, alertname: BrokerTrouble, exp_alerts: []}
+
+  - name: an overflow that was found before the first scrape, but not a restart without one
+    interval: 1m
+    input_series:
+      - {series: 'forewarn_broker_errors_total{instance="a", reason="queue_overflow"}', values: _x60 1x30}
+      - {series: 'forewarn_broker_errors_total{instance="b", reason="queue_overflow"}', values: _x60 0x30}
+      - {series: 'process_start_time_seconds{instance="a"}', values: _x60 3590x30}
+      - {series: 'process_start_time_seconds{instance="b"}', values: _x60 3590x30}
+    promql_expr_test:
+      - expr: sum(instance_reason:forewarn_broker_errors:recent)
+        eval_time: 62m
+        exp_samples: [{labels: '{}', value: 1}]
+    alert_rule_test:
+      - eval_time: 62m
+        alertname: ReadingsLost
+        exp_alerts:
+          - exp_labels: {instance: a, reason: queue_overflow, severity: critical}
+            exp_annotations:
+              summary: The broker's queue for a overflowed, and readings were lost.
+              action: Deepen the queue (on Mosquitto, max_queued_messages). See docs/brokers.md for others.
+      - {eval_time: 80m, alertname: ReadingsLost, exp_alerts: []}
 
   - name: silence, but not hourly readings
     interval: 1m
