@@ -112,10 +112,10 @@ class MqttClient:
             self.connection.acknowledge(packet_ids)
 
     def close(self) -> None:
+        if self.probe and self.connection:
+            self.probe.on_closed(by_the_broker=not self.connection.alive)
         if self._attempt:
             self._attempt.close()
-        if self.probe and self.connection:
-            self.probe.on_closed()
         self._attempt = self.connection = None
         self.subscribed = False
         self.inbox.void_ids()
@@ -223,7 +223,7 @@ class MqttClient:
             self._fail(Trouble.SUBSCRIPTION_REFUSED, f"{said}; check its access rules")
             return
         self.subscribed, self._timed_out = True, False
-        self.session.known_filters.update(grants)
+        self.session.known_filters = set(grants)
         if self.probe:
             self.probe.on_subscribed((attempt.grants or [])[len(grants) :] == [1])
             self.session.known_filters.update([self.probe.topic] * self.probe.subscribed)

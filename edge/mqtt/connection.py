@@ -71,7 +71,7 @@ class Session:
     persistent: bool = False
     will: Message | None = None
     max_payload: int = 1 << 20
-    known_filters: set[str] = field(default_factory=set)  # ever subscribed to in this session
+    known_filters: set[str] = field(default_factory=set)  # that the broker holds for this session
 
 
 def random_client_id() -> str:

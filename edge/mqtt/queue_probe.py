@@ -58,8 +58,9 @@ class QueueProbe:
             self.subscribed = False
             self._awaited.clear()
         if connection.capabilities.qos and not self._usable and time.monotonic() >= self._retry_at:
+            self._on_trial = True
             try:
-                self._usable = self._on_trial = self._round_trip(connect)
+                self._usable = self._round_trip(connect)
             except OSError as error:
                 log.debug("cannot probe the broker's queue: %s", error)
         self._look_at, self._gap_s = -math.inf, _FIRST_GAP_S
@@ -70,9 +71,9 @@ class QueueProbe:
         self.displaces_us &= not self._on_trial
         self._on_trial = False
 
-    def on_closed(self) -> None:
+    def on_closed(self, by_the_broker: bool) -> None:
         """What was on its way to us may come again late, so it proves nothing."""
-        if self._on_trial:
+        if self._on_trial and by_the_broker:
             self.displaces_us, self._retry_at = True, time.monotonic() + _RETRY_TRIP_S
             log.warning(
                 "the broker dropped us when we opened a second connection, so we cannot notice "
@@ -154,7 +155,7 @@ class QueueProbe:
             if not (wait(lambda: side.accepted, deadline) and side.capabilities.qos):
                 return False
             side.subscribe([self.topic], [])
-            if wait(lambda: side.grants, deadline) and side.grants == [1]:
+            if wait(lambda: side.grants, deadline) and side.grants and side.grants[0] == 1:
                 side.send(self._next(), lambda _, delivery, __: outcomes.append(delivery))
                 wait(lambda: outcomes, deadline)
             if outcomes == [Delivery.CONFIRMED] and wait(echoed, time.monotonic() + _ECHO_S):

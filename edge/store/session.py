@@ -72,11 +72,11 @@ class StoredSession:
         return str(self._db.execute("SELECT client_id FROM session").fetchone()[0])
 
     def filters(self) -> set[str]:
-        """Every topic filter that the session has ever subscribed to."""
+        """The topic filters that the broker holds for the session."""
         return {found for (found,) in self._db.execute("SELECT filter FROM filters")}
 
     def note_filters(self, filters: Sequence[str]) -> None:
-        self._filters.update(filters)
+        self._filters = set(filters)
 
     @property
     def changed(self) -> bool:
@@ -87,7 +87,9 @@ class StoredSession:
         alerts = [(alert.id, alert.topic, alert.payload) for alert in self._alerts]
         self._db.executemany("INSERT INTO outbox VALUES (?, ?, ?)", alerts)
         self._db.executemany("DELETE FROM outbox WHERE id = ?", zip(self._delivered))
-        self._db.executemany("INSERT OR IGNORE INTO filters VALUES (?)", zip(self._filters))
+        if self._filters:
+            self._db.execute("DELETE FROM filters")
+            self._db.executemany("INSERT INTO filters VALUES (?)", zip(self._filters))
         if self._scored:
             self._db.execute("DELETE FROM inbox")
 

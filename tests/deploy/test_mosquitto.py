@@ -22,12 +22,14 @@ RESULTS = {
     *("forewarn/gateways/g", "forewarn/scores"),
 }
 ANSWERS = {"forewarn/receipts/m", "forewarn/rejects"}
-TOPICS = {READING, EVENT, *RESULTS, *ANSWERS, "elsewhere"}
+PROBE = "forewarn/probes/p"
+READ_BACK = {"forewarn/alerts/m/limit", "forewarn/gateways/g", PROBE}
+TOPICS = {READING, EVENT, PROBE, *RESULTS, *ANSWERS, "elsewhere"}
 RIGHTS = {  # what each may write, and read
     "sensor": ({READING}, set()),
     "operator": ({EVENT}, ANSWERS),
     "subscriber": (set(), RESULTS),
-    "gateway": (RESULTS | ANSWERS, {READING, EVENT}),
+    "gateway": (RESULTS | ANSWERS | {PROBE}, {READING, EVENT, *READ_BACK}),
     "simulator": ({READING, EVENT}, set()),
 }
 
