@@ -51,7 +51,9 @@ class Items:
         """Which items have, at any of these paths, the value given for it."""
         met = np.zeros(len(self.nodes), bool)
         for path, value in conditions.items():
-            met |= self.field([path]).used().distinct().map(partial(eq, value)).array(bool)
+            column, kinds = self._look_up(path)
+            if kinds - {NoneType}:
+                met |= column.map(partial(eq, value)).array(bool)
         return met
 
     def field(
@@ -99,7 +101,7 @@ class Items:
             return column, set(map(type, column.cells))
         if not choice.up:
             cells, kinds = self._follow(choice.steps)
-            return Column.of(cells), kinds
+            return nothing if kinds <= {NoneType} else (Column.of(cells), kinds)
         if not self._outer:
             return nothing
         outer, at = self._outer
@@ -111,7 +113,7 @@ class Items:
             nodes, kinds = self._follow(keys[:-1]) if keys else (self.nodes, set())
             if keys:
                 if kinds <= _SCALARS | {NoneType} or (len(keys) == 1 and self._none_has(keys[0])):
-                    return [None] * len(nodes), {NoneType}
+                    return self._nulls, {NoneType}
                 nodes = _members(nodes, kinds, keys[-1])
             self._found[keys] = nodes, set(map(type, nodes))
         return self._found[keys]
@@ -122,6 +124,10 @@ class Items:
         if kinds == _OBJECTS:
             return key not in self.nodes[0] and key not in self._keys
         return all(issubclass(kind, TypedRecord) and key not in kind.places for kind in kinds)
+
+    @cached_property
+    def _nulls(self) -> list[Any]:
+        return [None] * len(self.nodes)
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -175,5 +181,7 @@ def _member(node: Any, key: str) -> Any:
 def _fill(template: Template, parts: list[Column]) -> Column:
     if len(parts) == 1:
         return parts[0].distinct().map(lambda cell: template.fill([cell]))
-    combinations = zip(*(part.tolist() for part in parts), strict=True)
-    return Column.numbered(combinations).map(template.fill)
+    # Neighbours mostly share all their parts, so each run of them is looked at once.
+    starts = np.diff([part.at for part in parts], prepend=-1).any(axis=0)
+    combinations = zip(*(part.take(starts).tolist() for part in parts), strict=True)
+    return Column.numbered(combinations).map(template.fill).take(np.cumsum(starts) - 1)
