@@ -182,6 +182,6 @@ def _fill(template: Template, parts: list[Column]) -> Column:
     if len(parts) == 1:
         return parts[0].distinct().map(lambda cell: template.fill([cell]))
     # Neighbours mostly share all their parts, so each run of them is looked at once.
-    starts = np.diff([part.at for part in parts], prepend=-1).any(axis=0)
+    starts = np.asarray(np.diff([part.at for part in parts], prepend=-1).any(axis=0))
     combinations = zip(*(part.take(starts).tolist() for part in parts), strict=True)
     return Column.numbered(combinations).map(template.fill).take(np.cumsum(starts) - 1)
