@@ -124,6 +124,9 @@ tests:
       - expr: sum(fleet:forewarn_recall:ratio)
         eval_time: 1m
         exp_samples: [{labels: '{}', value: 0.75}]
+      - expr: sum(fleet:forewarn_recent_outcomes:sum)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 8}]
       - expr: sum(fleet:forewarn_recent_precision:ratio)
         eval_time: 1m
         exp_samples: [{labels: '{}', value: 0.5}]
@@ -206,6 +209,9 @@ tests:
       - expr: sum(fleet:forewarn_time_in_alarm:ratio)
         eval_time: 1m
         exp_samples: [{labels: '{}', value: 0.125}]
+      - expr: sum(fleet:forewarn_recent_time_in_alarm:ratio)
+        eval_time: 1m
+        exp_samples: [{labels: '{}', value: 0.75}]
     alert_rule_test:
       - {eval_time: 2h, alertname: TimeInAlarmHigh, exp_alerts: []}
       - eval_time: 25h
