@@ -39,12 +39,18 @@ def comma_parts(
     open_ = [name for name, shown in zip(cells, first.fetchall()[0], strict=True) if not shown]
     commas = " OR ".join(f"contains({cell}, ',')" for cell in cells.values())
     points = "".join(f" OR contains({cells[name]}, '.')" for name in open_)
-    if not db.sql(f"FROM cells WHERE {commas}{points} LIMIT 1").fetchall():
+    if not _any(db, commas + points):
         return found
-    grouped = {name: _groupings(db, cells[name]) for name in open_}
-    if not (any(grouped.values()) or db.sql(f"FROM cells WHERE {commas} LIMIT 1").fetchall()):
+    pointless = [name for name in open_ if not _any(db, f"contains({cells[name]}, '.')")]
+    grouped = {name: _groupings(db, cells[name]) for name in open_ if name not in pointless}
+    if not (any(grouped.values()) or _any(db, commas)):
         return found
-    votes = {name: _votes(db, cell) for name, cell in cells.items()}
+    votes = {}
+    for name, cell in cells.items():
+        # With no point to outvote them, the first decimal commas of a file settle its column.
+        quick = name in pointless and len(parts) == 1
+        early = _votes(db, cell, f"(FROM cells LIMIT {_FIRST_ROWS})") if quick else {}
+        votes[name] = early if early and early[0][0] > 0 else _votes(db, cell, "cells")
     warned = set()
     for number, part in enumerate(parts):
         here = {name: by_part[number] for name, by_part in votes.items() if number in by_part}
@@ -76,11 +82,13 @@ def comma_parts(
     return found
 
 
+def _any(db: Database, condition: str) -> bool:
+    return bool(db.sql(f"FROM cells WHERE {condition} LIMIT 1").fetchall())
+
+
 def _groupings(db: Database, cell: str) -> dict[int, _Grouping]:
     """By part. Beside 998, 1.000 is a thousand: it is far nearer, and whoever writes three
     decimals writes 998.000. But 999 may be a placeholder, and 1200 shows there is no grouping."""
-    if not db.sql(f"FROM cells WHERE contains({cell}, '.') LIMIT 1").fetchall():
-        return {}
     rows = db.sql(f"""
         SELECT part, min((line, text)) FILTER (pointed), median(size) FILTER (pointed),
             max(size) FILTER (NOT pointed AND size NOT IN (99, 999, 9999, 99999)),
@@ -98,15 +106,15 @@ def _groupings(db: Database, cell: str) -> dict[int, _Grouping]:
     return found
 
 
-def _votes(db: Database, cell: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
+def _votes(db: Database, cell: str, rows: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
     """By part: how many more cells need a decimal comma than a point, and an ambiguous cell."""
-    rows = db.sql(f"""
+    found = db.sql(f"""
         SELECT part, sum(lead), min((line, text)) FILTER (either) FROM (
             SELECT part, line, if(usual, NULL, {trimmed(cell)}) AS text,
                 if(usual, 1, regexp_full_match(text, $${NUMBER_PATTERNS["comma"]}$$)::INT
                     - regexp_full_match(text, $${NUMBER_PATTERNS["point"]}$$)::INT) AS lead,
                 regexp_full_match(text, '{AMBIGUOUS_COMMA}') AS either
-            FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM cells
+            FROM (SELECT *, regexp_full_match({cell}, '{_ONLY_COMMA}') AS usual FROM {rows}
                   WHERE contains({cell}, ',') OR contains({cell}, '.')))
         GROUP BY part""")
-    return {part: (lead, doubtful) for part, lead, doubtful in rows.fetchall()}
+    return {part: (lead, doubtful) for part, lead, doubtful in found.fetchall()}
