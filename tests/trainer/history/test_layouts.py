@@ -39,6 +39,16 @@ def test_a_preamble_may_be_longer_than_the_body(load, lines, line):
     assert rows(load(preamble + CLEAN.replace(",", ";"))) == ROWS
 
 
+def test_a_body_with_units_in_its_cells_is_found_below_a_preamble(load):
+    preamble = "".join(f"Gain {n};1.2;1.2\n" for n in range(100))
+    body = "".join(f"{heat} °C;{time}\n" for time, heat in zip(STAMPS, HEAT, strict=True))
+    assert column(load(f"{preamble}a;time\n{body}"), "a") == HEAT
+
+
+def test_titles_may_be_quantities(load):
+    assert load("cycle,10 Hz,20 Hz\n1,5,6\n2,5,7\n").readings.signals == ("10 Hz", "20 Hz")
+
+
 def test_a_property_is_no_header(load):
     table = f"Machine,Pump 7\nZeit,Druck\n{STAMPS[0]},1.5\n{STAMPS[1]},2.5\n"
     assert load(table).readings.signals == ("Druck",)

@@ -7,13 +7,14 @@ from itertools import pairwise
 
 from trainer.history.spelling.column_names import KIND, MACHINE, TAG, TIME, UNIT, VALUE, bare
 from trainer.history.spelling.dates import looks_dated
+from trainer.history.spelling.unit_names import is_known_unit
 
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[°%].?|\w{1,3}/\w{1,3}|[a-zµ]{1,3}|m?bar|unit.*", re.IGNORECASE)
 _USUAL = {*MACHINE, *TIME, *TAG, *VALUE, *KIND} - {"ts"}  # which is also a unit
 _DATA = ("date", "number")
-_MOST_TITLE_ROWS = 200
+_MOST_TITLE_ROWS, _LAST_ROWS = 200, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +41,21 @@ def kind_of(cell: str) -> str:
     return "number" if _NUMBER.fullmatch(cell) else "text" if cell else ""
 
 
+def _is_quantity(cell: str) -> bool:
+    number = _NUMBER.match(cell)
+    return bool(number and is_known_unit(cell[number.end() :]))
+
+
 def find_layout(rows: list[list[str]]) -> Layout:
     rows = [[cell.strip() for cell in row] for row in rows]
     width = max((len(row) for row in rows if any(row)), default=0)
-    cells = [[kind_of(cell) for cell in row] + [""] * (width - len(row)) for row in rows]
+    # `10 Hz` may be a title, unless the body writes its numbers so.
+    united = sum(any(map(_is_quantity, row)) for row in rows[-_LAST_ROWS:]) > 1
+    cells = [
+        ["number" if united and _is_quantity(cell) else kind_of(cell) for cell in row]
+        + [""] * (width - len(row))
+        for row in rows
+    ]
     sampled = _body_sample(rows, cells)
     body, below = [rows[n] for n in sampled], [cells[n] for n in sampled]
     kinds = [_commonest([row[column] for row in below]) for column in range(width)]
