@@ -1,12 +1,16 @@
+import logging
 import math
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from edge.core.readings import Unreadable, no_readings
 from edge.core.run_condition import RunCondition
 from edge.engine.run_state import RunRule
 from tests.rig.engine import NOW, Bench, statuses
+from tests.trainer.test_train import run
 
 DAY = 86_400
 
@@ -109,3 +113,27 @@ def test_many_that_were_never_readable_share_an_alert_and_can_be_retired():
     assert said(bench)[4:] == [("m0", "unwatched", "cleared")]
     tell(bench, dict.fromkeys(names))
     assert not bench.engine.state.open_alerts()
+
+
+def test_score_says_how_many_rows_it_could_not_judge_and_why(tmp_path, caplog):
+    rng, lines = np.random.default_rng(0), ["time,load,heat"]
+    for row in range(600):
+        load = f"{rng.normal(50, 5):.2f}" * (row < 500)
+        lines.append(f"{NOW - 9e6 + 60 * row:.0f},{load},{rng.normal(60):.2f}")
+    (history := tmp_path / "m.csv").write_text("\n".join(lines))
+    with caplog.at_level(logging.INFO, "forewarn"):
+        run(
+            "score",
+            "none",
+            history,
+            "--learn",
+            "400m",
+            "--context",
+            "load",
+            "--out",
+            tmp_path / "o",
+        )
+    counts = re.findall(r"(\d+) of 600 rows were not judged, as the (\w+)", caplog.text)
+    (learning, first), (unscored, second) = counts
+    assert (first, second) == ("machine", "signals")
+    assert int(learning) == pytest.approx(400, abs=1) and 80 < int(unscored) <= 100
