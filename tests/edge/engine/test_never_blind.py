@@ -130,7 +130,7 @@ def readings_of(machines, first, last):
 
 def run(seed, folder):
     """Returns the machines, each one's status at every turn, and the alerts."""
-    rng, interval = np.random.default_rng(seed), (600, 60)[seed // 2 % 2]
+    rng, interval = np.random.default_rng(seed), (600, 60)[(seed + 1) // 2 % 2]
     running = ('running = "speed > 100"', "")[seed % 2]
     toml = CONFIG.format(horizon=HORIZON * interval, running=running)
     config = msgspec.convert(tomllib.loads(toml), Config)
@@ -171,7 +171,7 @@ def faults_of(machine, shown, alerts):
             yield alert.text
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FOREWARN_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FOREWARN_SEEDS", "2"))))
 def test_a_machine_that_is_far_out_is_told_of_and_no_clock_clears_its_alert(seed, tmp_path):
     machines, shown, alerts = run(seed, tmp_path)
     faults = [

@@ -4,10 +4,13 @@ import threading
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from edge.engine.status import MachineStatus
 from edge.gateway import scorecard_cache
-from tests.rig.engine import KIND, Bench
+from edge.web import metrics
+from tests.rig.engine import KIND, NOW, Bench
 from tests.rig.gateway import Gateway
 from tests.rig.payloads import reading
 from tests.rig.programs import find, forewarn
@@ -56,3 +59,18 @@ def test_the_scorecard_is_that_of_now_or_in_a_large_fleet_of_the_last_scrape(lar
     assert after != before
     assert asked.totals() == {KIND: before if large else after}
     assert asked.totals() == {KIND: after}
+
+
+def test_a_silent_machine_s_risk_leaves_the_metrics():
+    bench = Bench(wall=True, summary_name="@here")
+
+    def risks():
+        machines = MachineStatus(bench.engine, np.arange(2))
+        fleet = SimpleNamespace(machines=machines, fleet=bench.engine.state.fleet)
+        return {sample.labels["machine"] for sample in [*metrics._machines(fleet)][1].samples}
+
+    for second in range(60):
+        names = "ab" if second < 10 else "a"
+        bench.step([(name, NOW + second, 0.3) for name in names], now=NOW + second, listened_s=1)
+        assert second != 9 or risks() == {"a", "b"}
+    assert risks() == {"a"}
