@@ -129,12 +129,24 @@ class MaintenanceEvents:
                 *(column[telling].tolist() for column in columns), strict=True
             ):
                 log = self._log.logs[machine]
-                if (machine, end) not in resumed and _runs_on(log, time, end, *test):
+                if (machine, end) not in resumed and self._runs_on(log, time, end, *test):
                     log.resumed.append((epoch, time))
                     resumed.add((machine, end))
         machines = {machine for machine, _ in resumed}
         self._log.index_lives(machines)
         return machines
+
+    def _runs_on(
+        self, log: EventLog, time: float, end: float, running: bool, patience: float
+    ) -> bool:
+        """Whether the machine has run for long enough within the downtime that lasts to `end`. Our
+        own clock counts too, as the machine's may stand still."""
+        streak, now = log.running_since, self._state.timeline.now * self._log.time_base.wall
+        _, since, heard, readings = streak if streak and streak[0] == end else (end, time, now, 0)
+        enough = running and readings + 1 >= _RUNNING_READINGS
+        enough &= max(time - since, now - heard) >= patience
+        log.running_since = (end, since, heard, readings + 1) if running and not enough else None
+        return enough
 
     def _objection(self, event: Event) -> str | None:
         timeline, time = self._state.timeline, event.time or 0
@@ -156,12 +168,3 @@ class MaintenanceEvents:
             return None
         horizon = self._dispatcher.groups.horizons(np.array([machine]))[0]
         return "the machine was retired before that" if time > clock + 2 * horizon else None
-
-
-def _runs_on(log: EventLog, time: float, end: float, running: bool, patience: float) -> bool:
-    """Whether the machine has now run for long enough within the downtime that lasts to `end`."""
-    streak = log.running_since
-    _, since, readings = streak if streak and streak[0] == end else (end, time, 0)
-    enough = running and readings + 1 >= _RUNNING_READINGS and time - since >= patience
-    log.running_since = (end, since, readings + 1) if running and not enough else None
-    return enough

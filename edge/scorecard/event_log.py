@@ -28,8 +28,9 @@ class EventLog:
     reported_at: float = 0.0  # when the last report came, on our clock
     # Clock epoch and stamp of each time that the machine was found running before a downtime's end.
     resumed: list[tuple[int, float]] = field(default_factory=list)
-    # Of a machine that runs within a downtime: its end, since when, and for how many readings.
-    running_since: tuple[float, float, int] | None = None
+    # Of a machine that runs within a downtime: that one's end; since when, on the machine's clock
+    # and on ours; and for how many readings.
+    running_since: tuple[float, float, float, int] | None = None
 
     def add(self, event: Event, latest: float) -> str | None:
         """Stores a report, or says why not. `latest` is a little past the machine's clock."""

@@ -80,6 +80,14 @@ def test_running_in_one_downtime_does_not_count_towards_the_next():
     assert states(bench) == []
 
 
+def test_a_clock_that_freezes_within_a_downtime_does_not_make_it_endless():
+    bench = on_the_wall()
+    bench.report("service", NOW, end=NOW + HOUR)
+    for hour in range(100):
+        bench.send([NOW + 60], 0.9 + hour / 1e4, now=NOW + hour * HOUR)
+    assert statuses(bench.engine) == ["alert"]
+
+
 def test_a_clock_that_is_a_year_ahead_vouches_for_no_end():
     bench = on_the_wall()
     bench.send([NOW + 365 * DAY])

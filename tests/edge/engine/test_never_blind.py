@@ -32,7 +32,7 @@ context = ["load", "speed"]
 {running}
 [[alerts.limits]]
 signal = "heat"
-high = 95
+high = 150
 """
 
 
@@ -53,8 +53,7 @@ class Machine:
             start, length = int(rng.integers(2 * HORIZON)), int(rng.choice([1, 2, 5, 40, LIVE]))
             span = slice(LEARNED + start, LEARNED + start + length)
             self.story.append((mishap.__name__, start, length, mishap(self, span)))
-        faulty = self.values[LEARNED + self.onset :]
-        faulty[:, 2:] += (100, 0) if self.fault == "limit" else (0, 8)
+        self.values[self.arrives >= self.onset, 2:] += (200, 0) if self.fault == "limit" else (0, 8)
 
     def __repr__(self):
         return f"{self.name}: {self.fault} from {self.onset}; {self.story}"
