@@ -76,6 +76,8 @@ class Detector(ABC):
     group_text: str | None = None  # of one alert for many machines that share these {signals}
 
     state_width = signal_width = 0  # numbers that it keeps for each machine, and each signal
+    # Where blocks of a signal's numbers start that are often all zero, and then take no memory.
+    sparse_from: tuple[int, ...] = ()
     # Stored state is rebuilt from the recording when either of these changes.
     version = 1  # of the code: raise it when the state's layout or meaning changes
     state_key: object = None  # the settings that the state depends on

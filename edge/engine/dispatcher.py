@@ -110,7 +110,8 @@ class Dispatcher:
         for group, part in self.groups.split(machines):
             learners = [detector for detector in group.detectors if detector.relearns]
             self._carry_over(learners, machines[part], StartCause.RELEARN)
-        self.store.tables[RUN_STATE].machines[machines, run_state.WORKED] = 0
+        with self.store.checked_out(RUN_STATE, machines, run_state.WIDTH) as run:
+            run.machine[:, run_state.WORKED] = 0
 
     def correct(self, machines: Ints, before: Floats) -> None:
         """For machines whose `present_life` was `before`, until a late or withdrawn report moved
@@ -122,7 +123,7 @@ class Dispatcher:
         oldest, age = self._recorded_from(machines), self.state.timeline.clock[machines] - start
         # Without readings from before the change, the recording knows no better than the state;
         # unless the state still rests on the last days before a recent repair.
-        worked = self.store.tables[RUN_STATE].machines[machines, run_state.WORKED]
+        worked = self.store.tables[RUN_STATE].machines[machines][:, run_state.WORKED]
         recent = age < np.minimum(
             worked, np.where(lookback, lookback, self.groups.horizons(machines))
         )

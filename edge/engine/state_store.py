@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.core.arrays import Flags, Floats, Ints, grown, stretch
+from edge.core.arrays import Flags, Floats, Ints, grown
 from edge.core.lives import Lives
 from edge.core.rows import OUT_OF_ORDER, Rows
 from edge.core.segments import Segments
@@ -15,19 +15,28 @@ from edge.detectors.base import Detector, DetectorState
 from edge.detectors.channels import SPARE_CHANNEL
 from edge.engine import run_state
 from edge.engine.groups import Group
+from edge.engine.row_table import RowTable
 
 RUN_STATE = "run_state"  # is stored like a detector, under this id
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass
 class StateTable:
+    """Only its layout is packed with the rest of the state. A checkpoint stores the rows apart."""
+
     version: int
-    machines: Floats  # a row per machine
-    signals: Floats  # a row per channel
+    machine_width: int
+    signal_width: int
+    sparse_from: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.machines = RowTable(self.machine_width)
+        self.signals = RowTable(self.signal_width, self.sparse_from)  # a row per channel
 
     @property
     def layout(self) -> tuple[int, int, int]:
-        return self.version, self.machines.shape[1], self.signals.shape[1]
+        return self.version, self.machine_width, self.signal_width
 
 
 @dataclass
@@ -38,17 +47,23 @@ class StateStore:
 
     @classmethod
     def blank(cls, groups: Sequence[Group]) -> "StateStore":
-        layouts = {RUN_STATE: (run_state.VERSION, run_state.WIDTH, 0)}
-        for detector in (detector for group in groups for detector in group.detectors):
+        tables = {RUN_STATE: StateTable(run_state.VERSION, run_state.WIDTH, 0)}
+        detectors = [detector for group in groups for detector in group.detectors]
+        for name in dict.fromkeys(detector.id for detector in detectors):
             # Where groups differ in what one detector keeps, the widest sets the table's width.
-            _, machine, signal = layouts.get(detector.id, (0, 0, 0))
-            widths = max(machine, detector.state_width), max(signal, detector.signal_width)
-            layouts[detector.id] = detector.version, *widths
-        tables = {
-            name: StateTable(version, np.empty((0, machine)), np.empty((0, signal)))
-            for name, (version, machine, signal) in layouts.items()
-        }
+            alike = [detector for detector in detectors if detector.id == name]
+            widest = max(alike, key=lambda detector: detector.signal_width)
+            widths = max(detector.state_width for detector in alike), widest.signal_width
+            tables[name] = StateTable(widest.version, *widths, widest.sparse_from)
         return cls(tables)
+
+    def row_tables(self) -> dict[str, RowTable]:
+        return {
+            f"{name} {part}": rows
+            for name, table in self.tables.items()
+            for part, rows in (("machines", table.machines), ("signals", table.signals))
+            if rows.width
+        }
 
     @property
     def nbytes(self) -> int:
@@ -57,8 +72,8 @@ class StateStore:
     def grow(self, machines: int, channels: int) -> None:
         self.life = grown(self.life, machines, np.nan)
         for table in self.tables.values():
-            stretch(table.machines, machines)
-            stretch(table.signals, channels)
+            table.machines.grow(machines)
+            table.signals.grow(channels)
 
     def state_of(
         self, detector: Detector, machines: Ints, channels: NDArray[np.int32]
@@ -79,14 +94,13 @@ class StateStore:
         """Copies out these machines' rows of a table, and writes them back afterwards."""
         table = self.tables[name]
         channels = np.empty((len(machines), 0), np.int32) if channels is None else channels
-        own = table.machines.take(machines, axis=0)
-        signals = (
-            table.signals.take(channels, 0) if signal_width else np.empty((*channels.shape, 0))
-        )
+        own = table.machines[machines]
+        signals = table.signals[channels] if signal_width else np.empty((*channels.shape, 0))
         yield DetectorState(own[:, :width], signals[..., :signal_width])
         table.machines[machines] = own
         if signal_width:
-            table.signals[channels], table.signals[SPARE_CHANNEL] = signals, 0
+            signals[channels == SPARE_CHANNEL] = 0
+            table.signals[channels] = signals
 
     @contextmanager
     def preserving(self, names: Sequence[str], machines: Ints, channels: Ints) -> Iterator[None]:
@@ -107,8 +121,9 @@ class StateStore:
             (ours.machines, theirs.machines, machines),
             (ours.signals, theirs.signals, channels),
         ):
-            width = min(target.shape[1], source.shape[1])
-            target[rows, :width] = source[rows, :width]
+            width = min(target.width, source.width)
+            for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
+                target[some] = np.pad(source[some][:, :width], ((0, 0), (0, target.width - width)))
 
     def admit(self, rows: Rows, lives: Lives) -> tuple[Flags, Rows, Flags, Floats]:
         """Leaves out the rows that are late or in downtime. Returns which are kept, those rows,

@@ -22,6 +22,7 @@ PRAGMA user_version = {FORMAT};
 CREATE TABLE session (client_id TEXT NOT NULL);
 CREATE TABLE filters (filter TEXT PRIMARY KEY);
 CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, piece BLOB NOT NULL);
+CREATE TABLE checkpoint_in_force (first INTEGER NOT NULL, last INTEGER NOT NULL);  -- its ids
 CREATE TABLE journal (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 CREATE TABLE inbox (id INTEGER PRIMARY KEY, messages BLOB NOT NULL);  -- not yet scored
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic TEXT NOT NULL, payload BLOB NOT NULL);

@@ -21,7 +21,12 @@ from edge.engine.pipeline import Pipeline
 from edge.engine.state import State
 from edge.engine.step import Step
 from edge.store.backfill import Backfill
-from edge.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from edge.store.checkpoint import (
+    Checkpoint,
+    CheckpointWriter,
+    delete_some_superseded,
+    read_checkpoint,
+)
 from edge.store.codec import Damaged
 from edge.store.compaction import Retention
 from edge.store.database import PAGE_BYTES, WAL_BYTES, cannot_write, is_malformed
@@ -51,11 +56,14 @@ class DurableEngine:
         """Recovers what is stored; `first` is used only if nothing is. A migration, which has no
         facts yet to overrule the replay, passes `replayed` to collect the replay's alerts."""
         self._db, self._retention = db, retention
-        self._journal, self.facts, self.session = Journal(db), Facts(db), StoredSession(db)
+        self.facts, self.session = Facts(db), StoredSession(db)
         self._backfill: Backfill | None = None
         self._checkpoint_at, self._checkpoint_bytes = 0.0, 0
+        self._writer: CheckpointWriter | None = None
+        self._superseded = True  # there may be pieces of other checkpoints to delete
         self.observers: list[Callable[[Step], None]] = []  # shown each new step
         checkpoint = read_checkpoint(db)
+        self._journal = Journal(db, checkpoint.last_entry if checkpoint else 0)
         self.recording = Recording(db, checkpoint.last_chunk if checkpoint else 0)
         if checkpoint:
             same = first and first.spec == checkpoint.spec
@@ -132,29 +140,34 @@ class DurableEngine:
     def _commit(self, now: float, checkpoint: bool) -> None:
         journal = self._journal
         self._checkpoint_at = self._checkpoint_at or now
-        checkpoint = (
-            (checkpoint and journal.count > 0)
-            or self._checkpoint_due
-            or journal.count >= _JOURNAL_ENTRIES
-            or journal.size >= self._journal_room
-            or abs(now - self._checkpoint_at) >= _JOURNAL_AGE_S
-        )
-        if not (checkpoint or journal.unwritten or self.session.changed):
+        at_once = self._checkpoint_due or (checkpoint and bool(journal.count or self._writer))
+        begin = at_once or (not self._writer and self._journal_is_long(now))
+        if not (begin or self._writer or journal.unwritten or self.session.changed):
             return
-        with self._db:
-            self.facts.write(self.engine.state)
-            self.session.write()
-            if checkpoint:
-                self._write_checkpoint()
-            else:
-                journal.write()
+        try:
+            with self._db:
+                self.facts.write(self.engine.state)
+                self.session.write()
+                done = self._write_checkpoint(begin, at_once)
+                journal.write(done.last_entry if done else None)
                 self.recording.write()
+        except sqlite3.Error:
+            self._close_writer()
+            raise
         journal.unwritten.clear()
         self.facts.written()
         self.session.written()
-        self.recording.written(checkpoint)
-        if checkpoint:
-            self._journal, self._checkpoint_at, self._checkpoint_due = Journal(self._db), now, False
+        self.recording.written(done.last_chunk if done else None)
+        if begin:
+            journal.restart()
+            self._checkpoint_at, self._checkpoint_due = now, False
+
+    def _journal_is_long(self, now: float) -> bool:
+        return (
+            self._journal.count >= _JOURNAL_ENTRIES
+            or self._journal.size >= self._journal_room
+            or abs(now - self._checkpoint_at) >= _JOURNAL_AGE_S
+        )
 
     def _compact(self) -> None:
         if not self.recording.compaction_due:
@@ -181,7 +194,7 @@ class DurableEngine:
 
     @property
     def _reserve(self) -> int:
-        """Room for the next journal, and for the next checkpoint's passage through the WAL."""
+        """Room for the next journal, and for the next checkpoint beside this one."""
         return WAL_BYTES + 2 * self._checkpoint_bytes + 4 * self._journal_room
 
     @property
@@ -221,11 +234,27 @@ class DurableEngine:
         self.recording.append(step.placed.rows, scores)
         return step
 
-    def _write_checkpoint(self) -> None:
-        self._db.execute("DELETE FROM journal")
-        self.recording.seal()
-        checkpoint = Checkpoint(self.pipeline.spec, self.engine.state, self.recording.last_id)
-        self._checkpoint_bytes = write_checkpoint(self._db, checkpoint)
-        self.recording.write()
+    def _write_checkpoint(self, begin: bool, at_once: bool) -> Checkpoint | None:
+        """Does this commit's share of the work. Returns the checkpoint, if that completes it."""
+        if begin:
+            self._close_writer()
+            self.recording.seal()
+            ends = self.recording.last_id, self._journal.last
+            checkpoint = Checkpoint(self.pipeline.spec, self.engine.state, *ends)
+            self._writer = CheckpointWriter(self._db, checkpoint, at_once)
+        if not (writer := self._writer):
+            self._superseded = self._superseded and delete_some_superseded(self._db)
+            return None
+        writer.advance()
+        if not writer.complete:
+            return None
+        self._close_writer()
+        self._checkpoint_bytes = writer.size
         if self._db.execute("PRAGMA freelist_count").fetchone()[0] * PAGE_BYTES > self._reserve:
             self._db.execute("PRAGMA incremental_vacuum").fetchall()  # the cap has been lowered
+        return writer.checkpoint
+
+    def _close_writer(self) -> None:
+        if self._writer:
+            self._writer.close()
+        self._writer, self._superseded = None, True

@@ -21,24 +21,34 @@ class JournalEntry:
 
 
 class Journal:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self.count = self.size = 0  # entries and bytes, the unwritten too
+    def __init__(self, db: sqlite3.Connection, after: int) -> None:
+        """`after` is the last entry that the checkpoint takes in."""
+        self._db, self.last = db, after
+        self.count = self.size = 0  # entries and bytes since the last `restart`, the unwritten too
         self.unwritten: list[tuple[int, bytearray]] = []
 
     def read(self) -> Iterator[JournalEntry]:
         """Once, before anything is appended."""
         for number, packed in self._db.execute("SELECT id, entry FROM journal ORDER BY id"):
-            if number != self.count + 1:
+            if number != self.last + 1:
                 raise Damaged("part of its journal is missing")
-            self.count, self.size = number, self.size + len(packed)
+            self._count(packed)
             yield unpack(packed, JournalEntry)
 
     def append(self, entry: JournalEntry) -> None:
-        packed = pack(entry)
-        self.count, self.size = self.count + 1, self.size + len(packed)
-        self.unwritten.append((self.count, packed))
+        self._count(packed := pack(entry))
+        self.unwritten.append((self.last, packed))
 
-    def write(self) -> None:
-        """Within a transaction."""
-        self._db.executemany("INSERT INTO journal VALUES (?, ?)", self.unwritten)
+    def write(self, after: int | None = None) -> None:
+        """Within a transaction. With `after`, that entry and those before it are dropped."""
+        if after is not None:
+            self._db.execute("DELETE FROM journal WHERE id <= ?", [after])
+        wanted = (row for row in self.unwritten if row[0] > (after or 0))
+        self._db.executemany("INSERT INTO journal VALUES (?, ?)", wanted)
+
+    def restart(self) -> None:
+        """As a checkpoint begins."""
+        self.count = self.size = 0
+
+    def _count(self, packed: bytes | bytearray) -> None:
+        self.last, self.count, self.size = self.last + 1, self.count + 1, self.size + len(packed)

@@ -17,12 +17,13 @@ import numpy as np
 from edge.alerting.silence import GROUPED, HEARD, QUIET
 from edge.config.config import RecordingConfig
 from edge.core.alerts import Alert
+from edge.core.arrays import Floats
 from edge.core.lives import MAX_MACHINES
 from edge.core.machine_index import matcher
 from edge.core.rows import Rows
 from edge.detectors.anomaly import layout
 from edge.detectors.base import DetectorState
-from edge.engine.state_store import RUN_STATE
+from edge.engine.state_store import RUN_STATE, StateTable
 from edge.store.blocks import (
     PLACES,
     UNSORTED,
@@ -33,7 +34,7 @@ from edge.store.blocks import (
     Scored,
     pack_block,
 )
-from edge.store.checkpoint import Checkpoint, read_pieces, write_checkpoint
+from edge.store.checkpoint import Checkpoint, CheckpointWriter, read_pieces
 from edge.store.codec import Damaged, pack, unpack
 from edge.store.database import (
     FORMAT,
@@ -91,7 +92,7 @@ def _migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
         old.execute("SELECT checksum, piece FROM snapshot ORDER BY id"), dict
     ):
         BlockTable(new, Losses()).write(_chunks(old, snapshot["last_chunk"]))
-        write_checkpoint(new, _checkpoint(snapshot))
+        CheckpointWriter(new, _checkpoint(snapshot), at_once=True).advance()
         del snapshot
         _fill_facts(new)
 
@@ -144,7 +145,19 @@ def _checkpoint(snapshot: Plain) -> Checkpoint:
     spec["groups"] = [group | {"placeholders": []} for group in spec["groups"]]
     state = _state(snapshot["state"])
     _widen_detectors(state, spec["groups"])
-    return _typed({"spec": spec, "state": state, "last_chunk": snapshot["last_chunk"]}, Checkpoint)
+    tables, state["store"]["tables"] = state["store"]["tables"], {}
+    plain = {"spec": spec, "state": state, "last_chunk": snapshot["last_chunk"]}
+    checkpoint = _typed(plain, Checkpoint)
+    checkpoint.state.store.tables = {name: _table(**table) for name, table in tables.items()}
+    return checkpoint
+
+
+def _table(machines: Floats, signals: Floats, sparse_from: tuple[int, ...] = ()) -> StateTable:
+    table = StateTable(1, machines.shape[1], signals.shape[1], sparse_from)
+    for target, source in ((table.machines, machines), (table.signals, signals)):
+        target.grow(len(source))
+        target[np.arange(len(source))] = source
+    return table
 
 
 def _state(old: Plain) -> Plain:
@@ -180,7 +193,7 @@ def _store(memory: Plain) -> Plain:
     own, none = _renamed(memory["own"], duty=RUN_STATE), np.empty((0, 0))
     own[RUN_STATE] = np.pad(own[RUN_STATE], ((0, 0), (0, 1)))  # no stamp has stepped back
     tables = {
-        name: {"version": 1, "machines": table, "signals": memory["signals"].get(name, none)}
+        name: {"machines": table, "signals": memory["signals"].get(name, none)}
         for name, table in own.items()
     }
     return {"tables": tables, "life": memory["life"]}
@@ -194,7 +207,8 @@ def _widen_detectors(state: Plain, groups: list[Plain]) -> None:
         sensor["signals"] = np.pad(sensor["signals"], ((0, 0), (0, 4)))
     if not (table := tables.get("anomaly")):
         return
-    of_machine, of_signal = layout.widths(max(len(group["context"]) for group in groups) + 1)
+    most = max(len(group["context"]) for group in groups) + 1
+    (of_machine, of_signal), table["sparse_from"] = layout.widths(most), layout.sparse_from(most)
     machines = np.zeros((len(table["machines"]), of_machine))
     signals = np.zeros((len(table["signals"]), of_signal))
     fits = [(matcher(group["machines"]), len(group["context"]) + 1) for group in groups]

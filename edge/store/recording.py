@@ -102,18 +102,19 @@ class Recording:
         """Within a transaction."""
         self.table.write(self._unwritten)
 
-    def written(self, checkpoint: bool = False) -> None:
-        """Once that transaction has committed."""
+    def written(self, settled: int | None = None) -> None:
+        """Once that transaction has committed. A checkpoint takes in the chunks up to `settled`."""
         with self._moving:
             blocks = [block for block, _ in self._unwritten]
             self._unwritten.clear()
             self._unsettled += blocks
             self._written_id = self.last_id
-            if checkpoint:
-                self._compactor.segments = [*self._compactor.segments, *summarise(self._unsettled)]
-                self._unsettled = []
+            if settled is not None:
+                taken_in = [block for block in self._unsettled if block.segment <= settled]
+                self._compactor.segments = [*self._compactor.segments, *summarise(taken_in)]
+                self._unsettled = self._unsettled[len(taken_in) :]
         self._new_bytes += sum(segment.bulk for segment in summarise(blocks))
-        self._compaction_due |= checkpoint or bool(blocks)
+        self._compaction_due |= settled is not None or bool(blocks)
 
     @property
     def compaction_due(self) -> bool:

@@ -116,7 +116,7 @@ def test_state_of_another_version_is_rebuilt_from_the_recording(plant, monkeypat
     plant.run(8, hot=[0])
     before = plant.durable.engine.scorecard.totals("anomaly")
     # The stored numbers now mean something else.
-    plant.state.store.tables["anomaly"].machines[:] = 0
+    plant.state.store.tables["anomaly"].machines[np.arange(len(plant.state.fleet))] = 0
     plant.durable.commit(NOW, checkpoint=True)
     plant.run(1, hot=[0])
     assert "learning" in statuses(plant.durable.engine)

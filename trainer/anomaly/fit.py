@@ -73,13 +73,14 @@ def learn(history: History, pipeline: Pipeline) -> Baselines:
         since[machine], periods[machine] = columns[_TIME, 0], columns[_ELAPSED].sum()
         if periods[machine] >= MIN_LEARNING_PERIODS:
             conditions, values = np.split(columns[_INPUTS:], [width])
+            values[np.isin(signals, context)] = 0  # as for the detector
             # All of the machine's history is treated as one learning period.
             elapsed = np.tile(columns[_ELAPSED] / periods[machine], (2, 1)).T
             whole = Segments(np.full(len(elapsed), machine))
             samples = resample(values, conditions, elapsed, whole, tables)
             add_samples(samples.where(samples.progress < 1), tables)
     known = np.flatnonzero(periods >= MIN_LEARNING_PERIODS)
-    normal = fit_baseline(tables, known, ~np.isin([signals], context))
+    normal = fit_baseline(tables, known)
     known = known[judged := np.flatnonzero(normal.signals[..., SIGMA].any(axis=1))]
     return Baselines(known, since[known], periods[known], normal.take(judged))
 

@@ -7,7 +7,7 @@ neighbouring signal whose residual correlates best with its own.
 
 import numpy as np
 
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Floats, Ints
 from edge.core.segments import Segments
 from edge.detectors.anomaly import layout
 from edge.detectors.anomaly.layout import COVERED, NEIGHBOURS, ORIGIN, PARTS, SUMS, Normal, Tables
@@ -72,8 +72,8 @@ def _totals(terms: Floats, segments: Segments, combine: np.ufunc = np.add) -> Fl
     return terms if len(segments.starts) == len(terms) else combine.reduceat(terms, segments.starts)
 
 
-def fit_baseline(tables: Tables, keys: Ints, monitored: Flags) -> Normal:
-    """The baseline that these machines' sums give. `monitored` is machine by slot."""
+def fit_baseline(tables: Tables, keys: Ints) -> Normal:
+    """The baseline that these machines' sums give."""
     signals, conditions = tables.signals[keys], tables.conditions[keys]
     counts = tables.machines[keys, None, layout.COUNTS]
     total = counts.sum(axis=2, keepdims=True)
@@ -101,7 +101,7 @@ def fit_baseline(tables: Tables, keys: Ints, monitored: Flags) -> Normal:
     coverage = signals[..., COVERED] / n
     freedom = 1 - (1 + (precision.diagonal(0, 1, 2) > 0).sum(axis=1, keepdims=True)) / n
     unbiased = (variance + _ROUNDING * level**2) / np.maximum(coverage * freedom, 0.1)
-    sigma = _sigma(unbiased, signals) * (monitored & (coverage >= _MIN_COVERAGE))
+    sigma = _sigma(unbiased, signals) * (coverage >= _MIN_COVERAGE)
     products = signals[..., layout.WITH_NEIGHBOURS] / total
     partner, correlation = _partners(products, mean, slopes, explained, sigma * ~spoilt)
     band = _BAND_SIGMAS * (1 + _DRIFT_WIDENING * np.clip(_ratio(drift, sigma**2), 0, 1) ** 5)

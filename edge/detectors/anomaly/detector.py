@@ -1,12 +1,11 @@
 """The `anomaly` alert: learns a machine's baseline for one period, then scores it against that."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from edge.core.alerts import ANOMALY, Explanation, Reason
-from edge.core.arrays import Flags, Floats, Ints
+from edge.core.arrays import Floats, Ints
 from edge.core.clock import Duration
 from edge.core.hysteresis import AlarmRule
 from edge.core.readings import signal_key
@@ -56,6 +55,7 @@ class AnomalyDetector(Detector):
         delays = _RAISE_AFTER * learn.amount, _CLEAR_AFTER * learn.amount
         self.rule = AlarmRule(RAISE_SCORE, CLEAR_SCORE, *delays)
         self.state_width, self.signal_width = layout.widths(len(context) + 1)
+        self.sparse_from = layout.sparse_from(len(context) + 1)
 
     def score(self, batch: Batch, state: DetectorState) -> Evidence:
         tables = self._tables(state)
@@ -63,12 +63,13 @@ class AnomalyDetector(Detector):
             _load_pretrained(self._trained, batch, tables)
         machines, segments, signals = tables.machines, batch.segments, tables.normal.signals
         elapsed = self._elapsed(batch, machines)
-        samples = resample(batch.fresh_values(), self.conditions(batch), elapsed, segments, tables)
+        values = self._monitored(batch, tables)
+        samples = resample(values, self.conditions(batch), elapsed, segments, tables)
         score, phase = np.full((2, len(batch)), np.nan)
         first_phase, stored = machines[:, PHASE].copy(), signals[..., layout.COMPARISON]
         before = stored[samples.key]
         comparison = before.copy()
-        for places in learn(samples, tables, partial(self._monitored, batch)):
+        for places in learn(samples, tables):
             phase[samples.row[places]] = phases = machines[samples.key[places], PHASE]
             judged = np.zeros(len(samples.key), bool)
             judged[places] = phases != layout.LEARNING
@@ -142,11 +143,18 @@ class AnomalyDetector(Detector):
     def _tables(self, state: DetectorState) -> Tables:
         return Tables.of(state, len(self._context) + 1)
 
-    def _monitored(self, batch: Batch, keys: Ints) -> Flags:
-        """Machine by slot. The context explains the other signals, and is not itself judged."""
+    def _monitored(self, batch: Batch, tables: Tables) -> Floats:
+        """The values to judge. The context explains the others, and is taken for zero, which has
+        no normal."""
+        if not self._context:
+            return batch.fresh_values()
         named = set(map(signal_key, self._context))
-        context = [number for number, name in enumerate(batch.signals) if signal_key(name) in named]
-        return ~np.isin(batch.signal[keys if len(batch.signal) > 1 else [0]], context)
+        context = np.array([*(signal_key(name) in named for name in batch.signals), False])
+        context = context[batch.signal]
+        if (tables.machines[:, PHASE] >= layout.REPLACING).any():  # it may have been judged before
+            tables.normal.signals[np.broadcast_to(context, tables.signals.shape[:2])] = 0
+        by_row = context[batch.segments.key] if len(context) > 1 else context
+        return np.where(by_row.T, 0.0, batch.fresh_values())
 
     def _elapsed(self, batch: Batch, machines: Floats) -> Floats:
         """The running time, and all the time, since each row's predecessor, in periods."""

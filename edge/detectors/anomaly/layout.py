@@ -114,6 +114,11 @@ def widths(conditions: int) -> tuple[int, int]:
     return _OWN + conditions * of_condition, WITH_CONDITIONS.start + SLOPES.start + 2 * conditions
 
 
+def sparse_from(conditions: int) -> tuple[int, int]:
+    """A signal has sums only while it is being learned, and a normal only once it has been."""
+    return SUMS.start, WITH_CONDITIONS.start + conditions
+
+
 def model_columns(normal: Normal) -> Ints:
     """The columns of a signal that a model file holds."""
     columns = np.arange(normal.signals.shape[2])

@@ -4,7 +4,7 @@ A normal goes on judging while its successor is learned. If it found the machine
 the period is thrown away and another begins, so a fault that it can see is never learned.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,21 +19,19 @@ from edge.detectors.anomaly.scoring import NEW, RAISE_SCORE, novelty_of
 _MIN_NOVEL = 0.25  # of a period's samples: conditions that are rarer keep their wide band
 _MAX_CUT_SHORT = 2  # then learning goes on across repairs, or it might never end
 
-Monitored = Callable[[Ints], Flags]  # for these keys, by slot: whether a signal is to be judged
 
-
-def learn(samples: Resampled, tables: Tables, monitored: Monitored) -> Iterator[Ints]:
+def learn(samples: Resampled, tables: Tables) -> Iterator[Ints]:
     """Yields the samples' places in stretches, within which no machine changes its phase. The
     caller scores each stretch before it asks for the next."""
     machines, places = tables.machines, np.arange(len(samples.key))
     while len(places):
-        segments, turns = Segments(samples.key), _turns(samples, tables, monitored)
+        segments, turns = Segments(samples.key), _turns(samples, tables)
         if (heads := segments.starts[turns[segments.starts]]).size:
             keys = samples.key[heads]
             settled = machines[keys, PHASE] == SETTLED
             _begin(tables, keys[settled], samples.progress[heads[settled]])
             machines[keys[settled], PHASE] = EXTENDING
-            _conclude(tables, keys[~settled], samples.progress[heads[~settled]], monitored)
+            _conclude(tables, keys[~settled], samples.progress[heads[~settled]])
             continue
         later = segments.latest(turns, turns, np.zeros(len(machines), bool), False)
         if (learning := ~later & (machines[samples.key, PHASE] != SETTLED)).any():
@@ -67,7 +65,7 @@ def start_again(tables: Tables, phase: int) -> None:
     machines[:, layout.LOADED_SLOTS] = phase == layout.ACCEPTING
 
 
-def _turns(samples: Resampled, tables: Tables, monitored: Monitored) -> Flags:
+def _turns(samples: Resampled, tables: Tables) -> Flags:
     """The samples that lie past the end of a period, or show a settled normal something new."""
     key, (conditions, signals) = samples.key, tables.normal
     settled = tables.machines[key, PHASE] == SETTLED
@@ -79,7 +77,7 @@ def _turns(samples: Resampled, tables: Tables, monitored: Monitored) -> Flags:
     new = (unknown & is_recent(samples.condition_ages)).any(axis=1) if unknown.any() else False
     unlearned = (signals[key, :, layout.BAND] == 0) & (samples.values != 0)
     if unlearned.any():
-        new |= (unlearned & is_recent(samples.ages) & monitored(key)).any(axis=1)
+        new |= (unlearned & is_recent(samples.ages)).any(axis=1)
     return np.asarray(ended | (settled & new))
 
 
@@ -92,10 +90,10 @@ def _begin(tables: Tables, keys: Ints, progress: Floats) -> None:
     signals[keys, :, layout.FAULT] = _deviations(signals[keys])
 
 
-def _conclude(tables: Tables, keys: Ints, progress: Floats, monitored: Monitored) -> None:
+def _conclude(tables: Tables, keys: Ints, progress: Floats) -> None:
     machines, normal = tables.machines, tables.normal
     if len(calm := keys[machines[keys, layout.PEAK] < RAISE_SCORE]):
-        new, old = fit_baseline(tables, calm, monitored(calm)), normal.take(calm)
+        new, old = fit_baseline(tables, calm), normal.take(calm)
         extending = machines[calm, PHASE] == EXTENDING
         if extending.any():
             samples = machines[calm, layout.COUNTS].sum(axis=1)

@@ -185,7 +185,7 @@ def flip_the_middle(path):
         (run_sql("DELETE FROM checkpoint"), "damaged"),
         (run_sql("DELETE FROM checkpoint WHERE id = 1"), "damaged"),
         (run_sql("UPDATE checkpoint SET piece = zeroblob(length(piece)) WHERE id = 1"), "checksum"),
-        (run_sql("DELETE FROM journal WHERE id = 1"), "damaged"),
+        (run_sql("DELETE FROM journal WHERE id = (SELECT min(id) FROM journal)"), "damaged"),
         (run_sql("PRAGMA user_version = 0"), "no upgrade from state format 0"),
         (run_sql("DROP TABLE outbox"), "damaged"),
         (flip_the_middle, "damaged.*checksum.*move it aside"),

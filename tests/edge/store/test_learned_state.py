@@ -56,8 +56,8 @@ class Plant:
             self.durable.advance_swap()
 
     def stored(self):
-        tables = self.durable.engine.state.store.tables.values()
-        return [(table.machines.tobytes(), table.signals.tobytes()) for table in tables]
+        tables = self.durable.engine.state.store.row_tables().values()
+        return [table[np.arange(len(table))].tobytes() for table in tables]
 
     def assert_judges(self):
         assert self.run(5) == ["ok"] * 3 and not np.isnan(self.step.scores("anomaly")[:, 0]).any()
