@@ -40,7 +40,7 @@ class HealthPublisher:
 
     def publish(self, outbox: Outbox) -> None:
         now, settings = time.monotonic(), self._config.health
-        if now - self._round_at < max(_ROUND_S, 1 / max(settings.per_second, 1)):
+        if outbox.waiting or now - self._round_at < max(_ROUND_S, 1 / max(settings.per_second, 1)):
             return
         saved_up_s = min(now - self._round_at, max(self._config.max_delay_s, 1.0))
         budget = int(saved_up_s * settings.per_second)
@@ -48,14 +48,11 @@ class HealthPublisher:
         due = np.flatnonzero(self._stale & (self._sent_at <= now - settings.every_s))
         if len(due) > budget:
             due = due[np.argpartition(self._sent_at[due], budget)[:budget]]
-        for machine, report in zip(due.tolist(), self._reports(due), strict=True):
-            if outbox.waiting:
-                break
-            if report:
-                topic = topics.fill(self._config.topics.health, machine=report["machine"])
-                outbox.add(Message(topic, msgspec.json.encode(report), retain=True, qos=0))
-                outbox.pump()
-            self._stale[machine], self._sent_at[machine] = False, now
+        self._stale[due], self._sent_at[due] = False, now
+        for report in filter(None, self._reports(due)):
+            topic = topics.fill(self._config.topics.health, machine=report["machine"])
+            outbox.add(Message(topic, msgspec.json.encode(report), retain=True, qos=0))
+        outbox.pump()
 
     def _reports(self, machines: Ints) -> list[dict[str, Any] | None]:
         """None for a machine that is retired, or has been reported on but has sent no reading."""

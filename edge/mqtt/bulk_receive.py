@@ -1,4 +1,4 @@
-"""A paho client that receives in bulk. This is the one place that uses paho's private names.
+"""A paho client that works in bulk. This is the one place that uses paho's private names.
 
 Stock paho makes several system calls and objects for each message. This reads the socket in large
 chunks, parses the PUBLISH packets itself, and hands every other packet to paho as if it came from
@@ -9,7 +9,7 @@ import time
 from struct import Struct
 from typing import Any, cast
 
-from paho.mqtt.client import PUBACK, Client, MQTTv5
+from paho.mqtt.client import PUBACK, PUBLISH, Client, MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
@@ -17,7 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from edge.mqtt.inbox import Inbox, Retained, Withheld
 from edge.mqtt.reasons import TOO_LARGE
 
-_READ_BYTES = 1 << 18
+_READ_BYTES, _WRITE_BYTES = 1 << 16, 1 << 15
 _MAX_RECEIVE_BYTES = 1 << 19  # `receive` then returns, however fast messages come
 _HEADER_BYTES = 1 << 17  # room for the longest topic, and for properties
 _PREFIX = 5  # bytes that hold the flags, length and topic length of a packet under 16 kB
@@ -30,7 +30,7 @@ class BulkClient(Client):
         super().__init__(**options)
         self._inbox, self._max_payload = inbox, max_payload
         self.received = 0  # messages, less those marked as sent before
-        self._unparsed = b""
+        self._unparsed, self._unsent = b"", bytearray()
         self._layouts: dict[bytes, Struct] = {}  # by prefix: unpacks such a packet in one call
         self._to_skip = 0  # bytes still to come of an oversized packet
         self._for_paho: bytes | None = b""  # None once the stream has ended
@@ -66,6 +66,20 @@ class BulkClient(Client):
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
         self._packet_queue(PUBACK, _ACK + _ACK.join(packet_ids), 0, 1)
+
+    def publish_later(self, topic: str, payload: bytes, retain: bool) -> None:
+        """At QoS 0. paho would make several objects and a system call for each."""
+        name, properties = topic.encode(), b"\0" * (self.protocol == MQTTv5)
+        self._unsent.append(PUBLISH | retain)
+        self._pack_remaining_length(self._unsent, 2 + len(name) + len(properties) + len(payload))
+        self._unsent += b"".join([len(name).to_bytes(2), name, properties, payload])
+        if len(self._unsent) >= _WRITE_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unsent:
+            packets, self._unsent = self._unsent, bytearray()
+            self._packet_queue(PUBACK, packets, 0, 1)  # as a kind that paho does nothing more about
 
     def feed(self, received: bytes) -> bool:
         """Parses the next bytes of the stream into the inbox. False if they are malformed."""

@@ -201,6 +201,7 @@ class Connection:
         client = self._client
         if not (sock := client.socket()):
             return set()
+        client.flush()
         if not read:
             self._oldest_since = time.monotonic()  # its answer may be waiting, unread
         poller, own = select.poll(), sock.fileno()
@@ -227,19 +228,25 @@ class Connection:
             self._answers[mid or 0] = []
 
     def send(self, message: Message, on_delivery: OnDelivery) -> None:
-        """At QoS 0 there is no answer, and the message counts as confirmed at once."""
+        """At QoS 0 there is no answer, and the message counts as confirmed at once. Such messages
+        go out together, at the next `flush` or `poll`."""
         now, can = time.monotonic(), self.capabilities
         traced = self._one_at_a_time or self._suspects.wary(now)
         qos, retain = min(message.qos or int(traced), can.qos), message.retain and can.retain
-        sent = self._client.publish(self._topic(message), message.payload, qos, retain)
         if self._throttle:
             self._throttle.sent(message.topic, len(message.payload), retain, now)
         if not qos:
+            self._client.publish_later(self._topic(message), message.payload, retain)
             on_delivery(message, Delivery.CONFIRMED, None)
             return
+        self.flush()
+        sent = self._client.publish(self._topic(message), message.payload, qos, retain)
         if not self._in_flight:
             self._oldest_since = now
         self._in_flight[sent.mid] = message, on_delivery
+
+    def flush(self) -> None:
+        self._client.flush()
 
     def acknowledge(self, packet_ids: list[bytes]) -> None:
         if packet_ids:
@@ -249,6 +256,7 @@ class Connection:
     def close(self, outcome: Delivery = Delivery.UNKNOWN) -> None:
         """`outcome` is what becomes of the messages in flight."""
         if sock := self._client.socket():
+            self._client.flush()
             self._client.disconnect()
             sock.close()
         # The newest first, so that each can go back to the front of its queue.

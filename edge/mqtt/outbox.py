@@ -86,6 +86,8 @@ class Outbox:
                 self._send(self.waiting.popleft(), connection, now)
             else:
                 break
+        if connection:
+            connection.flush()
 
     def _retry(self, topic: str) -> None:
         self.waiting.extendleft(reversed(self._aside.retry(topic, time.monotonic())))

@@ -109,8 +109,10 @@ def test_a_gateway_goes_on_as_the_old_one_would_have(state, broker, client, tmp_
         gateway.await_readings(EXPECTED["readings"] + len(EXPECTED["later"]))
         cleared = {id_ for id_, said in EXPECTED["published_later"] if said == "cleared"}
         heard = lambda: client.on("forewarn/alerts/#")  # noqa: E731
-        until(lambda: {alert["id"] for alert in heard() if alert["state"] == "cleared"} == cleared)
-        assert {alert["id"] for alert in heard()} <= by_id(EXPECTED["open"]).keys()
+        until(lambda: {alert["id"] for alert in heard() if alert["state"] == "cleared"} >= cleared)
+        # The summary alert is long past its window, so the machine in it may get an alert first.
+        new = [alert for alert in heard() if alert["id"] not in by_id(EXPECTED["open"])]
+        assert {(alert["machine"], alert["kind"]) for alert in new} <= {("m8", "sensor")}
     assert "upgrading the state" in gateway.log and "ERROR" not in gateway.log
 
 
