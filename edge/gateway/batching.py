@@ -75,7 +75,7 @@ class Batcher:
             self._batch_at = now
 
     def _receive(self, longest_s: float) -> bool:
-        """Waits for enough to be worth waking for. True if an event or a signal has come."""
+        """Waits for enough to be worth waking for. True if a command or a signal has come."""
         client, ingest, inbox = self._client, self._ingest, self._client.inbox
         before, known = ingest.waiting, len(inbox)
         wanted_bytes = _MOST_UNREAD_BYTES if self._flowing else 1
@@ -106,7 +106,7 @@ class Batcher:
         if connection:
             connection.receive_window.observe(inbox.unacknowledged, not self._flowing, now)
         signalled = self._signals in woken and bool(os.read(self._signals, 1024))
-        return signalled or ingest.has_event(known)
+        return signalled or ingest.is_awaited(known)
 
     def _must_save(self, now: float) -> bool:
         inbox, connection = self._client.inbox, self._client.connection

@@ -31,7 +31,8 @@ from edge.store.durable_engine import DurableEngine
 
 BATCH_MESSAGES, BATCH_BYTES = 8192, 2 << 20
 _STALL_S = 2.0  # a longer time between two looks was a stall, in which we were not listening
-_COMMAND = re.compile("|".join(COMMANDS).encode(), re.IGNORECASE)
+_COMMAND = re.compile(rf"kind\W+(?:{'|'.join(COMMANDS)})".encode(), re.IGNORECASE)
+_AWAITED = re.compile(_COMMAND.pattern + rb'|"ref"', re.IGNORECASE)  # or asks for a receipt
 
 log = logging.getLogger("forewarn")
 
@@ -70,9 +71,9 @@ class Ingest:
     def batch_size(self) -> int:
         return self._inbox.batch(BATCH_MESSAGES, BATCH_BYTES)
 
-    def has_event(self, start: int) -> bool:
-        """Among the inbox's messages from that place on."""
-        return self._event_mark in b"".join(self._inbox.topics[start:])
+    def is_awaited(self, start: int) -> bool:
+        """Whether someone waits on one of the inbox's messages from that place on."""
+        return bool(self._events(start, len(self._inbox), _AWAITED))
 
     def note_listening(self, now: float) -> None:
         """After each look at the sockets."""
@@ -130,13 +131,20 @@ class Ingest:
     def _cuts(self, count: int) -> list[int]:
         """A step takes its events first, so a batch is cut before each that must not overtake
         readings: a command; and on a counter any, as it belongs to the clock epoch it came in."""
-        topics, payloads, mark = self._inbox.topics[:count], self._inbox.payloads, self._event_mark
-        if mark not in b"".join(topics):
-            return []
-        places = {place for place, topic in enumerate(topics) if mark in topic}
-        if self._clock.wall:
-            places = {n for n in places if type(p := payloads[n]) is bytes and _COMMAND.search(p)}
+        places = self._events(0, count, _COMMAND if self._clock.wall else None)
         return sorted(place for place in places if place and place - 1 not in places)
+
+    def _events(self, start: int, stop: int, saying: re.Pattern[bytes] | None) -> set[int]:
+        """The places in the inbox of what may be events, going by their bytes."""
+        topics, payloads, mark = self._inbox.topics[start:stop], self._inbox.payloads, self._event_mark
+        joined, places, place, at = b"\0".join(topics), set(), start, 0
+        # No topic holds a zero byte, so those before the mark count the messages before its own.
+        while (found := joined.find(mark, at)) >= 0:
+            place += joined.count(b"\0", at, found)
+            payload, at = payloads[place], found + len(mark)
+            if not saying or (type(payload) is bytes and saying.search(payload)):
+                places.add(place)
+        return places
 
     def _take(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
         batches = iter(batches)

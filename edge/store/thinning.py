@@ -65,7 +65,11 @@ class Ranker:
     def _raise_for_signals(self, rows: Rows, missing: NDArray[np.bool_], ranks: Ranks) -> None:
         """A signal that only some of a machine's rows have keeps a row in each span too."""
         gappy = np.flatnonzero(missing.any(axis=0))
-        column, row = np.nonzero(~missing[:, gappy].T & (rows.clock_epoch != OUT_OF_ORDER))
+        lacks = np.zeros(rows.machine[-1] + 1, bool)
+        lacks[rows.machine[np.flatnonzero(missing) // missing.shape[1]]] = True
+        own = np.flatnonzero(lacks[rows.machine] & (rows.clock_epoch != OUT_OF_ORDER))
+        column, row = np.nonzero(~missing[own][:, gappy].T)
+        row = own[row]
         if not len(row):
             return
         names = (rows.signals[n].encode(errors="replace") for n in gappy.tolist())

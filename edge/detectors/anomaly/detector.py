@@ -151,8 +151,9 @@ class AnomalyDetector(Detector):
         named = set(map(signal_key, self._context))
         context = np.array([*(signal_key(name) in named for name in batch.signals), False])
         context = context[batch.signal]
-        if (tables.machines[:, PHASE] >= layout.REPLACING).any():  # it may have been judged before
-            tables.normal.signals[np.broadcast_to(context, tables.signals.shape[:2])] = 0
+        # Under earlier settings, it may have been judged.
+        if (replacing := tables.machines[:, PHASE, None] >= layout.REPLACING).any():
+            tables.normal.signals[replacing & context] = 0
         by_row = context[batch.segments.key] if len(context) > 1 else context
         return np.where(by_row.T, 0.0, batch.fresh_values())
 
