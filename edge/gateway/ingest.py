@@ -136,7 +136,11 @@ class Ingest:
 
     def _events(self, start: int, stop: int, saying: re.Pattern[bytes] | None) -> set[int]:
         """The places in the inbox of what may be events, going by their bytes."""
-        topics, payloads, mark = self._inbox.topics[start:stop], self._inbox.payloads, self._event_mark
+        topics, payloads, mark = (
+            self._inbox.topics[start:stop],
+            self._inbox.payloads,
+            self._event_mark,
+        )
         joined, places, place, at = b"\0".join(topics), set(), start, 0
         # No topic holds a zero byte, so those before the mark count the messages before its own.
         while (found := joined.find(mark, at)) >= 0:

@@ -9,7 +9,7 @@ from tests.rig.packets import encode, fire
 from tests.rig.payloads import good_messages
 from tests.rig.programs import until
 
-# Runs the real command, and kills it on entering a method while there is an alert to lose.
+# Runs the real command, and kills it on entering a method while there is something to lose.
 DIE_AT = """
 import os, pkgutil, signal, sys
 from edge.store.session import StoredSession
@@ -20,7 +20,7 @@ owner, queued, queue = pkgutil.resolve_name(owner), [], StoredSession.queue
 StoredSession.queue = lambda *arguments: queued.append(1) or queue(*arguments)
 original = getattr(owner, name)
 def die(*arguments):
-    if queued or (name == "step" and len(arguments[1])):
+    if queued or "journal" in name or (name == "step" and len(arguments[1])):
         os.kill(os.getpid(), signal.SIGKILL)
     return original(*arguments)
 setattr(owner, name, die)
@@ -48,6 +48,8 @@ def test_kills_broker_restarts_and_cut_links_change_nothing(plant, tmp_path):
 @pytest.mark.parametrize(
     "step",
     [
+        pytest.param("edge.store.session.StoredSession.journal", id="before journalling"),
+        pytest.param("edge.mqtt.client.MqttClient.acknowledge_journalled", id="after journalling"),
         pytest.param("edge.store.durable_engine.DurableEngine.step", id="before scoring"),
         pytest.param("edge.store.durable_engine.DurableEngine.commit", id="before the commit"),
         pytest.param("edge.mqtt.client.MqttClient.acknowledge", id="before the acknowledgement"),
@@ -58,11 +60,12 @@ def test_kills_broker_restarts_and_cut_links_change_nothing(plant, tmp_path):
 def test_a_crash_at_each_step_of_the_commit_order_loses_nothing(
     plant, broker, client, tmp_path, step
 ):
-    gateway = Gateway(tmp_path, plant.model, broker.url, config=HAIR_TRIGGER)
+    config = f'max_delay = "1s"\nbroker.protocol = "3.1.1"\n{HAIR_TRIGGER}'
+    gateway = Gateway(tmp_path, plant.model, broker.url, config=config)
     usual = gateway.command
     gateway.command = [sys.executable, "-c", DIE_AT, step, *usual[usual.index("serve") :]]
     with gateway:
-        fire(broker.port, encode(good_messages(50)))
+        fire(broker.port, encode(good_messages(50)), burst=10)
         assert gateway.process.wait(30) == -signal.SIGKILL
         gateway.command = usual
         gateway.start()

@@ -9,6 +9,7 @@ from edge.config.monitoring import GroupConfig
 from edge.core.errors import UserError
 from edge.core.readings import Readings
 from edge.scorecard.alert_level import OUTCOMES
+from edge.store import checkpoint as checkpoint_module
 from edge.store import durable_engine as durable_module
 from edge.store import recording as recording_module
 from edge.store.database import FILE_NAME, refusing_damage
@@ -60,6 +61,33 @@ def test_reopening_after_every_batch_changes_nothing(opened):
         assert durable.engine.state.logs == calm.engine.state.logs
         assert durable.engine.scorecard.episodes(KIND) == calm.engine.scorecard.episodes(KIND)
         assert sum(map(len, durable.recording)) == recorded == sum(map(len, BATCHES))
+
+
+@pytest.mark.parametrize("reopen_every", [3, 7, 11, 100])
+def test_a_checkpoint_over_many_commits_changes_nothing(opened, monkeypatch, reopen_every):
+    """Some machines are scored meanwhile, and a restart comes at any stage of it."""
+    monkeypatch.setattr(checkpoint_module, "_BYTES_A_COMMIT", 2000)
+    monkeypatch.setattr(checkpoint_module, "_PIECE_BYTES", 2000)
+    batches = [
+        batch.take(batch.machine % 3 == third) for batch in BATCHES[:12] for third in range(3)
+    ]
+    with opened("calm") as calm:
+        calm.step(batches[0].take(slice(0)), list(PLANT.events()), NOW)
+        for batch in batches:
+            calm.step(batch, [], NOW)
+    in_part = 0
+    for start in range(0, len(batches), reopen_every):
+        with opened() as durable:
+            feed(durable, batches[start : start + reopen_every], () if start else PLANT.events())
+            in_part += durable._writer is not None
+    with opened() as durable:
+        assert in_part or reopen_every == 100
+        assert durable.engine.state.readings == sum(map(len, durable.recording))
+        tables = durable.engine.state.store.row_tables()
+        for key, table in calm.engine.state.store.row_tables().items():
+            rows = np.arange(min(len(table), len(tables[key])))
+            np.testing.assert_array_equal(tables[key][rows], table[rows])
+        assert len(rows) >= 20
 
 
 def test_late_reports_leave_the_features_that_timely_ones_would(opened):
