@@ -19,8 +19,8 @@ from edge.mqtt.inbox import Inbox
 _TRIP_S, _ECHO_S = 3.0, 1.0  # for a whole round trip, and for the echo after the confirmation
 _RETRY_TRIP_S = 600.0
 _EVERY_S, _FIRST_GAP_S, _LAST_GAP_S = 5.0, 0.5, 60.0
-_HEAVY = 1000  # messages between two looks
-_MAX_AWAITED = 100
+_HEAVY, _HEAVY_GAP_S = 250, 0.1  # so many messages since the last look bring the next forward
+_MAX_AWAITED, _MAX_HEARD = 20, 1000
 _REDELIVERY_S = 45.0  # some brokers resend late what went to a node or link that had died
 # A broker that drops the oldest keeps our probe. It then ends a backlog of the queue's very size.
 _STOCK_QUEUE = 1000
@@ -37,11 +37,11 @@ class QueueProbe:
         self.displaces_us = False  # the broker takes a second connection for a duplicate
         self._usable = False  # the broker has let a probe through since we last connected
         self._on_trial = False  # a second connection was made while the first was open
-        self._retry_at = self._look_at = -math.inf
+        self._retry_at = self._look_at = self._looked_at = -math.inf
         self._run, self._sent = secrets.token_hex(8), 0
         self._left_while_away = 0  # that probe's number
-        self._awaited: deque[int] = deque(maxlen=_MAX_AWAITED)  # confirmed, and not yet heard
-        self._heard: deque[int] = deque(maxlen=_MAX_AWAITED)
+        self._awaited: deque[int] = deque()  # confirmed, and not yet heard
+        self._heard: deque[int] = deque(maxlen=_MAX_HEARD)
         self._overtaken: dict[int, float] = {}  # when each counts as dropped
         self._grace_s, self._gap_s, self._received = 0.0, _FIRST_GAP_S, 0
 
@@ -50,7 +50,7 @@ class QueueProbe:
         self._grace_s = _REDELIVERY_S * may_be_late
         if self.subscribed and self._round_trip(connect):
             self._usable, self._left_while_away = True, self._sent
-            self._awaited.append(self._sent)
+            self._await(self._sent)
 
     def filters(self, connect: Connect, connection: Connection) -> list[str]:
         """Ours, if it is safe to subscribe: some brokers drop a client for a forbidden topic."""
@@ -63,7 +63,7 @@ class QueueProbe:
                 self._usable = self._round_trip(connect)
             except OSError as error:
                 log.debug("cannot probe the broker's queue: %s", error)
-        self._look_at, self._gap_s = -math.inf, _FIRST_GAP_S
+        self._look_at, self._gap_s, self._received = -math.inf, _FIRST_GAP_S, 0
         return [self.topic] * self._usable
 
     def on_subscribed(self, granted: bool) -> None:
@@ -91,8 +91,10 @@ class QueueProbe:
         if self._overtaken and now >= min(self._overtaken.values()):
             self._overtaken.clear()
             dropped = True
-        if now >= self._look_at and self._usable and connection.has_room:
-            self._send_if_due(connection, now)
+        heavy = connection.received - self._received >= _HEAVY and len(self._awaited) < _MAX_AWAITED
+        due = now >= (self._looked_at + _HEAVY_GAP_S if heavy else self._look_at)
+        if due and self._usable and connection.has_room:
+            self._look(connection, heavy, now)
         return dropped
 
     def _hear(self, payload: object, place: int, now: float) -> bool:
@@ -106,22 +108,28 @@ class QueueProbe:
         self._gap_s = _FIRST_GAP_S
         return number == self._left_while_away and place == _STOCK_QUEUE
 
-    def _send_if_due(self, connection: Connection, now: float) -> None:
-        inbox, before, self._received = self._inbox, self._received, connection.received
+    def _look(self, connection: Connection, heavy: bool, now: float) -> None:
+        inbox, self._received, self._looked_at = self._inbox, connection.received, now
         unsaved = inbox.arrived[inbox.journalled : inbox.journalled + 1]
         stalled = bool(unsaved) and time.time() - unsaved[0] > _EVERY_S
         self._look_at = now + _EVERY_S
         if self._awaited:
             # The full queue may drop this one too.
-            self._look_at, self._gap_s = now + self._gap_s, min(2 * self._gap_s, _LAST_GAP_S)
-        if self._awaited or stalled or self._received - before >= _HEAVY:
+            self._look_at = now + self._gap_s
+            self._gap_s = _FIRST_GAP_S if heavy else min(2 * self._gap_s, _LAST_GAP_S)
+        if self._awaited or stalled or heavy:
             connection.send(self._next(), self._on_delivery)
 
     def _on_delivery(self, message: Message, delivery: Delivery, _: object) -> None:
         if delivery is Delivery.DENIED:
             self._usable = False
         elif delivery is Delivery.CONFIRMED and message.id not in self._heard:
-            self._awaited.append(message.id)
+            self._await(message.id)
+
+    def _await(self, number: int) -> None:
+        """Behind a long backlog the oldest are kept: they met the queue at its longest."""
+        if len(self._awaited) < _MAX_AWAITED:
+            self._awaited.append(number)
 
     def _next(self) -> Message:
         self._sent += 1

@@ -16,6 +16,7 @@ PROBES = Topics().probes
 def quick_probes(monkeypatch):
     for name in ("_EVERY_S", "_FIRST_GAP_S"):
         monkeypatch.setattr(f"edge.mqtt.queue_probe.{name}", 0.05)
+    monkeypatch.setattr("edge.mqtt.queue_probe._MAX_AWAITED", 2)
 
 
 def flood(broker, count):
@@ -37,6 +38,7 @@ def caught_up(link, broker):
     [
         pytest.param("", 3000, 1000, id="stock, overflowing"),
         pytest.param("max_queued_messages 70", 300, 70, id="another size"),
+        pytest.param("max_queued_messages 4000", 4100, 4000, id="a long drain"),
         pytest.param("", 900, 900, id="stock, with room"),
         pytest.param("", 0, 0, id="a stopped plant"),
         pytest.param(DEEP_QUEUE, 3000, 3000, id="deep"),
