@@ -1,16 +1,14 @@
-# Each target makes its own environment in .venv; only Python 3.11+ and make are needed.
-PYTHON ?= python3
+# Each target makes its own environment in .venv; only make and that Python are needed.
+PYTHON ?= python$(file < .python-version)
 VENV = .venv
 BIN = $(VENV)/bin
-# The newest Python that onnxruntime has wheels for.
-NEWEST = 3.14
 # About a minute: every command once, and the tests that need no cluster, browser or long training.
 QUICK = tests/forewarn/test_commands.py \
   tests/forewarn/test_demo.py::test_it_runs_on_the_embedded_broker_shows_alerts_and_leaves_nothing \
   $(addprefix tests/edge/,assemble config core decode discovery engine model mqtt sparkplug store) \
   $(addprefix tests/trainer/,history support)
 
-.PHONY: demo test test-quick test-newest lint
+.PHONY: demo test test-quick lint
 
 demo: $(VENV)/has-demo
 	$(BIN)/forewarn demo $(ARGS)
@@ -21,28 +19,14 @@ test: $(VENV)/has-dev .venv/npm/installed
 test-quick: $(VENV)/has-dev .venv/npm/installed
 	$(BIN)/pytest -n auto $(QUICK) $(ARGS)
 
-test-newest: .venv/python$(NEWEST)/bin/python
-	$(MAKE) test-quick PYTHON=$< VENV=.venv/newest-$(NEWEST)
-
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Forewarn needs Python 3.11 or later; name one with PYTHON=")'
+	@command -v $(PYTHON) >/dev/null || { echo "Forewarn needs $(PYTHON); name it with PYTHON=" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-
-.venv/python$(NEWEST)/bin/python:
-	@if python$(NEWEST) -c '' 2>/dev/null; then \
-	  python$(NEWEST) -m venv --without-pip .venv/python$(NEWEST); \
-	elif command -v micromamba >/dev/null; then \
-	  micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/python$(NEWEST)" \
-	    --channel conda-forge python=$(NEWEST); \
-	else \
-	  echo "This needs Python $(NEWEST): put python$(NEWEST) on PATH, or micromamba to fetch it." >&2; \
-	  exit 1; \
-	fi
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'

@@ -178,7 +178,7 @@ def layouts(rows):
     def long(header, line):
         yield header
         for stamp, values in zip(stamps, table, strict=False):
-            yield from map(line.format, [stamp] * len(names), names, values)
+            yield from map(line.format, [stamp] * len(names), names, values, strict=False)
 
     def same(value, *_):
         return value

@@ -61,7 +61,7 @@ def main():
     def on_message(client, userdata, message):
         try:
             alerts.update(message.topic, message.payload, message.retain)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             print(f"not an alert, on {message.topic!r}", file=sys.stderr)
 
     client = Client(CallbackAPIVersion.VERSION2, options.id, clean_session=not options.id)

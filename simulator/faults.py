@@ -80,7 +80,7 @@ class LifeTable(NamedTuple):
     def faulty(self) -> Flags:
         return self.onset_s <= self.stop_s
 
-    def take(self, rows: Ints | Flags) -> "LifeTable":
+    def take(self, rows: Ints | Flags) -> LifeTable:
         return LifeTable._make(column[rows] for column in self)
 
     def progress(self, time_s: Floats) -> Floats:

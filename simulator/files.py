@@ -82,7 +82,8 @@ def _numbers(values: Floats, decimals: int) -> Cells:
     steps = np.rint(values * 10**decimals)
     limit = 1 << int(np.fmax.reduce(np.abs(steps), initial=0)).bit_length()
     place = np.where(np.isnan(steps), -1, steps + limit).astype(np.int64)
-    return _number_table(limit, decimals).take(place, axis=0)
+    texts: NDArray[np.uint8] = _number_table(limit, decimals).take(place, axis=0)
+    return texts
 
 
 @cache

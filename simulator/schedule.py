@@ -59,4 +59,5 @@ def _batch_load(rng: CounterRng, batch: Floats) -> Floats:
 
 def _losses(load: Floats) -> Floats:
     # Iron and friction losses are there whenever it turns; copper losses go with the square.
-    return 0.35 * (load > 0) + 0.65 * load**2
+    losses: Floats = 0.35 * (load > 0) + 0.65 * load**2
+    return losses

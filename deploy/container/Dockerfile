@@ -1,5 +1,5 @@
 # From the top of the repository: docker build -f deploy/container/Dockerfile -t forewarn:0.1.0 .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 # "[train]" adds the trainer.
 ARG EXTRAS=""
 WORKDIR /src
@@ -7,7 +7,7 @@ COPY . .
 RUN python -m venv /opt/forewarn \
     && /opt/forewarn/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 COPY --from=build /opt/forewarn /opt/forewarn
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp forewarn \

@@ -77,7 +77,9 @@ class Staleness:
         active &= clock > -np.inf
         fleet_clock = float(np.median(clock[active])) if active.any() else -np.inf
         by_stamps = np.where(fleet_clock > clock + stamps, 0, stamps)
-        return np.where(np.isnan(arrivals) & np.isnan(stamps), np.nan, np.fmax(timeout, by_stamps))
+        timeouts: Floats = np.fmax(timeout, by_stamps)
+        timeouts[np.isnan(arrivals) & np.isnan(stamps)] = np.nan
+        return timeouts
 
 
 class SilenceMonitor:

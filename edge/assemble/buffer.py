@@ -27,7 +27,7 @@ class Arrivals:
     wait_s: float
     arrived: Floats | None = None  # per value, on our clock, if some value has no time
 
-    def compact(self) -> "Arrivals":
+    def compact(self) -> Arrivals:
         """The same in half the bytes, for the journal. One `max_age` then stands for all."""
         values = self.values
         machine = values.machine.astype(np.min_scalar_type(len(self.names)))

@@ -35,7 +35,7 @@ class Address:
     path: str
 
     @classmethod
-    def parse(cls, url: str, default_port: int | None = None) -> "Address":
+    def parse(cls, url: str, default_port: int | None = None) -> Address:
         if "@" in url:
             # The URL is not repeated here, since it may hold a password.
             raise ValueError(
@@ -47,7 +47,7 @@ class Address:
             host = (parts.hostname or "").encode("idna").decode()
             port = parts.port or default_port or _PORTS[parts.scheme]
             address = cls(parts.scheme, host, port, parts.path)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             address = None
         if not (address and _HOST.fullmatch(address.host) and address.scheme in _PORTS):
             # What follows the host may be a password, whose @ was forgotten or escaped.

@@ -26,7 +26,7 @@ def duration(key: str, given: str | float | None) -> Duration | None:
 def zone_named(name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"timezone is {name!r}; use a name such as Europe/Berlin") from None
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -14,7 +14,6 @@ from edge.core.clock import Duration
 from edge.core.patterns import MAX_NAME_CHARS, Path, Pattern, Template, parse_field
 from edge.core.values import DEFAULT_GOOD, DecimalMark, GoodQualities
 
-T = TypeVar("T")
 Choices = str | tuple[str, ...]  # of several, the first that a message has is used
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 
@@ -291,7 +290,7 @@ def with_preset(table: Any) -> Any:
     return merged
 
 
-def _parsed(key: str, text: Any, parse: Callable[[Any], T]) -> T:
+def _parsed[T](key: str, text: Any, parse: Callable[[Any], T]) -> T:
     try:
         return parse(text)
     except ValueError as error:

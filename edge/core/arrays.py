@@ -1,6 +1,6 @@
 """Array types, and making room in a table for more rows."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,8 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-Table = TypeVar("Table", bound=NDArray[Any])
 
-
-def grown(table: Table, rows: int, fill: float = 0) -> Table:
+def grown[Table: NDArray[Any]](table: Table, rows: int, fill: float = 0) -> Table:
     """The table with room for `rows`. It grows by a share, so a fleet costs linear time."""
     if rows <= len(table):
         return table

@@ -32,7 +32,7 @@ class Duration:
     wall: bool
 
     @classmethod
-    def parse(cls, text: str | float) -> "Duration":
+    def parse(cls, text: str | float) -> Duration:
         match = _DURATION.fullmatch(str(text))
         if not match:
             raise ValueError(
@@ -138,7 +138,7 @@ class Clock:
         offsets = list(map(self.zone.utcoffset, moments))
         if offsets != list(map(self.zone.utcoffset, map(add, moments, repeat(timedelta(days=1))))):
             return None
-        return list(map(timedelta.total_seconds, map(sub, since, offsets)))
+        return list(map(timedelta.total_seconds, map(sub, since, offsets, strict=True)))
 
     def _parse_each(self, stamps: Sequence[Any]) -> Stamps:
         numbers, dated = [math.nan] * len(stamps), [math.nan] * len(stamps)

@@ -7,7 +7,7 @@ clock epoch of one machine.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,8 @@ MAX_MACHINES = 1 << 24
 
 _UNTIL, _FAILED, _FAULT_FOUND = range(3)  # the columns that `Lives` keeps of each end
 
-Index = TypeVar("Index", int, Ints)
 
-
-def series_id_of(machine: Index, clock_epoch: Index) -> Index:
+def series_id_of[Index: (int, Ints)](machine: Index, clock_epoch: Index) -> Index:
     return clock_epoch * MAX_MACHINES + machine
 
 
@@ -88,7 +86,7 @@ class _Downtimes(NamedTuple):
     keys: NDArray[np.complex128] = np.array([-1, 2.0**60], np.complex128)
     columns: Floats = np.zeros((2, 3))
 
-    def replacing(self, by_series: Mapping[int, list[LifeEnd]]) -> "_Downtimes":
+    def replacing(self, by_series: Mapping[int, list[LifeEnd]]) -> _Downtimes:
         ends = [(series_id, end) for series_id, found in by_series.items() for end in found]
         kept = ~np.isin(self.keys.real, list(by_series))
         keys = np.append(self.keys[kept], [complex(series_id, e.time) for series_id, e in ends])
@@ -100,7 +98,10 @@ class _Downtimes(NamedTuple):
         return np.searchsorted(self.keys, series_id + 1j * time)
 
     def until(self, series_id: Ints, row: Ints) -> Floats:
-        return np.where(self.keys.real[row] == series_id, self.columns[row, _UNTIL], -np.inf)
+        until: Floats = np.where(
+            self.keys.real[row] == series_id, self.columns[row, _UNTIL], -np.inf
+        )
+        return until
 
 
 class Lives:

@@ -29,7 +29,7 @@ class RunCondition:
     any_will_do: bool
 
     @classmethod
-    def parse(cls, text: str) -> "RunCondition":
+    def parse(cls, text: str) -> RunCondition:
         terms, joints, at = [], set(), 0
         while found := _TERM.match(text, at):
             signal, sign, level, joint = found.groups()

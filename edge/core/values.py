@@ -76,7 +76,7 @@ def parse_number(cell: Any, decimal: DecimalMark | None = None) -> float:
     if type(cell) is not str:
         try:
             return math.nan if cell is None else float(cell)
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             return math.nan
     text = cell.strip(WHITESPACE)
     if not _NUMERIC_CHARACTERS.fullmatch(text):
@@ -134,7 +134,7 @@ def likely_good(qualities: Sequence[str], counts: Ints) -> GoodQualities:
     codes, (low, high) = np.array(list(map(_quality_code, qualities))), _OPC_CLASSIC_GOOD
     classic = ((codes >= low) & (codes <= high)).any()
     worded = any(quality.lower() in NUMBER_WORDS for quality in qualities)
-    mostly_ones = counts[codes == 1].sum() >= max(counts[codes == 0].sum(), 1)
+    mostly_ones = counts[codes == 1].sum() >= max(int(counts[codes == 0].sum()), 1)
     return DEFAULT_GOOD if classic or worded or mostly_ones else _OPC_UA_GOOD
 
 

@@ -29,7 +29,7 @@ class Items:
         self._outer: tuple[Items, Ints] | None = None
         self._found: dict[tuple[Any, ...], tuple[list[Any], set[type]]] = {}
 
-    def each(self, item_path: Path) -> "Items":
+    def each(self, item_path: Path) -> Items:
         """The items that a source's `each` path leads to from these."""
         items, keys = self, list[str]()
         for step in item_path.steps:
@@ -133,7 +133,7 @@ class Items:
     def _keys(self) -> set[str]:
         return set().union(*self.nodes)
 
-    def _through(self, nodes: list[Any], capture: str | None) -> "Items":
+    def _through(self, nodes: list[Any], capture: str | None) -> Items:
         if not capture:
             return self._inner([n if type(n) is list else _values(n) for n in nodes])
         objects = [node if type(node) is dict else {} for node in nodes]
@@ -141,7 +141,7 @@ class Items:
         inner.captures[capture] = Column.numbered(chain.from_iterable(objects))
         return inner
 
-    def _inner(self, groups: list[Any]) -> "Items":
+    def _inner(self, groups: list[Any]) -> Items:
         sizes = np.fromiter(map(len, groups), np.int64, len(groups))
         at = np.repeat(np.arange(len(groups)), sizes)
         captures = {name: column.take(at) for name, column in self.captures.items()}

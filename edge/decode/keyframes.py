@@ -27,7 +27,11 @@ class KeyframeTimes:
         if len(self._newest) >= _MAX_WRITERS:
             self._newest.clear()
         times = map(
-            self._time, writer.take(starts).tolist(), newest.tolist(), sent[starts].tolist()
+            self._time,
+            writer.take(starts).tolist(),
+            newest.tolist(),
+            sent[starts].tolist(),
+            strict=True,
         )
         return np.repeat(np.fromiter(times, float), np.diff(starts, append=len(frame)))
 

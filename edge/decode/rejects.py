@@ -38,7 +38,7 @@ class RejectError(Exception):
         self.cause, self.detail = cause, detail
 
     @classmethod
-    def too_large(cls, limit: int) -> "RejectError":
+    def too_large(cls, limit: int) -> RejectError:
         return cls(Cause.TOO_LARGE, f"over limits.payload_bytes ({limit})")
 
 
@@ -50,7 +50,7 @@ class Reject:
     head: bytes = field(repr=False)  # of the payload; few rejects are shown, so it is redacted late
 
     @classmethod
-    def of(cls, topic: bytes, payload: bytes, cause: Cause, detail: str) -> "Reject":
+    def of(cls, topic: bytes, payload: bytes, cause: Cause, detail: str) -> Reject:
         topic_text = redacted_topic(topic[:_EXCERPT].decode(errors="replace"))
         detail = redacted(detail) if "{" in detail else detail  # it may quote an object
         return cls(topic_text, cause, detail, payload[: 2 * _EXCERPT])

@@ -106,7 +106,7 @@ class Detector(ABC):
         state.machine[:], state.signals[:] = 0, 0
 
     def inherit(  # noqa: B027
-        self, old: "Detector", version: int, stored: DetectorState, to: DetectorState
+        self, old: Detector, version: int, stored: DetectorState, to: DetectorState
     ) -> None:
         """Before a rebuild, fills a blank state with what can be used of the one that `old`, with
         other settings or in another `version`, has stored. The recording may not replace it."""

@@ -17,7 +17,8 @@ Lookup = Callable[[Cells], Floats]  # some state columns (the first axis), as of
 
 
 def cells(flags: Flags) -> Cells:
-    return np.divmod(np.flatnonzero(flags), flags.shape[1])
+    rows, series = np.divmod(np.flatnonzero(flags), flags.shape[1])
+    return rows, series
 
 
 def rows_with(flags: Flags) -> Ints:

@@ -85,7 +85,7 @@ class Sample:
     siblings: dict[str, str] = field(default_factory=dict)  # their keys, by column
 
     @classmethod
-    def of(cls, messages: Sequence[CapturedMessage]) -> "Sample":
+    def of(cls, messages: Sequence[CapturedMessage]) -> Sample:
         parsed = [parse(message) for message in messages]
         formats = Counter(kind for kind, documents in parsed if documents)
         sample = cls(max(formats, key=formats.__getitem__, default="json"))

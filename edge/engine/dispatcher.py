@@ -33,7 +33,7 @@ class GroupBatch:
     `batch` has only those of running machines."""
 
     def __init__(
-        self, group: Group, rows: Rows, new_life: Flags, life_start: Floats, owner: "Dispatcher"
+        self, group: Group, rows: Rows, new_life: Flags, life_start: Floats, owner: Dispatcher
     ) -> None:
         state, store = owner.state, owner.store
         self.group, self.rows, self._owner = group, rows, owner
@@ -187,7 +187,8 @@ class Dispatcher:
 
     def _recorded_from(self, machines: Ints) -> Floats:
         """The first stamp that the recording has of each; -inf if that is of an earlier epoch."""
-        oldest, timeline = np.full(len(self.state.fleet), np.inf), self.state.timeline
+        oldest: Floats = np.full(len(self.state.fleet), np.inf)
+        timeline = self.state.timeline
         wanted = machines[timeline.clock[machines] > -np.inf]
         while len(wanted):
             # Asking anew for the rest passes over the history of those that have been found.

@@ -98,7 +98,9 @@ def _read(
     if screen is None or runs.all():
         return runs, known, None
     broken = np.zeros(values.shape, bool)
-    broken[~runs] = np.column_stack([*map(screen.impossible, running.signals, values[~runs].T)])
+    broken[~runs] = np.column_stack(
+        [*map(screen.impossible, running.signals, values[~runs].T, strict=True)]
+    )
     if not broken.any():
         return runs, known, None
     runs, known = running.holds(np.where(broken, np.nan, values))

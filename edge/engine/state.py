@@ -128,4 +128,5 @@ class State:
 
     def relearned_at(self, machines: Ints, clock_epochs: Ints) -> Floats:
         clock_epoch, stamp = self.relearned.take(machines, axis=0).T
-        return np.where(clock_epoch == clock_epochs, stamp, -np.inf)
+        stamps: Floats = np.where(clock_epoch == clock_epochs, stamp, -np.inf)
+        return stamps

@@ -46,7 +46,7 @@ class StateStore:
     life: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     @classmethod
-    def blank(cls, groups: Sequence[Group]) -> "StateStore":
+    def blank(cls, groups: Sequence[Group]) -> StateStore:
         tables = {RUN_STATE: StateTable(run_state.VERSION, run_state.WIDTH, 0)}
         detectors = [detector for group in groups for detector in group.detectors]
         for name in dict.fromkeys(detector.id for detector in detectors):
@@ -115,7 +115,7 @@ class StateStore:
         for table in map(self.tables.__getitem__, detectors):
             table.machines[machines], table.signals[channels] = 0, 0
 
-    def copy(self, other: "StateStore", detector: str, machines: Ints, channels: Ints) -> None:
+    def copy(self, other: StateStore, detector: str, machines: Ints, channels: Ints) -> None:
         ours, theirs = self.tables[detector], other.tables[detector]
         for target, source, rows in (
             (ours.machines, theirs.machines, machines),

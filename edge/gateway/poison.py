@@ -3,9 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
-T = TypeVar("T")
 Decode = Callable[[slice], object]  # decodes these messages, with no other effect
 
 _LONGEST_DECODE_S = 20
@@ -15,7 +13,7 @@ class DecoderCrash(Exception):
     pass
 
 
-def guarded(decoded: Iterable[T]) -> Iterator[T]:
+def guarded[T](decoded: Iterable[T]) -> Iterator[T]:
     """Decoding is lazy. This tells its exceptions from those of whatever takes its results."""
     try:
         yield from decoded

@@ -66,7 +66,7 @@ def attribute(model: Model, values: Floats, inputs: Singles) -> tuple[Floats, Fl
     return weight / weight.sum(axis=1, keepdims=True), normal
 
 
-def _log_odds_drops(model: Model, inputs: Singles, trust: Floats) -> Floats:
+def _log_odds_drops(model: Model, inputs: Singles, trust: Singles) -> Floats:
     """How far the log odds drop with one thing healthy: each direction, then each sensor at its
     own baseline, then each sensor at the fleet's."""
     features = model.features

@@ -15,12 +15,12 @@ class Capabilities:
     session_expiry_s: int
 
     @classmethod
-    def configured(cls, broker: Broker) -> "Capabilities":
+    def configured(cls, broker: Broker) -> Capabilities:
         size = broker.max_packet_bytes
         size = min(size, quotas.packet_bytes) if (quotas := broker.cloud_quotas) else size
         return cls(broker.retain, broker.max_qos, size, broker.session_expiry_s)
 
-    def narrowed(self, connack: Any) -> "Capabilities":
+    def narrowed(self, connack: Any) -> Capabilities:
         """By the properties of a CONNACK, of which MQTT 3.1.1 has none."""
         return Capabilities(
             self.retain and bool(getattr(connack, "RetainAvailable", True)),
@@ -29,7 +29,7 @@ class Capabilities:
             getattr(connack, "SessionExpiryInterval", self.session_expiry_s),
         )
 
-    def fallbacks(self) -> list["Capabilities"]:
+    def fallbacks(self) -> list[Capabilities]:
         """These, and then each lesser set that a broker might accept a will with."""
         lesser = (
             replace(self, retain=retain, qos=qos)
@@ -38,7 +38,7 @@ class Capabilities:
         )
         return list(dict.fromkeys(lesser))
 
-    def shortfalls(self, wanted: "Capabilities") -> list[str]:
+    def shortfalls(self, wanted: Capabilities) -> list[str]:
         """What a gateway's users lose, as clauses that follow the broker's name."""
         said = []
         if wanted.retain and not self.retain:

@@ -48,7 +48,7 @@ def _tls_context(broker: Broker) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=broker.ca_file)
     except OSError as error:
         raise UserError(f"cannot use broker.ca_file {broker.ca_file}: {error}") from None
-    # From 3.13 Python also demands extensions that a CA made by Mosquitto's manual lacks. The
+    # Python also demands extensions that a CA made by Mosquitto's manual lacks. The
     # chain, the dates and the host name are verified without this flag.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if protocol := broker.alpn_protocol:

@@ -26,7 +26,7 @@ class Inbox:
     payloads: list[bytes | Withheld] = field(default_factory=list)
     # Empty at QoS 0 or once acknowledged, and None once the connection that it came on is gone.
     packet_ids: list[bytes | None] = field(default_factory=list)
-    arrived: "array[float]" = field(default_factory=lambda: array("d"))  # on the wall clock
+    arrived: array[float] = field(default_factory=lambda: array("d"))  # on the wall clock
     # The topics with a message that is marked as sent before.
     redelivered: set[bytes] = field(default_factory=set)
     journalled: int = 0  # this many of the oldest are stored, and have been acknowledged

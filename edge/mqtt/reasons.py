@@ -24,7 +24,7 @@ class BrokerReason:
     servers: tuple[str, ...] = ()  # to use instead
 
     @classmethod
-    def of(cls, code: ReasonCode, properties: Any) -> "BrokerReason":
+    def of(cls, code: ReasonCode, properties: Any) -> BrokerReason:
         said = getattr(properties, "ReasonString", "")[:_MAX_TEXT]
         servers = getattr(properties, "ServerReference", "").split()
         return cls(code.value, f"{code}: {said!r}" if said else str(code), tuple(servers))

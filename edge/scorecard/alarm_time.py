@@ -36,7 +36,7 @@ class AlarmTime:
         self.ticks = grown(self.ticks, machines)
         self.stamp, self.state = grown(self.stamp, machines), grown(self.state, machines)
 
-    def copy_rows(self, other: "AlarmTime", machines: Ints) -> None:
+    def copy_rows(self, other: AlarmTime, machines: Ints) -> None:
         self.ticks[machines] = other.ticks[machines]
         self.stamp[machines], self.state[machines] = other.stamp[machines], other.state[machines]
 

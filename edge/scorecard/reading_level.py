@@ -70,7 +70,7 @@ class PendingPredictions:
         self.series_id[span], self.time[span] = series_id, time
         self.counts[span, 0], self.counts[span, 1] = ~predicted, predicted
 
-    def copy(self) -> "PendingPredictions":
+    def copy(self) -> PendingPredictions:
         used = slice(self.size)
         columns = self.series_id[used].copy(), self.time[used].copy(), self.counts[used].copy()
         return PendingPredictions(self.size, *columns, self.frozen.copy())
@@ -138,6 +138,6 @@ class PendingPredictions:
         return [slice(at, min(at + _SLICE, self.size)) for at in range(0, self.size, _SLICE)]
 
 
-def _table(labels: Ints, counts: NDArray[np.uint32]) -> Ints:
+def _table(labels: Ints, counts: NDArray[np.unsignedinteger]) -> Ints:
     sums = [np.bincount(labels, counts[:, predicted], minlength=4) for predicted in (0, 1)]
     return np.column_stack(sums).astype(np.int64)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ Counts = dict[str, int]
 Figures = dict[str, float | None]  # the alert level's counts, its RATIOS, and `judged_time`
 RATIOS = "precision", "recall", "time_in_alarm"
 
-Length = TypeVar("Length", float, Floats)
 
 RECENT_DAYS = 30
 RECENT_HORIZONS = 30  # on a counter
@@ -102,7 +100,7 @@ class DetectorGrades:
                 if tenure.since < then < tenure.until:
                     tenure.until = then
 
-    def carry_over(self, old: "DetectorGrades", machines: Ints) -> None:
+    def carry_over(self, old: DetectorGrades, machines: Ints) -> None:
         """Goes on with the alert level of these machines, whose own model has not changed."""
         self.grow(int(machines.max(initial=-1)) + 1)
         self.alarm_time.copy_rows(old.alarm_time, machines)
@@ -264,7 +262,7 @@ class Scorecard:
     def _horizon(self, machine: int) -> float:
         return float(self._horizons(np.array([machine]))[0])
 
-    def _period(self, horizon: Length) -> Length | float:
+    def _period[Length: (float, Floats)](self, horizon: Length) -> Length | float:
         """How long the recent period is."""
         return RECENT_DAYS * 86_400.0 if self._wall else RECENT_HORIZONS * horizon
 
@@ -279,7 +277,7 @@ class Scorecard:
         readings = zip(reading_level.OUTCOMES, grades.predictions.totals(self.labels), strict=True)
         return {"alert": grades.alert_counts(), "reading": dict(readings)}
 
-    def copy_for_totals(self, machines: int) -> "Scorecard":
+    def copy_for_totals(self, machines: int) -> Scorecard:
         """Shares nothing that `totals` reads and a later step changes."""
         graded = {
             name: DetectorGrades(grades.predictions.copy(), counts=grades.counts.copy())

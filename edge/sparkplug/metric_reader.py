@@ -66,7 +66,7 @@ class MetricReader:
         device.last_ms, device.recent_stamps = sent, stamps or [sent] * len(keys)
         self._slots += device.recent_slots
         self._stamps += device.recent_stamps
-        self._values += values or map(_value, device.recent_slots, payload.metrics)
+        self._values += values or map(_value, device.recent_slots, payload.metrics, strict=False)
         return True
 
     def read(self, message: MessageState, metrics: Iterable[Metric], within: bytes = b"") -> None:

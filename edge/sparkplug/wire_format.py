@@ -139,7 +139,7 @@ def inflate(outer: Any, max_bytes: int) -> Any:
             detail = f"once inflated, it is over limits.payload_bytes ({max_bytes})"
             raise RejectError(Cause.TOO_LARGE, detail)
         inner = payload_class().FromString(content)
-    except (zlib.error, DecodeError):
+    except zlib.error, DecodeError:
         inner = None
     if inner is None or not inflater.eof or inner.uuid == COMPRESSED:
         detail = "it is marked as compressed, but its body is not a payload in DEFLATE or GZIP"

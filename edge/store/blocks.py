@@ -36,17 +36,17 @@ class Scored:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Ints | Flags | slice) -> "Scored":
+    def take(self, rows: Ints | Flags | slice) -> Scored:
         scores = {name: column[rows] for name, column in self.scores.items()}
         return Scored(self.rows.take(rows), scores, None if self.rank is None else self.rank[rows])
 
-    def of(self, machine: int) -> "Scored":
+    def of(self, machine: int) -> Scored:
         return self.take(np.flatnonzero(self.rows.machine == machine))
 
-    def thinned(self, level: int | Ints) -> "Scored":
+    def thinned(self, level: int | Ints) -> Scored:
         return self if self.rank is None else self.take(self.rank >= level)
 
-    def narrowed(self) -> "Scored":
+    def narrowed(self) -> Scored:
         """Without the signals that none of its rows has."""
         rows = self.rows
         if not np.isnan(rows.values[:1]).any():
@@ -149,7 +149,7 @@ def _narrowest(numbers: Ints) -> NDArray[Any]:
 class BlockTable:
     """Old readings are no reason to stop scoring new ones, so damage here is passed over."""
 
-    def __init__(self, db: sqlite3.Connection, losses: "Losses") -> None:
+    def __init__(self, db: sqlite3.Connection, losses: Losses) -> None:
         self.db, self.losses, self._indexed = db, losses, True
 
     def check_index(self) -> None:

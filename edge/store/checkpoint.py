@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from edge.engine.pipeline import PipelineSpec
 from edge.engine.row_table import Piece, Snapshot
 from edge.engine.state import State
-from edge.store.codec import Damaged, T, pack, unpack
+from edge.store.codec import Damaged, pack, unpack
 
 _PIECE_BYTES = 1 << 20
 _BYTES_A_COMMIT = 4 << 20
@@ -99,7 +99,7 @@ def read_checkpoint(db: sqlite3.Connection) -> Checkpoint | None:
     return checkpoint
 
 
-def read_pieces(rows: Iterator[tuple[int, bytes]], kind: type[T]) -> T | None:
+def read_pieces[T](rows: Iterator[tuple[int, bytes]], kind: type[T]) -> T | None:
     """An object, and the large arrays that follow it."""
     if not (head := next(rows, None)):
         return None

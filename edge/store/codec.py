@@ -3,12 +3,10 @@
 import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
-
-T = TypeVar("T")
 
 # Is handed each large array, whose content the caller then stores or fills in.
 Apart = Callable[[Any], None] | None
@@ -28,7 +26,7 @@ def pack(value: object, apart: Apart = None) -> bytearray:
     return packed
 
 
-def unpack(packed: bytes | bytearray, kind: type[T], apart: Apart = None) -> T:
+def unpack[T](packed: bytes | bytearray, kind: type[T], apart: Apart = None) -> T:
     body = memoryview(packed)[4:]
     if zlib.crc32(body).to_bytes(4) != packed[:4]:
         raise Damaged("a checksum does not match")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,7 +49,6 @@ from edge.store.journal import JournalEntry
 from edge.store.recording import elapsed
 
 Plain = dict[Any, Any]
-T = TypeVar("T")
 
 _ALONE, _AMONG_MANY = 1, 2  # of `stands`
 _PRETRAINED = 2  # an anomaly detector's phase
@@ -301,7 +300,7 @@ def _renamed(old: Plain, **names: str) -> Plain:
     return {names.get(key, key): value for key, value in old.items()}
 
 
-def _typed(plain: Plain, kind: type[T]) -> T:
+def _typed[T](plain: Plain, kind: type[T]) -> T:
     typed = msgspec.convert(plain, kind, dec_hook=lambda _, array: array)
     _require_fields(plain, typed)
     return typed

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from edge.config.config import Config
 from edge.core.errors import UserError
 from edge.engine.pipeline import Pipeline, pipeline_for
 from edge.model.inference import MAX_BYTES, Model, machine_model
-
-Loaded = TypeVar("Loaded")
 
 
 def load_pipeline(config: Config) -> Pipeline:
@@ -21,7 +18,7 @@ def load_model(path: Path) -> Model:
     return load(path, Model)
 
 
-def load(path: Path, make: Callable[[bytes], Loaded]) -> Loaded:
+def load[Loaded](path: Path, make: Callable[[bytes], Loaded]) -> Loaded:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

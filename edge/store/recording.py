@@ -199,7 +199,7 @@ class Recording:
         )
 
     @contextmanager
-    def view(self) -> Iterator["RecordingView"]:
+    def view(self) -> Iterator[RecordingView]:
         """Another thread may call this, and `spans`."""
         with self._moving:
             held = self._end, self._unwritten.copy(), self._parts.copy()

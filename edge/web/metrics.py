@@ -71,7 +71,7 @@ def _traffic(now: FleetSnapshot) -> Iterator[Metric]:
 
 def _machines(now: FleetSnapshot) -> Iterator[Metric]:
     machines = now.machines
-    counts = np.bincount(machines.status[machines.in_service], minlength=len(STATUSES))
+    counts = np.bincount(machines.status[machines.in_service], minlength=len(STATUSES)).tolist()
     by_status = {name: n for name, n in zip(STATUSES, counts, strict=True) if name != "retired"}
     yield _gauge("machines", "Machines in service.", by_status, "status")
     risk = machines.scores.get(FAILURE_RISK, np.full(len(machines.status), np.nan))

@@ -121,7 +121,7 @@ def event(
     print(f"The gateway confirmed {len(events)} event{'s' * (len(events) != 1)}.")
 
 
-def _effects(events: "list[Event]", stamps: list[str]) -> Iterator[str]:
+def _effects(events: list[Event], stamps: list[str]) -> Iterator[str]:
     """What a gateway will do with these events. `stamps` are their times as written."""
     kinds: Counter[str] = Counter(event.kind for event in events)
     machines = counted(len({event.machine for event in events}), "machine")

@@ -67,7 +67,7 @@ class HistorySource:
     config_file: ConfigFile = None
 
     @cached_property
-    def config(self) -> "Config":
+    def config(self) -> Config:
         """The config file, with these flags in place of its `[history]` keys."""
         from edge.config.load import load_config
 
@@ -78,7 +78,7 @@ class HistorySource:
         flags["missing"] = _numbers(",".join(self.missing or ()))
         return with_flags(config, **flags)
 
-    def config_with(self, **flags: str | None) -> "Config":
+    def config_with(self, **flags: str | None) -> Config:
         """The config, with the flags that were given in place of its top-level keys."""
         from msgspec.structs import replace
 
@@ -95,7 +95,7 @@ class HistorySource:
             raise UserError(f"say where the failures are: {flags}")
 
     @property
-    def labels(self) -> "Labels":
+    def labels(self) -> Labels:
         from trainer.history.history import Labels
 
         return Labels(self._event_files, self.failure_column, self.run_to_failure)
@@ -107,7 +107,7 @@ class HistorySource:
 
         return [*(file for path in self.paths for file in files_of(path)), *self._side_files]
 
-    def table(self) -> "Table":
+    def table(self) -> Table:
         """The table of independent rows, which have no machine or clock. Warns of bad cells."""
         from trainer.history.parse.signals import read_all_signals, warn_of_placeholders
 
@@ -116,14 +116,14 @@ class HistorySource:
         table.omissions.warn()
         return table
 
-    def cells(self) -> "Table":
+    def cells(self) -> Table:
         from trainer.history.files.table import Table
 
         if not self.paths:
             raise UserError("name at least one file or folder of readings")
         return Table(self.paths, self.config.history, others=self._side_files)
 
-    def event_lists(self) -> "list[Table]":
+    def event_lists(self) -> list[Table]:
         from trainer.history.event_list import open_events
 
         return [open_events(path, self.config) for path in self._event_files]
@@ -131,9 +131,9 @@ class HistorySource:
     def load(
         self,
         wall: bool | None = None,
-        model: "Manifest | NormalManifest | None" = None,
-        opened: "tuple[Table, list[Table]] | None" = None,
-    ) -> "History":
+        model: Manifest | NormalManifest | None = None,
+        opened: tuple[Table, list[Table]] | None = None,
+    ) -> History:
         """On the clock that `wall` asks for, or as `model` reads it. `opened` are the cells and the
         event lists, if the caller has them already."""
         from trainer.history.load import load_history
@@ -155,7 +155,7 @@ class HistorySource:
         return list(filter(None, [*self._event_files, self.config_file, *tables]))
 
 
-def with_flags(config: "Config", **flags: Any) -> "Config":
+def with_flags(config: Config, **flags: Any) -> Config:
     """The config with the flags that were given in place of its `[history]` keys."""
     from msgspec.structs import replace
 

@@ -60,9 +60,9 @@ def inspect(
 
 def _describe(
     source: HistorySource,
-    manifest: "Manifest | NormalManifest | None",
-    table: "Table",
-    events: "list[Table]",
+    manifest: Manifest | NormalManifest | None,
+    table: Table,
+    events: list[Table],
 ) -> dict[str, Any]:
     """With a draft of `[history.events]`, where the config leaves some of the list unexplained."""
     from trainer.commands.inspect import describe

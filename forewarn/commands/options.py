@@ -63,7 +63,7 @@ Force = Annotated[bool, Option("--force", help="Replace files that this command 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 
-def parse_duration(flag: str, text: str) -> "Duration":
+def parse_duration(flag: str, text: str) -> Duration:
     from edge.core.clock import Duration
 
     try:

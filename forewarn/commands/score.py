@@ -101,7 +101,7 @@ def evaluate(
     print(json.dumps(results, indent=2) if as_json else summary(results, clock))
 
 
-def _load(path: Path) -> "MachineModel | TableModel | None":
+def _load(path: Path) -> MachineModel | TableModel | None:
     from edge.model.inference import any_model
     from edge.store.model_file import load
 
@@ -109,8 +109,8 @@ def _load(path: Path) -> "MachineModel | TableModel | None":
 
 
 def _prepare(
-    model: "MachineModel | None", source: HistorySource, **flags: str | None
-) -> "tuple[Engine, History]":
+    model: MachineModel | None, source: HistorySource, **flags: str | None
+) -> tuple[Engine, History]:
     """Loads the history as the model expects it, and builds an engine for it."""
     from edge.core.clock import Duration
     from trainer.backtest.replay import engine_for

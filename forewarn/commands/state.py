@@ -113,7 +113,7 @@ def backup(
     print(f"Copied {folder} to {out}.")
 
 
-def _folder(config: "Config") -> Path:
+def _folder(config: Config) -> Path:
     if config.state is None:
         raise UserError("give --state: the folder that `serve` names when it starts")
     return config.state

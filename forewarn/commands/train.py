@@ -112,8 +112,8 @@ def _train_normal(source: HistorySource, out: Path, **flags: str | None) -> str:
 
 
 def _run_current(
-    source: HistorySource, path: Path, horizon: "Duration", history: "History"
-) -> "CurrentModel":
+    source: HistorySource, path: Path, horizon: Duration, history: History
+) -> CurrentModel:
     """Runs the model given to --compare over the history, so that it fails before any fitting."""
     from edge.model.inference import Model
     from trainer.fit.compare import load_current, run_current
@@ -126,7 +126,7 @@ def _run_current(
     return run_current(path, model, its_history, source.config)
 
 
-def _check_settings(settings: "Settings", independent: bool) -> None:
+def _check_settings(settings: Settings, independent: bool) -> None:
     horizon, max_life, rate = settings.horizon, settings.max_life, settings.false_alerts_per_month
     if not 0 < settings.miss_cost <= 1e9:
         raise UserError(f"--miss-cost is {settings.miss_cost:g}; give a number above zero, to 1e9")

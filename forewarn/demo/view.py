@@ -38,7 +38,7 @@ class ConsoleView:
             try:
                 message = json.loads(payload) if isinstance(payload, bytes) else {}
                 entry = self._alert(message) if "state" in message else _event(topic, message)
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 continue  # anyone may publish here, and an empty message only deletes one
             if entry:
                 stamp = message.get("time")

@@ -78,7 +78,7 @@ def _scores(step: Step) -> Floats:
     return np.column_stack([scores[:, 0].round(7), scores[:, 1:].round(5)])
 
 
-def _open_kinds(step: Step) -> "np.typing.NDArray[np.object_]":
+def _open_kinds(step: Step) -> np.typing.NDArray[np.object_]:
     kinds, bits = [""], np.zeros(len(step.admitted), np.int64)  # every combination, and each row's
     for kind, detection in step.detections.items():
         bits[step.admitted] += len(kinds) * detection.firing

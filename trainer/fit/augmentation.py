@@ -37,7 +37,7 @@ class Examples(NamedTuple):
     failed: Flags
     faulty: Flags
 
-    def take(self, rows: Flags | Ints) -> "Examples":
+    def take(self, rows: Flags | Ints) -> Examples:
         return Examples._make(column[rows] for column in self)
 
     @property

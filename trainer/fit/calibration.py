@@ -25,7 +25,8 @@ class Calibration:
 
     def log_odds(self, scores: Floats) -> Floats:
         bent = np.maximum(scores[:, None] - self.knots, 0) @ self.bends
-        return self.offset + self.slope * scores + bent
+        calibrated: Floats = self.offset + self.slope * scores + bent
+        return calibrated
 
     def __call__(self, scores: Floats) -> Floats:
         return np.asarray(expit(self.log_odds(scores)))

@@ -133,7 +133,9 @@ def _held_out_episodes(fit: SeriesFit, config: Config, numbers: list[int]) -> li
 def _outcomes(lives: list[Life], alerts: AlertGrades, settings: Settings) -> LifeOutcomes:
     false, costs = alerts.outcomes["false"], alerts.costs(settings.miss_cost)
     # Outside these parts of lives the alerts were played back as closed, so only they may count.
-    in_alarm = sum(map(_time_open, lives, alerts.episodes)) / (time_watched(lives) or 1)
+    in_alarm = sum(map(_time_open, lives, alerts.episodes, strict=True)) / (
+        time_watched(lives) or 1
+    )
     early = alerts.outcomes["early"]
     return LifeOutcomes(alerts.caught, alerts.missed, false, alerts.leads, costs, early, in_alarm)
 

@@ -80,7 +80,7 @@ class Dataset:
         weights: Floats | None = None,
     ) -> list[Network]:
         """A network for each fold, fitted to the usable examples of the other folds."""
-        fold, count = self.folds[self.examples.life], self.folds.max() + 1
+        fold, count = self.folds[self.examples.life], int(self.folds.max()) + 1
         networks, progress = [], Progress(f"fitting {what}", count)
         for held in range(count):
             rows, unseen = (np.flatnonzero(usable & side) for side in (fold != held, fold == held))

@@ -49,7 +49,7 @@ class Subsample(NamedTuple):
     healthy: Flags
     near: Flags  # within a horizon of a fault
 
-    def take(self, rows: Flags) -> "Subsample":
+    def take(self, rows: Flags) -> Subsample:
         return Subsample._make(column[rows] for column in self)
 
     def within(self, signals: Floats) -> Floats:
@@ -235,7 +235,7 @@ def _fit_conditions(standard: Floats, sample: Subsample, contexts: int) -> Condi
 
 def _second_moment(signals: Floats, ridge: float) -> Floats:
     signals = np.nan_to_num(signals)
-    moment = signals @ signals.T / max(signals.shape[1], 1)
+    moment: Floats = signals @ signals.T / max(signals.shape[1], 1)
     return moment + np.diag(ridge * np.diag(moment) + 1e-6)
 
 

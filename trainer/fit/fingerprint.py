@@ -6,7 +6,7 @@ machines get new ids. So a few values are kept too.
 
 import numpy as np
 
-from edge.core.arrays import Floats
+from edge.core.arrays import Floats, Ints
 from edge.core.readings import align
 from edge.model.manifest import Fingerprint, SeriesFingerprint
 from trainer.history.history import History, clock_epochs_of
@@ -64,7 +64,7 @@ def find_seen(fingerprint: Fingerprint, history: History) -> Spans:
 
 def _count_matches(
     time: Floats, values: Floats, stamps: Floats, known: Floats, tolerance: Floats
-) -> tuple[Floats, Floats]:
+) -> tuple[Ints, Ints]:
     """Per stored series: how many of its values this clock epoch repeats, and contradicts."""
     # A slow counter gives several readings one stamp, and those cannot be told apart.
     rows, after = np.searchsorted(time, stamps), np.searchsorted(time, stamps, "right")

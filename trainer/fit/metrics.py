@@ -23,7 +23,7 @@ def bootstrap_average_precision(
     # Only the steps at positives count, so the rows between two of them are summed first.
     step = np.searchsorted(np.unique(-scores[positive]), -scores)
     found = []
-    for times in bootstrap_counts(group.max() + 1):
+    for times in bootstrap_counts(int(group.max()) + 1):
         drawn = weight * times[group]
         hits, flagged = np.bincount(step, drawn * positive), np.bincount(step, drawn).cumsum()
         if total := hits.sum():

@@ -119,11 +119,10 @@ def fit_neuron(inputs: Singles, positive: Flags, penalty: float = 0.1) -> Networ
     """Logistic regression, which is a single neuron solved exactly. `penalty` is L2."""
     if positive.all() or not positive.any():
         return neuron(np.zeros(inputs.shape[1]), 1.0 if positive.any() else -1.0)
-    model = LogisticRegression(solver="lbfgs", max_iter=200)
-    # scikit-learn 1.10 replaces `C` with its inverse, `alpha`.
-    strength = {"alpha": penalty} if "alpha" in model.get_params() else {"C": 1 / penalty}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.set_params(**strength).fit(inputs, positive)
+        model = LogisticRegression(alpha=penalty, solver="lbfgs", max_iter=200).fit(
+            inputs, positive
+        )
     return neuron(model.coef_[0], model.intercept_[0])
 
 

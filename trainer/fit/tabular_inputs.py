@@ -28,7 +28,7 @@ class Cases:
     machine: Ints | None = None
     places: Ints | None = None  # in the table, once rows have been taken from it
 
-    def take(self, rows: Ints) -> "Cases":
+    def take(self, rows: Ints) -> Cases:
         machine = None if self.machine is None else self.machine[rows]
         places = rows if self.places is None else self.places[rows]
         return Cases(self.inputs, self.values[rows], self.labels[rows], machine, places)

@@ -11,8 +11,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.assemble.assembler import Values, assemble_sorted
 from edge.core.arrays import Flags, Floats, Ints
@@ -168,7 +170,11 @@ def single_values(
     machine = np.where(own < 0, np.array([number[n] for n in machines])[machine[cells.row]], own)
     del own
     time = stamps.take(cells.row).in_zone(zone, machine * len(meanings) + cells.tag)
-    columns = {"machine": machine, "signal": of_tag[cells.tag], "time": time}
+    columns: dict[str, NDArray[Any]] = {
+        "machine": machine,
+        "signal": of_tag[cells.tag],
+        "time": time,
+    }
     columns |= {"value": cells.value, "marked": marks[cells.row]}
     return SingleValues(everyone, tuple(spelt[name] for name in place), columns, sorted(text_only))
 

@@ -16,5 +16,5 @@ class TextTable:
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        padded = ("  ".join(map(str.ljust, line, widths)) for line in lines)
+        padded = ("  ".join(map(str.ljust, line, widths, strict=False)) for line in lines)
         return "\n".join(f"  {line}".rstrip() for line in padded)

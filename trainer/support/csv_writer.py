@@ -48,7 +48,7 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def text_cells(texts: Iterable[str]) -> "np.typing.NDArray[np.object_]":
+def text_cells(texts: Iterable[str]) -> np.typing.NDArray[np.object_]:
     """A user's texts, ready for `Writer.columns`."""
     quoted = (
         '"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t

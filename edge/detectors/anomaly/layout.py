@@ -82,10 +82,10 @@ class Normal(NamedTuple):
         of_conditions = np.zeros((machines, conditions, PRECISION.start + conditions))
         return cls(of_conditions, np.zeros((machines, slots, SLOPES.start + conditions)))
 
-    def take(self, keys: Ints | Flags) -> "Normal":
+    def take(self, keys: Ints | Flags) -> Normal:
         return Normal(self.conditions[keys], self.signals[keys])
 
-    def put(self, keys: Ints | Flags, other: "Normal") -> None:
+    def put(self, keys: Ints | Flags, other: Normal) -> None:
         self.conditions[keys], self.signals[keys] = other
 
 

@@ -29,7 +29,7 @@ class Resampled(NamedTuple):
     conditions: Floats  # sample by condition
     condition_ages: Floats
 
-    def where(self, keep: Flags) -> "Resampled":
+    def where(self, keep: Flags) -> Resampled:
         return self if keep.all() else Resampled._make(field[keep] for field in self)
 
 

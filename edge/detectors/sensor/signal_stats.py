@@ -132,13 +132,12 @@ def _motion_terms(stride: Floats, *inputs: Floats) -> Floats:
         step, smaller = last - before, np.minimum(np.abs(last), np.abs(before))
         crosses = (last * before < 0) | ((last - FULL_SCALE) * (before - FULL_SCALE) < 0)
         leaves_zero = (before == 0) & (step != 0) & (old_repeats <= _STOP_READINGS) & (received > 1)
-        terms[:] = MotionStats(
-            reversals=(step * old_step < 0) & (step != -old_step) & (smaller > 0),
-            changes=step != 0,
-            pauses=(repeats == 1) & (old_repeats == 0),
-            distance=np.minimum(np.abs(step), smaller),  # a jump to a wild value counts for little
-            crossings=crosses | leaves_zero,
-        )
+        added = MotionStats(*terms)
+        added.reversals[:] = (step * old_step < 0) & (step != -old_step) & (smaller > 0)
+        added.changes[:] = step != 0
+        added.pauses[:] = (repeats == 1) & (old_repeats == 0)
+        added.distance[:] = np.minimum(np.abs(step), smaller)  # a wild jump counts for little
+        added.crossings[:] = crosses | leaves_zero
         terms[1:] *= stride  # reversals are evidence, so only those that were seen count
     return terms.transpose(1, 2, 0)
 

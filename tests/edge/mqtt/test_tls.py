@@ -19,19 +19,6 @@ MANUAL = (
 )
 
 
-@pytest.fixture
-def strict_by_default(monkeypatch):
-    """As from Python 3.13."""
-    create = ssl.create_default_context
-
-    def strict(**options):
-        context = create(**options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
-
-    monkeypatch.setattr(ssl, "create_default_context", strict)
-
-
 def server_context(folder):
     tls_lines(folder)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -40,7 +27,6 @@ def server_context(folder):
     return context
 
 
-@pytest.mark.usefixtures("strict_by_default")
 @pytest.mark.parametrize(
     ("host", "authority", "days", "remedy"),
     [

@@ -51,7 +51,7 @@ def dialect(rng):
         lines += [["", "", *(unit for _, unit in LEVELS.values())][keys]] * (units == "row")
         lines += [["", "", "Avg", "Avg", "Avg"][keys]] * (units == "row") * rng.randrange(2)
         for machine, at, *values in table:
-            cells = map(number, values, (unit for _, unit in LEVELS.values()))
+            cells = map(number, values, (unit for _, unit in LEVELS.values()), strict=False)
             lines.append([machine, at.strftime(stamp), *cells][keys])
     else:
         titles = rng.choice([("Tag", "Value"), ("Name", "Messwert"), ("What", "How much")])

@@ -142,7 +142,7 @@ def _header_row(
         return sum(0.4 if _UNIT.fullmatch(title) else 1 for title in set(titles(number)))
 
     def rank(number: int) -> tuple[bool, float, int]:
-        usual = any(map(_is_usual, rows[number], kinds))
+        usual = any(map(_is_usual, rows[number], kinds, strict=False))
         # In a tie the lower row wins, as the upper is a title; but among words alone, the first.
         order = number if data else -number
         return usual and len(titles(number)) >= most, score(number) + usual, order

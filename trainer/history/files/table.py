@@ -294,7 +294,7 @@ class Table:
     def _drop_flawed(self) -> None:
         flawed = np.flatnonzero(self.select("flaw IS NOT NULL"))
         if 2 * len(flawed) > len(self):
-            place, flaw = self.place(flawed[0]), self.select("max(flaw)")[0]
+            place, flaw = self.place(int(flawed[0])), self.select("max(flaw)")[0]
             raise UserError(
                 f"{place}, and most others: {flaw}; see that the header names every column, and "
                 "that a cell with the separator in it, such as 1,5, is in quotes"

@@ -39,7 +39,7 @@ class TimeColumn:
     whole_day: Flags | None = None  # rows that give a date alone
     titles: str = ""  # which may name a zone
 
-    def take(self, rows: Ints) -> "TimeColumn":
+    def take(self, rows: Ints) -> TimeColumn:
         local = None if self.local is None else self.local[rows]
         return TimeColumn(self.written[rows], self.wall, local, titles=self.titles)
 

@@ -57,7 +57,7 @@ def in_one_unit(
     counts = np.bincount(pair[wanted & np.isfinite(values)], minlength=pair.max() + 1)
     seen: dict[int, Counter[str]] = {}
     for code in np.flatnonzero(counts).tolist():
-        seen.setdefault(code // len(units), Counter())[units[code % len(units)]] = counts[code]
+        seen.setdefault(code // len(units), Counter())[units[code % len(units)]] = int(counts[code])
     factors, usual, converted = np.ones(len(counts)), dict[int, str](), set[str]()
     for number, own in seen.items():
         target = own.most_common(1)[0][0]

@@ -63,7 +63,7 @@ def _marks_failed_rows(table: Table, column: str, signals: Sequence[str]) -> boo
         return False
     labels, codes = table.categories(column)
     bad = np.array([not re.match("good|ok$|$", fold(label)) for label in labels])[codes]
-    return 0 < bad.mean() < 0.5 and all(
+    return 0 < float(bad.mean()) < 0.5 and all(
         (np.abs(table.numbers(name, np.flatnonzero(bad))) > 0).mean() < 0.5 for name in signals
     )
 

@@ -150,7 +150,9 @@ def _possible_orders(
 ) -> list[str]:
     seen, counts = np.unique(codes, return_counts=True)
     read = {order: counts[np.isfinite(days[order][seen])].sum() for order in DATE_ORDERS}
-    readable = counts[np.isfinite([days[order][seen] for order in DATE_ORDERS]).any(axis=0)].sum()
+    readable = counts[
+        np.isfinite(np.stack([days[order][seen] for order in DATE_ORDERS])).any(axis=0)
+    ].sum()
     enough = readable - max(_STRAYS * readable, readable > 2)
     if given:
         return [given] if read[given] >= enough else []
