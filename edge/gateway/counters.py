@@ -38,7 +38,7 @@ FALLBACKS = {
 _QUIET_S = 600.0
 
 log = logging.getLogger("forewarn")
-BUCKETS_S = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 15, 60, math.inf
+BUCKETS_S = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, math.inf
 
 
 @dataclass

@@ -14,6 +14,7 @@ from edge.engine.pipeline import Pipeline
 from edge.engine.step import Step
 
 _SAMPLE = 256  # rows of a batch
+_SCATTER = np.arange(_SAMPLE) * (5**0.5 - 1) / 2 % 1  # where in it, by the golden ratio
 _MARGIN = 0.05  # of a range's width; a plant that only grazes its edge has not left it
 _FEWEST_VALUES = 100
 # The window is in readings, not in time, so it suits a replay and a slow plant alike.
@@ -26,7 +27,6 @@ class Drift:
         self._machines: Counter[str] = Counter()  # likewise
         self._pipeline: Pipeline | None = None
         self._known = 0
-        self._rng = np.random.default_rng(0)
 
     def observe(self, step: Step, pipeline: Pipeline, engine: Engine) -> None:
         """Samples the rows that a model scored, which leaves out stops and downtime."""
@@ -39,7 +39,7 @@ class Drift:
             if model and (count := len(ours := scored[group == number])):
                 if count > _SAMPLE:
                     # Not every n-th row, which could fall in step with the machines and miss some.
-                    ours = ours[self._rng.integers(count, size=_SAMPLE)]
+                    ours = ours[(_SCATTER * count).astype(int)]
                 meter = self._meters[model.id]
                 sample = align_any_case(rows.values[ours], rows.signals, meter.signals)
                 meter.add(sample, count, self._machines[model.id])

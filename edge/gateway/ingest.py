@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 from msgspec import structs
@@ -136,19 +136,17 @@ class Ingest:
 
     def _events(self, start: int, stop: int, saying: re.Pattern[bytes] | None) -> set[int]:
         """The places in the inbox of what may be events, going by their bytes."""
-        topics, payloads, mark = (
-            self._inbox.topics[start:stop],
-            self._inbox.payloads,
-            self._event_mark,
-        )
-        joined, places, place, at = b"\0".join(topics), set(), start, 0
-        # No topic holds a zero byte, so those before the mark count the messages before its own.
-        while (found := joined.find(mark, at)) >= 0:
-            place += joined.count(b"\0", at, found)
-            payload, at = payloads[place], found + len(mark)
-            if not saying or (type(payload) is bytes and saying.search(payload)):
-                places.add(place)
-        return places
+        topics, mark = self._inbox.topics[start:stop], self._event_mark
+        if mark not in b"".join(topics):
+            return set()
+        marked = {topic for topic in set(topics) if mark in topic}
+        places = compress(range(start, stop), map(marked.__contains__, topics))
+        payloads = self._inbox.payloads
+        return {
+            n
+            for n in places
+            if not saying or (type(p := payloads[n]) is bytes and saying.search(p))
+        }
 
     def _take(self, batches: Iterable[Readings], reports: list[EventMessage], now: float) -> None:
         batches = iter(batches)

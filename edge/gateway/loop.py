@@ -21,6 +21,7 @@ from edge.engine.step import Step
 from edge.gateway.batching import Batcher
 from edge.gateway.counters import Counters, Traffic
 from edge.gateway.drift import Drift
+from edge.gateway.heap import HeapTrimmer
 from edge.gateway.ingest import Ingest
 from edge.gateway.publisher import Publisher, status_message
 from edge.gateway.recent_alerts import RecentAlerts
@@ -93,8 +94,10 @@ class Gateway:
         return None if self.subscribed else "not subscribed to Sparkplug"
 
     def run(self) -> None:
+        heap = HeapTrimmer()
         while not self.stopping:
             self._collect()
+            heap.before_batch(self.waiting)
             self.publisher.prepare_corrections()
             if not self.counters.disk_error:
                 with self.lock:

@@ -64,6 +64,7 @@ def _traffic(now: FleetSnapshot) -> Iterator[Metric]:
     yield _gauge("last_message_age_seconds", "Since the last message, or the start.", age)
     lag = {(): lag_s} if now.clock.wall and (lag_s := traffic.lag_s()) is not None else {}
     yield _gauge("lag_seconds", "The median age of the readings last scored.", lag)
+    yield _gauge("max_delay_seconds", "The configured `max_delay`.", {(): now.config.max_delay_s})
     buckets = list(zip(map(floatToGoString, BUCKETS_S), accumulate(traffic.latencies), strict=True))
     text = "From reading a batch's oldest message to committing it."
     yield HistogramMetricFamily("forewarn_latency_seconds", text, buckets, traffic.latency_sum_s)

@@ -87,7 +87,10 @@ groups:
           action: If its CPU is busy, split the fleet. If not, check the publishers' clocks and `timezone`.
 
       - alert: GatewaySlow
-        expr: instance:forewarn_latency_seconds:p99 > 2
+        # A batch waits for max_delay on purpose, and the histogram's buckets are coarse.
+        expr: |
+          instance:forewarn_latency_seconds:p99 > 2
+          unless on (instance) instance:forewarn_latency_seconds:p99 < on (instance) 2 * forewarn_max_delay_seconds + 1
         for: 15m
         labels:
           severity: warning

@@ -138,6 +138,11 @@ tests:
       - {series: 'forewarn_latency_seconds_bucket{instance="a", le="1"}', values: 0x20}
       - {series: 'forewarn_latency_seconds_bucket{instance="a", le="5"}', values: 0+60x20}
       - {series: 'forewarn_latency_seconds_bucket{instance="a", le="+Inf"}', values: 0+60x20}
+      - {series: 'forewarn_max_delay_seconds{instance="a"}', values: 1x20}
+      - {series: 'forewarn_latency_seconds_bucket{instance="patient", le="1"}', values: 0x20}
+      - {series: 'forewarn_latency_seconds_bucket{instance="patient", le="5"}', values: 0+60x20}
+      - {series: 'forewarn_latency_seconds_bucket{instance="patient", le="+Inf"}', values: 0+60x20}
+      - {series: 'forewarn_max_delay_seconds{instance="patient"}', values: 4x20}
       - {series: 'forewarn_latency_seconds_bucket{instance="quick", le="1"}', values: 0+60x20}
       - {series: 'forewarn_latency_seconds_bucket{instance="quick", le="5"}', values: 0+60x20}
       - {series: 'forewarn_latency_seconds_bucket{instance="quick", le="+Inf"}', values: 0+60x20}
@@ -158,6 +163,7 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{instance="a"}', value: 5}
+          - {labels: '{instance="patient"}', value: 5}
           - {labels: '{instance="quick"}', value: 1}
 
   - name: many rejects, also when nothing else arrives, but not a few

@@ -1,0 +1,18 @@
+"""Gives the memory that a backlog's large batches used back to the system."""
+
+import ctypes
+
+# The C library keeps what was freed, in case it is wanted again. Only glibc has this function.
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: 0)
+_FALL, _SMALL = 4, 1000  # a backlog is over when batches shrink so many times, and by so much
+
+
+class HeapTrimmer:
+    def __init__(self) -> None:
+        self._largest = 0  # batch, since the last trim
+
+    def before_batch(self, messages: int) -> None:
+        if self._largest > _FALL * messages + _SMALL:
+            _trim(0)
+            self._largest = 0
+        self._largest = max(self._largest, messages)
