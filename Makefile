@@ -2,6 +2,8 @@
 PYTHON ?= python$(file < .python-version)
 VENV = .venv
 BIN = $(VENV)/bin
+# Many tests wait on servers, so there is one worker more than there are cores.
+WORKERS ?= $(shell echo $$(($$(nproc) + 1)))
 # About a minute: every command once, and the tests that need no cluster, browser or long training.
 QUICK = tests/forewarn/test_commands.py \
   tests/forewarn/test_demo.py::test_it_runs_on_the_embedded_broker_shows_alerts_and_leaves_nothing \
@@ -14,10 +16,10 @@ demo: $(VENV)/has-demo
 	$(BIN)/forewarn demo $(ARGS)
 
 test: $(VENV)/has-dev .venv/npm/installed
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 test-quick: $(VENV)/has-dev .venv/npm/installed
-	$(BIN)/pytest -n auto $(QUICK) $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) $(QUICK) $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -165,6 +165,9 @@ class Ingest:
             if event and (problem := next(refusals)):
                 fields = event_fields(event, self._clock)
                 self._decoder.refuse(machine, fields, Cause.BAD_EVENT, problem)
+            elif event and event.time and self._durable.engine.clock_of(machine) == -np.inf:
+                text = f"keeping a {event.kind} of {machine!r}, from which no reading has come yet"
+                self._counters.log_seldom(logging.INFO, "unheard machine", text)
             if ref:
                 self._publisher.prepare_receipt(machine, ref, problem)
 

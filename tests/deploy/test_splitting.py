@@ -88,7 +88,8 @@ def test_on_a_sticky_broker_gateways_share_readings_and_each_grades_its_own(serv
     assert sorted(missed(*gateways)) == [0, 1]
     forewarn("event", "b", "failure", "--at", START + 1200, "--broker", broker.url)
     until(lambda: missed(*gateways) == [1, 1])
-    assert [(g.metric("machines"), g.metric("rejected_total")) for g in gateways] == [(2, 0)] * 2
+    # Each refuses the report of the other's machine.
+    assert [(g.metric("machines"), g.metric("rejected_total")) for g in gateways] == [(2, 1)] * 2
 
 
 def test_a_machine_that_moves_is_graded_by_its_new_gateway_alone(serve, broker, client):

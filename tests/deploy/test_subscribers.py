@@ -63,7 +63,7 @@ def test_all_that_a_gateway_publishes_fits_its_schema(plant, broker, client, tmp
         until(lambda: client.on("forewarn/gateways/+")[-1]["status"] == "offline")
 
     published = [(topic.split("/")[1], body) for topic, body in client.heard]
-    assert {level for level, _ in published} == {*BY_LEVEL, "events"}
+    assert {level for level, _ in published} == {*BY_LEVEL, "events", "probes"}
     assert any(alert["remaining_life"] for alert in client.on("forewarn/alerts/#")) == wall
     for level, name in BY_LEVEL.items():
         Draft202012Validator.check_schema(rules := schema(name))

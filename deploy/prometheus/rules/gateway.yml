@@ -42,12 +42,11 @@ groups:
       # Much is found at the start, before the first scrape, so that `increase` never sees a rise.
       - record: instance_reason:forewarn_broker_errors:recent
         expr: |
-          increase(forewarn_broker_errors_total[15m]) > 0
-          or (forewarn_broker_errors_total > 0
-            and on (job, instance) time() - process_start_time_seconds < 900)
+          (forewarn_broker_errors_total and on (job, instance) time() - process_start_time_seconds < 900)
+          or increase(forewarn_broker_errors_total[15m])
 
       - alert: ReadingsLost
-        expr: instance_reason:forewarn_broker_errors:recent{reason="queue_overflow"}
+        expr: instance_reason:forewarn_broker_errors:recent{reason="queue_overflow"} > 0
         labels:
           severity: critical
         annotations:
@@ -57,7 +56,7 @@ groups:
       - alert: BrokerTrouble
         expr: |
           instance_reason:forewarn_broker_errors:recent{
-            reason=~"session_lost|duplicate_client_id|publish_denied|message_too_large"}
+            reason=~"session_lost|duplicate_client_id|publish_denied|message_too_large"} > 0
         labels:
           severity: warning
         annotations:

@@ -179,8 +179,8 @@ def test_a_signal_of_the_model_is_missed_without_a_flood(caplog):
 
     plant.alerts.clear()
     plant.send(fleet[:-1], heat=heat()[:9], hum=HUM[:9]).send(fleet[-1:], hum=HUM[:9])
-    assert [alert.state for alert in plant.alerts] == ["cleared"] * 5 + ["raised"]
-    assert plant.alerts[-1].machine == "m39"
+    assert [alert.state for alert in plant.of("sensor")] == ["cleared"] * 5 + ["raised"]
+    assert plant.of("sensor")[-1].machine == "m39"
     ignoring = Plant('sensors.ignore = "heat"', expected=("heat", "hum"))
     assert ignoring.send(hum=HUM).said("sensor") == []
 
@@ -202,4 +202,4 @@ def test_a_broken_speed_sensor_is_no_stop(broken, stopped):
 def test_noise_that_freezes_is_hidden_well_before_it_is_called_stuck():
     plant = Plant().send(heat=heat(1000, stop=1010), hum=HUM)
     assert np.flatnonzero(np.isnan(plant.passed_on("heat"))).tolist() == list(range(1002, 1010))
-    assert plant.alerts == []
+    assert plant.of("sensor") == []

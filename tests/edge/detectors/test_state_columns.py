@@ -38,4 +38,4 @@ def test_the_sensor_columns_stay_where_they_were_stored():
 
 def test_the_limit_columns_stay_where_they_were_stored():
     assert limits.LimitDetector.version == 1
-    assert starts(limits, "_LAST _RECEIVED _NOISE _OVER _OVER_FOR _FIRING _COLUMNS") == [*range(7)]
+    assert starts(limits, "_LAST _RECEIVED _NOISE _OVER _SIDE_FOR _FIRING _COLUMNS") == [*range(7)]
