@@ -15,19 +15,21 @@ from edge.core.arrays import Flags, Floats, Ints
 class Segments:
     def __init__(self, key: Ints, fresh: Flags | None = None) -> None:
         """`key` has equal keys together. `fresh` marks the rows that start anew, as a life does."""
-        edge = np.ones(len(key) + 1, bool)
+        edge = np.empty(len(key) + 1, bool)
+        edge[0] = edge[-1] = True
         np.not_equal(key[1:], key[:-1], out=edge[1:-1])
         self.key = key
-        self.starts = np.flatnonzero(edge[:-1])  # each segment's first row
-        self.ends = np.flatnonzero(edge[1:])  # and its last
+        (bounds,) = edge.nonzero()
+        self.starts, self.ends = bounds[:-1], bounds[1:] - 1  # each segment's first row, and last
         self.keys = key[self.starts]
         self.fresh = np.zeros(len(key), bool) if fresh is None else fresh
+        self._has_fresh = fresh is not None
         self.first = edge[:-1] | self.fresh
         # Slices where they will do, as they usually do: indexing by an array costs far more.
         self._single = len(self.starts) == len(key)
         self._starts = slice(None) if self._single else self.starts
         self._ends = slice(None) if self._single else self.ends
-        in_order = np.array_equal(self.keys, np.arange(len(self.starts)))
+        in_order = self.keys.tobytes() == np.arange(len(self.starts)).tobytes()
         self._places = slice(len(self.starts)) if in_order else self.keys
 
     def previous(
@@ -38,7 +40,7 @@ class Segments:
         if not self._single:
             before[1:] = column[:-1]
         before[self._starts] = stored[self._places]
-        if initial is not None:
+        if initial is not None and self._has_fresh:
             before[self.fresh] = initial
         return before
 
@@ -58,7 +60,8 @@ class Segments:
 
         `decay` has a row per reading, and broadcasts against `inputs`.
         """
-        decay[self.fresh] = 0
+        if self._has_fresh:
+            decay[self.fresh] = 0
         inputs[self._starts] += decay[self._starts] * stored[self._places]
         if not self._single:
             decay[self.starts] = 0

@@ -6,7 +6,7 @@ from operator import length_hint
 import numpy as np
 
 from edge.assemble.assembler import MAX_CELLS
-from edge.core.arrays import Floats
+from edge.core.arrays import Flags, Floats
 from edge.core.clock import Stamps
 from edge.core.patterns import MAX_NAME_CHARS
 from edge.core.readings import Readings
@@ -72,10 +72,12 @@ class Tabulator:
             self._choose_hours(stamps, machines, arrived[-1])
         names, machine = Column.numbered(machines)
         unstamped = np.isnan(stamps.time)
-        if signals and present.all() and not unstamped.any():
+        if not (whole := present.all()):
+            values[~present] = np.nan
+        # Usually few values are missing, and no row or column goes for it.
+        if (whole or _few_gaps(present)) and signals and not unstamped.any():
             return Readings(names, machine, stamps.time, tuple(signals), values)
 
-        values[~present] = np.nan
         good = np.asarray(present.any(axis=1))
         for row in np.flatnonzero(unstamped | ~good).tolist():
             if unstamped[row] and (given[row] is not None or not self._clock.wall):
@@ -108,3 +110,10 @@ class Tabulator:
                 near = now if live else self._expected(machine, last.get(machine))
                 stamps.time[row] = min(meanings, key=lambda time: abs(time - near))
             last[machine] = stamps.time[row]
+
+
+def _few_gaps(present: Flags) -> bool:
+    """Whether every row and every column has a value."""
+    height, width = present.shape
+    rows, columns = np.divmod(np.flatnonzero(~present), width)
+    return bool(np.bincount(rows).max() < width and np.bincount(columns).max() < height)

@@ -45,8 +45,7 @@ def find_faults(
     fault, single = np.zeros(last.shape, np.int8), repeats == 0
 
     flat = ((repeats >= _MIN_REPEATS) | (last == 0)) & (stats.final_reversals >= MIN_EVIDENCE)
-    if flat.any():
-        at = cells(flat)
+    if flat.any() and len((at := _not_at_rest(stats, cells(flat)))[0]):
         fault[at] = _stuck(stats, at)
     if (jumped := np.abs(stats.step) >= _MIN_JUMP).any():
         at = cells(jumped)
@@ -62,6 +61,12 @@ def find_faults(
         missing = _missing(stats, at, rows[at[0]])
         fault[at], single[at] = np.where(missing, MISSING, fault[at]), single[at] & ~missing
     return fault, single
+
+
+def _not_at_rest(stats: SignalStats, at: Cells) -> Cells:
+    """Most flat values are the zeros of a stop. This leaves those out before any dearer test."""
+    moving = (stats.last[at] != 0) | (stats.stopped(at)[0] == 0)
+    return at[0][moving], at[1][moving]
 
 
 def _stuck(stats: SignalStats, at: Cells) -> Ints:
@@ -93,8 +98,10 @@ def frozen_together(stats: SignalStats) -> Cells | None:
     held = stats.repeats > 0
     if not held.any():
         return None
-    count = held.sum(axis=1)
-    rows = np.flatnonzero(count > 1)
+    count = np.bincount((at := cells(held))[0])
+    rows = np.flatnonzero(np.bincount(_not_at_rest(stats, at)[0]))
+    if not len(rows := rows[count[rows] > 1]):
+        return None
     rows = rows[2 * count[rows] >= (stats.received[rows] > 0).sum(axis=1)]
     row, slot = cells(held[rows] & (stats.final_reversals[rows] >= MIN_EVIDENCE))
     if not len(row):
@@ -108,9 +115,8 @@ def frozen_together(stats: SignalStats) -> Cells | None:
     surprise = -np.log(np.minimum(begins, 1)) - (repeats - 1) * np.log(np.minimum(goes_on, 1))
     # A hold that has been seen twice is the machine's own, however many signals share it.
     odd = (motion.reversals >= MIN_EVIDENCE) & (repeats > stats.holds(at)[1])
-    odd &= (np.bincount(row, surprise * odd) >= _MIN_SURPRISE)[row] & (np.bincount(row, odd) > 1)[
-        row
-    ]
+    together = (np.bincount(row, surprise * odd) >= _MIN_SURPRISE) & (np.bincount(row, odd) > 1)
+    odd &= together[row]
     if not odd.any():
         return None
     at = at[0][odd], slot[odd]
