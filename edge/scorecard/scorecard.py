@@ -20,10 +20,13 @@ Counts = dict[str, int]
 Figures = dict[str, float | None]  # the alert level's counts, its RATIOS, and `judged_time`
 RATIOS = "precision", "recall", "time_in_alarm"
 
-
 RECENT_DAYS = 30
 RECENT_HORIZONS = 30  # on a counter
 _SCORECARDS_KEPT = 20  # of models that no longer serve
+
+
+def recent_period(wall: bool) -> str:
+    return f"{RECENT_DAYS} days" if wall else f"{RECENT_HORIZONS} horizons"
 
 
 def precision(counts: Counts) -> float | None:

@@ -14,7 +14,7 @@ from edge.core.machine_index import MachineIndex
 from edge.detectors.failure_risk import remaining_life
 from edge.engine.status import STATUSES
 from edge.gateway.fleet_snapshot import FleetSnapshot
-from edge.scorecard.scorecard import RECENT_DAYS, RECENT_HORIZONS
+from edge.scorecard.scorecard import recent_period
 from edge.web.query import Query, paged
 
 MACHINES_A_PAGE, ALERTS_A_PAGE = 25, 8
@@ -75,7 +75,7 @@ class FleetView:
                 kind: {**figures, "recent": now.recent_figures[kind]}
                 for kind, figures in now.alert_figures.items()
             },
-            "recent": f"{RECENT_DAYS} days" if now.clock.wall else f"{RECENT_HORIZONS} horizons",
+            "recent": recent_period(now.clock.wall),
             "gateway": {
                 "name": now.config.name,
                 "topics": now.config.filters,

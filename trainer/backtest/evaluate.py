@@ -16,7 +16,7 @@ from edge.core.errors import UserError
 from edge.engine.engine import Engine
 from edge.scorecard import reading_level
 from edge.scorecard.alert_level import OUTCOMES, Episode, Verdict
-from edge.scorecard.scorecard import Counts, precision, recall
+from edge.scorecard.scorecard import RATIOS, Counts, precision, recall, recent_period
 from trainer.backtest.blind_alarm import blind_alarm
 from trainer.backtest.replay import play
 from trainer.history.history import History
@@ -61,11 +61,13 @@ def evaluate(engine: Engine, history: History, kind: str) -> Results:
     results = {level: _with_ratios(n) for level, n in engine.scorecard.totals(kind).items()}
     lead = statistics.median(leads) / history.clock.life_unit if leads else None
     blind = blind_alarm(engine.scorecard, kind, history)
+    recent = engine.scorecard.recent_figures(kind, len(history.readings.names))
     results["alert"] |= {
         "time_in_alarm": engine.scorecard.figures(kind)["time_in_alarm"],
         "median_lead": lead,
         "blind_precision": blind and blind.precision,
         "blind_recall": blind and blind.recall,
+        **{f"recent_{name}": recent[name] for name in RATIOS},
     }
     positive = label[settled] == reading_level.POSITIVE
     results["reading"]["average_precision"] = average_precision(judged, positive)
@@ -146,14 +148,24 @@ def summary(results: Results, clock: Clock) -> str:
     alert, reading = results["alert"], results["reading"]
     lead, area = alert["median_lead"], reading["average_precision"]
     lead_text = "none" if lead is None else Duration(lead * clock.life_unit, clock.wall)
-    in_alarm = "n/a" if alert["time_in_alarm"] is None else f"{alert['time_in_alarm']:.1%}"
-    return (
-        f"Alerts    {_ratios(alert)}, median lead {lead_text}, time in alarm {in_alarm}\n"
-        f"          {_counts(alert)}\n"
-        f"          a blind alarm that is open as much: {_ratios(alert, 'blind_')}\n"
-        f"Readings  {_ratios(reading)}, average precision {_ratio(area)}\n"
-        f"          {_counts(reading)}"
-    )
+    lines = [
+        f"Alerts    {_ratios(alert)}, median lead {lead_text}, {_in_alarm(alert)}",
+        f"          {_counts(alert)}",
+        f"          a blind alarm that is open as much: {_ratios(alert, 'blind_')}",
+    ]
+    if "recent_precision" in alert:
+        recent = f"{_ratios(alert, 'recent_')}, {_in_alarm(alert, 'recent_')}"
+        lines.append(f"          the last {recent_period(clock.wall)}: {recent}")
+    lines += [
+        f"Readings  {_ratios(reading)}, average precision {_ratio(area)}",
+        f"          {_counts(reading)}",
+    ]
+    return "\n".join(lines)
+
+
+def _in_alarm(level: dict[str, Any], prefix: str = "") -> str:
+    share = level[f"{prefix}time_in_alarm"]
+    return "time in alarm " + ("n/a" if share is None else f"{share:.1%}")
 
 
 def _ratios(level: dict[str, Any], prefix: str = "") -> str:
