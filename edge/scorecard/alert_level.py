@@ -23,6 +23,11 @@ WINDOW = 2
 LONGEST_LEAD = 4  # of a true alert, which must have stayed open
 
 
+def shortest_lead(horizon: float) -> float:
+    """With less warning than this, there is no time to act."""
+    return horizon / 10
+
+
 class Episode(msgspec.Struct, array_like=True):
     """One alert, from its raise to its clear."""
 
@@ -124,7 +129,7 @@ def _end_with_life(verdict: Verdict, life_end: LifeEnd, horizon: float) -> None:
     verdict.end = life_end.time
     if not life_end.failed:
         verdict.outcome = "false" if overdue else "unverified"
-    elif lead >= horizon / 10:
+    elif lead >= shortest_lead(horizon):
         verdict.outcome, verdict.lead = "early" if overdue else "true", lead
     else:
         verdict.outcome = "too_late"

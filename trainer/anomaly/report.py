@@ -53,6 +53,7 @@ def backtest(
 
     usual = rough_span(np.median(learned.periods) * manifest.learn, wall)
     worst = [f"{name} ({share})" for name, share, *_ in rows if counts[name]]
+    most_in_alarm = [f"Most in alarm: {short_list(worst, 5)}."] if worst else []
     share = percent(alarmed.sum() / running.sum())
     summary = Summary(
         "ungraded",
@@ -64,8 +65,7 @@ def backtest(
             Figure("Machines with an alert", f"{len(counts):,}", f"of {len(names):,}"),
             Figure("Learned from", usual, "of running, for the usual machine"),
         ],
-        [f"Most in alarm: {short_list(worst, 5)}."] * bool(worst)
-        + _sentences(model, learned, history),
+        [*most_in_alarm, *_sentences(model, learned, history)],
         _next_steps(history, bool(alerts)),
     )
     tables = {"machines": machines, "alerts": _alert_table(alerts.values(), history)}

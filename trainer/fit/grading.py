@@ -137,7 +137,8 @@ class AlertGrader:
             caught[number] = life.fault_at is not None and _warned(life, grades)
             log = scorecard.logs.get(life.machine) or EventLog()
             name = self._history.readings.names[life.machine]
-            mistakes += (own := [*_mistakes(life, number, name, grades, log)])
+            own = list(_mistakes(life, number, name, grades, log))
+            mistakes += own
             missed[number] = sum(each.outcome == "missed" for each in own)
         episodes = [[e for v in g.verdicts for e in (v.episode, *v.merged)] for g in by_life]
         horizon = float(scorecard.maintenance.horizons(np.array([lives[0].machine]))[0])

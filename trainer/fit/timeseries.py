@@ -40,6 +40,7 @@ _SHORTLIST = 3
 _LUCK = 2  # failures: a gain in average precision that so few could account for is not believed
 _BATCH = 50_000
 _OTHER_THRESHOLDS = (-3, -1.5, 1.5, 3)  # in log odds from the chosen one
+_ONE_SIGNAL, _NEURON, _MLP = 1, 2, 3  # places among the candidates, after the plain threshold
 
 log = logging.getLogger("forewarn")
 
@@ -97,8 +98,9 @@ def fit_series(history: History, settings: Settings, config: Config | None = Non
     trials = [*tuned, *(tuned[place]._replace(rule=rule) for rule in others)]
     grades = grader.grade(dataset.lives, [(t.risks, t.rule) for t in trials], with_blind=True)
     rows = [_graded(t.candidate, t.rule, g, settings) for t, g in zip(trials, grades, strict=True)]
-    selection = Selection(validation, dataset.split_by, rows[: len(tuned)], rows[2], rows[place])
-    trade_offs = sorted([rows[place], *rows[len(tuned) :]], key=lambda row: row.threshold)
+    candidates, at_other_levels = rows[: len(tuned)], rows[len(tuned) :]
+    selection = Selection(validation, dataset.split_by, candidates, rows[_NEURON], rows[place])
+    trade_offs = sorted([rows[place], *at_other_levels], key=lambda row: row.threshold)
 
     chosen, alerts, width = tuned[place].candidate, grades[place], dataset.features.width
     fitted = ReferenceModel(width, chosen.networks, chosen.calibration, dataset.scaling, remaining)
@@ -182,17 +184,16 @@ def _select_model(
     for each, risks in zip(candidates, _held_out_risks(dataset, candidates), strict=True):
         tuned.append(TunedCandidate(each, risks, *search.best_rule(risks, validation.base_rate)))
         progress.advance()
-    return tuned, _choose(tuned, validation.failures) if settings.chooses_network else len(
-        tuned
-    ) - 1
+    if not settings.chooses_network:
+        return tuned, len(tuned) - 1
+    return tuned, _choose(tuned, validation.failures)
 
 
 def _choose(tuned: Sequence[TunedCandidate], failures: int) -> int:
     """The MLP must be clearly better than the neuron; and none may alert worse than one signal."""
-    alone, single, mlp = 1, 2, 3
-    gap, neurons_gap = (1 - tuned[n].candidate.average_precision for n in (mlp, single))
-    preferred = (mlp, single) if gap < neurons_gap * (1 - _LUCK / failures) else (single, mlp)
-    return next((n for n in preferred if tuned[n].loss <= tuned[alone].loss), alone)
+    gap, neurons_gap = (1 - tuned[n].candidate.average_precision for n in (_MLP, _NEURON))
+    preferred = (_MLP, _NEURON) if gap < neurons_gap * (1 - _LUCK / failures) else (_NEURON, _MLP)
+    return next((n for n in preferred if tuned[n].loss <= tuned[_ONE_SIGNAL].loss), _ONE_SIGNAL)
 
 
 def _mlp(dataset: Dataset, input_noise: float, rng: np.random.Generator) -> Candidate:

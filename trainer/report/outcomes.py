@@ -16,7 +16,13 @@ def trade_table(
     horizon: Duration | None,
     caption: str,
 ) -> TextTable:
-    """Each option comes with the setting that gives it."""
+    """Each option comes with the setting that gives it. Of those that do the same, one is shown."""
+    distinct = {}
+    for graded, setting in options:
+        outcome = tuple(_cells(graded, horizon).values())
+        if graded is chosen or outcome not in distinct:
+            distinct[outcome] = graded, setting
+    options = sorted(distinct.values(), key=lambda option: option[0].threshold)
     rows = [
         {"Threshold": f"risk ≥ {percent(graded.threshold)}"}
         | _cells(graded, horizon)
@@ -32,8 +38,11 @@ def trade_table(
 def baseline_table(selection: Selection, horizon: Duration | None, miss_cost: float) -> TextTable:
     chosen, rows = selection.chosen, []
     for graded in selection.graded:
-        name = "best single threshold: " * (graded is selection.plain_threshold)
-        name += graded.candidate.name + ", this model" * (graded is chosen)
+        name = graded.candidate.name
+        if graded is selection.plain_threshold:
+            name = f"best single threshold: {name}"
+        elif graded is chosen:
+            name += ", this model"
         rows.append({"Model": name} | _cells(graded, horizon) | {"Cost": f"{graded.cost:,.0f}"})
     failures = chosen.caught + chosen.missed
     silent = replace(chosen, caught=0, missed=failures, early=0, false=0, time_in_alarm=0)

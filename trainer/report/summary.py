@@ -79,7 +79,7 @@ class Summary:
 
 def summarise(results: TrainingResults) -> Summary:
     selection = results.selection
-    rows, chosen, threshold = selection.validation, selection.chosen, selection.plain_threshold
+    rows, chosen = selection.validation, selection.chosen
     risk = chosen.candidate.risk
     area, chance = bootstrap_average_precision(risk, rows.positive, rows.weight, rows.group).T
     low, high = np.quantile(area, _TAILS)
@@ -88,47 +88,51 @@ def summarise(results: TrainingResults) -> Summary:
         f"{chosen.candidate.average_precision:.2f} (likely {low:.2f} to {high:.2f}), where "
         f"guessing gives {rounded(rows.base_rate)}."
     )
-    failures, record = chosen.caught + chosen.missed, _record(chosen, results)
-    caught = f"caught {chosen.caught:,} of {failures:,} failures, {record}"
-    rough = [f"With only {failures} failures to judge by, every figure here is rough."]
-    rough *= failures < FEW_FAILURES
-    horizon = span(results.horizon.amount, results.horizon.wall) if results.horizon else ""
+    failures, blind = chosen.caught + chosen.missed, _beside_blind(results)
+    caught = f"caught {chosen.caught:,} of {failures:,} failures, {_record(chosen, results)}"
+    too_few = f"With only {failures} failures to judge by, every figure here is rough."
+    rough = [too_few] if failures < FEW_FAILURES else []
     if np.quantile((area - chance) / (1 - chance + 1e-9), 0.025) <= _LEAST_SKILL:
         headline = "This model has no skill: it cannot be told from guessing. Do not rely on it."
-        sentences = [f"It {caught}.", *_beside_blind(results), by_row, *rough]
-        return Summary("bad", headline, results.scope, [], sentences, results.checks, False)
-    if results.why_useless:
+        sentences = [f"It {caught}.", *blind, by_row, *rough]
+        return Summary("bad", headline, results.scope, [], sentences, results.checks, skilled=False)
+    if results.horizon and results.why_useless:
         headline = (
-            f"No useful alert rule exists at a horizon of {horizon}: the best one "
+            f"No useful alert rule exists at a horizon of "
+            f"{span(results.horizon.amount, results.horizon.wall)}: the best one "
             f"{results.why_useless}. Try a shorter horizon."
         )
-        sentences = [f"It {caught}.", *results.notes, *_beside_blind(results), *rough]
+        sentences = [f"It {caught}.", *results.notes, *blind, *rough]
         return Summary("bad", headline, results.scope, [], sentences, results.shorter_horizon)
 
-    rivals = {"the best single threshold": threshold, "a single neuron": selection.single_neuron}
-    by_age = _doubt_from_age(results, area)
+    rivals = {
+        "the best single threshold": selection.plain_threshold,
+        "a single neuron": selection.single_neuron,
+    }
+    by_age, overreach = _doubt_from_age(results, area), _overreach(results)
     sentences = [
         *results.notes,
-        *_beside_blind(results),
+        *blind,
         *(_compare(results, rival, name) for name, rival in rivals.items() if rival is not chosen),
         f'{by_row} Saying "never fails" is {percent(1 - rows.base_rate)} accurate, and catches '
         "nothing.",
-        *filter(None, [by_age]),
+        *by_age,
         *rough,
     ]
-    overreach = _overreach(results)
-    if chosen.cost >= threshold.cost:
-        grade, headline = "doubtful", f"is no better than a plain threshold: it {caught}"
-    elif not _clearly_beats(chosen, threshold):
-        grade, headline = "doubtful", f"may be no better than a plain threshold: it {caught}"
-    elif by_age:
-        grade, headline = "doubtful", f"may be no better than going by age: it {caught}"
-    elif overreach:
-        grade, headline = "doubtful", f"{overreach}: it {caught}"
-    else:
-        grade, headline = "good", caught
-    headline, steps = f"This model {headline}.", results.shorter_horizon if overreach else ()
+    grade, headline = "good", f"This model {caught}."
+    if doubt := _simpler_answer(selection, bool(by_age)) or overreach:
+        grade, headline = "doubtful", f"This model {doubt}: it {caught}."
+    steps = results.shorter_horizon if overreach else ()
     return Summary(grade, headline, results.scope, _figures(results), sentences, steps)
+
+
+def _simpler_answer(selection: Selection, age_may_do: bool) -> str | None:
+    """What may serve as well as the model."""
+    if selection.chosen.cost >= selection.plain_threshold.cost:
+        return "is no better than a plain threshold"
+    if not _clearly_beats(selection.chosen, selection.plain_threshold):
+        return "may be no better than a plain threshold"
+    return "may be no better than going by age" if age_may_do else None
 
 
 def _overreach(results: TrainingResults) -> str | None:
@@ -161,19 +165,19 @@ def _beside_blind(results: TrainingResults) -> list[str]:
     ]
 
 
-def _doubt_from_age(results: TrainingResults, area: Floats) -> str | None:
+def _doubt_from_age(results: TrainingResults, area: Floats) -> list[str]:
     """Where lives are alike, age alone beats any threshold, with sensors that say nothing."""
     if results.age is None:
-        return None
+        return []
     rows = results.selection.validation
     truth = rows.positive, rows.weight
     rival = bootstrap_average_precision(results.age, *truth, rows.group)[:, 0]
     if np.quantile(area - rival, _TAILS[0]) > 0:
-        return None
-    return (
+        return []
+    return [
         "A machine's age alone gives an average precision of "
         f"{average_precision(results.age, *truth):.2f}, so the sensors may add nothing."
-    )
+    ]
 
 
 def _figures(results: TrainingResults) -> list[Figure]:

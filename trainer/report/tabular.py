@@ -55,12 +55,12 @@ def results_of(fit: TableFit, miss_cost: float) -> TrainingResults:
 
 def _trade(fit: TableFit, miss_cost: float) -> TextTable:
     chosen = fit.selection.chosen
-    options = {chosen.threshold: (chosen, "")}
+    options = [(chosen, "")]
     for cost in (float(f"{miss_cost * factor:.2g}") for factor in _OTHER_COSTS):
         graded = with_threshold(chosen.candidate, fit.selection.validation, cost)
-        options.setdefault(graded.threshold, (graded, f"--miss-cost {cost:g}"))
+        options.append((graded, f"--miss-cost {cost:g}"))
     caption = "To use one, train again with its flag, which may also favour another network."
-    return trade_table([options[level] for level in sorted(options)], chosen, None, caption)
+    return trade_table(options, chosen, None, caption)
 
 
 def _mistakes(fit: TableFit, columns: list[str]) -> list[TextTable]:

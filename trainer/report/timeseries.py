@@ -65,8 +65,8 @@ def results_of(fit: SeriesFit) -> TrainingResults:
     if chosen.early:
         longest = span(LONGEST_LEAD * dataset.horizon, wall)
         notes.append(
-            f"An early alert stayed open for over {longest} until its failure. That failure counts "
-            "as caught, but the alert does not count as right."
+            f"An alert is early if it stays open for over {longest} before its failure. The "
+            "failure counts as caught, but the alert does not count as right."
         )
     if found := sum(life.fault_at is not None and not life.failed for life in dataset.lives):
         notes.append(f"The failures include {counted(found, 'fault')} found before a breakdown.")

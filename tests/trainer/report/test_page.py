@@ -8,18 +8,27 @@ import pytest
 
 from edge.config.monitoring import Alerts
 from edge.core.clock import Duration
+from edge.core.events import Event
 from edge.core.run_condition import RunCondition
-from edge.scorecard.alert_level import OUTCOMES
+from edge.scorecard.alert_level import OUTCOMES, Episode
 from tests.trainer.fleets import SETTINGS, fleet
 from tests.trainer.report.kinds import HOURLY, KINDS, LONG, MARKUP, on_the_wall, with_mistakes
 from trainer.anomaly.stops import find_stops
 from trainer.commands.train import train
+from trainer.fit.grading import Mistake
 from trainer.fit.timeseries import fit_series
 from trainer.report.formatting import moment, percent
+from trainer.report.mistakes import mistake_tables
+from trainer.report.outcomes import trade_table
 from trainer.report.summary import summarise
 from trainer.report.timeseries import results_of
 
 QUICK = replace(SETTINGS, hidden=())
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return fit_series(fleet(6), QUICK)
 
 
 def text_of(markup):
@@ -83,8 +92,7 @@ def test_every_mistake_is_listed_with_its_time_note_and_cause(report_of):
     assert false["Machine"] == "m03" and false["Raised"] in [moment(t, history) for t in worn]
 
 
-def test_the_verdicts_add_up_to_the_alerts_raised():
-    fit = fit_series(fleet(6), QUICK)
+def test_the_verdicts_add_up_to_the_alerts_raised(fit):
     counts = dict(zip(OUTCOMES, range(1, 9), strict=True))
     said = results_of(replace(fit, alerts=replace(fit.alerts, counts=counts))).notes[0]
     raised, *verdicts = map(int, re.findall(r"\d+", said))
@@ -99,6 +107,43 @@ def test_a_miss_with_an_open_alert_says_how_late_that_was(tmp_path):
     train(on_the_wall(history), replace(HOURLY, horizon=Duration.parse("15h")), tmp_path / "m.onnx")
     (miss,) = table_after("Missed failures: 1", (tmp_path / "m.html").read_text("utf-8"))
     assert re.match(r"Too late: the alert came .* A catch needs 90m of", miss["What happened"])
+
+
+def what_happened(fit, mistake, *episodes):
+    """In the first life."""
+    alerts = replace(fit.alerts, mistakes=[mistake], episodes=[list(episodes)])
+    return mistake_tables(replace(fit, alerts=alerts))[0].rows[0][2]
+
+
+@pytest.mark.parametrize(
+    ("raised", "cleared", "why"),
+    [
+        (25, 5, "cleared 5 counts earlier. Once cleared, an alert counts only for 20 counts from"),
+        (12, 5, "cleared 5 counts earlier. It repeated the alert before it, whose 20 counts had"),
+    ],
+)
+def test_a_miss_after_an_alert_is_not_blamed_on_too_brief_a_risk(fit, raised, cleared, why):
+    end = fit.dataset.lives[0].end
+    alert = Episode("", 0, end - raised, end - cleared)
+    assert why in what_happened(fit, Mistake("missed", 0, "m00", end, None), alert)
+
+
+@pytest.mark.parametrize(("at", "said"), [(25, True), (35, False)])
+def test_a_false_alert_names_the_inspection_that_found_nothing(fit, monkeypatch, at, said):
+    inspection = Event("m00", "inspection", at, fault_found=False)
+    monkeypatch.setattr(
+        fit.dataset, "lives", [replace(fit.dataset.lives[0], inspections=[inspection])]
+    )
+    false = Mistake("false", 0, "m00", 10, None, open_for=5)
+    assert ("found no fault" in what_happened(fit, false, Episode("", 0, 10, 15))) == said
+
+
+def test_thresholds_that_do_the_same_are_shown_once(fit):
+    chosen = fit.selection.chosen
+    same, worse = replace(chosen, threshold=0), replace(chosen, threshold=0, false=9)
+    options = [(worse, "worse"), (worse, "as bad"), (same, "same"), (chosen, "")]
+    table = trade_table(options, chosen, QUICK.horizon, "")
+    assert [row[-1] for row in table.rows] == ["worse", "none: this model"] and table.chosen == 1
 
 
 def test_each_threshold_comes_with_the_setting_that_gives_it(report_of):
@@ -151,8 +196,7 @@ def test_where_no_rule_beats_a_blind_alarm_it_suggests_a_shorter_horizon(tmp_pat
     assert "clearly beats" not in said and "(precision)" not in said
 
 
-def test_a_rule_is_not_called_luck_when_its_fault_is_its_cost():
-    fit = fit_series(fleet(6), QUICK)
+def test_a_rule_is_not_called_luck_when_its_fault_is_its_cost(fit):
     lucky = replace(fit.alerts, blind=replace(fit.alerts.blind, caught_by_luck=6))
     dear = replace(fit.alerts, missed=fit.alerts.missed + 1)
     whys = [replace(fit, alerts=alerts).why_useless for alerts in (fit.alerts, lucky, dear)]
