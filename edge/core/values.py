@@ -29,8 +29,8 @@ _GROUP_MARKS = " '\u2019\xa0\u202f"
 _GROUPED = rf"[1-9]\d{{0,2}}([%s{_GROUP_MARKS}]\d{{3}})+"
 # By decimal mark: 1,234.5 and 1.234,5. Both Python and DuckDB run these patterns.
 NUMBER_PATTERNS = {
-    "point": rf"[-+]?({_GROUPED % ','}|\d*)(\.\d*)?([eE][-+]?\d+)?",
-    "comma": rf"[-+]?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
+    "point": rf"(?:[-+] *)?({_GROUPED % ','}|\d*)(\.\d*)?([eE][-+]?\d+)?",
+    "comma": rf"(?:[-+] *)?({_GROUPED % '.'}|\d*)(,\d*)?([eE][-+]?\d+)?",
 }
 AMBIGUOUS_COMMA = r"[-+]?[1-9]\d{0,2},\d{3}([eE][-+]?\d+)?"  # 1,234 fits both patterns
 # A number and its unit, as two groups; Python and DuckDB both run it. With no space between, only

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import repeat
 from types import NoneType
 from typing import Any
 
@@ -18,11 +17,19 @@ from edge.core.arrays import Floats
 from edge.core.topics import MAX_ID_CHARS
 from edge.core.values import DecimalMark, parse_number, parse_numbers, split_unit
 from edge.decode.dictionary_column import Column
+from edge.decode.hexadecimal import (
+    HEX,
+    PADDED,
+    HexEvidence,
+    all_from_hex,
+    from_hex,
+    is_hex,
+    is_padded,
+)
 from edge.decode.json_parse import MAX_ARRAY
 from edge.decode.json_path import NESTED
 
-HEX, TEXT, NESTING = "hexadecimal", "text", "an array or an object"
-PADDED = "digits that may be hexadecimal"
+TEXT, NESTING = "text", "an array or an object"
 _REMEDIES = {
     PADDED: "to read it, set hex = true or hex = false under its source's `signals`",
     HEX: "to read it, set hex = true under its source's `signals`",
@@ -31,33 +38,9 @@ _REMEDIES = {
 }
 _DROPS_TO_LOG = 3
 _MAX_DROPPED, _MAX_FIELDS, _MAX_UNIT_CHARS, _MAX_MACHINES = 200, 10_000, 16, 200_000
-_EXACT_BITS = 53
 _NO_RULE = SignalRule()
 _NUMERIC = frozenset({float, int, bool, NoneType})
 _NOT_DECIMAL = re.compile(r"[^-+0-9.,\n]")
-_HEX_DIGITS = re.compile(r"(?:0x)?([0-9a-f]{1,64})", re.IGNORECASE)
-_ONLY_HEX = re.compile("[0-9a-fA-F]+")
-_WHOLE_BYTES = re.compile(r"(?:[0-9a-f]{2})+", re.IGNORECASE)
-# Whole bytes with a leading zero, each on a line. Hexadecimal is usually written so.
-_PADDED = re.compile(r"\n0[0-9](?:[0-9]{2})+\n")
-# These are also decimal: a number, perhaps with an exponent or a unit; and a code such as E001.
-_ALSO_DECIMAL = re.compile(r"\d+|[1-9]\d*(?:[eE]\d{1,2}|[ACF])|[A-Fa-f]\d+")
-
-
-def shows_hex(text: str) -> bool:
-    """Whether this can only be hexadecimal. 0267 does not show it, but 02E1 and 026B do."""
-    if text[:2] in ("0x", "0X"):
-        return bool(_HEX_DIGITS.fullmatch(text))
-    return bool(_WHOLE_BYTES.fullmatch(text)) and not _ALSO_DECIMAL.fullmatch(text)
-
-
-def is_padded(text: str) -> bool:
-    """Whether any line is such as 0267, which is as likely to be 615 as 267."""
-    return bool(_PADDED.search(f"\n{text}\n"))
-
-
-def is_hex(text: str) -> bool:
-    return bool(_HEX_DIGITS.fullmatch(text))
 
 
 def read_text(text: str, decimal: DecimalMark | None = None) -> tuple[float, str]:
@@ -121,13 +104,12 @@ class FieldReader:
     doubts_padding: bool = False  # only where the config can settle the doubt, with `hex`
 
     def __post_init__(self) -> None:
-        # Fields that are or may be hexadecimal, and why, by length. They are never decimal again.
-        self._hex_lengths: dict[str, dict[int, str]] = {}
+        self._evidence: dict[str, HexEvidence] = {}  # of fields that are or might be hexadecimal
         self._hex_rules = any(rule.hex for rule in self.rules.values())
 
     @property
     def has_hex(self) -> bool:
-        return self._hex_rules or bool(self._hex_lengths)
+        return self._hex_rules or bool(self._evidence)
 
     def values(self, signal: Column, cells: list[Any]) -> Floats:
         """For cells of several signals. Those whose signal is None are left out, as NaN."""
@@ -143,12 +125,12 @@ class FieldReader:
     def column(self, name: str, cells: list[Any]) -> Floats:
         """One field's values; NaN where one is missing or cannot be read."""
         rule = self.rules.get(name, _NO_RULE)
-        hexadecimal = bool(rule.hex) or name in self._hex_lengths
+        hexadecimal = bool(rule.hex) or name in self._evidence
         if (numbers := self.usual(cells, hexadecimal)) is not None:
             return numbers
         if self.ignores(name):
             return np.full(len(cells), np.nan)
-        if rule.hex and (numbers := _all_hex(cells, rule)) is not None:
+        if rule.hex and (numbers := all_from_hex(cells, rule)) is not None:
             return numbers
         if not hexadecimal and (numbers := self._alike(name, cells)) is not None:
             return numbers
@@ -156,13 +138,13 @@ class FieldReader:
             given = Column.numbered(cells)
         except TypeError:
             given = Column.numbered(NESTED if type(c) in (dict, list) else c for c in cells)
-        if rule.hex is None and len(self._hex_lengths) < _MAX_FIELDS:
-            for cell in given.cells:
-                if type(cell) is str and shows_hex(cell):
-                    self._hex_lengths.setdefault(name, {})[len(cell)] = HEX
-                elif type(cell) is str and self.doubts_padding and is_padded(cell):
-                    self._hex_lengths.setdefault(name, {}).setdefault(len(cell), PADDED)
-        read = given.map(lambda cell: self._read(name, cell, rule))
+        evidence = self._evidence.get(name) or HexEvidence()
+        for cell in given.cells if rule.hex is None else ():
+            if type(cell) is str:
+                evidence.see(cell, self.doubts_padding)
+        if (evidence.causes or evidence.digits) and len(self._evidence) < _MAX_FIELDS:
+            self._evidence[name] = evidence
+        read = given.map(lambda cell: self._read(name, cell, rule, evidence))
         dropped: Counter[str] = Counter()
         for (_, cause), count in zip(read.cells, np.bincount(given.at).tolist(), strict=True):
             if cause:
@@ -211,43 +193,20 @@ class FieldReader:
             self.note_unit(name, unit)
         return numbers
 
-    def _read(self, name: str, cell: Any, rule: SignalRule) -> tuple[float, str | None]:
+    def _read(
+        self, name: str, cell: Any, rule: SignalRule, evidence: HexEvidence
+    ) -> tuple[float, str | None]:
         """The number, and the cause if the cell held something else."""
         if type(cell) is not str or not (text := cell.strip()):
             return parse_number(cell), None
         if cell == NESTED:
             return math.nan, NESTING
         if rule.hex:
-            number = _from_hex(text, rule)
-        elif len(text) in self._hex_lengths.get(name, ()) and is_hex(text):
-            return math.nan, self._hex_lengths[name][len(text)]
+            number = from_hex(text, rule)
+        elif len(text) in evidence.causes and is_hex(text):
+            return math.nan, evidence.causes[len(text)]
         else:
             number, unit = read_text(text, self.decimal)
             if unit and not math.isnan(number):
                 self.note_unit(name, unit)
         return number, TEXT if math.isnan(number) else None
-
-
-def _all_hex(cells: list[Any], rule: SignalRule) -> Floats | None:
-    """As `_from_hex`, at once, for the usual column: short, and all of one length."""
-    if set(map(type, cells)) != {str} or len(lengths := set(map(len, cells))) > 1:
-        return None
-    low, high = rule.bits or (0, 4 * max(lengths) - 1)
-    if max(high, 4 * max(lengths)) >= _EXACT_BITS or not _ONLY_HEX.fullmatch("".join(cells)):
-        return None
-    whole = np.fromiter(map(int, cells, repeat(16)), np.int64, len(cells))
-    return np.asarray(_bit_field(whole, low, high, rule.signed), float)
-
-
-def _bit_field(whole: Any, low: int, high: int, signed: bool) -> Any:
-    width = high - low + 1
-    number = whole >> low & (1 << width) - 1
-    return number - (number >> width - 1 << width) * signed
-
-
-def _from_hex(text: str, rule: SignalRule) -> float:
-    if not (match := _HEX_DIGITS.fullmatch(text)):
-        return math.nan
-    low, high = rule.bits or (0, 4 * len(match[1]) - 1)
-    number = _bit_field(int(match[1], 16), low, high, rule.signed)
-    return float(number) if abs(number) < 1 << _EXACT_BITS else math.nan

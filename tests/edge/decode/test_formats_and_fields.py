@@ -47,6 +47,8 @@ def values_of(toml, cells):
         (["042", "07", "0", "0.25"], [42, 7, 0, 0.25], None),
         (["0042 V", "0043 V"], [42, 43], "V"),
         (["1500", "E001", "1501"], [1500, 1501], None),
+        (["65dB", "71dB"], [65, 71], "dB"),
+        (["+ 61.5", "- 2.5", "2e3"], [61.5, -2.5, 2000], None),
         (["4711XK", "1.2.3 beta"], [], None),
         (["900 W", "1.2 kW"], [900, 1.2], ""),
     ],
@@ -68,6 +70,21 @@ def test_padded_digits_are_not_read_until_the_config_gives_their_base():
     found, notes = values_of("", ["0267", "0270", "1234"])
     assert found == [] and "hex = true or hex = false" in notes.warnings[0]
     assert values_of("signals.a.hex = false", ["0267", "0270"])[0] == [267, 270]
+
+
+def test_padded_digits_are_decimal_once_many_values_have_shown_no_letter():
+    cells = [f"{n:04}" for n in range(980, 1020)]
+    assert values_of("", cells)[0] == list(range(980, 1020))
+    assert values_of("", [*cells, "03FA"])[0] == []
+
+
+@pytest.mark.parametrize(
+    "cells", [["1267", "12e1", "12eb"], ["267", "26B", "2E1"], ["02 67", "02 E1"]]
+)
+def test_hexadecimal_need_not_have_a_leading_zero_or_whole_bytes(cells):
+    assert values_of("", cells)[0] == []
+    numbers = [int(cell.replace(" ", ""), 16) for cell in cells]
+    assert values_of("signals.a.hex = true", cells)[0] == numbers
 
 
 @pytest.mark.parametrize(
