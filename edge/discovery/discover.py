@@ -22,7 +22,7 @@ from edge.discovery.capture import Capture, CapturedMessage, DryRun, dry_run, li
 from edge.discovery.draft import Draft
 from edge.discovery.propose import Proposer
 from edge.discovery.render import as_text, config_as_toml, keys_of
-from edge.discovery.roles import EARLIEST_S
+from edge.discovery.roles import EARLIEST_S, YEAR_S
 from edge.discovery.sample import signal_name
 from edge.model.inference import Model
 from edge.model.manifest import Manifest
@@ -114,8 +114,8 @@ def _describe(
         draft.doubt("machine", f"{why}, as when several devices or tags are read as one")
     for why in list(run.notes.merged.values())[:1]:
         draft.doubt("machine", why)
-    if clock.wall and any((batch.time < EARLIEST_S).any() for batch in run.batches):
-        draft.doubt("time", "some stamps are decades old, as from an uptime or an unset clock")
+    if clock.wall and _has_false_stamps(run):
+        draft.doubt("time", "some stamps are years out, as from an uptime or an unset clock")
     if mixed := [name for name, unit in run.notes.units.items() if not unit]:
         draft.doubt("signals", f"{short_list(mixed)} came in several units, and none is converted")
     passed_over = dict(run.notes.dropped.keys()) | {
@@ -135,6 +135,16 @@ def _describe(
         "fallbacks": dict(+run.fallbacks),
         "far": list(far_signals(manifest.ranges, _signals([run]))) if manifest else [],
     }
+
+
+def _has_false_stamps(run: DryRun) -> bool:
+    """Three weeks of uptime in milliseconds pass for an epoch, but one that races ahead."""
+    time = np.concatenate([np.empty(0), *(batch.time for batch in run.batches)])
+    if not len(time := time[~np.isnan(time)]):
+        return False
+    start, end = run.messages[0].arrived, run.messages[-1].arrived
+    races = np.ptp(time) > max(100 * (end - start), 3600)
+    return bool(time.min() < EARLIEST_S or (races and abs(time - start).max() > YEAR_S))
 
 
 def _summary(runs: Sequence[DryRun], clock: Clock) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class LabelColumns:
     def __init__(self, sample: Sample, draft: Draft, value: str | None) -> None:
         self._sample, self._draft = sample, draft
         self._time = sample.columns.get(several(draft.keys.get("time") or "")[0])
-        self.levels = [key for key in sample.columns if key.startswith("{level")]
+        self.levels = sample.levels
         self.columns = {key: sample.columns[key] for key in self.levels}
         for key, column in sample.columns.items():
             values = [cell for cell in column if cell is not None]
@@ -117,7 +117,8 @@ class LabelColumns:
         return list(groups.values())
 
     def _numbers_devices(self, key: str) -> bool:
-        """Whether a few whole numbers keep coming round, each with signals at its own level."""
+        """Whether a few whole numbers keep coming round: at each stamp, or each with signals at
+        its own level."""
         column = self._sample.columns[key]
         if not 1 < len(set(column)) <= len(column) / 3 or _is_quantity(key):
             return False
@@ -125,6 +126,14 @@ class LabelColumns:
         pairs = [pair for rows in groups for pair in pairwise(rows)]
         if 3 * sum(column[a] != column[b] for a, b in pairs) <= len(pairs):
             return False
+        if self._time and None not in self._time:
+            stamps = [
+                (group, str(self._time[n]), n) for group, rows in enumerate(groups) for n in rows
+            ]
+            moments = {(group, at) for group, at, _ in stamps}
+            apart = {(group, at, column[n]) for group, at, n in stamps}
+            if len(apart) == len(column) > 0.9 * len(moments) * len(set(column)):
+                return True
         ordered = (sorted(rows, key=lambda n: str(column[n])) for rows in groups)
         own = [(a, b) for rows in ordered for a, b in pairwise(rows) if column[a] == column[b]]
         for other in set(self._sample.numeric) - {key} - self._draft.used if own else ():
@@ -214,8 +223,10 @@ class LabelColumns:
         return shared or not self._has_ids(key)
 
     def _is_unique(self, key: str) -> bool:
-        """As a message's id is."""
-        return len(self.columns[key]) > 3 and len(set(self.columns[key])) == len(self.columns[key])
+        """As a message's id is, though all of its items have it."""
+        column = self.columns[key]
+        sent = set(zip(self._sample.message, column, strict=True)) if key[0] == "^" else column
+        return len(set(column)) == len(sent) > 3
 
     def _has_ids(self, key: str) -> bool:
         values = set(self.columns[key])

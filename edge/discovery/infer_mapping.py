@@ -7,7 +7,7 @@ from typing import Any
 
 from edge.core.clock import Clock
 from edge.core.redaction import names_secret, redacted
-from edge.decode.field_reader import is_hex, is_padded, shows_hex
+from edge.decode.hexadecimal import field_shows_hex, is_hex, is_padded
 from edge.decode.json_parse import short_array
 from edge.discovery import vocabulary as names
 from edge.discovery.draft import Draft
@@ -178,9 +178,9 @@ def _add_signal_rules(draft: Draft, by_signal: dict[str, list[Any]]) -> None:
     for name, values in by_signal.items():
         texts = [value for value in values if type(value) is str]
         digits = list(filter(is_hex, texts))
-        if any(map(shows_hex, digits)) and 2 * len(digits) > len(texts):
+        if field_shows_hex(digits) and 2 * len(digits) > len(texts):
             rules[name]["hex"] = True
-            long = max(map(len, digits)) > _MAX_HEX_DIGITS
+            long = max(len(text.replace(" ", "")) for text in digits) > _MAX_HEX_DIGITS
             how = "too long for one number" if long else "read as one unsigned number"
             draft.doubt("signals", f"{name} is hexadecimal, and {how}; see bits and signed")
         elif any(map(is_padded, digits)):

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from edge.config.config import Config
 from edge.config.presets import presets
+from edge.config.section import several
 from edge.config.sources import Source, with_preset
 from edge.core import topics
 from edge.core.clock import Clock, Duration
@@ -54,7 +55,9 @@ class Proposer:
         found: list[tuple[Source, Draft, DryRun]] = []
         plain: list[tuple[Source | None, Draft]] = []
         for (_, _, is_preset, *pairs), group in alike.items():
-            draft = _preset_draft(dict(pairs), group) if is_preset else self._infer(group)
+            draft = self._infer(group)
+            if is_preset:
+                draft = _preset_draft(dict(pairs), group, draft)
             if self._is_plain(draft):
                 plain.append((None, draft))
                 continue
@@ -191,8 +194,13 @@ def _some(group: Messages, count: int) -> Messages:
     return [message for own in spread for message in own[:share]]
 
 
-def _preset_draft(table: SourceKeys, group: Messages) -> Draft:
-    draft = Draft(table)
+def _preset_draft(table: SourceKeys, group: Messages, own: Draft) -> Draft:
+    """`own` is the mapping that the messages themselves suggest."""
+    draft, preset = Draft(table), presets()[table["preset"]]
+    quality, same_items = own.keys.get("quality"), own.keys.get("each") == preset.get("each")
+    if quality and same_items and quality not in several(preset.get("quality", ())):
+        table |= {key: own.keys[key] for key in ("quality", "good") if key in own.keys}
+        draft.doubt("quality", f"{quality} is taken as the quality, which is not the preset's")
     if "topic" in table:
         columns = zip(*{tuple(message.topic.split("/")) for message in group}, strict=True)
         levels = (c[0] if len(set(c)) == 1 and not {"{", "}"} & set(c[0]) else "+" for c in columns)

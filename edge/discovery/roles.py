@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import Any
 
@@ -10,20 +10,22 @@ import numpy as np
 
 from edge.core.clock import Clock
 from edge.core.redaction import names_secret
-from edge.core.values import is_good
+from edge.core.values import is_good, parse_number
 from edge.decode.field_reader import read_text
 from edge.discovery import vocabulary as names
 from edge.discovery.draft import Draft
 from edge.discovery.sample import BARE, Sample, is_number, may_be_signal
 
-EARLIEST_S, _YEAR_S = 1.2e9, 365 * 86_400  # 2008: any earlier is an uptime, or an unset clock
+EARLIEST_S = 1.2e9  # 2008: any earlier is an uptime, or an unset clock
+YEAR_S = 365 * 86_400
+_WRITTEN_DATE = re.compile(r"\d{1,4}[-./]\w{1,3}[-./]\d{1,4}[ T,]+\d\d?:\d\d")
 _LOOKED_AT = 500
 _OPC_CODES = {0, 4, 8, 12, 16, 20, 24, 28, 64, 192, 216}
 
 
 def find_time(sample: Sample, draft: Draft, clock: Clock, now: float) -> None:
     """The stamp is a field whose values are dates that move on. Its name only breaks ties."""
-    ranked, undated = [], []
+    ranked, undated = [], dict[str, str]()
     for key, values in sample.present.items():
         values, named = values[:_LOOKED_AT], key in names.STAMP or key in names.TIME_LIKE
         if names_secret(key) or {type(value) for value in values} & {list, bool} or key == BARE:
@@ -35,31 +37,29 @@ def find_time(sample: Sample, draft: Draft, clock: Clock, now: float) -> None:
         if not clock.wall:
             fits = key in names.UPTIME and not np.isnan(times).all()
         elif text or named:
-            fits = EARLIEST_S < middle < now + 20 * _YEAR_S and (not text or ":" in values[0])
+            fits = EARLIEST_S < middle < now + 20 * YEAR_S and (not text or ":" in values[0])
         else:
             other = key in names.TOTAL or key in names.VALUE or not may_be_signal(key)
             rising = sum(b >= a for a, b in pairwise(times)) >= len(times) // 2
-            fits = not other and rising and now - 5 * _YEAR_S < middle < now + _YEAR_S
+            fits = not other and rising and now - 5 * YEAR_S < middle < now + YEAR_S
         if fits and (moves or key in names.STAMP or len(sample.rows) < 3 or sample.each):
             rank = moves, len(values), key in names.STAMP, -key.count("^"), named, key == "time"
             ranked.append((rank, key, text))
         if fits:
             draft.passed_over[key] = "a date"
-        elif key in names.UPTIME or (named and text):
-            draft.passed_over[key] = "no date that can be read" if text else "an uptime or a count"
-            undated.append(key)
+        elif text and (named or key in names.UPTIME or _WRITTEN_DATE.match(values[0])):
+            undated[key] = "no date that can be read"
+        elif key in names.UPTIME or (named and _counts_up(sample, key)):
+            undated[key] = "an uptime or a count"
+    draft.passed_over |= undated
     if not ranked:
         if undated:
             draft.keys["time"] = False
-            counter = (
-                ""
-                if type(sample.present[undated[0]][0]) is str
-                else (
-                    ". If it counts cycles, set time to it, and use a model trained on that counter"
-                )
-            )
-            why = f"{undated[0]} is {draft.passed_over[undated[0]]}"
-            draft.doubt("time", f"{why}, so readings are timed on arrival{counter}")
+            key = next(iter(undated))
+            why = f"{key} is {undated[key]}, so readings are timed on arrival"
+            if type(sample.present[key][0]) is not str:
+                why += ". If it counts cycles, set time to it, and use a model trained on them"
+            draft.doubt("time", why)
         elif draft.passed_over:
             draft.doubt("time", f"{next(iter(draft.passed_over))} is a date that never changed")
         return
@@ -77,6 +77,16 @@ def find_time(sample: Sample, draft: Draft, clock: Clock, now: float) -> None:
         draft.doubt("time", f"it could also be {' or '.join(others)}")
     if text and clock.parse_all(sample.present[key][:1]).zoneless:
         draft.doubt("timezone", f"the stamps name no zone, and are taken as {clock.zone}")
+
+
+def _counts_up(sample: Sample, key: str) -> bool:
+    """Whether it is a whole number that rises with every message on its topic."""
+    by_topic = defaultdict[tuple[str, ...], dict[int, float]](dict)
+    for row, message in zip(sample.rows, sample.message, strict=True):
+        topic = tuple(row[level] for level in sample.levels if level in row)
+        by_topic[topic][message] = parse_number(row.get(key))
+    steps = [pair for own in by_topic.values() for pair in pairwise(own.values())]
+    return len(steps) > 3 and all(a < b and b.is_integer() for a, b in steps)
 
 
 def find_value(sample: Sample, draft: Draft) -> str | None:
@@ -124,7 +134,7 @@ def find_quality(sample: Sample, draft: Draft, value: str | None) -> None:
                 ranked.append((3, key))
         elif value and (key in names.ERROR or (key in names.MAYBE_QUALITY and of_reading)):
             ranked.append((2, key))
-        elif value and flags and _marks_blanks(sample.columns[key], numbers):
+        elif value and (flags or words) and _shows_quality(sample.columns[key], numbers):
             ranked.append((1, key))
         elif not value and (key in names.ERROR or key in names.MAYBE_QUALITY) and len(codes) > 1:
             draft.doubt("quality", f"{key} may mark failed reads; if so, set quality and good")
@@ -138,7 +148,7 @@ def find_quality(sample: Sample, draft: Draft, value: str | None) -> None:
     codes = set(sample.present[key])
     if key in names.ERROR:
         draft.keys["good"] = (0, "none", "ok")
-    elif rank == 1 or not _usual_codes(codes):
+    elif (rank == 1 and codes <= {True, False}) or not _usual_codes(codes):
         # A failed read has no value, or 0.
         column = sample.columns[key]
         sound = [c for c, n in zip(column, numbers or column, strict=True) if not _blank(n)]
@@ -162,7 +172,12 @@ def _blank(number: Any) -> bool:
     return type(number) is float and (math.isnan(number) or number == 0)
 
 
-def _marks_blanks(flags: list[Any], numbers: list[float]) -> bool:
-    """Whether one state of the flag comes only with values that are 0 or missing."""
-    sound = {flag for flag, number in zip(flags, numbers, strict=True) if not _blank(number)}
-    return len(sound) == 1 < len(set(flags))
+def _shows_quality(codes: list[Any], numbers: list[float]) -> bool:
+    """For flags or words under any name: one is `Good`, or all but one come only with values that
+    are 0 or missing. Words must also sound like a verdict, as `stopped` and `pump B` do not."""
+    words = {code.lower() for code in codes if type(code) is str and code}
+    if "good" in words:
+        return True
+    sound = {code for code, number in zip(codes, numbers, strict=True) if not _blank(number)}
+    verdict = not words or any(is_good(word) or names.FAILED.match(word) for word in words)
+    return verdict and len(sound) == 1 < len(set(codes))

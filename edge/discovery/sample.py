@@ -16,7 +16,8 @@ from msgspec.structs import astuple
 
 from edge.core.redaction import names_secret
 from edge.core.values import parse_number
-from edge.decode.field_reader import read_text, shows_hex
+from edge.decode.field_reader import read_text
+from edge.decode.hexadecimal import shows_hex
 from edge.decode.json_parse import parse_document, short_array
 from edge.decode.line_protocol import parse_lines
 from edge.decode.rejects import RejectError
@@ -74,6 +75,7 @@ def signal_name(path: str) -> str:
 class SampledItem(NamedTuple):
     node: Any
     around: Fields  # the captures, and the fields of what encloses it
+    message: int
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Sample:
     format: str
     each: list[str] = field(default_factory=list)  # steps
     rows: list[Fields] = field(default_factory=list)
+    message: list[int] = field(default_factory=list)  # the number of each row's
     # Where `each` goes through an object, its members that are no objects are items too.
     siblings: dict[str, str] = field(default_factory=dict)  # their keys, by column
 
@@ -90,9 +93,9 @@ class Sample:
         formats = Counter(kind for kind, documents in parsed if documents)
         sample = cls(max(formats, key=formats.__getitem__, default="json"))
         items = [
-            SampledItem(document, {f"{{level{n}}}": level for n, level in enumerate(levels, 1)})
-            for message, (kind, documents) in zip(messages, parsed, strict=True)
-            if kind == sample.format and (levels := message.topic.split("/"))
+            SampledItem(document, _levels(messages[number].topic), number)
+            for number, (kind, documents) in enumerate(parsed)
+            if kind == sample.format
             for document in documents
         ][:_MAX_ROWS]
         for _ in range(_MAX_LOOPS if sample.format == "json" else 0):
@@ -100,6 +103,7 @@ class Sample:
                 break
             items = sample._through(items, *loop)[:_MAX_ROWS]
         sample.rows = [item.around | _leaves(item.node) for item in items]
+        sample.message = [item.message for item in items]
         return sample
 
     @cached_property
@@ -119,13 +123,17 @@ class Sample:
     def numeric(self) -> list[str]:
         return [key for key, values in self.present.items() if any(map(is_number, values[:200]))]
 
+    @property
+    def levels(self) -> list[str]:
+        return [key for key in self.columns if key.startswith("{level")]
+
     def _through(
         self, items: list[SampledItem], path: tuple[str, ...], keyed: bool
     ) -> list[SampledItem]:
         capture = f"{{key{len(self.each) + len(path) + 1}}}"
         self.each += [*map(_quoted, path), capture if keyed else "*"]
         inner, prefix = [], "".join(f"{_quoted(key)}." for key in path)
-        for node, around in items:
+        for node, around, message in items:
             members = _at(node, path)
             if type(members) is not (dict if keyed else list):
                 continue
@@ -139,10 +147,15 @@ class Sample:
             outer = {key if is_capture(key) else f"^{key}": v for key, v in (around | own).items()}
             for key, member in pairs:
                 if type(member) in (dict, list):
-                    inner.append(SampledItem(member, outer | ({capture: key} if keyed else {})))
+                    captured = {capture: key} if keyed else {}
+                    inner.append(SampledItem(member, outer | captured, message))
                 elif keyed:
                     self.siblings[f"^{prefix}{_quoted(key)}"] = key
         return inner
+
+
+def _levels(topic: str) -> Fields:
+    return {f"{{level{n}}}": level for n, level in enumerate(topic.split("/"), 1)}
 
 
 def _find_loop(nodes: list[Any]) -> tuple[tuple[str, ...], bool] | None:

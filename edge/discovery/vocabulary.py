@@ -21,9 +21,9 @@ def _bare(path: str) -> str:
 
 STAMP = Names("(source|device|event|sample|measure(ment)?)?(time|timestamp|datetime|ts|t)(ms|utc)?")
 TIME_LIKE = Names(
-    r"\w*(timestamp|datetime|epoch|unix|utc)\w* \w*(time|stamp|date|zeit) time(ms|s|us|ns) "
+    r"\w*(timestamp|datetime|epoch|unix|utc)\w* \w*(time|stamp|date|zeit)(ms|s|us|ns)? "
     "ts ts(ms|s) dt tm when at (received|created|updated|sent|recorded|measured|published)(at)? "
-    "lastseen"
+    "lastseen zeitstempel datum horodatage fecha"
 )
 UPTIME = Names(r"uptime\w* millis micros ticks? (time|timestamp|ts)(ms|s|us|ns)? sinceboot")
 TOTAL = Names(r"\w*(total|count|counter|energy|bytes|pulses|wh|serial|heap)\w*")
@@ -31,7 +31,10 @@ BOOKKEEPING = Names(
     "seq(uence)?(no|num|number)? (msg|message|packet|frame)(id|no|num|count|counter) fcnt fport "
     "cid uuid (fw|firmware|schema)?(version|ver) fw firmware (data|value|sensor)type qos"
 )
-VALUE = Names("(tag|current|present|raw|num|numeric|double|float)?value val v data reading pv wert")
+VALUE = Names(
+    "(tag|data|current|present|raw|num|numeric|double|float)?value val v data reading pv "
+    "(mess|ist)?wert valeur valore? waarde"
+)
 # What an envelope says about its value, beside the name, the time, the quality and the unit.
 METADATA = Names(
     r"min max low high scale factor offset size length type precision interval \w*range"
@@ -39,7 +42,7 @@ METADATA = Names(
 UNIT = Names("units? uom u eu (eng|engineering)units? unitofmeasure(ment)? einheit")
 SIGNAL = Names(
     "(signal|tag|metric|variable|var|parameter|param|measurement|measurand|point|datapoint|"
-    "quantity|property|field|item)(name|id|key|path)?"
+    "quantity|property|field|item)(name|id|key|path)? mess(stelle|punkt)"
 )
 MAYBE_SIGNAL = Names("(display)?name n id key k type label sensor channel address register nodeid")
 MACHINE = Names(
@@ -48,11 +51,11 @@ MACHINE = Names(
 )
 IDENTIFIER = Names(
     "(sensor|node|unit|slave|station|client|source|src|meter|thing|module|plc|tag|channel|server)"
-    "?(id|name) id uid slave station node address source src register channel"
+    "?(id|name|addr|address) id uid slave station node address source src register channel"
 )
 PLACE = Names("(host|gateway|gw|site|plant|line|area|hall|location|group|org|tenant)(name|id)?")
 STATE = Names(r"\w*(state|status|mode|alarm|message|msg|event|phase|step|recipe|batch|product)")
-QUALITY = Names(r"\w*quality(code)? qual qc success(ful)? (is)?(valid|good|ok) validity")
+QUALITY = Names(r"\w*quality(code)? qual qc success(ful)? (is)?(valid|good|ok) validity gueltig")
 MAYBE_QUALITY = Names("q status(code)? code result rc")
 ERROR = Names("(is|has)?(error|err|bad|invalid|failed|stale)(code)? errno")
 FILLER = Names(
@@ -66,7 +69,7 @@ FLEET = Names("machines devices assets equipment nodes units")
 _QUANTITIES = (
     "temp(eratur[ae]?)?|heat|vib(ration)?|accel(eration)?|velocity|rms|pressure|speed|rpm|current|"
     "amps|volt(s|age)|power|energy|flow(rate)?|level|load|torque|humidity|freq(uency)?|noise|"
-    "ambient|weight|force|position"
+    "ambient|weight|force|position|schwingung|druck|drehzahl|strom|leistung"
 )
 # As a whole word, so that a heater or a loader is a machine.
 QUANTITY = re.compile(rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_QUANTITIES})(?![a-z])")

@@ -158,6 +158,35 @@ FANS = ["fan-01", "fan-02"]
             *(FANS, ["temp"], {"time"}),
             id="a stamp of no known name",
         ),
+        pytest.param(
+            lambda m, n, t, v: [(f"p/{m}", {"t": 900 + t - T, "temp": v})],
+            *(FANS, ["temp"], {"time"}),
+            id="an uptime called t",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [(f"p/{m}", {"ts": 20 * 86_400_000 + 1000 * (t - T), "temp": v})],
+            *(FANS, ["temp"], {"time"}),
+            id="an uptime in milliseconds that passes for an epoch",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [
+                (f"p/{m}", {"am": f"14.03.2026 08:{int(t - T) % 59:02}", "temp": v})
+            ],
+            *(FANS, ["temp"], {"time"}),
+            id="a date that cannot be read",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [("p", {"ts": t, "drive": 1 + FANS.index(m), "temp": 50})],
+            *(["1", "2"], ["temp"], {"machine"}),
+            id="numbered devices at one level",
+        ),
+        pytest.param(
+            lambda m, n, t, v: [
+                ("p", {"id": f"{m}{t}", "device": m, "tags": [{"tag": s, "v": v} for s in "ab"]})
+            ],
+            *(FANS, ["a", "b"], {"machine"}),
+            id="a message's id around its items",
+        ),
     ],
 )
 def test_the_messages_show_their_layout_and_doubts_are_marked(send, machines, signals, unsure):
@@ -166,6 +195,22 @@ def test_the_messages_show_their_layout_and_doubts_are_marked(send, machines, si
     assert (source["machine_names"], list(source["signals"])) == (machines, signals)
     assert (source["readings"], set(source["unsure"])) == (12, unsure)
     assert report["config"].count("# UNSURE") == len(unsure)
+
+
+@pytest.mark.parametrize(
+    ("topic", "key", "good", "bad", "failed_read"),
+    [
+        ("p", "sts", "Good", "BadCommFailure", 99.9),
+        ("p", "etat", "ok", "defaut", 0),
+        ("iotgateway", "quality", 192, 0, 0),  # the preset has q
+    ],
+)
+def test_a_quality_is_found_under_another_name(topic, key, good, bad, failed_read):
+    items = [{"t": T + n, "v": 50 + n, key: good} for n in range(5)]
+    items[3] |= {"v": failed_read, key: bad}
+    tags = "L1.p1.temp", "L1.p2.temp"
+    report = look([(topic, {"values": [item | {"id": tag} for tag in tags]}) for item in items])
+    assert report["signals"] == {"temp": {"count": 8, "min": 50, "max": 54}}
 
 
 def test_it_lists_what_it_passed_over_and_copies_no_secret(tmp_path):
@@ -300,3 +345,9 @@ def test_if_the_broker_refuses_everything_it_listens_to_what_is_configured(tmp_p
             text = listening.result()
     assert "2 messages, 2 readings, 2 machines" in text
     assert "The broker refused #, so this is only iotgateway, sensors/+." in text
+
+
+@pytest.mark.parametrize("odd", ["12E1", "126A"])
+def test_hexadecimal_that_passes_for_an_exponent_or_a_unit_is_found(odd):
+    report = look([("p/m1", {"a": text}) for text in ("1267", odd)])
+    assert report["signals"]["a"]["max"] == int(odd, 16)
