@@ -50,7 +50,8 @@ _DETAILS = {
     "note": ("descri|text$|remark",),
 }
 _TIME_WORDS = "malfunction|fail|breakdown|down", "actual|occur", "start|begin", "report"
-_END_WORDS = "end|finish|complet|restor"
+_END_WORDS = "end|fin|complet|restor"
+_KIND_WORDS = re.compile("type|kind|class|category|art$")
 _MOST_WORDS = 40  # a column with more holds free text, and gets patterns
 
 
@@ -89,6 +90,8 @@ def _with_columns(
     known, likely, ids = set(map(fold, machines)), LikelyMachines(machines), AssetIds(settings)
 
     def names_machines(name: str) -> float:
+        if _KIND_WORDS.search(bare(name)):  # the order type PM01 is not pump-01
+            return 0
         texts = [ids.machine_of(text) for text in cells[name]]
         worded = [text for text in texts if not text.isdecimal() and len(text) < 40]
         found = 2 * sum(fold(text) in known for text in texts) + sum(
@@ -98,7 +101,7 @@ def _with_columns(
 
     def names_kinds(name: str) -> float:
         share = sum(bool(_guess(text)) for text in cells[name]) / max(len(cells[name]), 1)
-        typed = bool(re.search("type|kind|class|category|art$", bare(name)))
+        typed = bool(_KIND_WORDS.search(bare(name)))
         return 0 if name == status_column(table) else share + 0.5 * typed
 
     found = {}

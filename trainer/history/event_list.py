@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -40,21 +41,16 @@ FIELD_NAMES = {
     "by": ("by", "reportedby", "doneby", "performedby", "completedby", "technician"),
 }
 CANCELLED = (
-    "*cancel*",
-    "can",
-    "canc",
-    "cncl",
-    "void*",
-    "reject*",
-    "deleted",
-    "duplicate",
-    "storn*",
+    *("*cancel*", "can", "canc", "cncl", "void*", "reject*", "deleted", "duplicate"),
+    *("storn*", "abgebrochen", "annul*", "anula*", "geannuleerd"),
 )
 _COMMAND_FIELDS = ("kind", "time", "id", "alert", "until", "to", "note", "by")
 _STATUS_NAMES = ("status", "orderstatus", "workorderstatus", "wostatus", "systemstatus", "state")
+_STATUS_WORD = re.compile("status|statut|estado|stato|state$")
 _YES_OR_NO = {"": ""} | dict.fromkeys(("true", "yes", "y", "1", "1.0"), "true")
 _YES_OR_NO |= dict.fromkeys(("false", "no", "n", "0", "0.0"), "false")
 _INSTANT_S = 1e-6
+_NEVER_S = 3650 * DAY_S  # an end this far off, such as in 2099, stands for none
 
 log = logging.getLogger("forewarn")
 
@@ -121,7 +117,11 @@ def for_one_list(listed: EventList, table: Table, tables: Sequence[Table]) -> Ev
 
 
 def status_column(table: Table) -> str | None:
-    return find_named(table.columns, _STATUS_NAMES)
+    """Of several, the one that says that orders were cancelled."""
+    usual = find_named(table.columns, _STATUS_NAMES)
+    found = [n for n in (usual, *table.columns) if n and _STATUS_WORD.search(bare(n))]
+    cancelling = (n for n in found if any(fits(text, CANCELLED) for text in set(table.texts(n))))
+    return next(cancelling, found[0] if found else None)
 
 
 def wanted_rows(table: Table, listed: EventList, report: bool = True) -> Flags:
@@ -203,6 +203,8 @@ def event_rows(
             "config, under [history.events], set time to its column or time_format to its spelling"
         )
     until = _first_and_last(table, end, config, wall)[1] if end else np.full(len(table), np.nan)
+    if wall:
+        until = np.where(until - first > _NEVER_S, np.nan, until)
     unread, early = np.not_equal(cells["end"], "") & np.isnan(until), until < first
     until = np.where(until >= first, until, np.where(last > first, last, np.nan))
     for field, times in {"time": first, "end": until}.items():
@@ -271,4 +273,6 @@ def _first_and_last(
     if stamps.whole_day is not None:
         midnight = stamps.in_zone(config.zone, shift_s=DAY_S)
         first, last = (np.where(stamps.whole_day, t - _INSTANT_S, first) for t in (first, midnight))
-    return first, last, stamps.wall
+    # A spreadsheet or a database shows an empty date as 1900-01-01, or earlier.
+    empty = stamps.wall & (first < -_NEVER_S)
+    return np.where(empty, np.nan, first), np.where(empty, np.nan, last), stamps.wall

@@ -110,6 +110,7 @@ def test_a_column_of_milliseconds_is_part_of_the_time(load):
     ("cells", "values", "unit"),
     [
         (["61,5 °C", "-3 °C", "62"], [61.5, -3, 62], "°C"),
+        (["998 U/min", "987 U/min"], [998, 987], "U/min"),
         (["45%", "47%"], [45, 47], "%"),
         (["1450rpm", "1460rpm"], [1450, 1460], "rpm"),
         (["1.5 kW", "950 W", "2 kW"], [1.5, pytest.approx(0.95), 2], "kW"),
@@ -297,3 +298,33 @@ def test_numbers_beside_a_plain_value_are_tags_unless_of_equipment(load, caplog,
 def test_of_a_tags_statistics_the_mean_is_its_value(load):
     history = load(long_table("time,tag,Min,Avg,Max", "{time},{tag},{row}.5,{value},9{row}.5"))
     assert column(history, "TI101") == HEAT
+
+
+@pytest.mark.parametrize("whole", ["-200", "-999", "-9999", "999", "250", "0"])
+def test_one_whole_number_among_three_decimals_makes_no_thousands(load, whole):
+    history = load(one_column(["2.310", "2.355", whole, "2.280"], ","))
+    assert column(history, "x") == [2.31, 2.355, float(whole), 2.28]
+
+
+@pytest.mark.parametrize(
+    ("title", "usual", "rare", "value"),
+    [
+        ("Questionable", "False", "True", 99),
+        ("Fehler", "no", "yes", 0),
+        ("Kennung", "gültig", "gestört", 99),
+    ],
+)
+def test_a_quality_may_have_any_name_and_either_sense(load, title, usual, rare, value):
+    table = long_table(f"time,tag,value,{title}", f"{{time}},{{tag}},{{value}},{usual}")
+    history = load(table.replace(f"2.44,{usual}", f"{value},{rare}"))
+    assert column(history, "VX7") == [*SHAKE[:3], None, *SHAKE[4:]]
+
+
+def test_the_zeros_of_a_stopped_machine_are_kept(load):
+    history = load("time,status,rpm\n1,ok,1480\n2,stopped,0\n3,ok,1490\n")
+    assert column(history, "rpm") == [1480, 0, 1490]
+
+
+def test_numbered_labels_beside_a_value_are_questioned(load, caplog):
+    load(long_table("time,line,value", "{time},{tag},{value}", ("L1", "L2")))
+    assert "give --machine 'line'" in caplog.text

@@ -216,3 +216,23 @@ def test_a_list_of_commands_needs_no_times(write):
         ("pump-07", {"kind": "retire"}),
         ("motor-07", {"kind": "Rename", "to": "m7"}),
     ]
+
+
+@pytest.mark.parametrize(("title", "word"), [("Job Status", "Cancelled"), ("Statut", "Annulé")])
+def test_cancelled_orders_are_dropped_whatever_the_status_is_called(load, title, word):
+    lines = "pump-07,failure,Up,done", f"motor-07,failure,Up,{word}"
+    listed = orders(*lines, header=f"machine,kind,Asset Status,{title}")
+    assert read(load, "", listed, "machine") == ["pump-07"]
+
+
+def test_dates_that_stand_for_none_are_none(load):
+    listed = "machine,kind,time,end\npump-07,failure,2026-01-13 03:00,2099-01-01 00:00\n"
+    listed += "motor-07,failure,1900-01-01 00:00,\n"
+    assert read(load, "", listed, "end") == [None]
+
+
+def test_an_order_type_is_not_drafted_as_the_machine(write):
+    config = load_config(None)
+    listed = orders("PM07,W1-PMP-07", header="Auftragsart,Platz")
+    table = open_events(write("orders.csv", listed), config)
+    assert 'machine = "Platz"' in draft_config([table], config.history, ["pump-07"])

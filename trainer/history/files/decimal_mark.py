@@ -87,23 +87,37 @@ def _any(db: Database, condition: str) -> bool:
 
 
 def _groupings(db: Database, cell: str) -> dict[int, _Grouping]:
-    """By part. Beside 998, 1.000 is a thousand: it is far nearer, and whoever writes three
-    decimals writes 998.000. But 999 may be a placeholder, and 1200 shows there is no grouping."""
+    """By part, for a column in which every point may stand between thousands."""
     rows = db.sql(f"""
-        SELECT part, min((line, text)) FILTER (pointed), median(size) FILTER (pointed),
-            max(size) FILTER (NOT pointed AND size NOT IN (99, 999, 9999, 99999)),
-            bool_or(pointed AND ends_with(text, '0')), count(DISTINCT size) FILTER (NOT pointed)
+        SELECT part, min((line, text)) FILTER (pointed), min(abs(number)) FILTER (pointed),
+            bool_or(pointed AND ends_with(text, '0')), bool_or(pointed AND number < 0),
+            list(DISTINCT number) FILTER (NOT pointed AND abs(number) < 1000),
+            bool_or(NOT pointed AND abs(number) >= 1000 AND abs(number) NOT IN (9999, 99999))
         FROM (SELECT part, line, trim({cell}) AS text, contains({cell}, '.') AS pointed,
-                abs(try_cast({cell} AS DOUBLE)) AS size FROM cells) WHERE size IS NOT NULL
+                try_cast({cell} AS DOUBLE) AS number FROM cells) WHERE number IS NOT NULL
         GROUP BY part
         HAVING bool_and(regexp_full_match(text, '{_AMBIGUOUS_POINT}')) FILTER (pointed)""")
     found = {}
-    for part, (line, text), usual, whole, padded, levels in rows.fetchall():
-        nearer = whole is not None and 30 * usual < whole < 1000
-        # Beside 999, or numbers as small as 12, only the padding tells.
-        written_so = padded and levels > (whole is not None) and (whole or 1) < 1000
-        found[part] = _Grouping(line, text, nearer or bool(written_so))
+    for part, (line, text), least, padded, signed, wholes, ungrouped in rows.fetchall():
+        # Among positive values, -200 is a placeholder.
+        sizes = {abs(whole) for whole in wholes or () if whole >= 0 or signed}
+        likely = not ungrouped and _are_thousands(least, padded, sizes)
+        found[part] = _Grouping(line, text, likely)
     return found
+
+
+def _are_thousands(least: float, padded: bool, wholes: set[float]) -> bool:
+    """`least` is the smallest number with a point, and `wholes` are those with none.
+
+    Beside 998, 1.000 is a thousand, as that is far nearer. One number alone must be near indeed,
+    since it may be a placeholder or a spike. And whoever writes 1.480 for a fraction writes 12.000.
+    """
+    measured = wholes - {0, 255, 999}
+    if not measured:
+        return padded and 999 in wholes and least < 1.5
+    if padded and len(measured) + (0 in wholes) > 1:
+        return True
+    return max(measured) > least * (30 if len(measured) > 1 else 200)
 
 
 def _votes(db: Database, cell: str, rows: str) -> dict[int, tuple[int, tuple[int, str] | None]]:

@@ -1,6 +1,7 @@
 """Reads a column of quality codes or words."""
 
 import logging
+import re
 from itertools import compress
 
 import numpy as np
@@ -10,6 +11,7 @@ from edge.core.errors import UserError
 from edge.core.values import GoodQualities, is_good, likely_good
 from edge.core.wording import short_list
 from trainer.history.files.table import Table
+from trainer.history.spelling.column_names import bare
 
 # Words, and OPC UA's uncertain and bad codes, unsigned or signed.
 _KNOWN_BAD = (
@@ -18,6 +20,7 @@ _KNOWN_BAD = (
 )
 # A `status` may be the machine's, and say nothing against the value.
 _STATES = ("run*", "stop*", "start*", "idle", "standby", "auto*", "manual", "active", "online")
+_TRUE_IS_GOOD = re.compile("(?<!in)valid|good|ok$|success|qual|^q$|^qc$|status|(?<!un)gültig")
 
 log = logging.getLogger("forewarn")
 
@@ -42,11 +45,12 @@ def bad_quality(table: Table, column: str, wanted: Flags) -> Flags:
 
 
 def _likely_good(column: str, qualities: list[str], counts: Ints) -> GoodQualities:
-    good = likely_good(qualities, counts)
+    good, usual = likely_good(qualities, counts), qualities[counts.argmax()]
+    if usual.lower() in ("false", "no") and not _TRUE_IS_GOOD.search(bare(column)):
+        return (False,)  # a flag such as `Questionable`
     if any(is_good(quality, good) for quality in compress(qualities, counts) if quality):
         return good
     # `is_good` only matches a list, which need not be of the good ones.
-    usual = qualities[counts.argmax()]
     if is_good(usual, _STATES):  # or empty
         return *good, *_STATES
     if is_good(usual, _KNOWN_BAD) or 3 * counts.max() < 2 * counts.sum():

@@ -28,6 +28,8 @@ _SAMPLED_ROWS = 3000
 _MOST_CODES = 8
 _MOST_NUMERIC = 4  # columns, in a long table whose tags are numbers
 _APART = 0.9  # the share of the values' variance that the labels explain, if they are of tags
+_PLAINLY_GOOD = re.compile("good|192$|valide?$|gültig$")  # but `ok` may stand beside `alarm`
+_FAULT_FLAG = re.compile("(is|has)?(questionable|bad|invalid|stale|error|failed)(flag|code)?")
 
 log = logging.getLogger("forewarn")
 
@@ -128,10 +130,10 @@ def _tag_by_shape(
     rivals = [other for name, (able, _, other) in ranks.items() if able and name != tag]
     # Beside another column of labels, either might name the machines.
     disputed = bool(rivals) and (max(rivals) > explained or not (worded or explained >= _APART))
-    if (plain or worded) and not disputed:
-        return tag
     # P1 and P2 are more likely machines of two sizes than two signals.
     numbered = len({re.sub(r"\d+|.$", "", label) for label in turns[tag][0]}) == 1
+    if (worded or (plain and (has_machine or not numbered))) and not disputed:
+        return tag
     if plain or worded or (explained >= _APART and (has_machine or rivals or not numbered)):
         log.warning(
             "%r is taken to name signals; if it names machines, give --machine %r, or else "
@@ -189,13 +191,20 @@ def _lists_units(table: Table, column: str) -> bool:
 
 
 def _marks_failed_reads(table: Table, column: str, value: str) -> bool:
-    """Whether it is a quality under some other name: it says `Good`, or else it has one usual
-    code, and where it has another the value is mostly zero or absent."""
+    """Whether it is a quality under some other name: it says `Good`, or flags a few errors, or has
+    one usual code, and where it has another the value is mostly zero or absent."""
     if table.select(f"approx_count_distinct({table.written(column)})")[0] > 2 * _MOST_CODES:
         return False
     labels, codes = table.categories(column)
     counts = np.bincount(codes)
-    if re.match("good|192$", fold(labels[counts.argmax()])):
+    if _PLAINLY_GOOD.match(fold(labels[counts.argmax()])):
+        return True
+    if _FAULT_FLAG.fullmatch(bare(column)) and fold(labels[counts.argmax()]) in (
+        "",
+        "0",
+        "false",
+        "no",
+    ):
         return True
     if not 0.6 * len(codes) < counts.max() < len(codes):
         return False

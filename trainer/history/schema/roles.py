@@ -23,6 +23,7 @@ from trainer.history.spelling.column_names import (
 
 _MANY_REPEATS = 0.2
 _QUALITY_WORD = re.compile(r"(quality|qualität|qual|qc|q|validity|valid|flag|status|sts)\d*$")
+_NO_FAULT = re.compile("good|ok$|$|stop|idle|standby|off$")  # at rest, zeros are real
 _MOST_HEADERS = 1000
 
 log = logging.getLogger("forewarn")
@@ -47,6 +48,8 @@ def qualities_of(table: Table, free: list[str], signals: Sequence[str]) -> dict[
                 named[owner] = name
             elif not word.start() and before in signals and before not in following.values():
                 following[before] = name
+        elif name in free and before in signals and name.startswith(before):
+            named |= {before: name} if _is_mostly_192(table, name) else {}
     own = named | (following if len(following) > 1 else {})
     if own or not (quality := find_named(free, column_names.QUALITY)):
         return own
@@ -54,15 +57,21 @@ def qualities_of(table: Table, free: list[str], signals: Sequence[str]) -> dict[
     return dict.fromkeys(others, quality) if _marks_failed_rows(table, quality, others) else {}
 
 
+def _is_mostly_192(table: Table, column: str) -> bool:
+    """That is OPC's code for good."""
+    sample = table.sample(column)
+    return 2 * sample.count("192") > len(sample) and all(map(str.isdecimal, sample))
+
+
 def _marks_failed_rows(table: Table, column: str, signals: Sequence[str]) -> bool:
     """A `quality` may be the product's, and a `status` the machine's. It is the reading's if it has
     OPC's code for good, or if every signal is mostly zero or absent where it is not good."""
-    if "192" in (sample := table.sample(column)) and all(map(str.isdecimal, sample)):
-        return 2 * sample.count("192") > len(sample)
+    if _is_mostly_192(table, column):
+        return True
     if table.is_numeric(column):
         return False
     labels, codes = table.categories(column)
-    bad = np.array([not re.match("good|ok$|$", fold(label)) for label in labels])[codes]
+    bad = np.array([not _NO_FAULT.match(fold(label)) for label in labels])[codes]
     return 0 < float(bad.mean()) < 0.5 and all(
         (np.abs(table.numbers(name, np.flatnonzero(bad))) > 0).mean() < 0.5 for name in signals
     )

@@ -12,6 +12,7 @@ _SCALED = {"W", "Wh", "VA", "var", "V", "A", "Ah", "Hz", "Pa", "bar", "m", "s", 
 _SCALED |= {"Nm", "J", "B", "Ω", "ohm", "psi"}
 _OTHERS = {"rpm", "RPM", "K", "C", "F", "degC", "degF", "deg", "dB", "dBA", "ppm", "min", "h", "t"}
 _OTHERS |= {"gpm", "cfm", "ips", "mil", "hp", "m3", "m³", "in", "ft", "kph", "mph", "lx"}
+_RATE = re.compile(r"\w{1,5}/(s|min|h)")  # such as U/min
 
 
 def unit_in_title(title: str) -> str:
@@ -28,7 +29,11 @@ def unit_in_title(title: str) -> str:
 
 def is_known_unit(text: str) -> bool:
     head = text.partition("/")[0]
-    return head in _OTHERS or bool(_scaled(head)) or text.startswith((*"°%℃℉‰",))
+    return (
+        head in _OTHERS
+        or bool(_scaled(head) or _RATE.fullmatch(text))
+        or text.startswith((*"°%℃℉‰",))
+    )
 
 
 def ratio(unit: str, target: str) -> float:
