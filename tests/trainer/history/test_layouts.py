@@ -301,9 +301,10 @@ def test_of_a_tags_statistics_the_mean_is_its_value(load):
 
 
 @pytest.mark.parametrize("whole", ["-200", "-999", "-9999", "999", "250", "0"])
-def test_one_whole_number_among_three_decimals_makes_no_thousands(load, whole):
+def test_one_whole_number_among_three_decimals_makes_no_thousands(load, caplog, whole):
     history = load(one_column(["2.310", "2.355", whole, "2.280"], ","))
     assert column(history, "x") == [2.31, 2.355, float(whole), 2.28]
+    assert ("give --decimal comma" in caplog.text) == (float(whole) > 0)
 
 
 @pytest.mark.parametrize(

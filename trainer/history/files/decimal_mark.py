@@ -11,6 +11,7 @@ from trainer.history.files.sql import Database, trimmed
 _ONLY_COMMA = r"-?\d+,(\d\d?|\d{4,})"
 _AMBIGUOUS_POINT = r"\s*[-+]?[1-9]\d{0,2}(\.\d{3})+\s*"
 _FIRST_ROWS = 500
+_NEARER, _NEAR_INDEED = 30, 200  # as ratios: 30 is as far from 1 as from 1000
 
 log = logging.getLogger("forewarn")
 
@@ -21,6 +22,7 @@ class _Grouping(NamedTuple):
     line: int
     text: str
     likely: bool  # its other cells say that they do
+    possible: bool  # one of them is nearer to that reading
 
 
 def comma_parts(
@@ -67,11 +69,12 @@ def comma_parts(
                     "thousands; give --decimal comma or --decimal point"
                 )
             elif name in own:
-                line, text, likely = own[name]
+                line, text, likely, possible = own[name]
                 if likely := likely or thousands:
                     found[name].add(number)
                 # Semicolons are the separator of countries that write a decimal comma.
-                if (likely or (part.separator == ";" and not of_file)) and name not in warned:
+                possible = possible or (part.separator == ";" and not of_file)
+                if (likely or possible) and name not in warned:
                     warned.add(name)
                     log.warning(
                         "%s, line %d: in %r (%s) the point is taken to mark %s; if it does not, "
@@ -102,7 +105,7 @@ def _groupings(db: Database, cell: str) -> dict[int, _Grouping]:
         # Among positive values, -200 is a placeholder.
         sizes = {abs(whole) for whole in wholes or () if whole >= 0 or signed}
         likely = not ungrouped and _are_thousands(least, padded, sizes)
-        found[part] = _Grouping(line, text, likely)
+        found[part] = _Grouping(line, text, likely, max(sizes, default=0) > _NEARER * least)
     return found
 
 
@@ -117,7 +120,7 @@ def _are_thousands(least: float, padded: bool, wholes: set[float]) -> bool:
         return padded and 999 in wholes and least < 1.5
     if padded and len(measured) + (0 in wholes) > 1:
         return True
-    return max(measured) > least * (30 if len(measured) > 1 else 200)
+    return max(measured) > least * (_NEARER if len(measured) > 1 else _NEAR_INDEED)
 
 
 def _votes(db: Database, cell: str, rows: str) -> dict[int, tuple[int, tuple[int, str] | None]]:
