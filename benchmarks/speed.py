@@ -14,7 +14,7 @@ from tempfile import mkdtemp
 import numpy as np
 
 from benchmarks.table import Row, show
-from benchmarks.workload import Traffic, cpu_seconds, plant_traffic, resident_mb, workspace
+from benchmarks.workload import Traffic, cpu_seconds, peak_mb, plant_traffic, resident_mb, workspace
 from forewarn.demo.children import free_port
 from tests.rig.broker import DEEP_QUEUE, Client, Mosquitto
 from tests.rig.certificates import tls_lines
@@ -33,6 +33,9 @@ SHARES = {
     1000: (1 / 5, 2 / 5),
     "flat out": (1 / 15, 2 / 15),
 }
+
+# Readings a second, `max_delay`, and the most milliseconds to an alert.
+DELAYS = *((rate, "1s", 1100) for rate in (1, 20, 100, 1000, 10_000)), (10_000, "20ms", 50)
 
 
 class PlainLoop(Gateway):
@@ -112,6 +115,7 @@ def flat_out(stand, scale, rounds):
         "on 3.1.1": fleet,
     }
     costs, memory, pages = {name: [] for name in ("5", "3.1.1", *cases)}, {}, {}
+    peaks = {}
     for _ in range(rounds):
         for name, (past, present) in cases.items():
             protocol = "3.1.1" if name == "on 3.1.1" else "5"
@@ -120,6 +124,7 @@ def flat_out(stand, scale, rounds):
                 costs[name].append(cost_us(gateway, broker, present))
                 pages[name] = [answer_ms(gateway, path) for path in ("/metrics", "/api/fleet")]
                 memory.setdefault(name, []).append(resident_mb(gateway.process))
+                peaks[name] = peak_mb(gateway.process)
         readings = [packet for packet in fleet[1].packets if b"sensors/" in packet][: count // 2]
         for protocol in ("5", "3.1.1"):
             with stand.plain_loop(protocol) as (loop, broker):
@@ -137,7 +142,12 @@ def flat_out(stand, scale, rounds):
     crowded = f"{crowd:,} machines"
     for name, case, most in (("fleet", "1,000 machines", 130), (crowded, crowded, 500)):
         used = max(memory[name])
-        yield Row(f"memory at {case}", f"{used:.0f} MB", f"{most} MB", used <= most)
+        yield Row(
+            f"memory at {case}",
+            f"{used:.0f} MB; {peaks[name]:.0f} MB at its peak",
+            f"{most} MB",
+            used <= most,
+        )
     for page, taken in zip(("`/metrics`", "the fleet page"), pages[crowded], strict=True):
         yield Row(f"{page} at {crowded}", f"{taken:.0f} ms", "200 ms", taken < 200)
 
@@ -188,35 +198,44 @@ def steady(stand, scale, rounds):
 
 
 def delay(stand, scale, rounds):
-    for rate in (1, 20, 100, 1000, 10_000):
-        yield _delay(stand, rate, max(20 * scale, 2), "1s", 1100)
-    yield _delay(stand, 10_000, max(20 * scale, 2), "20ms", 50)
+    for rate, max_delay, most_ms in DELAYS:
+        config = f"max_delay = '{max_delay}'\n{HAIR_TRIGGER}"
+        taken = delays_ms(stand, config, 1000, rate, max(20 * scale, 2))
+        typical, worst = np.percentile(taken, [50, 99])
+        case = f"reading to alert, at {rate:,} readings/s with a max_delay of {max_delay}"
+        figure = f"p99 {worst:.0f} ms; median {typical:.0f} ms"
+        yield Row(case, figure, f"{most_ms} ms", worst < most_ms)
 
 
-def _delay(stand, rate, seconds, max_delay, most_ms):
-    """Every new machine alerts at its first reading, so up to 50 a second are from a new one."""
+def checkpoints(stand, scale, rounds):
+    """Short batches fill the journal, so a minute has a checkpoint or two."""
+    machines = int(100_000 * scale)
+    config = "max_delay = '20ms'\nalerts.silent = false\n[[alerts.limits]]\nmachines = 'probe-*'"
+    taken = delays_ms(stand, f"{config}\nsignal = 'load'\nhigh = 1\ndelay = 0", machines, 2000, 60)
+    case = f"the longest that an alert waits, through checkpoints of {machines:,} machines"
+    yield Row(case, f"{max(taken):.0f} ms", "1,000 ms", max(taken) < 1000)
+
+
+def delays_ms(stand, config, machines, rate, seconds):
+    """Up to 50 readings a second are of a new machine, for which `config` raises an alert."""
     count, burst, every = int(rate * seconds), max(rate // 1000, 1), max(rate // 50, 1)
-    warm, messages = encode(good_messages(5000, 1000)), good_messages(count, 1000, first=5000)
+    warm = encode(good_messages(5 * machines, machines))
+    messages, sent, heard = good_messages(count, machines, first=len(warm)), {}, {}
     for place in range(0, count, every):
         messages[place] = b"sensors/probe-%d" % place, messages[place][1]
-    sent, heard = {}, {}
 
     def note(_, __, message):
         heard.setdefault(int(message.topic.split("/")[2][6:]), time.monotonic())
 
-    with stand.gateway(config=f"max_delay = '{max_delay}'\n{HAIR_TRIGGER}") as (gateway, broker):
+    with stand.gateway(config=config) as (gateway, broker):
         cost_us(gateway, broker, Traffic(warm, len(warm)))
-        topics = [f"forewarn/alerts/probe-{n}/failure_risk" for n in range(0, count, every)]
+        topics = [f"forewarn/alerts/probe-{n}/+" for n in range(0, count, every)]
         with Client(broker.port, *topics) as client:
             client.paho.on_message = note
             stamp = lambda start: sent.setdefault(start, time.monotonic())  # noqa: E731
             fire(broker.port, encode(messages), burst, rate, before_burst=stamp)
             until(lambda: len(heard) == len(topics))
-    typical, worst = np.percentile([1000 * (heard[n] - sent[n]) for n in heard], [50, 99])
-    case = f"reading to alert, at {rate:,} readings/s with a max_delay of {max_delay}"
-    return Row(
-        case, f"p99 {worst:.0f} ms; median {typical:.0f} ms", f"{most_ms} ms", worst < most_ms
-    )
+    return [1000 * (heard[n] - sent[n]) for n in heard]
 
 
 def storm(stand, scale, rounds):
@@ -233,7 +252,7 @@ def storm(stand, scale, rounds):
     yield Row(f"{count:,} machines alerting at once", f"{taken:.1f} s", "10 s", taken <= 10)
 
 
-CASES = {case.__name__: case for case in (flat_out, steady, delay, storm)}
+CASES = {case.__name__: case for case in (flat_out, steady, delay, checkpoints, storm)}
 
 
 def measure(folder, model, scale=1.0, rounds=3, cases=CASES):
