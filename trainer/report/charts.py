@@ -199,5 +199,5 @@ def decision_map(
             spans = edges[across : across + 2, 0].tolist(), edges[up : up + 2, 1].tolist()
             chart.box(*spans, "risk", 0.7 * risk, "redder is riskier")
     chart.dots(cases[~positive, 0], cases[~positive, 1], "first", "healthy")
-    chart.dots(cases[positive, 0], cases[positive, 1], "ink", "failing")
+    chart.dots(cases[positive, 0], cases[positive, 1], "ink solid", "failing")
     return chart
