@@ -31,15 +31,11 @@ class Assembly:
         self.sparkplug: Listener | None = None
         if any(source.sparkplug for source in config.sources):
             self.sparkplug = Listener(config, decoder.context, counters.trouble)
-        self.listened_s = 0.0  # since waiting values were last told of the time
+        self._listened_s = 0.0  # since waiting values were last told of the time
 
     @property
     def backlog(self) -> int:
         return len(self.sparkplug.client.inbox) if self.sparkplug else 0
-
-    @property
-    def backlog_bytes(self) -> int:
-        return self.sparkplug.client.inbox.size if self.sparkplug else 0
 
     @property
     def subscribed(self) -> bool:
@@ -48,16 +44,13 @@ class Assembly:
 
     @property
     def due_in_s(self) -> float:
-        """Until a value has waited long enough for the rest of its row, or Sparkplug has work."""
-        row_s = self._durable.engine.state.buffer.due_in_s if self._client.subscribed else math.inf
-        return min(row_s, self.sparkplug.due_in_s) if self.sparkplug else row_s
+        """Until a value has waited long enough for the rest of its row."""
+        return self._durable.engine.state.buffer.due_in_s if self._client.subscribed else math.inf
 
-    def watch(self, wanted_bytes: int) -> list[int]:
-        """Sparkplug's socket, which becomes ready once it holds that much."""
-        if not (self.sparkplug and (connection := self.sparkplug.client.connection)):
-            return []
-        connection.wake_after(wanted_bytes if self.sparkplug.client.subscribed else 1)
-        return connection.descriptors
+    def note_listening(self, passed_s: float) -> None:
+        # Sparkplug's connection does not count: what it misses never comes.
+        if self._client.subscribed:
+            self._listened_s += passed_s
 
     def poll(self) -> None:
         if self.sparkplug:
@@ -73,8 +66,8 @@ class Assembly:
         """Whole readings as they are, and the rows that single values have now made."""
         heard = self.sparkplug.decode(now) if self.sparkplug else ()
         # The rest of a row may be among what we have not heard yet.
-        tick_s = self.listened_s if caught_up else 0.0
-        self.listened_s -= tick_s
+        tick_s = self._listened_s if caught_up else 0.0
+        self._listened_s -= tick_s
         for batch in guarded(chain(batches, heard)):
             if isinstance(batch, Readings):
                 yield batch

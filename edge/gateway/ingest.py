@@ -64,8 +64,9 @@ class Ingest:
     @property
     def is_full(self) -> bool:
         """Whether a whole batch is waiting."""
-        size = self._inbox.size + self.assembly.backlog_bytes
-        return self.waiting >= BATCH_MESSAGES or size >= BATCH_BYTES
+        if (sparkplug := self.assembly.sparkplug) and sparkplug.is_full:
+            return True
+        return len(self._inbox) >= BATCH_MESSAGES or self._inbox.size >= BATCH_BYTES
 
     @property
     def batch_size(self) -> int:
@@ -78,9 +79,10 @@ class Ingest:
     def note_listening(self, now: float) -> None:
         """After each look at the sockets."""
         passed_s, self._counters.last_turn = now - self._counters.last_turn, now
-        if self.assembly.subscribed and passed_s < _STALL_S and not self.is_full:
-            self._listened_s += passed_s
-            self.assembly.listened_s += passed_s
+        if passed_s < _STALL_S and not self.is_full:
+            self.assembly.note_listening(passed_s)
+            if self.assembly.subscribed:
+                self._listened_s += passed_s
 
     def score(self) -> int:
         """Returns how many of the inbox's oldest messages it took."""
@@ -92,6 +94,8 @@ class Ingest:
                 log.exception("the decoder crashed")
                 self._decoder.reset()
                 self._withhold_poison(start, stop, returns)
+                # The commands among them may have been obeyed before the crash.
+                self._inbox.redelivered.update(self._inbox.topics[start:stop])
                 self._score(slice(start, stop), now)
         if self._inbox.journalled:
             self._durable.session.note_scored()

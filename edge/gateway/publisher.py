@@ -76,7 +76,8 @@ class Publisher:
             kinds = [kind for kind in KINDS if kind not in reopened]
             for pattern, kind in [*((patterns.alerts, k) for k in kinds), (patterns.health, "")]:
                 retained.append((topics.fill(pattern, machine=name, kind=kind), b""))
-        self._uncommitted += [("alerts", self._durable.session.queue(*one)) for one in retained]
+        for topic, payload in retained:
+            self._queue_alert(topic, payload)
         self.health.touch(step.placed.rows.machine)
         if news := step.touched + [fleet.number(alert.machine) for alert in step.alerts]:
             self.health.touch(np.array(news), urgent=True)
@@ -113,14 +114,12 @@ class Publisher:
         connection = self._client.connection
         if not (resumed and connection and connection.capabilities.qos):
             for alert in state.open_alerts():
-                self._uncommitted.append(("alerts", Message(*self._address(alert), retain=True)))
+                self._queue_alert(*self._address(alert))
 
     def prepare_corrections(self) -> None:
         if not (self._uncommitted or self.queues["alerts"].sending):
             for alert in self._audit.corrections(self._durable.engine.state):
-                self._uncommitted.append(
-                    ("alerts", self._durable.session.queue(*self._address(alert)))
-                )
+                self._queue_alert(*self._address(alert))
 
     def release(self) -> None:
         """After a commit."""
@@ -137,6 +136,9 @@ class Publisher:
         connection = self._client.connection
         if with_health and connection and connection.has_room and not self.backed_up:
             self.health.publish(self._health_outbox)
+
+    def _queue_alert(self, topic: str, payload: bytes) -> None:
+        self._uncommitted.append(("alerts", self._durable.session.queue(topic, payload)))
 
     def _address(self, alert: Alert) -> tuple[str, bytes]:
         return self._topic(alert.machine, alert.kind), msgspec.json.encode(alert)

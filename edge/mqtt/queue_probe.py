@@ -48,6 +48,7 @@ class QueueProbe:
     def before_connecting(self, connect: Connect, may_be_late: bool) -> None:
         """Blocks for a round trip, or raises OSError."""
         self._grace_s = _REDELIVERY_S * may_be_late
+        self._awaited.clear()  # an attempt that failed may have left its probe at another broker
         if self.subscribed and self._round_trip(connect):
             self._usable, self._left_while_away = True, self._sent
             self._await(self._sent)
@@ -85,28 +86,33 @@ class QueueProbe:
 
     def overflowed(self, connection: Connection) -> bool:
         """Call it after each poll. It also sends the probe that is due."""
-        now, dropped = time.monotonic(), False
+        now = time.monotonic()
         while self._inbox.probes:
-            dropped |= self._hear(*self._inbox.probes.pop(0), now)
-        if self._overtaken and now >= min(self._overtaken.values()):
+            self._hear(*self._inbox.probes.pop(0), now)
+        if dropped := now >= min(self._overtaken.values(), default=math.inf):
             self._overtaken.clear()
-            dropped = True
         heavy = connection.received - self._received >= _HEAVY and len(self._awaited) < _MAX_AWAITED
         due = now >= (self._looked_at + _HEAVY_GAP_S if heavy else self._look_at)
         if due and self._usable and connection.has_room:
             self._look(connection, heavy, now)
         return dropped
 
-    def _hear(self, payload: object, place: int, now: float) -> bool:
+    def _hear(self, payload: object, place: int, now: float) -> None:
         if (number := self._number(payload)) is None:
-            return False
+            return
         self._heard.append(number)
         self._overtaken.pop(number, None)
         while self._awaited and self._awaited[0] <= number:
             if (earlier := self._awaited.popleft()) != number:
                 self._overtaken[earlier] = now + self._grace_s
         self._gap_s = _FIRST_GAP_S
-        return number == self._left_while_away and place == _STOCK_QUEUE
+        if number == self._left_while_away and place == _STOCK_QUEUE:
+            # It may be chance, so it is not counted as an overflow.
+            log.warning(
+                "the backlog was exactly %d messages; if the broker's queue holds no more, it has "
+                "dropped the oldest readings (EMQX: raise mqtt.max_mqueue_len)",
+                _STOCK_QUEUE,
+            )
 
     def _look(self, connection: Connection, heavy: bool, now: float) -> None:
         inbox, self._received, self._looked_at = self._inbox, connection.received, now

@@ -13,6 +13,7 @@ from edge.decode.source_rules import DecodeContext
 from edge.mqtt.client import MqttClient, Trouble
 from edge.mqtt.connection import Message, Session, random_client_id
 from edge.mqtt.outbox import Outbox
+from edge.mqtt.pacing import Pacer
 from edge.sparkplug.host import Host
 from edge.sparkplug.missing_births import REBIRTH_GAP_S
 from edge.sparkplug.sequence import NodeKey
@@ -34,10 +35,21 @@ class Listener:
         self.client = MqttClient(
             config.broker, session, lambda trouble, text: on_trouble(trouble, f"Sparkplug: {text}")
         )
+        self.pacer = Pacer(self.client)
         self._requests = Outbox(self.client, limit=100)
         self._fallbacks = context.fallbacks
         self._next_request_at: dict[NodeKey, float] = {}
         self._asked_at = -REBIRTH_GAP_S
+
+    @property
+    def descriptors(self) -> list[int]:
+        """To wait on, before a `poll`."""
+        return connection.descriptors if (connection := self.client.connection) else []
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a whole batch is waiting."""
+        return len(self.client.inbox) >= _BATCH_MESSAGES or self.client.inbox.size >= _BATCH_BYTES
 
     @property
     def due_in_s(self) -> float:
@@ -58,11 +70,15 @@ class Listener:
             self._ask_for_a_rebirth(now)
             self._requests.pump()
 
+    def acknowledge(self) -> None:
+        """With no journal, as on a clean session nothing would come again anyway."""
+        self.client.acknowledge_journalled(len(self.client.inbox))
+
     def decode(self, now: float) -> Iterator[Arrivals | Readings]:
         inbox = self.client.inbox
         count = inbox.batch(_BATCH_MESSAGES, _BATCH_BYTES)
         messages = list(zip(inbox.topics[:count], inbox.payloads[:count], strict=True))
-        self.client.acknowledge(count)  # on a clean session nothing would come again anyway
+        self.client.acknowledge(count)
         for host in self._hosts[:-1]:
             heard = {topic: topic.decode(errors="replace") for topic in dict(messages)}
             ours = {topic for topic in heard if host.pattern.match(heard[topic]) is not None}

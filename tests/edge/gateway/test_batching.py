@@ -1,19 +1,24 @@
 """With a `max_delay` of a minute, nothing is scored unless something else calls for it."""
 
 import csv
+import signal
 import sqlite3
 import sys
 from contextlib import closing
 
 import pytest
 
+from edge.gateway.ingest import BATCH_MESSAGES
+from tests.rig import layouts
 from tests.rig.broker import DEEP_QUEUE, Mosquitto
 from tests.rig.gateway import Gateway
-from tests.rig.packets import encode, fire
-from tests.rig.payloads import good_messages
+from tests.rig.mock_broker import HANG_UP, MockBroker
+from tests.rig.packets import encode, fire, publish
+from tests.rig.payloads import SIGNALS, START, good_messages
 from tests.rig.programs import forewarn, until
 
 PATIENT = 'max_delay = "1m"\n'
+SPARKPLUG = "[[sources]]\npreset = 'sparkplug'\n"
 
 # Runs the real command, with a decoder that fails on any batch that holds the word.
 POISONED = """
@@ -57,6 +62,46 @@ def test_a_small_window_holds_nothing_up_and_a_kill_loses_nothing(tmp_path, wind
         broker.stop()  # so they can only come from the journal
         gateway.start(ready=False).await_readings(301)
         assert not journalled(gateway)
+
+
+def test_nor_does_it_hold_up_sparkplug_sent_at_qos_1(tmp_path):
+    config = f'{PATIENT}broker.protocol = "3.1.1"\n{SPARKPLUG}wait_s = 60'
+    birth, *rest = layouts.sparkplug_messages([("m", START + n, SIGNALS) for n in range(99)])
+    with (
+        Mosquitto(tmp_path, DEEP_QUEUE, "max_inflight_messages 1") as broker,
+        Gateway(tmp_path, None, broker.url, config=config) as gateway,
+    ):
+        begin_a_batch(gateway, broker)
+        fire(broker.port, encode([birth, *rest]))
+        gateway.until(lambda: gateway.metric("queue_messages", queue="inbox") > 99, timeout=30)
+
+
+def test_single_values_do_not_wait_for_a_sparkplug_connection_that_is_refused(tmp_path):
+    def on_subscribe(filters):
+        return HANG_UP if "spBv1.0" in filters[0] else None
+
+    def on_publish(message):  # only the main connection sends the gateway's status
+        return publish(b"works/m/heat", b"20", None) if "gateways" in message.topic else None
+
+    sources = f"{SPARKPLUG}[[sources]]\ntopic = 'works/{{machine}}/{{signal}}'\nwait_s = 0.2"
+    config = f'broker.protocol = "3.1.1"\n{sources}'
+    with (
+        MockBroker(on_subscribe=on_subscribe, on_publish=on_publish) as broker,
+        Gateway(tmp_path, None, broker.url, config=config, ready=False) as gateway,
+    ):
+        gateway.until(lambda: gateway.metric("readings_total"), timeout=30)
+
+
+def test_a_command_that_a_full_batch_leaves_behind_is_not_kept_waiting(broker, client, tmp_path):
+    with Gateway(tmp_path, None, broker.url, config=PATIENT) as gateway:
+        begin_a_batch(gateway, broker)
+        fire(broker.port, encode(good_messages(BATCH_MESSAGES - 1, first=1)))
+        gateway.until(lambda: gateway.metric("queue_messages", queue="inbox") == BATCH_MESSAGES - 1)
+        gateway.process.send_signal(signal.SIGSTOP)  # so that the next two are read together
+        command = b"forewarn/events/m1", b'{"kind": "relearn", "ref": "r"}'
+        fire(broker.port, encode([*good_messages(1, first=BATCH_MESSAGES), command]))
+        gateway.process.send_signal(signal.SIGCONT)
+        until(lambda: client.on("forewarn/receipts/#"), timeout=30)
 
 
 def test_a_command_is_answered_at_once_and_after_the_readings_before_it(broker, tmp_path):

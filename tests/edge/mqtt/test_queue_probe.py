@@ -42,6 +42,7 @@ def caught_up(link, broker):
         pytest.param("", 900, 900, id="stock, with room"),
         pytest.param("", 0, 0, id="a stopped plant"),
         pytest.param(DEEP_QUEUE, 3000, 3000, id="deep"),
+        pytest.param(DEEP_QUEUE, 999, 999, id="deep, where the probe makes the stock size"),
         pytest.param(DEEP_QUEUE, 1000, 1000, id="deep, with a backlog of the stock size"),
     ],
 )
@@ -76,8 +77,8 @@ def test_an_overflow_while_we_are_stalled_is_reported(tmp_path, queue):
         assert bool(lost) == bool(link.said("queue_overflow")) == (not queue)
 
 
-@pytest.mark.parametrize(("kept", "overflowed"), [(999, True), (998, False), (1000, False)])
-def test_a_broker_that_drops_the_oldest_shows_it_by_a_backlog_of_its_queues_size(kept, overflowed):
+@pytest.mark.parametrize(("kept", "suspect"), [(999, True), (998, False), (1000, False)])
+def test_a_backlog_of_the_stock_size_may_have_lost_its_oldest(kept, suspect, caplog):
     with MockBroker(echo=True) as broker, Link(broker.url, probes=PROBES, protocol="3.1.1") as link:
         link.subscribed()
         link.client.close()
@@ -90,7 +91,7 @@ def test_a_broker_that_drops_the_oldest_shows_it_by_a_backlog_of_its_queues_size
         )
         broker.send(publish(b"in/m", b"last", 10_000))
         link.until(lambda: 10_000 in broker.acknowledged)
-        assert bool(link.said("queue_overflow")) == overflowed
+        assert ("max_mqueue_len" in caplog.text, link.troubles) == (suspect, [])
         assert broker.acknowledged == [*range(1, kept + 33), 9999, 10_000]
 
 

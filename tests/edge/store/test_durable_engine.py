@@ -90,6 +90,34 @@ def test_a_checkpoint_over_many_commits_changes_nothing(opened, monkeypatch, reo
         assert len(rows) >= 20
 
 
+@pytest.mark.parametrize("trouble", ["a full disk", "a new model"])
+def test_trouble_in_the_middle_of_a_checkpoint_loses_nothing(
+    opened, plant, tmp_path, monkeypatch, trouble
+):
+    def fail(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(checkpoint_module, "_BYTES_A_COMMIT", 2000)
+    monkeypatch.setattr(checkpoint_module, "_PIECE_BYTES", 2000)
+    with opened("calm") as calm:
+        expected = feed(calm, BATCHES[:8])
+    with opened() as durable:
+        feed(durable, BATCHES[:5])
+        assert durable._writer
+        if trouble == "a new model":
+            twin_of(plant.model, tmp_path / "twin.onnx")
+            swap(durable, Config(model=tmp_path / "twin.onnx"))
+            feed(durable, BATCHES[5:6])
+        else:
+            with monkeypatch.context() as full, pytest.raises(sqlite3.OperationalError):
+                full.setattr(durable.recording, "write", fail)
+                feed(durable, BATCHES[5:6])
+        feed(durable, BATCHES[6:7])
+    with opened() as durable:
+        assert feed(durable, BATCHES[7:8]) == pytest.approx(expected, abs=1e-5, nan_ok=True)
+        assert sum(map(len, durable.recording)) == sum(map(len, BATCHES[:8]))
+
+
 def test_late_reports_leave_the_features_that_timely_ones_would(opened):
     with opened("timely") as timely, opened("late") as late, opened("never") as never:
         expected = feed(timely, BATCHES, PLANT.events())
