@@ -82,11 +82,17 @@ class Engine:
         )
 
     def step(
-        self, readings: Readings, events: Sequence[Event], now: float, listened_s: float = 0.0
+        self,
+        readings: Readings,
+        events: Sequence[Event],
+        now: float,
+        listened_s: float = 0.0,
+        more_heard: bool = False,
     ) -> Step:
         """Events go first, so that one batch never scores a new life with the old one's state.
 
-        `listened_s` is how long, since the last step, a reading would have been heard.
+        `listened_s` is how long, since the last step, a reading would have been heard. With
+        `more_heard`, others of that time may follow, so no machine is yet taken for silent.
         """
         state = self.state
         state.timeline.now = now
@@ -137,7 +143,7 @@ class Engine:
         self._detect(rows, new_life, life_start, step)
         if readings.unreadable:
             step.touched += self._take_unreadable(readings.unreadable)
-        self._finish(step, rows.machine)
+        self._finish(step, rows.machine, more_heard)
         return step
 
     def is_due(self, now: float, listened_s: float) -> bool:
@@ -251,11 +257,11 @@ class Engine:
             if name in state.graded:
                 self.scorecard.count(name, rows, segments, whole.graded, whole.high, whole.firing)
 
-    def _finish(self, step: Step, heard: Ints) -> None:
+    def _finish(self, step: Step, heard: Ints, more_heard: bool) -> None:
         """Makes the changes to alerts that no single row causes, and collects them all."""
         commands, now = self._commands, self.state.timeline.now
         self._unwatched.observe(step.placed.rows, step.coverage, now)
-        if self._silence and self._silence.is_due():
+        if self._silence and self._silence.is_due() and not more_heard:
             step.touched += self._silence.check().tolist()
         for name, lifecycle in self.lifecycles.items():
             if name in self.groups.detectors:

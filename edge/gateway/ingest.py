@@ -54,6 +54,7 @@ class Ingest:
         self.assembly = Assembly(config, client, durable, self._decoder, counters)
         # The time in which a reading would have been heard, and that the engine has yet to be told.
         self._listened_s = 0.0
+        self._more_heard = False
         durable.session.restore(self._inbox)
         self._withhold_poison(0, len(self._inbox), returns_in_child)
 
@@ -87,6 +88,8 @@ class Ingest:
     def score(self) -> int:
         """Returns how many of the inbox's oldest messages it took."""
         count, now = self.batch_size, time.time()
+        # After a long delay, a machine in the batch's last step would look silent in its first.
+        self._more_heard = self._listened_s > _STALL_S
         for start, stop in pairwise([0, *self._cuts(count), count]):
             try:
                 self._score(slice(start, stop), now)
@@ -97,6 +100,7 @@ class Ingest:
                 # The commands among them may have been obeyed before the crash.
                 self._inbox.redelivered.update(self._inbox.topics[start:stop])
                 self._score(slice(start, stop), now)
+        self._more_heard = False
         if self._inbox.journalled:
             self._durable.session.note_scored()
         self._counters.log_fallbacks()
@@ -179,7 +183,8 @@ class Ingest:
         if (notes := self._decoder.context.notes).new_units:
             # They travel with the readings, so that a replay of the journal words alerts the same.
             readings, notes.new_units = replace(readings, units=notes.new_units), {}
-        step, self._listened_s = self._durable.step(readings, events, now, self._listened_s), 0.0
+        step = self._durable.step(readings, events, now, self._listened_s, self._more_heard)
+        self._listened_s = 0.0
         self._publisher.prepare(step)
         for machine in step.no_room.machine.tolist():
             detail = f"limits.machines is {self._config.limits.machines}"

@@ -80,12 +80,17 @@ class DurableEngine:
             raise Damaged("it holds no checkpoint")
 
     def step(
-        self, readings: Readings, events: list[Event], now: float, listened_s: float = 0.0
+        self,
+        readings: Readings,
+        events: list[Event],
+        now: float,
+        listened_s: float = 0.0,
+        more_heard: bool = False,
     ) -> Step:
-        step = self._apply(JournalEntry(now, readings, events, listened_s))
+        step = self._apply(JournalEntry(now, readings, events, listened_s, more_heard))
         if self._backfill:
             self._backfill.disturbed.update(step.touched if events else ())
-        self._journal.append(JournalEntry(now, step.accepted, events, listened_s))
+        self._journal.append(JournalEntry(now, step.accepted, events, listened_s, more_heard))
         self.facts.note_changes(step.reported, step.alerted)
         for command in step.actions:
             self.facts.note_action(command, now)
@@ -228,7 +233,9 @@ class DurableEngine:
         return alerts
 
     def _apply(self, entry: JournalEntry) -> Step:
-        step = self.engine.step(entry.readings, entry.events, entry.now, entry.listened_s)
+        step = self.engine.step(
+            entry.readings, entry.events, entry.now, entry.listened_s, entry.more_heard
+        )
         charted = (name for name, d in self.engine.groups.detectors.items() if d.charted)
         scores = {name: spread(step.detections[name].score, step.admitted) for name in charted}
         self.recording.append(step.placed.rows, scores)

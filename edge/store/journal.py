@@ -16,6 +16,7 @@ class JournalEntry:
     readings: Readings
     events: list[Event]
     listened_s: float = 0.0
+    more_heard: bool = False
     # Or else the input of `Engine.assemble`. The rows that it made follow in entries of their own.
     assemble: tuple[Arrivals | None, float, int] | None = None
 

@@ -137,3 +137,15 @@ def test_machines_that_go_quiet_over_a_longer_time_each_get_their_own_alert():
     for stopped in range(1, 5):
         floor.run(300, quiet=range(stopped))
     assert [name for name, _ in floor.said()] == ["m0", "m1", "m2", "m3"]
+
+
+@pytest.mark.parametrize(("heard", "said"), [([1], []), ([], [("m1", "raised")])])
+def test_nobody_is_silent_until_all_of_a_long_batch_has_been_heard(heard, said):
+    floor = Floor([1, 1]).run(30)
+    now, alerts = START + 90, []
+    for machines, listened_s, more_heard in (([0], 60, True), (heard, 0, True), ([], 0, False)):
+        machine = np.array(machines, np.int64)
+        values = np.ones((len(machine), 1))
+        readings = Readings(floor.names, machine, np.full(len(machine), now), ("x",), values)
+        alerts += floor.engine.step(readings, [], now, listened_s, more_heard).alerts
+    assert [(alert.machine, alert.state) for alert in alerts] == said
