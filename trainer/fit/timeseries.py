@@ -22,6 +22,7 @@ from trainer.backtest.replay import running_only
 from trainer.fit.augmentation import exact_copy, feature_batches
 from trainer.fit.candidates import Candidate, GradedCandidate, Selection, ValidationSet
 from trainer.fit.dataset import Dataset
+from trainer.fit.even_spacing import evenly_spaced
 from trainer.fit.fingerprint import fingerprint_of
 from trainer.fit.fitted_model import ReferenceModel, RemainingLifeModel, export
 from trainer.fit.grading import AlertGrader, AlertGrades
@@ -82,6 +83,8 @@ class TunedCandidate(NamedTuple):
 def fit_series(history: History, settings: Settings, config: Config | None = None) -> SeriesFit:
     """If `config` has a rule for running, only the rows that it admits are learned from."""
     rng, config = np.random.default_rng(settings.seed), config or Config()
+    assert settings.horizon
+    history = evenly_spaced(history, settings.horizon.amount)
     dataset = Dataset(running_only(history, config) if config.running else history, settings, rng)
     log.info("validating in %d folds, by %s", dataset.folds.max() + 1, dataset.split_by)
     validation, intervals, extra_mlps = dataset.validation, None, []
