@@ -15,6 +15,7 @@ from trainer.history.history import History
 _MIN_ROWS_IN_HORIZON = 12  # a longer step is a gap
 _SPARSE_SHARE = 0.25  # of the time, with one row in each span
 _DENSE_ROWS, _DENSE_SHARE = 8, 0.1  # in a span; of all rows, in such spans
+_TOLERANCE = 0.01
 
 log = logging.getLogger("forewarn")
 
@@ -39,7 +40,12 @@ def rows_to_keep(time: Floats, horizon: float) -> Flags:
         return every
     elapsed = np.cumsum(steps)
     sparse = steps[np.searchsorted(elapsed, (1 - _SPARSE_SHARE) * elapsed[-1])]
-    span = time // 2 ** np.round(np.log2(sparse))  # a recording's spans are powers of two
+    # A recording's spans are powers of two, which tells it from a logger that slows down at times.
+    width = 2 ** np.round(np.log2(sparse))
+    near = steps[np.abs(steps / width - 1) < 0.25]
+    if not len(near) or abs(near.mean() / width - 1) > _TOLERANCE:
+        return every
+    span = time // width
     first = np.append(True, span[1:] != span[:-1])
     rows = np.diff(np.flatnonzero(first), append=len(time))
     has_dense = rows[rows >= _DENSE_ROWS].sum() >= _DENSE_SHARE * len(time)

@@ -27,6 +27,7 @@ def test_the_run_up_to_a_failure_is_no_denser_than_the_rest(span):
         pytest.param(MINUTES[::1440], id="daily"),
         pytest.param(MINUTES[np.arange(len(MINUTES)) % 90 < 20], id="only while it runs"),
         pytest.param(np.random.default_rng(0).exponential(60, 50_000).cumsum(), id="on change"),
+        pytest.param(np.union1d(MINUTES[::15], MINUTES[:30_000]), id="slower while it stands"),
         pytest.param(MINUTES[:1], id="one row"),
     ],
 )
