@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import zip_longest
 from urllib.parse import quote, unquote
 
@@ -12,6 +13,7 @@ _NONCHARACTERS = "".join(chr(plane << 16 | low) for plane in range(17) for low i
 _FORBIDDEN = f"\x00-\x1f\x7f-\x9f\ufdd0-\ufdef{_NONCHARACTERS}"
 _UNSAFE = re.compile(f"[/+#%{_FORBIDDEN}]")
 _FIELD = re.compile(r"\{(\w+)\}")
+_parts = lru_cache(_FIELD.split)  # text, a field's name, text, and so on
 # The standard's shared subscription, and an older form that some brokers also take.
 _SHARE = re.compile(rf"\$share/[^/+#{{}}{_FORBIDDEN}]+/|\$queue/")
 
@@ -22,7 +24,9 @@ def escape(text: str) -> str:
 
 
 def fill(pattern: str, **fields: str) -> str:
-    return _FIELD.sub(lambda match: escape(fields[match[1]]), pattern)
+    parts = _parts(pattern).copy()
+    parts[1::2] = [escape(fields[name]) for name in parts[1::2]]
+    return "".join(parts)
 
 
 def subscription(pattern: str) -> str:

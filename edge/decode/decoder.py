@@ -107,6 +107,10 @@ class Decoder:
         mapped = (mapping.decode() for mapping in self._mappings if mapping.payloads)
         return chain(tables, *mapped), plain.events
 
+    def release(self) -> None:
+        """Lets go of the latest batch, once nothing more of it will be refused."""
+        self._plain = PlainBatch()
+
     def refuse(self, machine: str, fields: Any, cause: Cause, detail: str) -> None:
         """Rejects one item of the latest batch, after its message has been parsed."""
         if cause is Cause.BAD_EVENT:
@@ -211,10 +215,6 @@ class PlainBatch:
     events: list[EventMessage] = field(default_factory=list)
     sizes: dict[int, int] = field(default_factory=dict)  # rows by message, if not surely one
 
-    def __post_init__(self) -> None:
-        payloads = self.payloads
-        self._reparsed = cache(lambda message: parse_flat(payloads[message]))
-
     def by_row(self, by_message: Floats) -> Floats:
         if not self.sizes:
             return by_message
@@ -233,6 +233,11 @@ class PlainBatch:
         message = self._messages[place]
         sent = self._reparsed(message)
         return sent[place - bisect_left(self._messages, message)] if type(sent) is list else sent
+
+    @cached_property
+    def _reparsed(self) -> Callable[[int], Any]:
+        payloads = self.payloads
+        return cache(lambda message: parse_flat(payloads[message]))
 
     @cached_property
     def _messages(self) -> list[int]:

@@ -46,7 +46,9 @@ class FailureRiskDetector(Detector):
         found = reasons(self._model, values, evidence.details[rows], self._units)
         explanations = []
         for row, causes in zip(rows, found, strict=True):
-            remaining = None if estimates is None else remaining_life(estimates[row], manifest)
+            remaining = (
+                None if estimates is None else remaining_lives(estimates[[row]], manifest)[0]
+            )
             text = _sentence(float(evidence.score[row]), causes, remaining, manifest)
             explanations.append(Explanation(text, causes, remaining))
         return explanations
@@ -59,13 +61,13 @@ class FailureRiskDetector(Detector):
         return f"the risk has fallen to {score:.0%}"
 
 
-def remaining_life(output: Floats, manifest: Manifest) -> RemainingLife | None:
-    """One row of the model's output (estimate, low and high), as it is published."""
-    estimate, low, high = (round(value, 2) for value in output.tolist())
-    if math.isnan(estimate):
-        return None
-    cap = manifest.max_life / manifest.clock.life_unit
-    return RemainingLife(estimate, low, high, manifest.life_unit, estimate >= _AT_CAP * cap)
+def remaining_lives(outputs: Floats, manifest: Manifest) -> list[RemainingLife | None]:
+    """Rows of the model's output (estimate, low and high), as they are published."""
+    cap, unit = _AT_CAP * (manifest.max_life / manifest.clock.life_unit), manifest.life_unit
+    return [
+        None if math.isnan(estimate) else RemainingLife(estimate, low, high, unit, estimate >= cap)
+        for estimate, low, high in outputs.round(2).tolist()
+    ]
 
 
 def _sentence(

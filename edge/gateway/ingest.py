@@ -101,6 +101,7 @@ class Ingest:
                 self._inbox.redelivered.update(self._inbox.topics[start:stop])
                 self._score(slice(start, stop), now)
         self._more_heard = False
+        self._decoder.release()
         if self._inbox.journalled:
             self._durable.session.note_scored()
         self._counters.log_fallbacks()

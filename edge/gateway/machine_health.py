@@ -9,10 +9,10 @@ import numpy as np
 
 from edge.config.config import Config
 from edge.core import topics
-from edge.core.alerts import ANOMALY, FAILURE_RISK
+from edge.core.alerts import ANOMALY, FAILURE_RISK, RemainingLife
 from edge.core.arrays import Ints, grown
 from edge.core.clock import Clock
-from edge.detectors.failure_risk import remaining_life
+from edge.detectors.failure_risk import remaining_lives
 from edge.engine.status import STATUSES, MachineStatus
 from edge.model.inference import Model
 from edge.mqtt.connection import Message
@@ -49,13 +49,13 @@ class HealthPublisher:
         if len(due) > budget:
             due = due[np.argpartition(self._sent_at[due], budget)[:budget]]
         self._stale[due], self._sent_at[due] = False, now
-        for report in filter(None, self._reports(due)):
+        for report in self._reports(due):
             topic = topics.fill(self._config.topics.health, machine=report["machine"])
             outbox.add(Message(topic, msgspec.json.encode(report), retain=True, qos=0))
         outbox.pump()
 
-    def _reports(self, machines: Ints) -> list[dict[str, Any] | None]:
-        """None for a machine that is retired, or has been reported on but has sent no reading."""
+    def _reports(self, machines: Ints) -> list[dict[str, Any]]:
+        """None of a machine that is retired, or has been reported on but has sent no reading."""
         if not len(machines):
             return []
         engine, models = self._durable.engine, self._durable.pipeline.models
@@ -64,20 +64,28 @@ class HealthPublisher:
         down = now.status == STATUSES.index("down")
         risk = np.where(down, np.nan, now.scores.get(FAILURE_RISK, unscored)).round(6).tolist()
         anomaly = np.where(down, np.nan, now.scores.get(ANOMALY, unscored)).round(4).tolist()
-        reports: list[dict[str, Any] | None] = []
-        for at, machine in enumerate(machines.tolist()):
-            model, left = models[now.group[at]], None
-            if isinstance(model, Model) and not math.isnan(risk[at]):
-                left = remaining_life(now.remaining_life[at], model.manifest)
-            report = {
-                "machine": engine.state.fleet.names[machine],
+        alerts: list[list[str]] = [[] for _ in stamps]
+        for kind, is_open in now.alerting.items():
+            for at in np.flatnonzero(is_open).tolist():
+                alerts[at].append(kind)
+        left: dict[int, RemainingLife | None] = {}
+        for number, model in enumerate(models):
+            if isinstance(model, Model):
+                own = np.flatnonzero((now.group == number) & ~np.isnan(risk))
+                lives = remaining_lives(now.remaining_life[own], model.manifest)
+                left.update(zip(own.tolist(), lives, strict=True))
+        names, ids = engine.state.fleet.names, [model.id if model else None for model in models]
+        numbers, status, group = machines.tolist(), now.status.tolist(), now.group.tolist()
+        return [
+            {
+                "machine": names[numbers[at]],
                 "time": stamps[at],
-                "status": STATUSES[now.status[at]],
-                "alerts": [kind for kind, is_open in now.alerting.items() if is_open[at]],
+                "status": STATUSES[status[at]],
+                "alerts": alerts[at],
                 "risk": risk[at],  # NaN is written as null
-                "remaining_life": left,
+                "remaining_life": left.get(at),
                 "anomaly": anomaly[at],
-                "model": model.id if model else None,
+                "model": ids[group[at]],
             }
-            reports.append(report if now.in_service[at] else None)
-        return reports
+            for at in np.flatnonzero(now.in_service).tolist()
+        ]

@@ -1,9 +1,9 @@
 """Makes alerts and scores fit a broker's size limit."""
 
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from edge.mqtt.connection import Message
 

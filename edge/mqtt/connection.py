@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+import msgspec
 from paho.mqtt.client import MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
@@ -38,8 +39,7 @@ _FILTERS_PER_PACKET = 8  # the most that AWS takes
 _PUBLISH_OVERHEAD = 10  # bytes: the fixed header, the topic's length, a packet id, no properties
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(msgspec.Struct, frozen=True):
     topic: str
     payload: bytes
     retain: bool = False
@@ -265,7 +265,7 @@ class Connection:
         self._in_flight.clear()
 
     def _topic(self, message: Message) -> str:
-        topic = message.topic.translate(self._escapes)
+        topic = message.topic.translate(self._escapes) if self._escapes else message.topic
         # What we retain names its machine in the payload too, so its topic may be cut.
         if self._quotas and message.retain:
             return abbreviated(topic, self._quotas.topic_bytes)

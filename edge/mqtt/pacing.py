@@ -8,7 +8,7 @@ from operator import length_hint
 
 from edge.mqtt.client import MqttClient
 
-PAUSE_S = 0.1  # a stream that brings nothing for this long has paused
+PAUSE_S = 0.2  # a stream that brings nothing for this long has paused
 _MOST_UNREAD_BYTES = 1 << 16  # well within a socket's buffer, so the broker drops nothing
 _SAMPLE = 20  # messages whose sizes stand for those to come
 

@@ -5,7 +5,7 @@ Acknowledging costs a synced write, so it is put off until the broker is about t
 
 import math
 
-_NEARLY_FULL = 0.75
+_NEARLY_FULL, _AIM = 0.75, 0.9  # waits are by bytes, so they end a little short of their aim
 _TRUSTED_S = 60.0  # a stream that only paused is then no longer taken for one that was held up
 
 
@@ -25,5 +25,5 @@ class ReceiveWindow:
     def room(self, held: int, now: float) -> int:
         """How many more messages to wait for. At 0 it is time to acknowledge."""
         if self._size == self._most or now - self._found_at < _TRUSTED_S:
-            return max(math.ceil(_NEARLY_FULL * self._size) - held, 0)
+            return 0 if held >= _NEARLY_FULL * self._size else math.ceil(_AIM * self._size) - held
         return self._most - held

@@ -11,7 +11,7 @@ import numpy as np
 from edge.core.alerts import ANOMALY, FAILURE_RISK, Alert
 from edge.core.arrays import Ints
 from edge.core.machine_index import MachineIndex
-from edge.detectors.failure_risk import remaining_life
+from edge.detectors.failure_risk import remaining_lives
 from edge.engine.status import STATUSES
 from edge.gateway.fleet_snapshot import FleetSnapshot
 from edge.scorecard.scorecard import recent_period
@@ -96,7 +96,7 @@ class FleetView:
             "status": STATUSES[machines.status[machine]],
             "time": now.clock.show(machines.stamp[machine]),
             "scores": scores,
-            "remaining_life": model and remaining_life(left, model.manifest),
+            "remaining_life": model and remaining_lives(left[None], model.manifest)[0],
         }
 
     def alert_row(self, alert: Alert) -> dict[str, Any]:

@@ -37,4 +37,4 @@ def test_after_a_pause_it_acknowledges_and_keeps_within_the_window_found(look):
     look(10, now=0)
     assert look(0, now=PAUSE_S)[1]
     look(1, now=0.2)
-    assert look(7, now=0.21) == (70, True)
+    assert look(7, now=0.21) == (80, True)

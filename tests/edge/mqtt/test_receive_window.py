@@ -6,7 +6,7 @@ def test_a_window_is_found_where_the_stream_stops():
     window.observe(10, paused=False, now=0)
     assert window.room(10, now=0) > 1000
     window.observe(10, paused=True, now=1)
-    assert [window.room(held, now=1) for held in (0, 7, 8, 10)] == [8, 1, 0, 0]
+    assert [window.room(held, now=1) for held in (0, 7, 8, 10)] == [9, 2, 0, 0]
 
 
 def test_a_pause_is_not_taken_for_a_window_for_long():
