@@ -130,7 +130,7 @@ class Timeline:
 
 def _is_gap(step: Floats | float, earlier_step: Floats | float) -> Flags:
     """A machine's first stamp ends a gap too, as its step is infinite."""
-    return np.greater_equal(step, np.maximum(np.multiply(_GAP_STEPS, earlier_step), SKEW_S))
+    return np.asarray((step >= _GAP_STEPS * earlier_step) & (step >= SKEW_S))
 
 
 def _is_real(

@@ -113,7 +113,8 @@ def assign_folds(
     # Whole lives, in blocks of time that each end with a failure.
     order = np.argsort([life.end for life in lives], kind="stable")
     total, fold = int(failures.sum()), np.empty(len(lives), np.int64)
-    earlier = np.minimum(np.cumsum(failures[order]) - failures[order], total - 1)
+    so_far: Ints = np.cumsum(failures[order])
+    earlier = (so_far - failures[order]).clip(max=total - 1)
     fold[order] = earlier * min(FOLDS, total) // total
     return fold, "time"
 

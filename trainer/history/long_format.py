@@ -286,7 +286,8 @@ def _assembled(
     if len(marked) and count:
         # A marked row with no good value makes no reading; then the one before takes the mark.
         before = np.searchsorted(readings.machine + 1j * readings.time, marked, "right") - 1
-        marks[before[readings.machine[before] == marked.real]] = True
+        own: Flags = readings.machine[before] == marked.real
+        marks[before[own]] = True
     clock_epochs = readings.machine % epoch_count
     readings.machine[:] //= epoch_count
     held = {name for name, limits in zip(room.signals, ages.T, strict=True) if limits.any()}

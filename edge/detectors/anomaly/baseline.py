@@ -259,7 +259,8 @@ def _partners(
         covariance -= (slopes[:, one] * explained[:, other]).sum(axis=2)
         correlation = _ratio(covariance, sigma[:, one] * sigma[:, other]).clip(-1, 1)
         for ours, theirs in ((one, other), (other, one)):
-            closer = np.abs(correlation) > np.maximum(np.abs(best[:, ours]), _MIN_CORRELATION)
+            to_beat: Floats = np.abs(best[:, ours]).clip(min=_MIN_CORRELATION)
+            closer = np.abs(correlation) > to_beat
             np.copyto(best[:, ours], correlation, where=closer)
             np.copyto(partner[:, ours], slots[theirs], where=closer)
     return partner, best

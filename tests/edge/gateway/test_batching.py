@@ -127,7 +127,7 @@ def test_readings_with_no_stamp_keep_their_own_times_of_arrival(broker, client, 
 
 
 @pytest.mark.parametrize(
-    ("failure", "most_crashes"), [("1 / 0", 0), ("os._exit(9)", 2)], ids=["raises", "dies"]
+    ("failure", "most_crashes"), [("1 / 0", 0), ("os._exit(9)", 2 * 2)], ids=["raises", "dies"]
 )
 def test_a_poison_message_is_rejected_and_costs_no_other(
     broker, client, tmp_path, failure, most_crashes

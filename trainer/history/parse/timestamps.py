@@ -211,8 +211,10 @@ def to_instants(local: Floats, zone: tzinfo, series: Ints | None = None) -> tupl
     time = local - first[step]
     twice = np.flatnonzero((first > second)[step])
     if series is not None and len(twice):
-        newest_first = np.sign(np.diff(local[series == series[0]])).sum() < 0
-        nights = series[twice] + 1j * (local[twice] // (30 * DAY_S))
+        gaps: Floats = np.diff(local[series == series[0]])
+        newest_first = np.count_nonzero(gaps < 0) > np.count_nonzero(gaps > 0)
+        month: Floats = local[twice] // (30 * DAY_S)
+        nights = series[twice] + 1j * month
         order = np.argsort(nights, kind="stable")
         for rows in np.split(twice[order], np.flatnonzero(np.diff(nights[order])) + 1):
             rows = rows[::-1] if newest_first else rows
