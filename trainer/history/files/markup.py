@@ -29,10 +29,12 @@ def markup_rows(page: str) -> Iterator[list[str]]:
     lowered = page.lower()
     placed = any(word in lowered for word in _PLACING_WORDS)
     if not placed:
-        page = page.replace("</td><td>", _NEXT_CELL)
+        # The usual tags go at once, which leaves most rows with none for the patterns to find.
+        page = page.replace("</td><td>", _NEXT_CELL).replace("</td></tr>", "</tr>")
+        page = page.replace("<tr><td>", f"<tr>{_NEXT_CELL}")
     for number, row in enumerate(_ROW.split(page)[1:]):
         row = _ROW_END.split(row, 1)[0]
-        texts = _plain(_CELL.sub(_NEXT_CELL, row)).split(_NEXT_CELL)[1:]
+        texts = _plain(_CELL.sub(_NEXT_CELL, row) if "<" in row else row).split(_NEXT_CELL)[1:]
         if not placed:
             yield texts
             continue
