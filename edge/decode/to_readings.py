@@ -75,7 +75,7 @@ class Tabulator:
         if not (whole := present.all()):
             values[~present] = np.nan
         # Usually few values are missing, and no row or column goes for it.
-        if (whole or _few_gaps(present)) and signals and not unstamped.any():
+        if (whole or _none_empty(present)) and signals and not unstamped.any():
             return Readings(names, machine, stamps.time, tuple(signals), values)
 
         good = np.asarray(present.any(axis=1))
@@ -112,7 +112,7 @@ class Tabulator:
             last[machine] = stamps.time[row]
 
 
-def _few_gaps(present: Flags) -> bool:
+def _none_empty(present: Flags) -> bool:
     """Whether every row and every column has a value."""
     height, width = present.shape
     rows, columns = np.divmod(np.flatnonzero(~present), width)
